@@ -4,6 +4,7 @@
 mod error;
 pub mod export;
 pub mod import;
+pub mod kernel;
 pub mod machine;
 pub mod model;
 pub mod planning;

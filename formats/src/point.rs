@@ -44,12 +44,33 @@ impl Point {
         })
     }
 
+    /// Reads a file of `NAME=VALUE` pairs, with line ends, spaces, commas or semicolons between.
+    pub fn parse_lines(text: &str) -> Result<Self> {
+        let joined = text.split('=').map(str::trim).collect::<Vec<_>>().join("=");
+        let pairs = joined.split(|c: char| c.is_whitespace() || c == ';');
+        let pairs = pairs.map(|pair| pair.trim_matches(',')).filter(|pair| !pair.is_empty());
+        pairs.collect::<Vec<_>>().join(",").parse()
+    }
+
     /// Reads one value: a finite number such as `2000`, `2_000`, `0.5` or `1e6`.
     pub fn parse_value(text: &str) -> Result<f64> {
         let value = text.trim().replace('_', "").parse().ok().filter(|v: &f64| v.is_finite());
-        value.ok_or_else(|| {
-            Error::new(format!("`{text}` is not a number"), "write it as 2000, 0.5 or 1e6")
-        })
+        value.ok_or_else(|| not_a_number(text))
+    }
+}
+
+fn not_a_number(text: &str) -> Error {
+    let cause = format!("`{text}` is not a number");
+    let readings = ["kK", "mM", "gG"].iter().zip(1..).find_map(|(letters, power)| {
+        let count: f64 = text.trim().strip_suffix(|c| letters.contains(c))?.trim().parse().ok()?;
+        count.is_finite().then(|| [1000f64, 1024.0].map(|base| (count * base.powi(power)).round()))
+    });
+    match readings {
+        Some([decimal, binary]) => Error::new(
+            format!("{cause}: its letter may stand for a power of 1000 or of 1024"),
+            format!("write {decimal} or {binary}"),
+        ),
+        None => Error::new(cause, "write it as 2000, 0.5 or 1e6"),
     }
 }
 
@@ -118,6 +139,13 @@ mod tests {
     #[test]
     fn an_input_size_may_have_a_unit() {
         assert_eq!("input=2K".parse::<Point>().unwrap().get("input"), Some(2048.0));
+    }
+
+    #[test]
+    fn a_file_of_values_may_be_laid_out_freely() {
+        for text in ["n=1\nm=2\n", "\nn = 1\n\nm = 2", "n=1 m=2", "n=1, m=2;"] {
+            assert_eq!(Point::parse_lines(text), "n=1,m=2".parse(), "{text}");
+        }
     }
 
     #[test]

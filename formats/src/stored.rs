@@ -34,7 +34,7 @@ pub trait Stored: Serialize + DeserializeOwned {
 
     /// Reads the file's text.
     fn from_json(json: &str) -> Result<Self> {
-        let header: Header = text::from_json(json)?;
+        let header: Header = text::from_stored_json(json)?;
         if header.format.as_deref() != Some(Self::FORMAT) {
             let found = header.format.map(|format| format!(" but an {format} file"));
             return Err(Error::new(
@@ -43,7 +43,7 @@ pub trait Stored: Serialize + DeserializeOwned {
             ));
         }
         check_version(header.version.unwrap_or(0), Self::VERSION)?;
-        let value: Self = text::from_json(json)?;
+        let value: Self = text::from_stored_json(json)?;
         value.validate()?;
         Ok(value)
     }
@@ -51,7 +51,7 @@ pub trait Stored: Serialize + DeserializeOwned {
 
 /// The `format` field of a stored file, if it has one.
 pub fn format_of(json: &str) -> Result<Option<String>> {
-    Ok(text::from_json::<Header>(json)?.format)
+    Ok(text::from_stored_json::<Header>(json)?.format)
 }
 
 /// Refuses a format version that this release does not know.

@@ -59,6 +59,9 @@ pub fn unknown<'a>(what: &str, word: &str, known: impl IntoIterator<Item = &'a s
 
 /// Turns a message of serde's into a cause and a remedy, which is `fallback` if it implies none.
 pub fn from_serde(message: &str, fallback: &str) -> Error {
+    if let Some(error) = wrong_type(message) {
+        return error;
+    }
     let mut quoted = message.split('`').skip(1).step_by(2);
     match quoted.next() {
         Some(word) if message.starts_with("unknown field") => unknown("key", word, quoted),
@@ -66,11 +69,48 @@ pub fn from_serde(message: &str, fallback: &str) -> Error {
         Some(word) if message.starts_with("missing field") => {
             Error::new(format!("the key `{word}` is missing"), format!("add `{word}`"))
         }
+        _ if message.starts_with("duplicate ") => Error::new(message.trim(), "keep one of the two"),
         _ => match message.split_once("; ") {
             Some((cause, remedy)) => Error::new(cause, remedy),
             None => Error::new(message.trim(), fallback),
         },
     }
+}
+
+/// Says `invalid type: string "2", expected u32` in the terms of the file.
+fn wrong_type(message: &str) -> Option<Error> {
+    let rest =
+        ["invalid type: ", "invalid value: "].iter().find_map(|s| message.strip_prefix(s))?;
+    let (found, expected) = rest.trim().rsplit_once(", expected ")?;
+    let quoted = found.strip_prefix("string ");
+    let bare = quoted.map_or_else(|| found.split('`').nth(1), |text| Some(text.trim_matches('"')));
+    let (value, bare) = (quoted.or(bare), bare.unwrap_or_default());
+    let (wanted, fits, remedy) = match expected {
+        "u8" | "u16" | "u32" | "u64" | "usize" => {
+            ("a whole number", bare.parse::<u32>().is_ok(), "write one from 0 to 4 billion".into())
+        }
+        "f32" | "f64" => ("a number", bare.parse::<f64>().is_ok(), "write it as 2 or 0.5".into()),
+        "a boolean" => {
+            ("true or false", bare.parse::<bool>().is_ok(), "write true or false".into())
+        }
+        "a string" if value.is_some() => ("text", false, format!("put it in quotes: \"{bare}\"")),
+        "a string" => ("text", false, "write one text in quotes".into()),
+        "a sequence" => match value {
+            Some(value) => ("a list", false, format!("put it in brackets: [{value}]")),
+            None => ("a list", false, "put it in [ ], or head each table with [[ ]]".into()),
+        },
+        _ if expected == "a map" || expected.starts_with("struct ") => {
+            ("a table", false, "write its keys and values between { and }".into())
+        }
+        _ => (expected, false, format!("write {expected}")),
+    };
+    let found = match (quoted, value) {
+        (Some(text), _) => format!("the text {text}"),
+        (None, Some(value)) => format!("`{value}`"),
+        (None, None) => found.replace("map", "a table").replace("sequence", "a list"),
+    };
+    let remedy = if fits { format!("remove the quotes: {bare}") } else { remedy };
+    Some(Error::new(format!("expected {wanted}, but found {found}"), remedy))
 }
 
 /// Reads TOML. An error names the line, and a misspelt key gets a suggestion.
@@ -85,15 +125,30 @@ pub fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T> {
     })
 }
 
-/// Reads JSON. An error names the line.
+/// Reads JSON that a person or another program wrote. An error names the line.
 pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
+    let unfinished = || match text.trim().is_empty() {
+        true => Error::new("there is nothing where JSON is expected", "give a JSON object: {…}"),
+        false => Error::new(
+            "the JSON is not closed: a `}`, `]` or `\"` is missing",
+            "close it, or copy it again if it was truncated",
+        ),
+    };
+    json(text, unfinished, "mend the JSON: keys and text go in double quotes, with commas between")
+}
+
+/// Reads JSON that ecost wrote, which can only have been cut short or edited.
+pub(crate) fn from_stored_json<T: DeserializeOwned>(text: &str) -> Result<T> {
+    let truncated = || Error::new("the file is truncated", "copy it again, or make it anew");
+    json(text, truncated, "mend the JSON, or make the file anew")
+}
+
+fn json<T: DeserializeOwned>(text: &str, ended: impl Fn() -> Error, remedy: &str) -> Result<T> {
     serde_json::from_str(text).map_err(|error| {
         let place = format!(" at line {} column {}", error.line(), error.column());
-        let message = error.to_string();
-        let found = if error.is_eof() {
-            Error::new("the file is truncated", "copy it again, or make it anew")
-        } else {
-            from_serde(message.trim_end_matches(&place), "mend the JSON, or make the file anew")
+        let found = match error.is_eof() {
+            true => ended(),
+            false => from_serde(error.to_string().trim_end_matches(&place), remedy),
         };
         found.at_line(error.line().max(1))
     })
@@ -116,6 +171,35 @@ mod tests {
             assert_eq!(decode(bytes).unwrap(), "é\nb");
         }
         assert_eq!(decode(b"a\n\xe9".to_vec()).unwrap_err().line(), Some(2));
+    }
+
+    #[test]
+    fn a_value_of_the_wrong_kind_is_told_how_to_become_right() {
+        for (line, remedy) in [
+            ("cores = '2'", "remove the quotes: 2"),
+            ("cores = 'many; all'", "write one from 0 to 4 billion"),
+            ("cores = -2", "write one from 0 to 4 billion"),
+            ("mpi = 'true'", "remove the quotes: true"),
+            ("mpi = 1", "write true or false"),
+            ("inputs = 'a'", "put it in brackets: [\"a\"]"),
+            ("os = 7", "put it in quotes: \"7\""),
+            ("env = 'A=1'", "write its keys and values between { and }"),
+            ("name = 'b'", "keep one of the two"),
+        ] {
+            let error = crate::planning::Workflow::parse(&format!("[[task]]\nname = 'a'\n{line}"));
+            let error = error.unwrap_err();
+            assert_eq!((error.line(), error.remedy()), (Some(3), remedy), "{error}");
+        }
+        let single = crate::planning::Workflow::parse("[task]\nname = 'a'").unwrap_err();
+        assert_eq!(single.cause(), "expected a list, but found a table");
+    }
+
+    #[test]
+    fn json_that_is_not_closed_is_not_called_a_file() {
+        for text in ["", "{\"memory\": 1", "{memory: 1}"] {
+            let error = from_json::<Node>(text).unwrap_err().to_string();
+            assert!(error.contains("JSON") && !error.contains("file"), "{error}");
+        }
     }
 
     #[test]

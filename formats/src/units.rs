@@ -45,9 +45,14 @@ fn byte_unit(unit: &str) -> Option<f64> {
     }
     let power = "kmgtpe".find(unit.chars().next()?)? as i32 + 1;
     match &unit[1..] {
-        "" | "i" | "ib" => Some(1024f64.powi(power)),
+        // GNU time's `kbytes` are kibibytes.
+        "" | "i" | "ib" | "bytes" => Some(1024f64.powi(power)),
         "b" => Some(1000f64.powi(power)),
-        _ => None,
+        rest => match rest.trim_end_matches('s') {
+            "ibibyte" | "ebibyte" => Some(1024f64.powi(power)),
+            "ilobyte" | "egabyte" | "igabyte" | "erabyte" => Some(1000f64.powi(power)),
+            _ => None,
+        },
     }
 }
 
@@ -127,9 +132,11 @@ fn spelt_seconds(text: &str) -> Option<f64> {
         let (value, after) = leading_number(rest)?;
         let end = after.find(|c: char| !c.is_alphabetic()).unwrap_or(after.len());
         total += match after[..end].to_lowercase().as_str() {
-            "ns" => value / 1e9,
-            "us" | "µs" | "μs" => value / 1e6,
-            "ms" => value / 1e3,
+            "ns" | "nsec" | "nanos" | "nanosecond" | "nanoseconds" => value / 1e9,
+            "us" | "µs" | "μs" | "usec" | "micros" | "microsecond" | "microseconds" => {
+                value / 1e6
+            }
+            "ms" | "msec" | "msecs" | "millis" | "millisecond" | "milliseconds" => value / 1e3,
             "s" | "sec" | "secs" | "second" | "seconds" => value,
             "m" | "min" | "mins" | "minute" | "minutes" => value * 60.0,
             "h" | "hr" | "hrs" | "hour" | "hours" => value * 3600.0,

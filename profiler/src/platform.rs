@@ -3,6 +3,8 @@
 use std::env::consts::{ARCH, OS};
 use std::fs;
 
+pub(crate) use ecost_formats::kernel::field;
+use ecost_formats::kernel::value;
 use ecost_formats::{Error, Result};
 
 /// Fails unless programs can be profiled on this kind of system.
@@ -19,16 +21,6 @@ pub(crate) fn unsupported(os: &str, arch: &str) -> Error {
         format!("profiling needs x86-64 Linux, and this is {arch} {os}"),
         "profile on such a machine and copy the profile or model here; the other commands work",
     )
-}
-
-/// The text on the line `name: text` of a file in /proc.
-fn value<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    text.lines().find_map(|line| Some(line.strip_prefix(name)?.trim().strip_prefix(':')?.trim()))
-}
-
-/// The number on the line `name: 123 kB`.
-pub(crate) fn field(text: &str, name: &str) -> Option<u64> {
-    value(text, name)?.split_whitespace().next()?.parse().ok()
 }
 
 /// The processor, as it describes itself.
@@ -68,11 +60,5 @@ mod tests {
             let cause = check(os, arch).unwrap_err().cause().to_owned();
             assert!(cause.contains("x86-64 Linux") && cause.contains(&format!("{arch} {os}")));
         }
-    }
-
-    #[test]
-    fn a_field_is_not_confused_with_a_longer_name() {
-        let text = "model name\t: 7 cores\nmodel\t\t: 85\nPss_Anon:  4 kB\nPss:  12 kB\n";
-        assert_eq!((field(text, "model"), field(text, "Pss")), (Some(85), Some(12)));
     }
 }

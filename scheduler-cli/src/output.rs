@@ -1,11 +1,14 @@
 //! Results go to stdout, and everything else to stderr.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
 
 use ecost_formats::{Error, Result};
 use serde::Serialize;
+
+use crate::table::printable;
 
 /// Prints a result and a line end. When the reader has left, as `head` does, ecost exits quietly.
 pub(crate) fn print(text: impl Display) -> Result<()> {
@@ -29,11 +32,46 @@ pub(crate) fn note(text: impl Display) {
 
 /// Warns the user.
 pub(crate) fn warn(text: impl Display) {
-    let lines: Vec<String> = text.to_string().lines().map(crate::table::printable).collect();
+    let lines: Vec<String> = text.to_string().lines().map(printable).collect();
     note(format_args!("warning: {}", lines.join("\n")));
+}
+
+/// Gives each distinct warning once, led by the sizes, machines or files that have it unless all do.
+pub(crate) fn warn_once<'a>(places: impl IntoIterator<Item = (impl Display, &'a Vec<String>)>) {
+    distinct(places).into_iter().for_each(warn);
+}
+
+fn distinct<'a>(places: impl IntoIterator<Item = (impl Display, &'a Vec<String>)>) -> Vec<String> {
+    const MOST_NAMED: usize = 3;
+    let places: Vec<_> = places.into_iter().collect();
+    let mut said = HashSet::new();
+    let warnings = places.iter().flat_map(|(_, warnings)| *warnings).filter(|w| said.insert(*w));
+    let placed = |warning: &String| {
+        let having = places.iter().filter(|(_, warnings)| warnings.contains(warning));
+        let names: Vec<String> = having.map(|(place, _)| place.to_string()).collect();
+        let lead = match names.len() {
+            all if all == places.len() => String::new(),
+            ..=MOST_NAMED => format!("{}: ", names.join(", ")),
+            many => format!("{} and {} more: ", names[0], many - 1),
+        };
+        printable(&(lead + warning))
+    };
+    warnings.map(placed).collect()
 }
 
 /// A count to four significant digits: `1234`, `1.235e7`.
 pub(crate) fn count(value: f64) -> String {
     if value.abs() < 1e5 { format!("{value:.0}") } else { format!("{value:.3e}") }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_warning_is_given_once_with_the_places_that_have_it() {
+        let (both, one) = (vec!["all".to_owned(), "some".to_owned()], vec!["all".to_owned()]);
+        assert_eq!(
+            super::distinct([("a", &both), ("b", &one), ("c", &both)]),
+            ["all", "a, c: some"]
+        );
+    }
 }

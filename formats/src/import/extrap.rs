@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::measurements::Quantity;
+use super::quantity::Quantity;
 use super::{MOST_PARAMETERS, Sample, Selection};
 use crate::{Error, Point, Result, text};
 

@@ -3,12 +3,15 @@
 //! Each reader turns a file into samples, one for each execution. An [`Importer`] finds their
 //! parameters, checks that they are of one program, and gathers them into a profile.
 
+mod columns;
 mod extrap;
 mod gather;
 mod measurements;
 mod merge;
 mod names;
 mod nextflow;
+mod outcomes;
+mod quantity;
 mod sacct;
 mod snakemake;
 pub(crate) mod table;
@@ -77,23 +80,29 @@ impl Sample {
 pub struct Importer {
     selection: Selection,
     samples: Vec<Sample>,
+    remarks: Vec<String>,
 }
 
 impl Importer {
     /// An importer that has read nothing yet.
     pub fn new(selection: Selection) -> Self {
-        Self { selection, samples: Vec::new() }
+        Self { selection, samples: Vec::new(), remarks: Vec::new() }
     }
 
     /// Reads `text` in whichever format it has. `path` may hold parameters.
     pub fn add(&mut self, text: &str, path: &str) -> Result<()> {
         let pattern = self.selection.pattern.as_deref().map(names::Pattern::new).transpose()?;
-        for mut sample in read(text, path, &self.selection)? {
+        for mut sample in read(text, path, &self.selection, &mut self.remarks)? {
             if names::resolve(&mut sample, pattern.as_ref()) {
                 self.samples.push(sample);
             }
         }
         Ok(())
+    }
+
+    /// What was left out or guessed since the last call, which the user should be told.
+    pub fn take_remarks(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.remarks)
     }
 
     /// The profile, with one run for each combination of parameters.
@@ -102,7 +111,12 @@ impl Importer {
     }
 }
 
-fn read(text: &str, path: &str, selection: &Selection) -> Result<Vec<Sample>> {
+fn read(
+    text: &str,
+    path: &str,
+    selection: &Selection,
+    remarks: &mut Vec<String>,
+) -> Result<Vec<Sample>> {
     if text.trim_start().starts_with('{') {
         return match snakemake::json_lines(text, path, selection)? {
             Some(samples) => Ok(samples),
@@ -122,7 +136,7 @@ fn read(text: &str, path: &str, selection: &Selection) -> Result<Vec<Sample>> {
         }
         Some(table) if nextflow::knows(&table.headings) => nextflow::read(&table, selection),
         Some(table) if sacct::knows(&table.headings) => sacct::read(&table, selection),
-        Some(table) => measurements::read(&table, selection),
+        Some(table) => measurements::read(&table, selection, remarks),
         None => Err(measurements::misspelt(text).unwrap_or_else(|| unrecognised(text))),
     }
 }

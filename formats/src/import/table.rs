@@ -34,6 +34,12 @@ impl Row {
     pub(crate) fn text(&self, column: impl Into<Option<usize>>) -> Option<&str> {
         self.cells.get(column.into()?).map(str::trim).filter(|cell| !cell.is_empty())
     }
+
+    /// The same, unless the cell says that it has no value.
+    pub(crate) fn filled(&self, column: usize) -> Option<&str> {
+        let missing = |cell: &&str| ["-", "na", "n/a"].iter().any(|m| cell.eq_ignore_ascii_case(m));
+        self.text(column).filter(|cell| !missing(cell))
+    }
 }
 
 /// A heading without its case, spaces and punctuation: `Max RSS` and `max_rss` are `maxrss`.
@@ -47,7 +53,7 @@ pub(crate) fn has_all(headings: &[String], keys: &[&str]) -> bool {
 }
 
 /// A number, or a size. A bare `k` or `M` is refused: in a count it may be a power of 1000.
-pub(crate) fn parameter_value(cell: &str) -> Result<f64> {
+fn parameter_value(cell: &str) -> Result<f64> {
     Point::parse_value(cell).or_else(|error| {
         let size = cell.parse::<Bytes>().ok().filter(|_| cell.ends_with(['b', 'B']));
         size.map(|size| size.0 as f64).ok_or(error)
@@ -250,8 +256,7 @@ impl Table {
         parse: impl FnOnce(&str) -> Result<T>,
     ) -> Result<Option<T>> {
         let Some(column) = column.into() else { return Ok(None) };
-        let missing = |cell: &&str| ["-", "na", "n/a"].iter().any(|m| cell.eq_ignore_ascii_case(m));
-        let cell = row.text(column).filter(|cell| !missing(cell));
+        let cell = row.filled(column);
         let value = cell.map(|cell| parse(&self.with_decimal_point(cell)?)).transpose();
         value
             .map_err(|e| e.context(format!("column `{}`", self.headings[column])).at_line(row.line))

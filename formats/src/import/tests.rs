@@ -13,7 +13,9 @@ fn import(text: &str, selection: Selection) -> Result<Profile> {
 }
 
 /// Each run's point, median time and peak in mebibytes.
-fn runs(text: &str, selection: Selection) -> Vec<(String, Option<f64>, Option<u64>)> {
+type Runs = Vec<(String, Option<f64>, Option<u64>)>;
+
+fn runs(text: &str, selection: Selection) -> Runs {
     let profile = import(text, selection).unwrap_or_else(|error| panic!("{error}\n{text}"));
     let summary = |run: Run| {
         let native = run.native.unwrap();
@@ -98,6 +100,9 @@ fn what_is_unclear_is_refused_with_its_line() {
         ("n,time,memroy\n1,2,3\n", "did you mean `memory`?"),
         ("n,time,memory\n1,2,300\n", "line 2: column `memory`: a peak memory of `300` has no unit"),
         ("n,time\n1,2\n1o,3\n", "line 3: column `n`: `1o` is not a number"),
+        ("n,time\n1k,2\n2k,3\n", "line 2: column `n`: `1k` is not a number: its letter"),
+        ("n,time\n500,2\n1.5M,3\n", "remedy: write 1500000 or 1572864"),
+        ("n,time_min,time_max\n1,2,3\n", "`time_min` may be a time in minutes"),
         ("n,time\n1,-2\n", "line 2: column `time`: `-2` is not a duration"),
         ("n,time\n1,2\n,3\n", "line 3: the parameter `n` has no value"),
         ("n,n,time\n1,2,3\n", "shares the name `n`"),
@@ -110,6 +115,86 @@ fn what_is_unclear_is_refused_with_its_line() {
     ] {
         assert!(refusal(text).contains(expected), "{}", refusal(text));
     }
+}
+
+/// The runs of a table, and the remarks about it.
+fn told(text: &str) -> (Runs, String) {
+    let mut importer = Importer::new(Selection::default());
+    importer.add(text, "").unwrap_or_else(|error| panic!("{error}\n{text}"));
+    (runs(text, Selection::default()), importer.take_remarks().join("\n"))
+}
+
+#[test]
+fn a_unit_is_found_wherever_a_heading_has_it() {
+    for (time, cell) in [
+        ("minutes", "2"),
+        ("Total hours", "2m"),
+        ("ms", "120000"),
+        ("elapsedMs", "120000"),
+        ("time in milliseconds", "120000"),
+        ("avg_time_min", "2"),
+        ("wall-clock time [s]", "120"),
+    ] {
+        for (peak, size) in [
+            ("peakRSS (MiB)", "8"),
+            ("memoryUsedMiB", "8"),
+            ("Maximum resident set size (kbytes)", "8192"),
+            ("max_rss_megabytes", "8.4"),
+        ] {
+            let text = format!("n,{time},{peak}\n1,{cell},{size}\n");
+            assert_eq!(told(&text), (vec![("n=1".into(), Some(120.0), Some(8))], String::new()));
+        }
+    }
+    assert_eq!(told("hours,seconds\n1,5\n2,9\n").0[1], ("hours=2".into(), Some(9.0), None));
+    assert_eq!(told("hours,peak\n1,5M\n2,9M\n").0[1], ("hours=2".into(), None, Some(9)));
+    let (runs, remarks) = told("n,time,elapsed\n1,10:31:07,5\n");
+    assert_eq!((runs[0].1, &*remarks), (Some(5.0), "column `elapsed` is used, and not `time`"));
+}
+
+#[test]
+fn failed_runs_are_left_out_and_counted() {
+    for (heading, good, bad) in [
+        ("exit_code", "0", "137"),
+        ("Return Code", "0", "-9"),
+        ("ExitCode", "0:0", "0:9"),
+        ("rc", "0", ""),
+        ("status", "OK", "timed out"),
+        ("status", "0", "1"),
+        ("state", "COMPLETED", "CANCELLED by 7"),
+        ("success", "1", "0"),
+        ("timed_out", "false", "TRUE"),
+    ] {
+        let text = format!("n,seconds,{heading}\n1,5,{good}\n2,crashed,{bad}\n2,9,{good}\n");
+        let expected = [("n=1".into(), Some(5.0), None), ("n=2".into(), Some(9.0), None)];
+        let remark = format!("left out as failed, by column `{heading}`: the run on line 3");
+        assert_eq!(told(&text), (expected.into(), remark));
+        let named = Selection { parameters: vec!["n".into()], ..Selection::default() };
+        assert_eq!(runs(&text, named), told(&text).0);
+    }
+    assert!(refusal("n,time,status\n1,2,1\n2,3,1\n3,0.1,0").contains("which number means success"));
+    assert!(refusal("n,time,status\n1,2,ok\n2,3,faild").contains("did you mean `failed`?"));
+    assert!(refusal("n,time,state\n1,2,solid\n2,3,liquid").contains("2 different things"));
+}
+
+#[test]
+fn a_column_is_a_parameter_only_if_its_name_or_its_values_say_so() {
+    let table = |heading: &str, cells: [u32; 4]| {
+        let rows = [1, 1, 2, 2].iter().zip(cells).map(|(n, cell)| format!("{n},{cell},{n}0\n"));
+        format!("n,{heading},seconds\n{}", rows.collect::<String>())
+    };
+    for heading in ["job_id", "GFlops", "cpu%", "setup_ms", "minutes", "queue time", "start_time"] {
+        let (runs, remarks) = told(&table(heading, [7, 8, 9, 10]));
+        assert_eq!(runs, [("n=1".into(), Some(10.0), None), ("n=2".into(), Some(20.0), None)]);
+        assert!(remarks.starts_with(&format!("left out: column `{heading}`")), "{remarks}");
+    }
+    for heading in ["order", "max_iter", "simulated_days", "mutation_rate"] {
+        let (runs, remarks) = told(&table(heading, [7, 8, 7, 8]));
+        assert!(runs.len() == 4 && remarks.contains(&format!("`n`, `{heading}`")), "{remarks}");
+    }
+    let weak_scaling = told(&table("threads", [4, 4, 8, 8]));
+    assert_eq!((&*weak_scaling.0[1].0, &*weak_scaling.1), ("n=2,threads=8", ""));
+    let unclear = refusal(&table("temperature", [61, 62, 63, 64]));
+    assert!(unclear.contains("--parameter 'n', or 'n,temperature'"), "{unclear}");
 }
 
 #[test]

@@ -33,11 +33,7 @@ pub(crate) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         let profile = self.sources.load()?;
-        let mut warnings: Vec<&String> =
-            profile.runs.iter().flat_map(|run| &run.warnings).collect();
-        warnings.sort();
-        warnings.dedup();
-        warnings.into_iter().for_each(output::warn);
+        output::warn_once(profile.runs.iter().map(|run| (&run.at, &run.warnings)));
         if let Some(path) = &self.output {
             self.sources.check_distinct(path)?;
             files::save(path, &profile)?;

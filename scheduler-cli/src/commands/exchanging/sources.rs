@@ -7,7 +7,7 @@ use ecost_formats::import::{self, Importer, Selection};
 use ecost_formats::profile::Profile;
 use ecost_formats::stored::{self, Stored};
 
-use crate::files;
+use crate::{files, output};
 
 /// Profiles, or measurements that other tools made.
 #[derive(clap::Args)]
@@ -50,7 +50,7 @@ impl Sources {
             parameters: self.parameter.clone(),
             metric: self.metric.clone(),
         });
-        let (mut profiles, mut imported) = (Vec::new(), Vec::new());
+        let (mut profiles, mut imported, mut remarks) = (Vec::new(), Vec::new(), Vec::new());
         for path in &self.files {
             files::read_with(path, |text| {
                 if is_stored(text) {
@@ -60,7 +60,9 @@ impl Sources {
                 imported.push(path);
                 importer.add(text, &path.to_string_lossy())
             })?;
+            remarks.push((path.display(), importer.take_remarks()));
         }
+        output::warn_once(remarks.iter().map(|(path, remarks)| (path, remarks)));
         if let Some(path) = imported.first() {
             let others = if imported.len() > 1 { " and the other files" } else { "" };
             let blame =

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use ecost_formats::Bytes;
 use ecost_formats::planning::{Resource, Resources, Workflow};
+use ecost_formats::{Bytes, kernel};
 
 /// The cores and memory of this machine, and whatever software `workflow` names that is on the path.
 pub(crate) fn resources(workflow: &Workflow) -> Resources {
@@ -30,10 +30,10 @@ pub(crate) fn resources(workflow: &Workflow) -> Resources {
 /// The installed memory, or less if a control group limits this process.
 fn memory() -> Option<Bytes> {
     let meminfo = fs::read_to_string("/proc/meminfo").ok()?;
-    let total = meminfo.lines().find_map(|line| line.strip_prefix("MemTotal:"))?;
-    let total = total.trim_end_matches("kB").trim().parse::<u64>().ok()? * 1024;
+    let total = kernel::field(&meminfo, "MemTotal")?.checked_mul(1024)?;
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let group = groups.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or_default();
+    let unified = kernel::control_groups(&groups).find(|(controllers, _)| controllers.is_empty());
+    let group = unified.map_or("", |(_, path)| path.trim_start_matches('/'));
     let limits = Path::new(group).ancestors().filter_map(|group| {
         let limit = fs::read_to_string(Path::new("/sys/fs/cgroup").join(group).join("memory.max"));
         limit.ok()?.trim().parse::<u64>().ok()

@@ -134,8 +134,7 @@ impl ModelCosts {
         }
         if let Some(file) = &task.at_file {
             // One that does not parse may be left from a run that was stopped while writing it.
-            let read = |text: &str| text.trim().replace('\n', ",").parse::<Point>();
-            match located(file).and_then(|file| files::read_with(&file, read).ok()) {
+            match located(file).and_then(|file| files::read_with(&file, Point::parse_lines).ok()) {
                 Some(found) => at = found.iter().fold(at, |at, (name, value)| at.with(name, value)),
                 None => missing = true,
             }

@@ -276,8 +276,7 @@ impl Planner for WorkflowPlanner {
             task.at = task.at.with(name, found.len() as f64);
         }
         if let Some(file) = &task.at_file {
-            let read = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(",").parse();
-            let found: Point = files::read_with(&folder.join(file), read)?;
+            let found = files::read_with(&folder.join(file), Point::parse_lines)?;
             task.at = found.iter().fold(task.at, |at, (name, value)| at.with(name, value));
         }
         self.fill(&task, seat)

@@ -1,0 +1,108 @@
+//! What Linux writes in `/proc` and `/sys`. The callers read the files.
+
+/// The text on the line `name: text`, as in `cpuinfo`, `meminfo`, `status` and `io`.
+pub fn value<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| Some(line.strip_prefix(name)?.trim().strip_prefix(':')?.trim()))
+}
+
+/// The number on the line `name: 123 kB`, or on `name 123` as in `vmstat`.
+pub fn field(text: &str, name: &str) -> Option<u64> {
+    text.lines().find_map(|line| {
+        let rest = line.strip_prefix(name).filter(|rest| rest.starts_with([':', ' ', '\t']))?;
+        rest.trim_start().trim_start_matches(':').split_whitespace().next()?.parse().ok()
+    })
+}
+
+/// The numbers that lead the first line, after any label: `schedstat`, or `cpu` in `/proc/stat`.
+pub fn numbers(text: &str) -> Vec<u64> {
+    let words = text.lines().next().unwrap_or_default().split_whitespace();
+    let unlabelled = words.skip_while(|word| word.starts_with(char::is_alphabetic));
+    unlabelled.map_while(|word| word.parse().ok()).collect()
+}
+
+/// The CPUs in a mask such as `00ff,ffffffff`.
+pub fn cpus_in_mask(mask: &str) -> u32 {
+    mask.chars().filter_map(|c| c.to_digit(16)).map(u32::count_ones).sum()
+}
+
+/// The major and minor version in a release such as `5.14.0-362.el9`.
+pub fn version(release: &str) -> Option<(u32, u32)> {
+    let mut parts = release.split(|c: char| !c.is_ascii_digit()).map(str::parse);
+    Some((parts.next()?.ok()?, parts.next()?.ok()?))
+}
+
+/// The controllers and the path on each line of `/proc/PID/cgroup`. Version 2 names no controllers.
+pub fn control_groups(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    text.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'))
+}
+
+/// The fields of `/proc/PID/stat` that ecost uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stat {
+    /// Whether it is running, or waiting for a core.
+    pub runnable: bool,
+    /// Its parent's id.
+    pub parent: i32,
+    /// Its own CPU time and that of the children it has collected, in clock ticks.
+    pub ticks: u64,
+    /// The number of its threads.
+    pub threads: u64,
+    /// Its resident pages.
+    pub pages: u64,
+}
+
+impl Stat {
+    /// Reads the file's bytes, in which the process's name may be anything.
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let after_name = bytes.rsplit(|byte| *byte == b')').next()?;
+        let fields: Vec<&str> = str::from_utf8(after_name).ok()?.split_whitespace().collect();
+        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        Some(Self {
+            runnable: *fields.first()? == "R",
+            parent: field(4)?.try_into().ok()?,
+            ticks: (14..=17).try_fold(0u64, |sum, number| sum.checked_add(field(number)?))?,
+            threads: field(20)?,
+            pages: field(24)?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_field_is_not_confused_with_a_longer_name() {
+        let text = "model name\t: 7 cores\nmodel\t\t: 85\nPss_Anon:  4 kB\nPss:  12 kB\n\
+            oom_kill_disable 1\noom_kill 3";
+        assert_eq!(["model", "Pss", "oom_kill"].map(|n| field(text, n)), [85, 12, 3].map(Some));
+        assert_eq!(value(text, "model"), Some("85"));
+    }
+
+    #[test]
+    fn lists_masks_and_versions_are_read() {
+        assert_eq!(numbers("cpu  1 2 3\ncpu0 4 5"), [1, 2, 3]);
+        assert_eq!(numbers("900 80 7\n"), [900, 80, 7]);
+        assert_eq!(cpus_in_mask("00ff,00000003\n"), 10);
+        assert_eq!(version("5.14.0-362.el9"), Some((5, 14)));
+        let groups: Vec<_> = control_groups("4:memory:/a:b\n0::/c\n").collect();
+        assert_eq!(groups, [("memory", "/a:b"), ("", "/c")]);
+        assert_eq!(Stat::parse(b"7 (a) R 3"), None);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_process_name_cannot_shift_the_fields(name in prop::collection::vec(any::<u8>(), 0..16)) {
+            let rest = b") R (b) S 3 7 7 0 -1 0 9 0 0 0 10 20 30 40 20 0 2 0 99 4096 55 0";
+            let stat = Stat { runnable: false, parent: 3, ticks: 100, threads: 2, pages: 55 };
+            prop_assert_eq!(Stat::parse(&[b"7 (", &name[..], rest].concat()), Some(stat));
+        }
+    }
+}
