@@ -1,7 +1,7 @@
 //! From a timeline to a plan, with its price, idle time, lateness and chance of success.
 
-use ecost_formats::Bytes;
 use ecost_formats::planning::{GroupOutcome, Money, Placement, Plan};
+use ecost_formats::{Bytes, Seconds};
 
 use crate::costs::ASSUMED_SECONDS;
 use crate::problem::{Pool, Problem, Run};
@@ -154,15 +154,29 @@ fn groups(timeline: &Timeline<'_>) -> Vec<GroupOutcome> {
 }
 
 fn warnings(timeline: &Timeline<'_>) -> Vec<String> {
-    let problem = timeline.problem;
-    let mut guessed = timeline.order.iter().filter(|task| !problem.is_timed(**task));
-    let Some(first) = guessed.next() else { return Vec::new() };
-    let others = match guessed.count() {
+    let (problem, tasks) = (timeline.problem, &timeline.problem.workflow.tasks);
+    let others = |count: usize| match count {
         0 => String::new(),
         more => format!(" and {more} more"),
     };
-    let id = &problem.workflow.tasks[*first].id;
-    vec![format!(
-        "no time is known for task `{id}`{others}; the plan assumes {ASSUMED_SECONDS} s each"
-    )]
+    let mut guessed = timeline.order.iter().filter(|task| !problem.is_timed(**task));
+    let guess = guessed.next().map(|first| {
+        let (id, others) = (&tasks[*first].id, others(guessed.count()));
+        format!(
+            "no time is known for task `{id}`{others}; the plan assumes {ASSUMED_SECONDS} s each"
+        )
+    });
+    let timed = timeline.order.iter().filter(|task| problem.is_timed(**task));
+    let mut cut_short = timed.filter_map(|&task| {
+        let (seconds, limit) = (timeline.bookings[task].run.seconds, tasks[task].time_limit?);
+        (seconds > limit.0).then_some((&tasks[task].id, Seconds(seconds), limit))
+    });
+    let overrun = cut_short.next().map(|(id, seconds, limit)| {
+        format!(
+            "task `{id}`{} will be stopped before the end: it takes {seconds}, and its `time_limit` \
+             is {limit}; raise the limit",
+            others(cut_short.count())
+        )
+    });
+    guess.into_iter().chain(overrun).collect()
 }

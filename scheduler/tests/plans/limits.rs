@@ -140,3 +140,14 @@ fn replicas_go_to_the_tasks_that_need_them() {
     }
     assert!(at_least(0.9999).unwrap_err().cause().contains("out of reach"));
 }
+
+#[test]
+fn a_task_that_outlasts_its_time_limit_where_it_is_placed_is_warned_of() {
+    let warnings = |speed: u32| {
+        let workflow = "task = [{name = 'a', seconds = 100, time_limit = '1m'}]";
+        let resources = format!("resource = [{{name = 'r', speed = {speed}}}]");
+        Case::new(workflow, &resources).plan(Policy::Best).warnings.join("\n")
+    };
+    assert!(warnings(1).contains("it takes 100 s, and its `time_limit` is 60.0 s"));
+    assert_eq!(warnings(2), "");
+}
