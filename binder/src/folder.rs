@@ -13,6 +13,7 @@ use ecost_formats::{Error, Result};
 use crate::attempt::now;
 use crate::journal::Past;
 use crate::os;
+use crate::replace::replace;
 use crate::spool::Place;
 
 /// Where the runs of one workflow keep their state.
@@ -150,9 +151,7 @@ impl RunFolder {
     }
 
     pub(crate) fn save(&self, run: &Run) -> io::Result<()> {
-        let draft = self.place.spool.join("run.json.new");
-        fs::write(&draft, run.to_json())
-            .and_then(|()| fs::rename(draft, self.place.spool.join("run.json")))
+        replace(&self.place.spool.join("run.json"), |draft| fs::write(draft, run.to_json()))
     }
 
     /// The record of the last run. If its controller died, the tasks' own records fill it in.

@@ -104,7 +104,7 @@ impl Past {
     }
 
     /// Reads up to the last whole line. Damage before that is an error.
-    fn parse(bytes: &[u8]) -> Result<Self> {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         let mut past = Self::default();
         let lines =
             bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));

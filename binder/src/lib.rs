@@ -3,6 +3,8 @@
 //! The controller feeds events to a pure state machine, journals what it decides, and passes that
 //! to one agent for each back end. An agent starts a detached supervisor for each attempt, which
 //! writes plain files. `docs/running-design.md` explains why nothing is lost or repeated.
+// `cargo fuzz` sets `cfg(fuzzing)`.
+#![allow(unexpected_cfgs)]
 
 mod agent;
 mod attempt;
@@ -10,11 +12,14 @@ mod backend;
 mod controller;
 pub mod discover;
 mod folder;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 pub mod history;
 mod journal;
 mod logs;
 mod machine;
 mod os;
+mod replace;
 mod spool;
 mod stamp;
 pub mod submit;

@@ -251,7 +251,7 @@ fn send(output: &mut impl Write, head: &impl Serialize, bytes: &[u8]) -> io::Res
     output.write_all(bytes).and_then(|()| output.flush())
 }
 
-fn receive<T: DeserializeOwned>(input: &mut impl BufRead) -> io::Result<(T, Vec<u8>)> {
+pub(crate) fn receive<T: DeserializeOwned>(input: &mut impl BufRead) -> io::Result<(T, Vec<u8>)> {
     let mut line = String::new();
     if input.read_line(&mut line)? == 0 {
         return Err(io::ErrorKind::UnexpectedEof.into());

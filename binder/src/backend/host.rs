@@ -15,8 +15,10 @@ use crate::agent::files::{Call, Store};
 use crate::agent::package::{BUILT, Build};
 use crate::agent::slurm::{Cluster, client};
 use crate::attempt::json_line;
+use crate::replace::replace;
 use crate::spool::Place;
 use crate::stamp::{Stamp, digest};
+use crate::supervisor::folder::make_parent;
 use crate::work::{Backend, Package, Ssh};
 
 /// The controller's side of every connection.
@@ -55,13 +57,11 @@ impl Home {
 
     fn install_job_program(&self) -> Result<()> {
         let copy = self.job_program();
-        let install = || -> io::Result<()> {
-            let draft = copy.with_extension(std::process::id().to_string());
-            crate::supervisor::folder::make_parent(&copy)?;
-            fs::hard_link(&self.program, &draft)
-                .or_else(|_| fs::copy(&self.program, &draft).map(drop))?;
-            fs::rename(draft, &copy)
+        let link = |draft: &Path| {
+            fs::hard_link(&self.program, draft)
+                .or_else(|_| fs::copy(&self.program, draft).map(drop))
         };
+        let install = || make_parent(&copy).and_then(|()| replace(&copy, link));
         if !copy.exists() {
             install().map_err(|error| Error::io("write", &copy, &error))?;
         }

@@ -7,6 +7,7 @@ pub(crate) mod staging;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, BufRead, Write};
+use std::path::PathBuf;
 use std::process::ChildStdin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -51,6 +52,8 @@ pub(crate) enum Message {
     Disown(Vec<Launch>),
     /// Fetch the outputs from a host that is not shared.
     Collect(Order, BTreeMap<String, Stamp>),
+    /// Clear the work folder, which mirrors so many levels above the workflow's, and say what stays.
+    ClearUp(usize, Sender<io::Result<Vec<PathBuf>>>),
     Staged(Vec<Order>),
     Unstaged(AttemptId, Outcome),
     Reply(Reply),
@@ -190,6 +193,12 @@ impl Worker {
                 );
                 let _ = mover.news.send(News::Collected(order.id, collected));
             }),
+            Message::ClearUp(levels, done) => {
+                self.agent = None;
+                self.chore(move |Mover { host, home, store, local, .. }| {
+                    let _ = done.send(staging::clear_up(local, (home, levels), host, store));
+                });
+            }
             Message::Reply(Reply::Notice(text)) => drop(self.news.send(News::Notice(text))),
             Message::Reply(Reply::About(id, Report::Ended(outcome))) => self.end(id, outcome),
             Message::Reply(Reply::About(id, report)) => self.progress(id, report),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ecost_formats::run::Verdict;
@@ -25,7 +25,7 @@ pub(super) fn copy(from: End, to: End) -> io::Result<bool> {
     for item in items {
         let (source, target) = (below(from.1, &item.name), below(to.1, &item.name));
         if item.is_folder {
-            to.0.call::<std::path::PathBuf>(Call::MakeFolder(target))?;
+            to.0.call::<PathBuf>(Call::MakeFolder(target))?;
         } else {
             copy_file(End(from.0, &source), End(to.0, &target), item.mode)?;
         }
@@ -154,6 +154,37 @@ pub(crate) fn collect(
         }
     };
     outputs.iter().map(check).collect()
+}
+
+/// Removes from a host's work folder all that is also at home, and the folder itself if that is
+/// everything. Gives the files that are only there.
+pub(super) fn clear_up(
+    local: &mut Store,
+    (home, levels): (&Place, usize),
+    host: &Host,
+    store: &mut Store,
+) -> io::Result<Vec<PathBuf>> {
+    let Some(work) = host.place.spool.parent().filter(|_| !host.shared) else {
+        return Ok(Vec::new());
+    };
+    let (mut copies, mut only_there) = (Vec::new(), Vec::new());
+    let pairs = [
+        (work.join("files"), home.top(levels).to_owned(), None),
+        (host.place.attempts(), home.attempts(), Some("log".as_ref())),
+    ];
+    for (there, here, extension) in pairs {
+        let files = store.list(&there)?.into_iter().flatten().filter(|item| !item.is_folder);
+        for item in files.filter(|item| extension.is_none() || item.name.extension() == extension) {
+            let (copy, original) = (there.join(&item.name), here.join(&item.name));
+            let hash = |store: &mut Store, path: &Path| Some(store.stamp(path).ok()??.hash);
+            let alike = original.metadata().is_ok_and(|found| found.len() == item.bytes)
+                && hash(local, &original).is_some_and(|own| Some(own) == hash(store, &copy));
+            if alike { &mut copies } else { &mut only_there }.push(copy);
+        }
+    }
+    let needless = if only_there.is_empty() { vec![work.to_owned()] } else { copies };
+    needless.into_iter().try_for_each(|path| store.call::<()>(Call::Remove(path)))?;
+    Ok(only_there)
 }
 
 /// What a failure to move files means for the attempt.

@@ -22,7 +22,7 @@ use ecost_formats::{Error, Result};
 
 use crate::attempt::{AttemptId, Report, now};
 use crate::backend::host::Home;
-use crate::backend::{Connection, News};
+use crate::backend::{Connection, Message, News};
 use crate::folder::RunFolder;
 use crate::journal::{Entry, Journal, Past};
 use crate::machine::{Event, Machine};
@@ -286,6 +286,35 @@ impl Controller<'_> {
         self.due.record = Instant::now() + 50 * start.elapsed();
     }
 
+    /// Frees the staged copies on each host, unless an attempt that was given up may still use them.
+    fn clear_work_folders(&mut self) {
+        let is_idle =
+            |backend: &Backend| self.past.abandoned().all(|start| start.backend != *backend);
+        let staged = self.connections.iter().filter(|(b, c)| !c.host.shared && is_idle(b));
+        let ask = |(backend, connection): (&Backend, &Connection)| {
+            let (done, answer) = mpsc::channel();
+            connection.send(Message::ClearUp(self.home.levels, done));
+            Some((backend.ssh.as_ref()?.host.clone(), answer))
+        };
+        for (host, answer) in staged.filter_map(ask).collect::<Vec<_>>() {
+            self.observer.notice(&match answer.recv() {
+                Ok(Ok(kept)) if !kept.is_empty() => format!(
+                    "kept on `{host}`, with no copy here: {}{}",
+                    kept[0].display(),
+                    if kept.len() > 1 {
+                        format!(" and {} more", kept.len() - 1)
+                    } else {
+                        "".into()
+                    }
+                ),
+                Ok(Err(error)) => {
+                    format!("warning: cannot clear the work folder on `{host}`: {error}")
+                }
+                _ => continue,
+            });
+        }
+    }
+
     fn finish(mut self) -> Result<Run> {
         let all_done = self.machine.nodes.iter().all(|node| node.done.is_some());
         let (state, error) = self.halt.take().unwrap_or((RunState::Failed, None));
@@ -293,6 +322,9 @@ impl Controller<'_> {
         self.journal.add(&Entry::Closed);
         let folder = self.settings.folder;
         let saved = self.journal.sync().and_then(|()| folder.save(&run));
+        if all_done && saved.is_ok() {
+            self.clear_work_folders();
+        }
         if let Err(error) = self.scribe.finish() {
             self.observer.notice(&format!("warning: {error}"));
         }

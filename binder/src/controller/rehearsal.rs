@@ -29,7 +29,8 @@ pub struct Step {
     pub script: String,
 }
 
-/// Plans and checks a run, and lists its steps. It writes no file and logs in to no host.
+/// Plans and checks a run, and lists its steps. It writes no file and logs in to no host, but
+/// asks this host's `sinfo` for the limits of a partition.
 pub fn rehearse(
     settings: &Settings<'_>,
     planner: &mut dyn Planner,

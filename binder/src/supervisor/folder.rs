@@ -9,6 +9,7 @@ use std::os::unix::fs::{FileTypeExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use crate::attempt::{AttemptId, Order};
+use crate::replace::replace;
 use crate::spool::Place;
 
 /// Clears the way for an attempt's outputs.
@@ -131,9 +132,7 @@ fn merge(from: &Path, to: &Path) -> io::Result<()> {
 fn move_file(from: &Path, to: &Path) -> io::Result<()> {
     match fs::rename(from, to) {
         Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
-            let draft = tempfile::NamedTempFile::new_in(to.parent().unwrap_or(to))?;
-            fs::copy(from, draft.path())?;
-            draft.persist(to).map(drop).map_err(|error| error.error)
+            replace(to, |draft| fs::copy(from, draft))
         }
         moved => moved,
     }

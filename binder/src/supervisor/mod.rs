@@ -7,8 +7,9 @@ pub(crate) mod sensor;
 mod shell;
 pub(crate) mod stream;
 
-use std::fs::File;
-use std::io;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -71,7 +72,7 @@ impl Supervisor<'_> {
             Started { pid: std::process::id() as i32, host: os::host_name(), start: now() };
         spool::append(&mut self.record, &Line::Started(started.clone()))?;
         let mut outcome = self.run(&folder).unwrap_or_else(|error| Outcome {
-            exit_code: Some(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }),
+            exit_code: Some(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }),
             ..Outcome::of(Verdict::Failed, format!("cannot start `{}`: {error}", order.command[0]))
         });
         (outcome.host, outcome.start) = (Some(started.host), Some(started.start));
@@ -209,6 +210,11 @@ impl Supervisor<'_> {
             if sensor.elapsed() < due {
                 continue;
             }
+            // Its results have nowhere to go, and no stream that it reads would ever end.
+            if self.order.private.is_some() && self.is_disowned() {
+                let reason = "the run's folder was removed".to_owned();
+                return Err((Verdict::Withdrawn, reason));
+            }
             let usage = sensor.sample();
             if usage.seconds >= limit {
                 return Err((
@@ -223,6 +229,16 @@ impl Supervisor<'_> {
                 logged = usage;
             }
             due = limit.min(usage.seconds + (usage.seconds / 10.0).clamp(0.01, 0.25));
+        }
+    }
+
+    /// Whether the record is gone from its place, where a new run may have put another.
+    fn is_disowned(&self) -> bool {
+        match fs::metadata(self.place.file(self.order.id, "record")) {
+            Ok(there) => self.record.metadata().is_ok_and(|own| own.ino() != there.ino()),
+            Err(error) => {
+                matches!(error.kind(), ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle)
+            }
         }
     }
 
@@ -265,7 +281,7 @@ fn stamp_outputs(folder: &Path, order: &Order, mut outcome: Outcome) -> Outcome 
         }
         match Stamp::of(&path, None) {
             Ok(stamp) => drop(outcome.outputs.insert(output.clone(), stamp)),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
                 return outcome.judged(
                     Verdict::Failed,
                     format!("it exited with 0 but did not write `{output}`"),

@@ -35,8 +35,7 @@ pub(super) fn spawn(
 /// Whether the kernel can let a reported call go on, which it learnt in 5.5.
 fn can_continue() -> bool {
     let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
-    let version: Vec<u32> = release.split(['.', '-']).take(2).flat_map(str::parse).collect();
-    version >= vec![5, 5]
+    ecost_formats::kernel::version(&release) >= Some((5, 5))
 }
 
 fn install() -> Option<OwnedFd> {

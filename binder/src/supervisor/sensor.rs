@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Instant;
 
+use ecost_formats::kernel::{self, Stat};
 use ecost_formats::run::Usage;
 
 use crate::os;
@@ -42,13 +43,13 @@ impl Sensor {
         self.memory_kills.get_or_insert_with(memory_kills);
         let (mut total, mut resident, mut runnable) = (collected(), 0, false);
         for pid in descendants() {
-            let Some(stat) = Stat::read(&format!("/proc/{pid}/stat")) else { continue };
+            let Some(stat) = read_stat(&format!("/proc/{pid}/stat")) else { continue };
             total.cpu_seconds += stat.ticks as f64 / os::setting(libc::_SC_CLK_TCK).max(1) as f64;
             resident += stat.pages * os::setting(libc::_SC_PAGESIZE);
             runnable = runnable || stat.runnable || stat.threads > 1 && any_thread_runnable(pid);
             let io = fs::read_to_string(format!("/proc/{pid}/io")).unwrap_or_default();
-            total.read_bytes += counter(&io, "read_bytes:").unwrap_or(0);
-            total.written_bytes += counter(&io, "write_bytes:").unwrap_or(0);
+            total.read_bytes += kernel::field(&io, "read_bytes").unwrap_or(0);
+            total.written_bytes += kernel::field(&io, "write_bytes").unwrap_or(0);
         }
         total.peak_bytes = total.peak_bytes.max(resident);
         self.was_runnable = runnable;
@@ -92,34 +93,8 @@ fn collected() -> Usage {
     }
 }
 
-/// The fields of `/proc/PID/stat` that matter here.
-#[derive(Debug, PartialEq)]
-struct Stat {
-    runnable: bool,
-    parent: i32,
-    /// Its own CPU time and that of the children it has collected.
-    ticks: u64,
-    threads: u64,
-    pages: u64,
-}
-
-impl Stat {
-    fn read(path: &str) -> Option<Self> {
-        Self::parse(&String::from_utf8_lossy(&fs::read(path).ok()?))
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        // The name before the last parenthesis may hold anything.
-        let fields: Vec<&str> = text.rsplit_once(')')?.1.split_whitespace().collect();
-        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
-        Some(Self {
-            runnable: *fields.first()? == "R",
-            parent: field(4)? as i32,
-            ticks: (14..=17).map(field).sum::<Option<u64>>()?,
-            threads: field(20)?,
-            pages: field(24)?,
-        })
-    }
+fn read_stat(path: &str) -> Option<Stat> {
+    Stat::parse(&fs::read(path).ok()?)
 }
 
 fn numbered(folder: &str) -> impl Iterator<Item = i32> + use<> {
@@ -129,7 +104,7 @@ fn numbered(folder: &str) -> impl Iterator<Item = i32> + use<> {
 
 fn any_thread_runnable(pid: i32) -> bool {
     numbered(&format!("/proc/{pid}/task")).any(|id| {
-        Stat::read(&format!("/proc/{pid}/task/{id}/stat")).is_some_and(|stat| stat.runnable)
+        read_stat(&format!("/proc/{pid}/task/{id}/stat")).is_some_and(|stat| stat.runnable)
     })
 }
 
@@ -139,7 +114,7 @@ pub(super) fn descendants() -> Vec<i32> {
     if !Path::new("/proc/thread-self/children").exists() {
         let families = scanned.insert(HashMap::new());
         for pid in numbered("/proc") {
-            if let Some(stat) = Stat::read(&format!("/proc/{pid}/stat")) {
+            if let Some(stat) = read_stat(&format!("/proc/{pid}/stat")) {
                 families.entry(stat.parent).or_default().push(pid);
             }
         }
@@ -180,34 +155,16 @@ pub(crate) fn kill_marked(record: &Path) {
     }
 }
 
-fn counter(text: &str, name: &str) -> Option<u64> {
-    text.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok())
-}
-
 fn memory_kills() -> u64 {
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let files =
-        groups.lines().filter_map(|line| match line.split_once(':')?.1.split_once(':')? {
-            ("memory", path) => Some(format!("/sys/fs/cgroup/memory{path}/memory.oom_control")),
-            ("", path) => Some(format!("/sys/fs/cgroup{path}/memory.events")),
-            _ => None,
-        });
+    let files = kernel::control_groups(&groups).filter_map(|group| match group {
+        ("memory", path) => Some(format!("/sys/fs/cgroup/memory{path}/memory.oom_control")),
+        ("", path) => Some(format!("/sys/fs/cgroup{path}/memory.events")),
+        _ => None,
+    });
     // A job must not be blamed for the kills of the whole node.
     let whole_node = std::env::var_os("SLURM_JOB_ID").is_none().then(|| "/proc/vmstat".to_owned());
     let files = files.filter(|file| whole_node.is_some() || file.contains("/job_"));
     let mut files = files.chain(whole_node.clone());
-    files.find_map(|file| counter(&fs::read_to_string(file).ok()?, "oom_kill ")).unwrap_or(0)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_process_name_cannot_shift_the_fields() {
-        let text = "7 (a) R (b) S 3 7 7 0 -1 0 9 0 0 0 10 20 30 40 20 0 2 0 99 4096 55 0";
-        let stat = Stat { runnable: false, parent: 3, ticks: 100, threads: 2, pages: 55 };
-        assert_eq!(Stat::parse(text), Some(stat));
-        assert_eq!(Stat::parse("7 (a) R 3"), None);
-    }
+    files.find_map(|file| kernel::field(&fs::read_to_string(file).ok()?, "oom_kill")).unwrap_or(0)
 }

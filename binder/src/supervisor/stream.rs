@@ -69,7 +69,11 @@ impl Tail {
         thread::sleep(self.pause);
         self.pause = (self.pause * 5 / 4).min(Duration::from_millis(20));
         if let Some(record) = &self.feed.record {
-            self.record = Record::parse(&store.read_all(record)?);
+            let latest = Record::parse(&store.read_all(record)?);
+            if self.record.started.is_some() && latest.started.is_none() {
+                return Err(io::Error::other("its producer's folder was removed"));
+            }
+            self.record = latest;
         }
         Ok(Next::Idle)
     }

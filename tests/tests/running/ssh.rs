@@ -12,6 +12,7 @@ fn hosts_get_their_files_text_and_streams_intact() {
     let Some(testbed) = Testbed::start() else { return };
     let flow = |names: &[&str]| Flow::on(&testbed, names, json!([]));
     staging_carries_inputs_programs_packages_and_outputs(&flow(&["a", "b", "shared"]));
+    a_work_folder_keeps_only_what_has_no_copy_at_home(&flow(&["a"]));
     check_awkward_text(&flow(&["a"]));
     check_cancellation(&flow(&["a"]));
     check_streaming(&flow(&["local", "a"]), "local", "a");
@@ -41,6 +42,31 @@ fn staging_carries_inputs_programs_packages_and_outputs(flow: &Flow<'_>) {
         (flow.ran(), flow.ok(&["logs", "w.json", "a"])),
         (vec!["built".to_owned()], "logged\n".to_owned())
     );
+}
+
+fn a_work_folder_keeps_only_what_has_no_copy_at_home(flow: &Flow<'_>) {
+    flow.write("in", "data");
+    let set = |more: &str| {
+        let command = format!("pwd > out; echo logged; {more}");
+        flow.tasks(
+            json!([{"name": "t", "command": command, "inputs": ["in"], "outputs": ["out"]}]),
+        );
+    };
+    set("true");
+    flow.run();
+    let there = std::path::PathBuf::from(flow.read("out").trim());
+    assert!(!there.parent().unwrap().exists(), "{}", there.display());
+    set("false");
+    flow.fail();
+    assert!(there.join("in").exists());
+    set("echo precious > undeclared");
+    assert_eq!(flow.start(&[]).code(), Some(0));
+    assert!(flow.read("stderr").contains("files/undeclared"), "{}", flow.read("stderr"));
+    assert_eq!(
+        ["in", "out", "undeclared"].map(|name| there.join(name).exists()),
+        [false, false, true]
+    );
+    assert_eq!(flow.ok(&["logs", "w.json", "t"]), "logged\n");
 }
 
 fn discovery_writes_a_file_that_runs(flow: &Flow<'_>, testbed: &Testbed) {

@@ -94,3 +94,19 @@ fn a_producer_that_rewrites_what_was_read_fails_its_consumer() {
     flow.tasks(pair(&format!("seq 9 > s; {}; printf X 1<> s", flow.gate()), json!(read)));
     assert!(flow.fail().1.contains("rewrites it"));
 }
+
+#[test]
+fn a_consumer_ends_when_its_run_is_killed_and_the_folder_removed() {
+    for read in ["cat s > out", "sleep 600"] {
+        let flow = Flow::new(json!([]));
+        let write = format!("echo 1 > s; {}; {}", flow.noting("write"), flow.gate());
+        let read = format!("{}; {read}", flow.noting("read"));
+        flow.tasks(pair(&write, json!(read)));
+        let controller = flow.start(&[]);
+        flow.await_ran(2);
+        drop(controller);
+        std::fs::rename(flow.path(".ecost"), flow.path("gone")).unwrap();
+        flow.open_gate();
+        flow.assert_no_strays();
+    }
+}

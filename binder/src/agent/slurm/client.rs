@@ -64,7 +64,11 @@ pub(crate) fn nodes(store: &mut Store) -> Result<Vec<Node>> {
     if !ran.succeeded {
         return Err(Error::new(format!("cannot ask Slurm: {}", ran.stderr.trim()), remedy));
     }
-    Ok(ran.stdout.lines().filter_map(parse_node).collect())
+    Ok(parse_nodes(&ran.stdout))
+}
+
+pub(crate) fn parse_nodes(listing: &str) -> Vec<Node> {
+    listing.lines().filter_map(parse_node).collect()
 }
 
 fn parse_node(line: &str) -> Option<Node> {
@@ -174,6 +178,10 @@ pub(crate) fn queue() -> io::Result<HashMap<String, Listed>> {
     if !ran.succeeded {
         return Err(io::Error::other(ran.stderr.trim().to_owned()));
     }
+    Ok(parse_queue(&ran.stdout))
+}
+
+pub(crate) fn parse_queue(listing: &str) -> HashMap<String, Listed> {
     let job = |line: &str| match line.trim().splitn(4, '|').collect::<Vec<_>>()[..] {
         [id, state, reason, name] => Some((
             id.to_owned(),
@@ -181,7 +189,7 @@ pub(crate) fn queue() -> io::Result<HashMap<String, Listed>> {
         )),
         _ => None,
     };
-    Ok(ran.stdout.lines().filter_map(job).collect())
+    listing.lines().filter_map(job).collect()
 }
 
 /// The last states of jobs that have left the queue, as far as accounting answers.
@@ -191,8 +199,12 @@ pub(crate) fn accounted(ids: &[String]) -> HashMap<String, String> {
         &["sacct", "--noheader", "--parsable2", "--format=JobID,State", &jobs].map(String::from),
         &[],
     );
+    parse_accounts(&ran.stdout)
+}
+
+pub(crate) fn parse_accounts(listing: &str) -> HashMap<String, String> {
     let mut states = HashMap::new();
-    for (id, state) in ran.stdout.lines().filter_map(|line| line.split_once('|')) {
+    for (id, state) in listing.lines().filter_map(|line| line.split_once('|')) {
         // A kill for memory may show on the batch step alone.
         if !id.contains('.') || state == "OUT_OF_MEMORY" {
             let (job, state) =
@@ -267,7 +279,7 @@ mod tests {
     #[test]
     fn limits_come_from_the_partition_that_is_named() {
         let listing = "fast*|n1|5:00|8|4096|(null)\nslow|n2|1-00:00:00|8|4096|a|b\nslow|n3|1-00:00:00|16|1024|\nany|n3|infinite|16|1|";
-        let nodes: Vec<Node> = listing.lines().filter_map(parse_node).collect();
+        let nodes = parse_nodes(listing);
         let of = |name| limits(&nodes, name).map(|l| (l.seconds, l.cores, l.bytes, l.nodes));
         assert_eq!(of(None), Ok((Some(300.0), Some(8), Some(4 << 30), Some(1))));
         assert_eq!(of(Some("slow")), Ok((Some(86_400.0), Some(16), Some(4 << 30), Some(2))));

@@ -1,0 +1,84 @@
+//! The checks behind the fuzz targets for this crate's parsers, which are private.
+
+use ecost_formats::run::Verdict;
+
+use crate::agent::files::{Call, receive};
+use crate::agent::slurm::batch::Batch;
+use crate::agent::slurm::{Cluster, client};
+use crate::agent::{Reply, Request, Role};
+use crate::attempt::json_line;
+use crate::journal::Past;
+use crate::spool::{Line, Record};
+
+/// What `sbatch` prints, and what Slurm writes in a job's output.
+pub fn sbatch(text: &str) {
+    if let Some(number) = client::submitted_number(text) {
+        assert!(!number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit()));
+        assert_eq!(client::submitted_number(&format!("{text}\n1")), None);
+    }
+    if let Some((verdict, _)) = client::intervention("FAILED", text) {
+        assert_ne!(verdict, Verdict::Succeeded);
+    }
+}
+
+/// What `squeue` and `sacct` print about jobs.
+pub fn squeue(text: &str) {
+    for (id, job) in client::parse_queue(text) {
+        assert!(text.contains(&format!("{id}|{}|{}|{}", job.state, job.reason, job.name)));
+    }
+    for (id, state) in client::parse_accounts(text) {
+        assert!(!id.contains('.') && !state.contains(' '));
+    }
+}
+
+/// What `sinfo` prints about nodes, and the limits that follow from it.
+pub fn sinfo(text: &str) {
+    let nodes = client::parse_nodes(text);
+    for node in nodes.iter().filter(|node| !node.partition.contains(',')) {
+        let limits = client::limits(&nodes, Some(&node.partition)).unwrap();
+        assert!(limits.cores >= Some(node.cores) && limits.nodes >= Some(1));
+        assert!(limits.seconds.is_none_or(|most| node.seconds.is_some_and(|own| own <= most)));
+    }
+}
+
+/// A journal, which a torn last line must not change.
+pub fn journal(bytes: &[u8]) {
+    let Ok(past) = Past::parse(bytes) else { return };
+    assert!(past.finished.values().all(|id| past.attempts.contains_key(id)));
+    assert!(past.open().count() + past.abandoned().count() <= past.attempts.len());
+    let torn = Past::parse(&[bytes, b"{\"sess"].concat()).unwrap();
+    assert_eq!((&torn.finished, torn.session), (&past.finished, past.session));
+}
+
+/// A supervisor's record, whose outcome must read back after any damage.
+pub fn attempt(bytes: &[u8]) {
+    let outcome = Record::parse(bytes).last_word();
+    let appended = [bytes, b"\n", &json_line(&Line::Ended(outcome.clone()))].concat();
+    assert_eq!(Record::parse(&appended).outcome, Some(outcome));
+}
+
+/// A saved job script, which must keep all the user's text in comments and its orders.
+pub fn job_script(text: &str) {
+    let Some(batch) = Batch::from_script(text) else { return };
+    let script = batch.script(&Cluster::default(), None);
+    assert_eq!(script.lines().filter(|line| !line.starts_with('#')).count(), 3);
+    assert_eq!(Batch::from_script(&script).unwrap().orders, batch.orders);
+}
+
+/// What a controller and an agent send each other. None of it is carried out.
+pub fn messages(bytes: &[u8]) {
+    fn reads_back<T: serde::Serialize + serde::de::DeserializeOwned>(line: &[u8]) {
+        if let Ok(message) = serde_json::from_slice::<T>(line) {
+            serde_json::from_slice::<T>(&json_line(&message)).unwrap();
+        }
+    }
+    for line in bytes.split(|byte| *byte == b'\n') {
+        reads_back::<Role>(line);
+        reads_back::<Request>(line);
+        reads_back::<Reply>(line);
+    }
+    let mut rest = bytes;
+    while let Ok((_, body)) = receive::<Call>(&mut rest) {
+        assert!(body.len() + rest.len() < bytes.len());
+    }
+}
