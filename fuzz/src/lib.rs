@@ -8,7 +8,7 @@ use ecost_formats::profile::Profile;
 use ecost_formats::queue::Log;
 use ecost_formats::run::Run;
 use ecost_formats::stored::Stored;
-use ecost_formats::{Bandwidth, Bytes, Point, Seconds, export, text};
+use ecost_formats::{Bandwidth, Bytes, Point, Seconds, export, kernel, text};
 use ecost_scheduler::queue::{Horizon, Waits};
 use libfuzzer_sys::Corpus;
 
@@ -35,6 +35,9 @@ pub fn units(text: &str) {
         assert!(bytes.to_string().ends_with('B'));
     }
     if let Ok(point) = text.parse::<Point>() {
+        assert_eq!(point.to_string().parse(), Ok(point));
+    }
+    if let Ok(point) = Point::parse_lines(text) {
         assert_eq!(point.to_string().parse(), Ok(point));
     }
     if let Ok(change) = text.parse::<CacheChange>()
@@ -137,4 +140,18 @@ pub fn import(text: &str) {
     if let Ok(profile) = read.and_then(|()| importer.finish()) {
         assert_eq!(Profile::from_json(&profile.to_json()), Ok(profile));
     }
+}
+
+/// The files in `/proc` and `/sys`.
+pub fn kernel(data: &[u8]) {
+    assert_eq!(kernel::Stat::parse(&[b"1 (any) name)", data].concat()), kernel::Stat::parse(data));
+    let text = String::from_utf8_lossy(data);
+    for name in ["model", "model name", "Pss", "oom_kill"] {
+        assert!(kernel::value(&text, name).is_none_or(|value| !value.contains('\n')));
+        assert!(kernel::field(&text, name).is_none() || text.contains(name));
+    }
+    assert!(kernel::numbers(&text).len() <= text.len().div_ceil(2));
+    assert!(kernel::cpus_in_mask(&text) as usize <= 4 * text.len());
+    assert!(kernel::version(&text).is_none() || text.len() >= 3);
+    assert!(kernel::control_groups(&text).all(|(controllers, _)| !controllers.contains(':')));
 }
