@@ -1,10 +1,13 @@
 //! The harness for end-to-end tests of the `ecost` binary.
 
+mod testbed;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use serde_json::Value;
+pub use testbed::{Testbed, is_root};
 
 /// The root of the checkout.
 pub fn root() -> &'static Path {
@@ -17,6 +20,14 @@ pub fn binary() -> PathBuf {
         let test = std::env::current_exe().expect("the test has a path");
         test.ancestors().nth(2).expect("tests are built in deps/").join("ecost")
     })
+}
+
+/// `PATH`, led by the folder of the binary under test.
+pub fn path_with_ecost() -> std::ffi::OsString {
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    let folders =
+        [binary().with_file_name("")].into_iter().chain(std::env::split_paths(&inherited));
+    std::env::join_paths(folders).expect("the binary's folder has no colon")
 }
 
 /// Says, past the test runner's capture, that a test cannot run here.

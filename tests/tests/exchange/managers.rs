@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use ecost_tests::{Scratch, binary, have, succeed};
+use ecost_tests::{Scratch, have, path_with_ecost, succeed};
 use serde_json::Value;
 
 use crate::scratch_with;
@@ -16,10 +16,8 @@ fn example(folder: &str, file: &str) -> Scratch {
 
 /// A workflow manager, set to run in its example's folder and to find ecost.
 fn manager(scratch: &Scratch, name: &str) -> Command {
-    let path = std::env::var_os("PATH").unwrap();
-    let folders = [binary().with_file_name("")].into_iter().chain(std::env::split_paths(&path));
     let mut command = scratch.program(name);
-    command.current_dir(scratch.path(name)).env("PATH", std::env::join_paths(folders).unwrap());
+    command.current_dir(scratch.path(name)).env("PATH", path_with_ecost());
     command.env("XDG_CACHE_HOME", scratch.path("cache"));
     command
 }
@@ -76,4 +74,42 @@ fn nextflow_takes_its_resources_from_a_model_and_gives_its_trace_back() {
     );
     let profile = scratch.json(&["import", "nextflow/trace.txt", "--only", "MULTIPLY", "--json"]);
     assert_eq!(sizes(&profile), [400, 800]);
+}
+
+/// Runs the script of one process in the Nextflow example, with its inputs filled in.
+fn nextflow_script(scratch: &Scratch, process: &str, inputs: &[(&str, &str)]) -> String {
+    let source = scratch.read("nextflow/main.nf");
+    let body = source.split_once(&format!("process {process} {{")).unwrap().1;
+    let script = body.split(r#"""""#).nth(1).unwrap().to_owned();
+    let fill =
+        |text: String, (name, value): &(&str, &str)| text.replace(&format!("${{{name}}}"), value);
+    let mut shell = manager(scratch, "bash");
+    succeed(
+        shell
+            .current_dir(scratch.path("nextflow"))
+            .args(["-uec", &inputs.iter().fold(script, fill)]),
+    )
+}
+
+#[test]
+fn the_nextflow_examples_scripts_run_and_print_the_fields_that_it_reads() {
+    if !have("cc") {
+        return;
+    }
+    let scratch = example("nextflow", "main.nf");
+    nextflow_script(&scratch, "BUILD", &[("source", "../kernels/matmul.c")]);
+    nextflow_script(&scratch, "MULTIPLY", &[("matmul", "matmul"), ("n", "40")]);
+    assert_eq!(scratch.path("nextflow/c.bin").metadata().unwrap().len(), 40 * 40 * 8);
+
+    let json =
+        nextflow_script(&scratch, "PREDICT", &[("model", "matmul.model.json"), ("n", "800")]);
+    let (report, source) =
+        (serde_json::from_str::<Value>(&json).unwrap(), scratch.read("nextflow/main.nf"));
+    let path = source.split_once("tuple(n, report.").unwrap().1.split(')').next().unwrap();
+    let request =
+        report.pointer(&format!("/{}", path.replace(['.', '['], "/").replace(']', ""))).unwrap();
+    let fields = source.split("(request.").skip(1).filter_map(|rest| rest.split(' ').next());
+    let read: Vec<f64> = fields.map(|field| request[field].as_f64().unwrap()).collect();
+    // Three matrices of 800 by 800 doubles, and the measurements' 0.9 s at n=700.
+    assert!(matches!(read[..], [seconds, bytes] if seconds > 1.0 && bytes > 15.36e6), "{request}");
 }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use ecost_tests::{Scratch, root, skip, succeed};
+use ecost_tests::{Scratch, succeed};
+pub(crate) use ecost_tests::{Testbed, is_root};
 use serde_json::{Value, json};
 
 pub(crate) const RUN: &[&str] = &["run", "w.json", "--resources", "r.json", "--json"];
@@ -205,60 +206,6 @@ pub(crate) fn task<'r>(record: &'r Value, id: &str) -> &'r Value {
 /// One field of each task, or of each attempt of a task.
 pub(crate) fn each<'r>(list: &'r Value, field: &str) -> Vec<&'r str> {
     list.as_array().unwrap().iter().map(|item| item[field].as_str().unwrap_or("none")).collect()
-}
-
-pub(crate) fn is_root() -> bool {
-    // SAFETY: the call takes no arguments and cannot fail.
-    let root = unsafe { libc::geteuid() } == 0;
-    if !root {
-        skip("it needs root");
-    }
-    root
-}
-
-/// A three-node Slurm cluster and an SSH server, stopped when dropped.
-pub(crate) struct Testbed(tempfile::TempDir);
-
-impl Testbed {
-    /// Starts one, or reports the test as skipped.
-    pub(crate) fn start() -> Option<Self> {
-        let testbed = Self(tempfile::tempdir().ok().filter(|_| is_root())?);
-        let output = testbed.script("up").output().unwrap();
-        let said = String::from_utf8_lossy(&output.stderr);
-        if said.contains("testbed: missing") || said.contains("must resolve to a loopback") {
-            skip(said.trim());
-            return None;
-        }
-        assert!(output.status.success(), "{said}");
-        Some(testbed)
-    }
-
-    fn script(&self, verb: &str) -> Command {
-        let mut command = Command::new(root().join("tests/testbed.sh"));
-        command.arg(verb).arg(self.path(""));
-        command
-    }
-
-    pub(crate) fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join("bed").join(name)
-    }
-
-    /// Runs one of Slurm's commands.
-    pub(crate) fn slurm(&self, script: &str) -> String {
-        let script = format!("PATH=$PATH:/usr/sbin; {script}");
-        succeed(Command::new("sh").args(["-c", &script]).env("SLURM_CONF", self.path("slurm.conf")))
-    }
-
-    /// The names of all jobs so far, one for each element of an array.
-    pub(crate) fn jobs(&self) -> Vec<String> {
-        self.slurm("squeue -h -r -t all -o %j").lines().map(String::from).collect()
-    }
-}
-
-impl Drop for Testbed {
-    fn drop(&mut self) {
-        let _ = self.script("down").output();
-    }
 }
 
 /// Runs tasks whose names, paths and arguments would hurt in a shell or a Slurm pattern.

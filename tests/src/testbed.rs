@@ -1,0 +1,62 @@
+//! A real Slurm and sshd for a test's own use.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::{root, skip, succeed};
+
+/// Whether this is root. If not, the test is reported as skipped.
+pub fn is_root() -> bool {
+    // SAFETY: the call takes no arguments and cannot fail.
+    let root = unsafe { libc::geteuid() } == 0;
+    if !root {
+        skip("it needs root");
+    }
+    root
+}
+
+/// A three-node Slurm cluster and an SSH server, stopped when dropped.
+pub struct Testbed(tempfile::TempDir);
+
+impl Testbed {
+    /// Starts one, or reports the test as skipped.
+    pub fn start() -> Option<Self> {
+        let testbed = Self(tempfile::tempdir().ok().filter(|_| is_root())?);
+        let output = testbed.script("up").output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        if said.contains("testbed: missing") || said.contains("must resolve to a loopback") {
+            skip(said.trim());
+            return None;
+        }
+        assert!(output.status.success(), "{said}");
+        Some(testbed)
+    }
+
+    fn script(&self, verb: &str) -> Command {
+        let mut command = Command::new(root().join("tests/testbed.sh"));
+        command.arg(verb).arg(self.path(""));
+        command
+    }
+
+    /// The path of `name` in its folder, such as `slurm.conf` or `ssh_config`.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join("bed").join(name)
+    }
+
+    /// Runs one of Slurm's commands.
+    pub fn slurm(&self, script: &str) -> String {
+        let script = format!("PATH=$PATH:/usr/sbin; {script}");
+        succeed(Command::new("sh").args(["-c", &script]).env("SLURM_CONF", self.path("slurm.conf")))
+    }
+
+    /// The names of all jobs so far, one for each element of an array.
+    pub fn jobs(&self) -> Vec<String> {
+        self.slurm("squeue -h -r -t all -o %j").lines().map(String::from).collect()
+    }
+}
+
+impl Drop for Testbed {
+    fn drop(&mut self) {
+        let _ = self.script("down").output();
+    }
+}
