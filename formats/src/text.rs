@@ -144,14 +144,15 @@ pub(crate) fn from_stored_json<T: DeserializeOwned>(text: &str) -> Result<T> {
 }
 
 fn json<T: DeserializeOwned>(text: &str, ended: impl Fn() -> Error, remedy: &str) -> Result<T> {
-    serde_json::from_str(text).map_err(|error| {
-        let place = format!(" at line {} column {}", error.line(), error.column());
-        let found = match error.is_eof() {
-            true => ended(),
-            false => from_serde(error.to_string().trim_end_matches(&place), remedy),
-        };
-        found.at_line(error.line().max(1))
+    serde_json::from_str(text).map_err(|error| match error.is_eof() {
+        true => ended().at_line(error.line().max(1)),
+        false => from_serde_json(&error, remedy),
     })
+}
+
+pub(crate) fn from_serde_json(error: &serde_json::Error, fallback: &str) -> Error {
+    let place = format!(" at line {} column {}", error.line(), error.column());
+    from_serde(error.to_string().trim_end_matches(&place), fallback).at_line(error.line().max(1))
 }
 
 #[cfg(test)]
@@ -190,6 +191,11 @@ mod tests {
             let error = error.unwrap_err();
             assert_eq!((error.line(), error.remedy()), (Some(3), remedy), "{error}");
         }
+        let json = r#"{"workflow": {"tasks": [{"name": "a", "runtime": "2"}]}}"#;
+        assert_eq!(
+            crate::planning::Workflow::parse(json).unwrap_err().remedy(),
+            "remove the quotes: 2"
+        );
         let single = crate::planning::Workflow::parse("[task]\nname = 'a'").unwrap_err();
         assert_eq!(single.cause(), "expected a list, but found a table");
     }

@@ -173,8 +173,8 @@ fn warnings(timeline: &Timeline<'_>) -> Vec<String> {
     });
     let overrun = cut_short.next().map(|(id, seconds, limit)| {
         format!(
-            "task `{id}`{} will be stopped before the end: it takes {seconds}, and its `time_limit` \
-             is {limit}; raise the limit",
+            "task `{id}`{} may be stopped unfinished: it is planned to take {seconds}, and its \
+             `time_limit` is {limit}; raise the limit",
             others(cut_short.count())
         )
     });

@@ -5,6 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::MOST_PARAMETERS;
 use super::quantity::{has_unit, words};
 use super::table::{Row, Table};
 use crate::{Error, Result};
@@ -85,6 +86,10 @@ pub(super) fn parameters(
     let classes = [Class::Familiar, Class::Unknown, Class::Measured];
     let surest = classes.map(of_class).into_iter().find(|found: &Vec<usize>| !found.is_empty());
     let sure = surest.unwrap_or_default();
+    if sure.len() > MOST_PARAMETERS {
+        // They are refused later, and comparing so many would be slow.
+        return Ok(sure);
+    }
     let mut left_out = Vec::new();
     for &column in varying.iter().filter(|column| !sure.contains(column)) {
         match class_of(column) {

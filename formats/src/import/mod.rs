@@ -146,6 +146,9 @@ fn unrecognised(text: &str) -> Error {
         Some(index) => {
             Error::new("there is text before the JSON", "remove the lines above").at_line(index + 1)
         }
+        None if text.trim().is_empty() => {
+            Error::new("the file is empty", "check that whatever writes it has finished")
+        }
         None => Error::new(
             "no measurements were found: there is no column of times or of peak memory",
             "head the columns like `n,seconds,peak_bytes`, or name the time's with --metric; \

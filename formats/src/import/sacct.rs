@@ -29,7 +29,7 @@ fn peaks(table: &Table, id: Option<usize>) -> Result<HashMap<&str, Bytes>> {
     let mut peaks = HashMap::new();
     for row in &table.rows {
         let Some(rss) = table.parse::<Bytes>(row, rss)?.filter(|rss| rss.0 > 0) else { continue };
-        let tasks = table.parse::<Bytes>(row, tasks)?.map_or(1, |count| count.0.max(1));
+        let tasks = table.count(row, tasks)?.unwrap_or(1).max(1);
         let peak = peaks.entry(job_of(row, id).0).or_default();
         *peak = Bytes(rss.0.saturating_mul(tasks)).max(*peak);
     }
@@ -59,7 +59,7 @@ pub(super) fn read(table: &Table, selection: &Selection) -> Result<Vec<Sample>> 
         }
         Ok(Sample {
             name: row.text(name).map(str::to_owned),
-            cores: table.parse::<Bytes>(row, cpus)?.map(|count| count.0 as f64),
+            cores: table.count(row, cpus)?.map(|count| count as f64),
             wall: table.parse(row, elapsed)?.filter(|wall: &Seconds| wall.0 > 0.0),
             user: table.parse(row, user)?,
             system: table.parse(row, system)?,

@@ -37,7 +37,9 @@ impl Row {
 
     /// The same, unless the cell says that it has no value.
     pub(crate) fn filled(&self, column: usize) -> Option<&str> {
-        let missing = |cell: &&str| ["-", "na", "n/a"].iter().any(|m| cell.eq_ignore_ascii_case(m));
+        let missing = |cell: &&str| {
+            ["-", "na", "n/a", "nan", "null"].iter().any(|m| cell.eq_ignore_ascii_case(m))
+        };
         self.text(column).filter(|cell| !missing(cell))
     }
 }
@@ -174,7 +176,8 @@ impl Table {
             let cells = || row.cells.iter().map(str::trim);
             let blank = cells().all(|cell| cell.chars().all(|c| c == '-'));
             let headings_again = cells().take(headings.len()).eq(&headings);
-            let comment = row.cells.len() < headings.len() && row.cells.as_slice().starts_with('#');
+            let comment =
+                row.cells.len() < headings.len() && row.cells.as_slice().starts_with(['#', '`']);
             !(blank || headings_again || comment)
         });
         let fixed_width = matches!(layout, Layout::Fixed(_));
@@ -271,6 +274,15 @@ impl Table {
         self.read(row, column, str::parse)
     }
 
+    /// A cell that holds a count. Slurm prints large ones like sizes: `2K` is 2048.
+    pub(crate) fn count(&self, row: &Row, column: Option<usize>) -> Result<Option<u64>> {
+        self.read(row, column, |cell| {
+            cell.parse().map(|Bytes(count)| count).map_err(|_| {
+                Error::new(format!("`{cell}` is not a count"), "write a whole number, such as 16")
+            })
+        })
+    }
+
     /// A cell that holds a plain number.
     pub(crate) fn number(
         &self,
@@ -327,6 +339,7 @@ mod tests {
             "sep=;\nN;TIME;\n;;\n1;1,5;\n",
             "\n\"n\"\t\"Time\"\n# first try\n\"1\"\t\"1.5\"",
             "\nn|time|\nn|time|\n\"1|1.5|\n",
+            "```csv\nn,time\n\n1,1.5\n```\n",
             "\n\nn   time\n1   1.5\n",
             "\n    n  Time \n----- ----- \n        1.5 \n",
         ] {
@@ -346,6 +359,7 @@ mod tests {
             assert!(numbers(text).unwrap_err().cause().contains("thousands"), "{text}");
         }
         assert_eq!(numbers("n;time\n1;1,500\n2;0,5").unwrap()[0].1, Some(1.5));
+        assert_eq!(numbers("n,time\n1,NaN\n2,NULL"), Ok(vec![(2, None), (3, None)]));
         assert_eq!(numbers("n,time\n1,1,5").unwrap_err().line(), Some(2));
     }
 }

@@ -103,6 +103,8 @@ fn what_is_unclear_is_refused_with_its_line() {
         ("n,time\n1k,2\n2k,3\n", "line 2: column `n`: `1k` is not a number: its letter"),
         ("n,time\n500,2\n1.5M,3\n", "remedy: write 1500000 or 1572864"),
         ("n,time_min,time_max\n1,2,3\n", "`time_min` may be a time in minutes"),
+        ("\n", "the file is empty"),
+        ("JobID|State|Elapsed|NCPUS\n1|COMPLETED|5|x\n", "`x` is not a count"),
         ("n,time\n1,-2\n", "line 2: column `time`: `-2` is not a duration"),
         ("n,time\n1,2\n,3\n", "line 3: the parameter `n` has no value"),
         ("n,n,time\n1,2,3\n", "shares the name `n`"),

@@ -79,7 +79,7 @@ pub(super) fn parse(json: &str, limits: Limits) -> Result<Option<Workflow>> {
         Err(error) => {
             text::from_json::<serde::de::IgnoredAny>(json)?;
             let remedy = "check the file against the WfFormat schema";
-            return Err(text::from_serde(&error.to_string(), remedy).at_line(error.line().max(1)));
+            return Err(text::from_serde_json(&error, remedy));
         }
     };
     let Some(mut whole) = document.workflow else { return Ok(None) };

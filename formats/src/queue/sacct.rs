@@ -4,7 +4,7 @@ use jiff::civil::DateTime;
 
 use super::{Job, Log, MOST_SECONDS, Request, no_waits};
 use crate::import::table::{Row, Table, key};
-use crate::{Bytes, Error, Result, Seconds, text};
+use crate::{Error, Result, Seconds, text};
 
 /// The log, or `None` if `text` is not from `sacct`.
 pub(super) fn parse(text: &str) -> Result<Option<Log>> {
@@ -86,10 +86,9 @@ impl Columns {
             };
             table.read(row, column, read).map(Option::flatten)
         };
-        // Large counts are printed like sizes: `2K` is 2048.
-        let cores = table.parse::<Bytes>(row, self.cores)?;
+        let cores = table.count(row, self.cores)?;
         Ok(Request {
-            cores: cores.and_then(|count| u32::try_from(count.0).ok()).filter(|count| *count > 0),
+            cores: cores.and_then(|count| u32::try_from(count).ok()).filter(|count| *count > 0),
             limit: limit(self.limit, 1.0)?.or(limit(self.limit_minutes, 60.0)?),
             partition: row.text(self.partition).map(str::to_owned),
         })

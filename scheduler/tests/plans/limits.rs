@@ -148,6 +148,6 @@ fn a_task_that_outlasts_its_time_limit_where_it_is_placed_is_warned_of() {
         let resources = format!("resource = [{{name = 'r', speed = {speed}}}]");
         Case::new(workflow, &resources).plan(Policy::Best).warnings.join("\n")
     };
-    assert!(warnings(1).contains("it takes 100 s, and its `time_limit` is 60.0 s"));
+    assert!(warnings(1).contains("to take 100 s, and its `time_limit` is 60.0 s"));
     assert_eq!(warnings(2), "");
 }

@@ -185,6 +185,9 @@ fn mistakes_and_excesses_are_refused_with_a_remedy() {
         "did you mean `model`",
     );
     assert_refused(server.get("/v1/schedule"), 405, "/openapi.json");
+    for (body, words) in [("{\"model\": \"matmul\"", "not closed"), ("", "nothing where JSON")] {
+        assert_refused(server.send("POST /v1/predict", "Host: localhost", body), 400, words);
+    }
     assert_refused(server.get("/"), 404, "/openapi.json");
     assert_refused(
         server.post("/v1/predict", &json!({ "model": "m".repeat(66_000) })),
