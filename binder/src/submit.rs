@@ -8,6 +8,7 @@ use std::time::Duration;
 use ecost_formats::{Error, Result};
 
 use crate::agent::slurm::batch::{Batch, Shape};
+use crate::agent::slurm::client::{Limits, submitted_number};
 use crate::agent::slurm::submit::Submission;
 use crate::attempt::{AttemptId, Grant, Order, json_line, now};
 use crate::backend::host::{Home, Host};
@@ -36,6 +37,37 @@ pub struct Job {
     pub slurm: Slurm,
 }
 
+impl Job {
+    /// Its order, with the safety margins cut to the limits.
+    fn order(&self, limits: Limits) -> Result<Order> {
+        let forecast = &self.seat.forecast;
+        if let Some(cause) =
+            bind::over_limit(&limits, forecast.seconds.map(|seconds| seconds.estimate), &self.seat)
+        {
+            return Err(Error::new(
+                format!("the job is refused: {cause}"),
+                "name another partition with --partition",
+            ));
+        }
+        let seconds = forecast.request_seconds.map(|seconds| {
+            ((seconds / 60.0).ceil() * 60.0).min(limits.seconds.unwrap_or(f64::MAX))
+        });
+        let bytes = forecast.request_bytes.map(|bytes| bytes.min(limits.bytes.unwrap_or(u64::MAX)));
+        let grant = Grant { nodes: 1, cores: self.seat.cores, seconds, bytes };
+        let (task, command) = (self.name.clone(), self.seat.command.clone());
+        Ok(Order {
+            id: AttemptId(1, 1),
+            kind: task.clone(),
+            task,
+            command,
+            grant,
+            mpi: self.mpi,
+            unlogged: true,
+            ..Order::default()
+        })
+    }
+}
+
 /// What became of a job.
 pub struct Submitted {
     /// Its id, unless this was a dry run.
@@ -61,37 +93,11 @@ pub fn submit(job: &Job, state: &Path, dry: bool) -> Result<Submitted> {
         Backend { ssh: None, slurm: Some(job.slurm.clone()) },
     );
     let mut host = Host::at_home(&home, &backend);
-    match host.learn_limits() {
-        Err(error) if dry && error.cause().starts_with("cannot ask") => {}
-        learnt => learnt?,
-    }
+    if dry { host.learn_limits_if_able().map(drop) } else { host.learn_limits() }?;
     let mut cluster = host.cluster.expect("the back end is Slurm");
     cluster.program = home.program.clone();
-    let (forecast, limits) = (&job.seat.forecast, cluster.limits);
-    if let Some(cause) =
-        bind::over_limit(&limits, forecast.seconds.map(|seconds| seconds.estimate), &job.seat)
-    {
-        return Err(Error::new(
-            format!("the job is refused: {cause}"),
-            "name another partition with --partition",
-        ));
-    }
-    let seconds = forecast
-        .request_seconds
-        .map(|seconds| ((seconds / 60.0).ceil() * 60.0).min(limits.seconds.unwrap_or(f64::MAX)));
-    let bytes = forecast.request_bytes.map(|bytes| bytes.min(limits.bytes.unwrap_or(u64::MAX)));
-    let grant = Grant { nodes: 1, cores: job.seat.cores, seconds, bytes };
-    let (task, command) = (job.name.clone(), job.seat.command.clone());
-    let order = Order {
-        id: AttemptId(1, 1),
-        kind: task.clone(),
-        task,
-        command,
-        grant,
-        mpi: job.mpi,
-        unlogged: true,
-        ..Order::default()
-    };
+    let order = job.order(cluster.limits)?;
+    let grant @ Grant { seconds, bytes, .. } = order.grant;
     let batch = Batch {
         place: home.place.clone(),
         shape: Shape::Single,
@@ -99,14 +105,7 @@ pub fn submit(job: &Job, state: &Path, dry: bool) -> Result<Submitted> {
         orders: vec![order.clone()],
     };
     let resource = job.slurm.partition.clone().unwrap_or_else(|| "slurm".into());
-    let sbatch =
-        ["sbatch".to_owned()].into_iter().chain(cluster.sbatch_arguments(&batch)).collect();
-    let step = Step {
-        resource: resource.clone(),
-        tasks: vec![job.name.clone()],
-        sbatch: Some(sbatch),
-        script: batch.script(&cluster, None),
-    };
+    let step = Step::job(&resource, &cluster, &batch, None);
     if dry {
         return Ok(Submitted { id: None, seconds, bytes, step });
     }
@@ -142,7 +141,7 @@ pub fn harvest(state: &Path, history: &mut History) -> Result<()> {
         if let Some(outcome) = place.read(start.order.id).outcome {
             let number =
                 fs::read_to_string(place.spool.join(format!("jobs/{}.number", start.order.id)));
-            let job = crate::agent::slurm::client::submitted_number(&number.unwrap_or_default());
+            let job = submitted_number(&number.unwrap_or_default());
             let flag = start.seat.forecast.seconds.and_then(|predicted| {
                 diagnose(predicted, outcome.usage, start.order.grant.cores, outcome.succeeded())
             });

@@ -146,6 +146,20 @@ impl Host {
         Ok(())
     }
 
+    /// The same for a dry run, which goes on without Slurm. Gives the reason if it has to.
+    pub(crate) fn learn_limits_if_able(&mut self) -> Result<Option<Error>> {
+        let Some(cluster) = self.cluster.as_mut().filter(|_| self.backend.ssh.is_none()) else {
+            return Ok(None);
+        };
+        match client::nodes(&mut Store::local()) {
+            Ok(nodes) => {
+                cluster.limits = client::limits(&nodes, cluster.slurm.partition.as_deref())?
+            }
+            Err(error) => return Ok(Some(error)),
+        }
+        Ok(None)
+    }
+
     fn settle_in(&mut self, home: &Home, ssh: &Ssh, store: &mut Store) -> io::Result<()> {
         let base: PathBuf = store.call(Call::MakeFolder(ssh.base().into()))?;
         self.program = base.join("bin").join(self.program.file_name().unwrap_or_default());

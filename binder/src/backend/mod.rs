@@ -167,13 +167,11 @@ impl Worker {
             Message::Staged(orders) => self.start(orders),
             Message::Unstaged(id, outcome) => self.end(id, outcome),
             Message::Adopt(launches) => {
-                let ids = launches.iter().map(|launch| launch.order.id).collect();
-                launches.into_iter().for_each(|launch| self.track(launch, true));
+                let ids = self.take_over(launches);
                 self.request(&Request::Adopt(ids));
             }
             Message::Disown(launches) => {
-                let ids = launches.iter().map(|launch| launch.order.id).collect();
-                launches.into_iter().for_each(|launch| self.track(launch, true));
+                let ids = self.take_over(launches);
                 self.handle(Message::Cancel(ids));
             }
             Message::Cancel(ids) => {
@@ -214,6 +212,13 @@ impl Worker {
             }
             Message::Broken(_) | Message::Close => {}
         }
+    }
+
+    /// Tracks attempts that an earlier agent was given.
+    fn take_over(&mut self, launches: Vec<Launch>) -> Vec<AttemptId> {
+        let ids = launches.iter().map(|launch| launch.order.id).collect();
+        launches.into_iter().for_each(|launch| self.track(launch, true));
+        ids
     }
 
     fn chore(&self, chore: impl FnOnce(&mut Mover) + Send + 'static) {

@@ -8,7 +8,8 @@ use serde::Serialize;
 use super::orders::{self, Orders};
 use super::resume::Survey;
 use super::{Observer, Settings, bind};
-use crate::agent::slurm::{Cluster, batch};
+use crate::agent::slurm::Cluster;
+use crate::agent::slurm::batch::{self, Batch};
 use crate::attempt::Order;
 use crate::backend::host::{Home, Host};
 use crate::backend::ssh::quote;
@@ -27,6 +28,23 @@ pub struct Step {
     pub sbatch: Option<Vec<String>>,
     /// The job's script, or else the task's command line.
     pub script: String,
+}
+
+impl Step {
+    pub(crate) fn job(
+        resource: &str,
+        cluster: &Cluster,
+        batch: &Batch,
+        after: Option<&str>,
+    ) -> Self {
+        let sbatch = ["sbatch".to_owned()].into_iter().chain(cluster.sbatch_arguments(batch));
+        Self {
+            resource: resource.to_owned(),
+            tasks: batch.orders.iter().map(|order| order.task.clone()).collect(),
+            sbatch: Some(sbatch.collect()),
+            script: batch.script(cluster, after),
+        }
+    }
 }
 
 /// Plans and checks a run, and lists its steps. It writes no file and logs in to no host, but
@@ -55,14 +73,9 @@ pub fn rehearse(
         let backend = &settings.sites[seat.sites[0]].backend;
         if !hosts.contains_key(backend) {
             let mut host = Host::at_home(&home, backend);
-            match backend.ssh.is_none().then(|| host.learn_limits()) {
-                Some(Err(error)) if error.cause().starts_with("cannot ask") => {
-                    observer.notice(&format!(
-                        "warning: the partition's limits are not checked: {}",
-                        error.cause()
-                    ));
-                }
-                learnt => learnt.unwrap_or(Ok(()))?,
+            if let Some(error) = host.learn_limits_if_able()? {
+                let why = error.cause();
+                observer.notice(&format!("warning: the partition's limits are not checked: {why}"));
             }
             bind::apply_limits(&mut machine, &host);
             hosts.insert(backend, host);
@@ -92,24 +105,21 @@ pub fn rehearse(
             }),
         }
     }
-    let (mut jobs, mut count) = (HashMap::new(), 0);
+    steps.extend(job_steps(queued));
+    Ok(steps)
+}
+
+/// The calls of `sbatch` for each cluster's orders.
+fn job_steps(queued: Vec<(&Cluster, &String, Vec<Order>)>) -> Vec<Step> {
+    let (mut jobs, mut steps) = (HashMap::new(), Vec::new());
     for (cluster, resource, orders) in queued {
         for batch in batch::group(cluster, orders) {
-            let script =
-                batch.script(cluster, batch.dependency(|id| jobs.get(&id).cloned()).as_deref());
-            count += 1;
-            jobs.extend(batch.jobs(&format!("JOB{count}")));
-            let sbatch =
-                ["sbatch".to_owned()].into_iter().chain(cluster.sbatch_arguments(&batch)).collect();
-            steps.push(Step {
-                resource: resource.clone(),
-                tasks: batch.orders.into_iter().map(|order| order.task).collect(),
-                sbatch: Some(sbatch),
-                script,
-            });
+            let dependency = batch.dependency(|id| jobs.get(&id).cloned());
+            steps.push(Step::job(resource, cluster, &batch, dependency.as_deref()));
+            jobs.extend(batch.jobs(&format!("JOB{}", steps.len())));
         }
     }
-    Ok(steps)
+    steps
 }
 
 /// Words as a shell would take them.

@@ -1,6 +1,7 @@
 //! The state machine of a run: events in, actions out. It touches no file, process or clock.
 
 mod dispatch;
+mod earlier;
 pub(crate) mod outlook;
 mod settle;
 #[cfg(test)]
@@ -12,7 +13,7 @@ use ecost_formats::run::{Flag, TaskState, Usage, Verdict};
 
 use crate::agent::slurm::client::Limits;
 use crate::attempt::{AttemptId, Grant, Outcome, Report};
-use crate::stamp::{Stamp, digest};
+use crate::stamp::Stamp;
 use crate::work::{Placement, Site, Task};
 
 pub(crate) enum Event {
@@ -218,73 +219,6 @@ impl<'a> Machine<'a> {
             stranded: false,
             halted: false,
         }
-    }
-
-    /// Marks what is up to date, once recipes and priors are set.
-    pub(crate) fn skip_unchanged(&mut self) {
-        for index in 0..self.order.len() {
-            self.try_skip(self.order[index]);
-        }
-    }
-
-    fn try_skip(&mut self, task: usize) -> bool {
-        let node = &mut self.nodes[task];
-        let Some(prior) = node.prior.take_if(|_| node.unfinished_parents == 0) else {
-            return false;
-        };
-        let unchanged = prior.fingerprint == self.fingerprint(task);
-        if unchanged {
-            self.nodes[task].done = Some(prior);
-            self.seal(task, TaskState::UpToDate);
-        }
-        unchanged
-    }
-
-    /// A parent counts by the files that it hands over, so that one that reruns to the same
-    /// effect reruns nothing. Without files, it counts by its own fingerprint.
-    fn fingerprint(&self, index: usize) -> String {
-        let task = &self.tasks[index];
-        let done = |parent: usize| self.nodes[parent].done.as_ref();
-        let made = task
-            .inputs
-            .iter()
-            .chain(&task.streams)
-            .filter_map(|path| Some((path, *self.producers.get(path.as_str())?)));
-        let givers: BTreeSet<usize> = made.clone().map(|(_, parent)| parent).collect();
-        let files: BTreeMap<_, _> = made
-            .map(|(path, parent)| {
-                let stamp = holders(path).find_map(|holder| done(parent)?.outputs.get(holder));
-                (path, stamp.map(|stamp| &stamp.hash))
-            })
-            .collect();
-        let others = task.parents.iter().filter(|parent| !givers.contains(parent));
-        let others: BTreeSet<_> =
-            others.filter_map(|parent| Some(&done(*parent)?.fingerprint)).collect();
-        digest(&(&self.nodes[index].recipe, files, others))
-    }
-
-    /// Takes over an attempt of an earlier session, if what it started from still holds.
-    /// Attempts must be offered in the order of their ids.
-    pub(crate) fn adopt(&mut self, id: AttemptId, attempt: Attempt) -> bool {
-        let task = attempt.seat.task;
-        let holds = |parent: &usize| match &self.nodes[*parent] {
-            Node { done: Some(done), .. } => done.attempt < id,
-            node => node.live.iter().any(|live| attempt.relies.contains(live)),
-        };
-        let winners: BTreeSet<AttemptId> = self.tasks[task]
-            .parents
-            .iter()
-            .filter_map(|parent| Some(self.nodes[*parent].done.as_ref()?.attempt))
-            .collect();
-        let sound = self.nodes[task].fate.is_none()
-            && self.tasks[task].parents.iter().all(holds)
-            && attempt.relies.iter().all(|id| self.live.contains(id) || winners.contains(id));
-        if sound {
-            self.nodes[task].prior = None;
-            self.nodes[task].seats.push((attempt.seat.clone(), true));
-            self.admit(id, attempt);
-        }
-        sound
     }
 
     pub(crate) fn handle(&mut self, event: Event) {

@@ -125,26 +125,8 @@ impl Discover {
         }
         let mut paths = Vec::new();
         for host in &self.ssh {
-            let config = self
-                .ssh_config
-                .as_deref()
-                .map(|file| file.canonicalize().map_err(|error| Error::io("read", file, &error)))
-                .transpose()?;
-            let ssh_config = config.as_ref().map(|file| file.to_string_lossy().into_owned());
-            let mut probe = Probe::open(Some(Ssh {
-                host: host.clone(),
-                config,
-                workdir: self.workdir.clone(),
-                shared: None,
-            }))?;
-            let resource = self.describe(host, &mut probe, None, &mut known)?;
-            found.resources.push(Resource {
-                backend: Backend::Ssh,
-                host: Some(host.clone()),
-                ssh_config,
-                workdir: self.workdir.clone(),
-                ..resource
-            });
+            let (resource, mut probe) = self.ssh_host(host, &mut known)?;
+            found.resources.push(resource);
             let (latency, bandwidth) = probe.link()?;
             paths.push((host, (latency * 1e6).ceil() / 1e6, bandwidth.round()));
         }
@@ -169,6 +151,20 @@ impl Discover {
             None => {}
         }
         if self.json { output::print_json(&found) } else { Ok(()) }
+    }
+
+    fn ssh_host(&self, host: &str, known: &mut Calibrations) -> Result<(Resource, Probe)> {
+        let absolute = |file: &std::path::Path| {
+            file.canonicalize().map_err(|error| Error::io("read", file, &error))
+        };
+        let config = self.ssh_config.as_deref().map(absolute).transpose()?;
+        let ssh_config = config.as_ref().map(|file| file.to_string_lossy().into_owned());
+        let workdir = self.workdir.clone();
+        let ssh = Ssh { host: host.to_owned(), config, workdir: workdir.clone(), shared: None };
+        let mut probe = Probe::open(Some(ssh))?;
+        let found = self.describe(host, &mut probe, None, known)?;
+        let host = Some(host.to_owned());
+        Ok((Resource { backend: Backend::Ssh, host, ssh_config, workdir, ..found }, probe))
     }
 
     fn partitions(&self, known: &mut Calibrations) -> Result<Vec<Resource>> {
