@@ -82,7 +82,7 @@ pub(super) fn of_plan(plan: &Plan, file: &str) -> Timeline {
     let bound = format!("no plan ends before {}", Seconds(plan.lower_bound));
     let mut facts = vec![
         fact("Makespan", Seconds(plan.makespan), bound),
-        fact("Tasks", index.len(), format!("placed by {}", plan.policy)),
+        fact("Tasks", index.len(), format!("placed by the policy {}", plan.policy)),
         core_time(&usage),
     ];
     facts.extend(plan.cost.map(|cost| {
@@ -90,7 +90,7 @@ pub(super) fn of_plan(plan: &Plan, file: &str) -> Timeline {
         fact("Cost", format!("{:.2}", cost.total), parts)
     }));
     Timeline {
-        title: format!("Plan {file}"),
+        title: format!("The plan in {file}"),
         facts,
         warnings: plan.warnings.clone(),
         tasks: plan.tasks.iter().map(placed_row).collect(),

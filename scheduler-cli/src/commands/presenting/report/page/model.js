@@ -147,9 +147,11 @@ function breakdown() {
   views.push(() => {
     const { parts, functions, prediction } = current();
     const total = prediction.seconds.estimate;
+    const causes = shares(parts.map(({ name, seconds }) => [name, seconds, true]), total);
+    const waits = causes.querySelector(".memory") ? [["orange", "waiting for data from that level"]] : [];
     box.replaceChildren(
-      shares(parts.map(({ name, seconds }) => [name, seconds, true]), total),
-      key([["orange", "waiting for data from that level"]]),
+      causes,
+      key(waits),
       element("h3", {}, "By function"),
       shares(functions, total),
     );
