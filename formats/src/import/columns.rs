@@ -33,11 +33,14 @@ enum Class {
     Serial,
 }
 
-fn class(heading: &str) -> Class {
+/// `timed` says whether the table has a column of run times.
+fn class(heading: &str, timed: bool) -> Class {
     let words = words(heading);
     let holds = |list: &str| list.split_whitespace().any(|word| words.iter().any(|w| w == word));
     let counts = words.len() > 1 && ["parameter", "n", "num"].contains(&words[0].as_str());
     match () {
+        () if !timed && (words == ["t"] || words == ["s"]) => Class::Unknown,
+        () if heading.len() == 2 && has_unit(heading) => Class::Measured,
         () if counts || heading.chars().count() <= 2 && heading != "%" => Class::Familiar,
         () if holds(SERIALS) => Class::Serial,
         () if holds(RESULTS) && !holds("threads cores cpus ranks tasks") => Class::Measured,
@@ -74,9 +77,10 @@ pub(super) fn parameters(
     table: &Table,
     rows: &[&Row],
     mut candidates: Vec<usize>,
+    timed: bool,
     remarks: &mut Vec<String>,
 ) -> Result<Vec<usize>> {
-    let class_of = |column: usize| class(&table.headings[column]);
+    let class_of = |column: usize| class(&table.headings[column], timed);
     let varies = |column: &usize| rows.iter().any(|row| row.text(*column) != rows[0].text(*column));
     let varying: Vec<usize> = candidates.iter().copied().filter(varies).collect();
     let of_class = |wanted| varying.iter().copied().filter(|c| class_of(*c) == wanted).collect();

@@ -137,7 +137,7 @@ impl Reading<'_> {
     }
 
     /// Takes the rest: the columns that hold parameters, and those that hold labels.
-    fn parameters_and_labels(&mut self) -> Result<(Vec<usize>, Vec<usize>)> {
+    fn parameters_and_labels(&mut self, timed: bool) -> Result<(Vec<usize>, Vec<usize>)> {
         let (mut numeric, mut labels) = (Vec::new(), Vec::new());
         let guessing = self.selection.parameters.is_empty();
         for &column in &self.open {
@@ -150,7 +150,7 @@ impl Reading<'_> {
                 numeric.push(column);
             }
         }
-        Ok((columns::parameters(self.table, &self.rows, numeric, self.remarks)?, labels))
+        Ok((columns::parameters(self.table, &self.rows, numeric, timed, self.remarks)?, labels))
     }
 }
 
@@ -170,7 +170,8 @@ pub(super) fn read(
         Reading { table, selection, rows: table.rows.iter().collect(), open, remarks };
     reading.drop_failed_runs()?;
     let quantities = reading.quantities()?;
-    let (parameters, labels) = reading.parameters_and_labels()?;
+    let timed = quantities.iter().any(|(_, quantity)| quantity.measure == Measure::Wall);
+    let (parameters, labels) = reading.parameters_and_labels(timed)?;
     let command = table.column(&["command"]);
     let sample = |row: &Row| {
         let mut sample = Sample::of_row(table, row, selection)?;
@@ -190,5 +191,13 @@ pub(super) fn read(
         }
         Ok(sample)
     };
-    reading.rows.into_iter().map(sample).collect()
+    let samples: Vec<Sample> = reading.rows.into_iter().map(sample).collect::<Result<_>>()?;
+    if selection.only.is_empty() && samples.iter().any(|s| s.labels != samples[0].labels) {
+        let names: Vec<&str> = labels.iter().map(|label| table.headings[*label].as_str()).collect();
+        remarks.push(format!(
+            "the text in column `{}` is taken to name the program",
+            names.join("`, `")
+        ));
+    }
+    Ok(samples)
 }

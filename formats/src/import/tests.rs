@@ -184,7 +184,9 @@ fn a_column_is_a_parameter_only_if_its_name_or_its_values_say_so() {
         let rows = [1, 1, 2, 2].iter().zip(cells).map(|(n, cell)| format!("{n},{cell},{n}0\n"));
         format!("n,{heading},seconds\n{}", rows.collect::<String>())
     };
-    for heading in ["job_id", "GFlops", "cpu%", "setup_ms", "minutes", "queue time", "start_time"] {
+    for heading in
+        ["job_id", "GFlops", "cpu%", "setup_ms", "minutes", "ms", "MB", "queue time", "start_time"]
+    {
         let (runs, remarks) = told(&table(heading, [7, 8, 9, 10]));
         assert_eq!(runs, [("n=1".into(), Some(10.0), None), ("n=2".into(), Some(20.0), None)]);
         assert!(remarks.starts_with(&format!("left out: column `{heading}`")), "{remarks}");
@@ -193,6 +195,10 @@ fn a_column_is_a_parameter_only_if_its_name_or_its_values_say_so() {
         let (runs, remarks) = told(&table(heading, [7, 8, 7, 8]));
         assert!(runs.len() == 4 && remarks.contains(&format!("`n`, `{heading}`")), "{remarks}");
     }
+    assert!(refusal("n,t,peak\n1,0.5,1M\n2,0.9,2M\n").contains("column `t` may be"));
+    let mut importer = Importer::new(Selection::default());
+    importer.add("n,time,machine\n1,2,a\n2,3,b\n", "").unwrap();
+    assert!(importer.take_remarks()[0].contains("column `machine`") && importer.finish().is_err());
     let weak_scaling = told(&table("threads", [4, 4, 8, 8]));
     assert_eq!((&*weak_scaling.0[1].0, &*weak_scaling.1), ("n=2,threads=8", ""));
     let unclear = refusal(&table("temperature", [61, 62, 63, 64]));
