@@ -43,6 +43,8 @@ pub(crate) enum Call {
     /// Makes a folder, and gives its absolute path.
     MakeFolder(PathBuf),
     Remove(PathBuf),
+    /// Removes a file, unless a link on the way to it leads out of the folder.
+    RemoveWithin(PathBuf, PathBuf),
     Publish(Place, AttemptId, usize),
     Discard(Place, AttemptId),
     /// Runs a program on the call's bytes, and gives [`Ran`].
@@ -171,6 +173,7 @@ impl Store {
                 json!(fs::remove_dir_all(path)?)
             }
             Call::Remove(path) => json!(optional(fs::remove_file(path))?),
+            Call::RemoveWithin(folder, file) => json!(optional(remove_within(&folder, &file))?),
             Call::Publish(place, id, levels) => json!(folder::publish(&place, id, levels)?),
             Call::Discard(place, id) => json!(folder::discard(&place, id)),
             Call::Run(command) => json!(run(&command, bytes)),
@@ -198,6 +201,11 @@ fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
+}
+
+fn remove_within(folder: &Path, file: &Path) -> io::Result<()> {
+    let holder = fs::canonicalize(file.parent().unwrap_or(file))?;
+    if holder.starts_with(fs::canonicalize(folder)?) { fs::remove_file(file) } else { Ok(()) }
 }
 
 fn list(path: &Path) -> io::Result<Vec<Item>> {

@@ -182,8 +182,12 @@ pub(super) fn clear_up(
             if alike { &mut copies } else { &mut only_there }.push(copy);
         }
     }
-    let needless = if only_there.is_empty() { vec![work.to_owned()] } else { copies };
-    needless.into_iter().try_for_each(|path| store.call::<()>(Call::Remove(path)))?;
+    if only_there.is_empty() {
+        store.call::<()>(Call::Remove(work.to_owned()))?;
+    } else {
+        let remove = |file| store.call::<()>(Call::RemoveWithin(work.to_owned(), file));
+        copies.into_iter().try_for_each(remove)?;
+    }
     Ok(only_there)
 }
 

@@ -59,13 +59,15 @@ fn a_work_folder_keeps_only_what_has_no_copy_at_home(flow: &Flow<'_>) {
     set("false");
     flow.fail();
     assert!(there.join("in").exists());
-    set("echo precious > undeclared");
+    flow.write("linked/data", "the host's own");
+    set(&format!("echo precious > undeclared; ln -s {} .", flow.path("linked").display()));
     assert_eq!(flow.start(&[]).code(), Some(0));
     assert!(flow.read("stderr").contains("files/undeclared"), "{}", flow.read("stderr"));
     assert_eq!(
         ["in", "out", "undeclared"].map(|name| there.join(name).exists()),
         [false, false, true]
     );
+    assert_eq!(flow.read("linked/data"), "the host's own");
     assert_eq!(flow.ok(&["logs", "w.json", "t"]), "logged\n");
 }
 
