@@ -55,7 +55,8 @@ pub enum Class {
 ///
 /// A distance is the number of other lines touched since the last use of the line, so an access
 /// misses a fully associative LRU cache of C lines exactly when its distance is C or more.
-/// Distances under 16 have a bin each; above, there are eight bins to the octave.
+/// Distances under 16 have a bin each; above, there are eight bins to the octave. Distance 0 also
+/// stands for those under 8, and for reuses within 16 accesses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 pub struct Bin(pub f64, pub u64);
 

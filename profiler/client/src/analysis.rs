@@ -1,4 +1,4 @@
-//! Turns one thread's entries into histograms, strides and branch outcomes.
+//! Turns one thread's entries into histograms.
 //!
 //! Distances are exact up to a set number of accesses. From there on, short ones are measured in
 //! bursts, and long ones on a sample of the lines, which is followed without a break.
@@ -8,25 +8,21 @@ use core::mem::take;
 
 use ecost_reuse::report::Kind;
 use ecost_reuse::{
-    Branches, Discard, Entry, Histograms, Simd, Special, Stack, Strides, Tally, is_sampled,
-    next_sampled,
+    Discard, Entry, Histograms, Sampler, Simd, Special, Stack, grow_sparse, is_sampled,
 };
 
 use crate::blocks;
-use crate::image::SHARED;
+use crate::habits::{Habits, Jitter};
+use crate::image::{self, SHARED};
 use crate::output::Output;
 
 /// The entries with which a burst refills the top of the stack before it measures.
 const WARM_UP: u64 = 7 << 16;
 /// The entries that a burst measures.
 const BURST: u64 = 1 << 17;
-/// The mean number of entries between bursts, once the run is long.
-const GAP: u64 = 1 << 24;
-/// Strides and branches are watched in this many entries at first, and later in a share of them.
-const WATCHED_AT_FIRST: u64 = 1 << 21;
-/// They are then watched in runs of this length.
-const WATCHED_RUN: u64 = 1 << 14;
-/// The accesses of a special entry are handled this many at a time.
+/// The mean number of entries between bursts.
+const GAP: u64 = 1 << 23;
+/// Accesses to sampled lines are kept back until there are this many.
 const BATCH: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,25 +35,23 @@ enum Phase {
 
 pub struct Analysis {
     simd: Simd,
-    /// Whether sampling may ever begin.
-    may_sample: bool,
     phase: Phase,
     /// The entries so far, and their number at which the phase ends.
     seen: u64,
     phase_end: u64,
-    random: u64,
+    jitter: Jitter,
     stack: Stack,
     exact: Histograms,
     bursts: Histograms,
-    sample: Stack,
+    /// The accesses of each id in bursts.
+    in_bursts: Vec<[u64; 1]>,
+    /// The stack of sampled lines, once sampling has begun.
+    sample: Option<Stack>,
     sampled: Histograms,
-    totals: Tally,
-    /// The value of `seen` from which strides and branches are watched next.
-    watch_from: u64,
-    /// The number of ids when the last buffer came.
-    ids: u32,
-    strides: Strides,
-    branches: Branches,
+    /// For each id, the total of its special entries, and the turns of its loop that went uncounted.
+    totals: Vec<[u64; 2]>,
+    habits: Habits,
+    sampler: Sampler,
     scratch: Vec<Entry>,
 }
 
@@ -65,161 +59,149 @@ impl Analysis {
     pub fn new(simd: Simd, exact: u64) -> Self {
         Self {
             simd,
-            may_sample: exact != u64::MAX,
             phase: Phase::Exact,
             seen: 0,
             phase_end: exact,
-            random: 0,
+            jitter: Jitter::default(),
             stack: Stack::new(simd),
             exact: Histograms::default(),
             bursts: Histograms::default(),
-            sample: Stack::new(simd),
+            in_bursts: Vec::new(),
+            sample: None,
             sampled: Histograms::default(),
-            totals: Tally::default(),
-            watch_from: WATCHED_AT_FIRST,
-            ids: 0,
-            strides: Strides::default(),
-            branches: Branches::default(),
+            totals: Vec::new(),
+            habits: Habits::default(),
+            sampler: Sampler::new(simd),
             scratch: Vec::new(),
         }
     }
 
     pub fn consume(&mut self, entries: &[Entry]) {
-        self.watch(entries);
-        self.follow_sample(entries);
+        self.habits.watch(entries, self.seen);
+        // The scan for sampled lines also finds the special entries.
+        let is_scanned = self.sample.is_some() || image::is_shared();
+        if is_scanned {
+            self.follow_sample(entries);
+        }
+        let on_special = |record: &[Entry]| {
+            if !is_scanned {
+                add_totals(&mut self.totals, record);
+            }
+        };
         match self.phase {
-            Phase::Exact => self.stack.run(entries, &mut self.exact),
+            Phase::Exact => self.stack.run(entries, &mut self.exact, on_special),
             Phase::Gap => {}
-            Phase::WarmUp => self.stack.run(entries, &mut Discard),
-            Phase::Burst => self.stack.run(entries, &mut self.bursts),
+            Phase::WarmUp => self.stack.run(entries, &mut Discard, |_| {}),
+            Phase::Burst => {
+                self.stack.run(entries, &mut self.bursts, on_special);
+                grow_sparse(&mut self.in_bursts, blocks::ids() as usize);
+                Entry::accesses(entries, |entry| self.in_bursts[entry.id() as usize][0] += 1);
+            }
         }
         self.seen += entries.len() as u64;
-        if self.seen >= self.phase_end {
-            let (phase, length) = match self.phase {
-                Phase::Exact | Phase::Burst => (Phase::Gap, self.around(GAP)),
-                Phase::Gap => (Phase::WarmUp, WARM_UP),
-                Phase::WarmUp => (Phase::Burst, BURST),
-            };
-            (self.phase, self.phase_end) = (phase, self.seen + length);
+        if self.seen >= self.phase_end && self.phase != Phase::Exact {
+            self.next_phase();
         }
     }
 
-    /// A length near `mean`, varied so that it cannot fall in step with the program's loops.
-    fn around(&mut self, mean: u64) -> u64 {
-        self.random = self.random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        mean / 2 + (self.random >> 32) % mean
+    fn flush(&mut self) {
+        match self.phase {
+            Phase::Exact => self.stack.flush(&mut self.exact),
+            Phase::Burst => self.stack.flush(&mut self.bursts),
+            Phase::Gap | Phase::WarmUp => self.stack.flush(&mut Discard),
+        }
     }
 
-    fn watch(&mut self, entries: &[Entry]) {
-        // New code is watched at once, since it may not run for long.
-        let ids = blocks::ids();
-        if core::mem::replace(&mut self.ids, ids) != ids {
-            self.watch_from = self.seen.max(WATCHED_AT_FIRST);
-        }
-        if (WATCHED_AT_FIRST..self.watch_from).contains(&self.seen) {
-            return;
-        }
-        self.strides.reserve(ids);
-        self.branches.reserve(ids);
-        for (first, record) in Entry::records(entries) {
-            if first.is(Entry::FIRST) {
-                self.branches.observe(first.id());
-            }
-            if !first.is(Entry::EMPTY | Entry::SPECIAL) {
-                self.strides.observe(first);
-            } else if let Some(special) = Special::of(record) {
-                special.expand(record, |entry| self.strides.observe(entry));
-            }
-        }
-        let end = self.seen + entries.len() as u64;
-        if end >= self.watch_from + WATCHED_RUN {
-            // The gaps widen as the run goes on, to a small share of what the distances cost.
-            let widest = if self.phase == Phase::Exact { 64 } else { 512 } * WATCHED_RUN;
-            self.watch_from = end + self.around((end / 32).min(widest));
-            self.branches.interrupt();
+    fn next_phase(&mut self) {
+        self.flush();
+        let (phase, length) = match self.phase {
+            Phase::Exact | Phase::Burst => (Phase::Gap, self.jitter.around(GAP)),
+            Phase::Gap => (Phase::WarmUp, WARM_UP),
+            Phase::WarmUp => (Phase::Burst, BURST),
+        };
+        (self.phase, self.phase_end) = (phase, self.seen + length);
+    }
+
+    /// Whether the exact accesses are used up, and should be reported.
+    pub fn is_due_to_sample(&self) -> bool {
+        self.phase == Phase::Exact && self.seen >= self.phase_end
+    }
+
+    pub fn start_sampling(&mut self) {
+        let mut sample = Stack::new(self.simd);
+        sample.run(&self.sampled_lines(), &mut Discard, |_| {});
+        sample.flush(&mut Discard);
+        self.sample = Some(sample);
+        self.next_phase();
+    }
+
+    /// Accesses that put a stack of sampled lines in the order in which this thread has them.
+    pub fn sampled_lines(&self) -> Vec<Entry> {
+        let access = |address| Entry::new(0, address, 1);
+        match &self.sample {
+            Some(sample) => sample.by_age(|_| true).map(access).collect(),
+            None => self.stack.by_age(is_sampled).map(access).map(Sampler::dense).collect(),
         }
     }
 
     /// Passes the accesses to sampled lines through the thread's and the image's stacks of them,
-    /// and adds up the special entries, which the same scan finds.
-    fn follow_sample(&mut self, mut entries: &[Entry]) {
-        let mut found = take(&mut self.scratch);
-        let mut last = u64::MAX;
-        while let Some(position) = next_sampled(self.simd, entries, last) {
-            let first = entries[position];
-            let record;
-            (record, entries) = entries[position..].split_at(first.span());
-            if first.is(Entry::SPECIAL) {
-                self.follow_special(record, &mut found);
-                last = u64::MAX;
-            } else if !first.is(Entry::EMPTY) {
-                found.push(in_sample(first));
-                // Special entries must still be found after a line that looks like theirs.
-                last = if first.address as u32 >= 64 { first.address } else { u64::MAX };
+    /// and adds up the special entries.
+    fn follow_sample(&mut self, entries: &[Entry]) {
+        let mut measure = |found: &mut Vec<Entry>| {
+            if image::is_shared() && !found.is_empty() {
+                SHARED.with(|(stack, histograms)| stack.run(found, histograms, |_| {}));
             }
-        }
-        self.measure_sample(&mut found);
-        self.scratch = found;
-    }
-
-    fn follow_special(&mut self, record: &[Entry], found: &mut Vec<Entry>) {
-        let (Some(special), id) = (Special::of(record), record[0].id()) else { return };
-        let mut totals = [0; 2];
-        if let Special::Lanes { .. } = special {
-            totals[0] = special.mask(record).count_ones().into();
-        }
-        special.expand(record, |entry| {
-            totals[usize::from(entry.id() != id)] += 1;
-            if is_sampled(entry.address) {
-                found.push(in_sample(entry));
-                if found.len() >= BATCH {
-                    self.measure_sample(found);
-                }
+            if let Some(sample) = &mut self.sample {
+                sample.run(found, &mut self.sampled, |_| {});
             }
-        });
-        for (id, total) in (id..).zip(totals).filter(|&(_, total)| total != 0) {
-            self.totals.add(id, 0, 0, total);
+            found.clear();
+        };
+        let keep = |entry| {
+            self.scratch.push(entry);
+            if self.scratch.len() >= BATCH {
+                measure(&mut self.scratch);
+            }
+        };
+        self.sampler.run(entries, keep, |record| add_totals(&mut self.totals, record));
+        measure(&mut self.scratch);
+    }
+
+    /// Reports and clears the distances, and the totals of special entries.
+    pub fn report_distances(&mut self, output: &mut Output) {
+        self.flush();
+        if let Some(sample) = &mut self.sample {
+            sample.flush(&mut self.sampled);
+        }
+        output.bins(Kind::Exact, take(&mut self.exact));
+        output.bins(Kind::Burst, take(&mut self.bursts));
+        output.bins(Kind::Sampled, take(&mut self.sampled));
+        for (id, [count]) in (0..).zip(take(&mut self.in_bursts)).filter(|row| row.1 != [0]) {
+            output.record(Kind::InBursts, &[id, count]);
+        }
+        for (id, totals) in (0..).zip(take(&mut self.totals)) {
+            let kinds = [Kind::Total, Kind::Count].into_iter().zip(totals);
+            kinds.filter(|each| each.1 != 0).for_each(|(kind, n)| output.record(kind, &[id, n]));
         }
     }
 
-    fn measure_sample(&mut self, found: &mut Vec<Entry>) {
-        if found.is_empty() {
-            return;
-        }
-        SHARED.with(|(stack, histograms)| stack.run(found, histograms));
-        if self.phase != Phase::Exact {
-            self.sample.run(found, &mut self.sampled);
-        } else if self.may_sample {
-            self.sample.run(found, &mut Discard);
-        }
-        found.clear();
-    }
-
-    /// Reports and clears the results.
-    pub fn report(&mut self, output: &mut Output) {
-        output.bins(Kind::Exact, take(&mut self.exact).bins());
-        output.bins(Kind::Burst, take(&mut self.bursts).bins());
-        output.bins(Kind::Sampled, take(&mut self.sampled).bins());
-        if self.phase != Phase::Exact {
-            output.record(Kind::Sampling, &[]);
-        }
-        for (id, _, _, total) in take(&mut self.totals).bins() {
-            output.record(Kind::Total, &[id.into(), total]);
-        }
-        for (id, steps) in take(&mut self.strides).steps() {
-            let numbers = [id, steps.moves, steps.repeated, steps.short, steps.stride as u32];
-            output.record(Kind::Steps, &numbers.map(u64::from));
-        }
-        for outcome in take(&mut self.branches).outcomes() {
-            output.record(Kind::Branch, &<[u32; 3]>::from(outcome).map(u64::from));
-        }
+    /// Reports and clears the strides and branch outcomes, and reports the lines that were used.
+    pub fn report_habits(&mut self, output: &mut Output) {
+        self.habits.report(output);
         for (number, bits) in self.stack.touched() {
             output.record_with(Kind::Region, &[number], bits.map(u64::to_le_bytes).as_flattened());
         }
     }
 }
 
-/// An access to a sampled line, with its page's number for a line number so that they are dense.
-fn in_sample(entry: Entry) -> Entry {
-    Entry::new(entry.id(), entry.address >> 12 << 6, 1)
+fn add_totals(totals: &mut Vec<[u64; 2]>, record: &[Entry]) {
+    let (Some(special), id) = (Special::of(record), record[0].id() as usize) else { return };
+    grow_sparse(totals, id + 2);
+    let [first, second] = special.totals(record);
+    if let Special::Loop { .. } = special {
+        // The block counted the first turn.
+        totals[id][1] += first - 1;
+    } else {
+        totals[id][0] += first;
+        totals[id + 1][0] += second;
+    }
 }

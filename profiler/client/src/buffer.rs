@@ -9,7 +9,8 @@ use core::sync::atomic::{AtomicU16, AtomicU32};
 use ecost_reuse::Entry;
 
 use crate::blocks::MAX_BLOCKS;
-use crate::dr::ffi::{self, Context, Opnd};
+use crate::dr::ffi::{self, Context, Opnd, Reg};
+use crate::instrument::detour;
 
 /// The buffer is emptied once it has this many entries.
 const ENTRIES: usize = 4096;
@@ -22,16 +23,19 @@ const SLACK: usize = 32_768;
 pub enum Slot {
     /// Where the next entry goes.
     Cursor,
-    /// Where the buffer counts as full.
+    /// Just before where the buffer counts as full, so that the cursor never equals it.
     Limit,
+    /// What added to the cursor gives less than 2²⁴ as long as the buffer has room.
+    Bias,
+    /// Where a block goes if it has none, and the [`Detour`](detour::Detour) that it leaves.
+    Stub,
+    Detour,
     /// The executions of each block.
     Counts,
     /// The program's value of the register that holds the cursor.
     SavedCursor,
     /// The program's value of the register that addresses are computed in.
     SavedScratch,
-    /// The program's `rax`, while that holds its flags.
-    SavedRax,
 }
 
 static SEGMENT: AtomicU16 = AtomicU16::new(0);
@@ -39,14 +43,20 @@ static OFFSET: AtomicU32 = AtomicU32::new(0);
 
 pub fn reserve_slots() {
     let (mut segment, mut offset) = (0, 0);
-    assert!(ffi::dr_raw_tls_calloc(&mut segment, &mut offset, Slot::SavedRax as u32 + 1, 0));
+    assert!(ffi::dr_raw_tls_calloc(&mut segment, &mut offset, Slot::SavedScratch as u32 + 1, 0));
     SEGMENT.store(segment, Relaxed);
     OFFSET.store(offset, Relaxed);
 }
 
 impl Slot {
+    /// Its segment and offset.
+    pub fn place(self) -> (Reg, u32) {
+        (SEGMENT.load(Relaxed), OFFSET.load(Relaxed) + 8 * self as u32)
+    }
+
     pub fn operand(self, context: Context) -> Opnd {
-        ffi::dr_raw_tls_opnd(context, SEGMENT.load(Relaxed), OFFSET.load(Relaxed) + 8 * self as u32)
+        let (segment, offset) = self.place();
+        ffi::dr_raw_tls_opnd(context, segment, offset)
     }
 }
 
@@ -60,9 +70,7 @@ pub struct Buffer {
 impl Buffer {
     /// Makes a buffer for the current thread.
     pub fn new() -> Self {
-        let mut words = vec![0; 3 * (ENTRIES + SLACK)].into_boxed_slice();
-        // An empty entry keeps whatever address was there, and zero would always be sampled.
-        words[..3 * ENTRIES].fill(64);
+        let words = vec![0; 3 * (ENTRIES + SLACK)].into_boxed_slice();
         let segment = ffi::dr_get_dr_segment_base(SEGMENT.load(Relaxed));
         let mut buffer = Self {
             slots: segment.wrapping_add(OFFSET.load(Relaxed) as usize).cast(),
@@ -71,7 +79,10 @@ impl Buffer {
         };
         let start = buffer.words.addr().get();
         buffer.replace(Slot::Cursor, start);
-        buffer.replace(Slot::Limit, start + ENTRIES * size_of::<Entry>());
+        let limit = start + ENTRIES * size_of::<Entry>() - 1;
+        buffer.replace(Slot::Limit, limit);
+        buffer.replace(Slot::Bias, (1usize << 24).wrapping_sub(limit));
+        buffer.replace(Slot::Stub, detour::stub());
         buffer.replace(Slot::Counts, buffer.counts.addr().get());
         buffer
     }

@@ -3,9 +3,11 @@
 use alloc::ffi::CString;
 use alloc::format;
 use core::ffi::CStr;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 
 use ecost_reuse::report::Kind;
-use ecost_reuse::{Histograms, Simd, Stack};
+use ecost_reuse::{Discard, Entry, Histograms, Simd, Stack};
 
 use crate::blocks::BLOCKS;
 use crate::dr::ffi::{self, Context};
@@ -19,6 +21,8 @@ const SIGILL: i32 = 4;
 pub static IMAGE: Lock<Image> = Lock::new();
 /// The sampled lines of all threads in one stack, as a shared cache sees them.
 pub static SHARED: Lock<(Stack, Histograms)> = Lock::new();
+/// Whether there has been a second thread. Until then, the first one's stack stands for both.
+static IS_SHARED: AtomicBool = AtomicBool::new(false);
 
 pub struct Image {
     folder: &'static CStr,
@@ -59,6 +63,20 @@ fn begin(folder: &'static CStr, exact: u64, is_forked: bool) {
         helpers_expected,
     });
     SHARED.set((Stack::new(simd), Histograms::default()));
+    IS_SHARED.store(false, Relaxed);
+}
+
+pub fn is_shared() -> bool {
+    IS_SHARED.load(Relaxed)
+}
+
+/// Starts to use [`SHARED`], with the first thread's sampled `lines` from the oldest.
+pub fn share(lines: &[Entry]) {
+    SHARED.with(|(stack, _)| {
+        stack.run(lines, &mut Discard, |_| {});
+        stack.flush(&mut Discard);
+    });
+    IS_SHARED.store(true, Relaxed);
 }
 
 /// Writes one record at once.
@@ -71,8 +89,11 @@ pub fn note(kind: Kind, numbers: &[u64], bytes: &[u8]) {
 
 /// Reports and clears the distances among all threads.
 pub fn report_shared() {
-    let mut histograms = SHARED.with(|(_, histograms)| core::mem::take(histograms));
-    IMAGE.with(|image| image.output.bins(Kind::Shared, histograms.bins()));
+    let histograms = SHARED.with(|(stack, histograms)| {
+        stack.flush(histograms);
+        core::mem::take(histograms)
+    });
+    IMAGE.with(|image| image.output.bins(Kind::Shared, histograms));
 }
 
 pub extern "C" fn on_exit() {

@@ -12,6 +12,7 @@ mod analysis;
 mod blocks;
 mod buffer;
 mod dr;
+mod habits;
 mod image;
 mod instrument;
 mod lock;
@@ -46,6 +47,7 @@ pub unsafe extern "C" fn dr_client_main(_id: u32, argc: c_int, argv: *const *con
     let [exact, folder] = [1, 2].map(|number| unsafe { CStr::from_ptr(*argv.add(number)) });
     let exact = exact.to_str().ok().and_then(|text| text.parse().ok()).expect("a number");
     buffer::reserve_slots();
+    instrument::detour::start();
     blocks::start();
     mpi::start();
     image::start(folder, exact);

@@ -182,7 +182,8 @@ pub extern "C" fn on_call(code: u32) {
         if thread.is_in_mpi() {
             return;
         }
-        let call = Call { context, machine: dr::registers(context), is_large: code >= LARGE };
+        let machine = dr::registers(context, ffi::MC_INTEGER_AND_CONTROL);
+        let call = Call { context, machine, is_large: code >= LARGE };
         thread.mpi_return = Some(call.on_stack(0) as usize);
         thread.traffic.is_used = true;
         if let Some(&(_, sends)) = SENDERS.get((code % LARGE) as usize) {

@@ -3,6 +3,7 @@
 use alloc::ffi::CString;
 use alloc::vec::Vec;
 
+use ecost_reuse::Histograms;
 use ecost_reuse::report::{self, Kind};
 
 use crate::dr::{File, ffi};
@@ -36,10 +37,16 @@ impl Output {
         self.pending.extend_from_slice(records);
     }
 
-    /// Adds a record for each id, bin, count and sum.
-    pub fn bins(&mut self, kind: Kind, bins: impl Iterator<Item = (u32, u8, u64, u64)>) {
-        for (id, bin, count, sum) in bins {
-            self.record(kind, &[id.into(), bin.into(), count, sum]);
+    /// Adds a record for each id, with its bins, counts and sums.
+    pub fn bins(&mut self, kind: Kind, histograms: Histograms) {
+        let (mut bins, mut numbers) = (histograms.into_bins().peekable(), Vec::new());
+        while let Some(&(id, ..)) = bins.peek() {
+            numbers.push(id.into());
+            while let Some((_, bin, count, sum)) = bins.next_if(|next| next.0 == id) {
+                numbers.extend([bin.into(), count, sum]);
+            }
+            self.record(kind, &numbers);
+            numbers.clear();
         }
     }
 

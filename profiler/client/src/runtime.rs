@@ -98,7 +98,7 @@ unsafe impl GlobalAlloc for Allocator {
                 let arguments = [old.addr(), layout.size(), size, MREMAP_MAYMOVE, 0];
                 let new = mapped(syscall(SYS_MREMAP, arguments));
                 // What grows this way is dense, and the line table is read at random.
-                if size >= 8 << 20 {
+                if size >= 2 << 20 {
                     syscall(SYS_MADVISE, [new.addr(), size, MADV_HUGEPAGE, 0, 0]);
                 }
                 return new;

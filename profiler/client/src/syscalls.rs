@@ -45,9 +45,16 @@ pub extern "C" fn after(context: Context, number: c_int) {
 }
 
 fn before_clone(context: Context, flags: u64) {
-    if flags & CLONE_THREAD != 0 && thread::with(context, |thread| thread.is_in_mpi()) {
-        IMAGE.with(|image| image.helpers_expected += 1);
+    if flags & CLONE_THREAD == 0 {
+        return;
     }
+    thread::with(context, |thread| {
+        if thread.is_in_mpi() {
+            IMAGE.with(|image| image.helpers_expected += 1);
+        } else {
+            thread.expect_company();
+        }
+    });
 }
 
 /// A successful `exec` has no exit event, so everything is reported in case it succeeds.

@@ -9,8 +9,9 @@ use crate::analysis::Analysis;
 use crate::blocks::{self, BLOCKS};
 use crate::buffer::{Buffer, Slot};
 use crate::dr::ffi::{self, Context};
-use crate::image::IMAGE;
+use crate::image::{self, IMAGE};
 use crate::mpi::Traffic;
+use crate::output::Output;
 use crate::runtime;
 
 /// The most entries that one turn of a spin-wait makes.
@@ -84,11 +85,6 @@ pub fn saved(context: Context, slot: Slot) -> u64 {
     unsafe { &*ffi::dr_get_tls_field(context).cast::<Thread>() }.buffer.get(slot) as u64
 }
 
-/// Called by instrumented code when the buffer is full.
-pub extern "C" fn on_full() {
-    with(ffi::dr_get_current_drcontext(), |thread| thread.drain(false));
-}
-
 /// Called at each `pause` and `sched_yield`.
 pub extern "C" fn on_wait() {
     with(ffi::dr_get_current_drcontext(), |thread| thread.drain(true));
@@ -117,7 +113,7 @@ fn uncount<'a>(
 impl Thread {
     /// Empties the buffer. What ran inside MPI is not work, and nor is a short stretch between two
     /// waits that stores nothing.
-    fn drain(&mut self, is_waiting: bool) {
+    pub fn drain(&mut self, is_waiting: bool) {
         let (mut entries, counts) = self.buffer.take();
         if let Some(target) = self.mpi_return {
             entries = BLOCKS.with(|all| uncount(entries, counts, |e| all.address_of(e) == target));
@@ -131,6 +127,18 @@ impl Thread {
             uncount(entries, counts, |_| false);
         } else if !entries.is_empty() {
             self.analysis.consume(entries);
+            if self.analysis.is_due_to_sample() {
+                self.report_work(|_, output| output.record(Kind::Sampling, &[]));
+                self.analysis.start_sampling();
+            }
+        }
+    }
+
+    /// Starts the stack that all threads share, unless this thread has had company before.
+    pub fn expect_company(&mut self) {
+        if !self.is_vfork && !image::is_shared() {
+            self.report_work(|_, output| output.record(Kind::Company, &[]));
+            image::share(&self.analysis.sampled_lines());
         }
     }
 
@@ -146,12 +154,20 @@ impl Thread {
         if self.mpi_return == Some(NEVER) {
             return;
         }
+        self.report_work(|thread, output| {
+            thread.analysis.report_habits(output);
+            thread.traffic.report(output);
+        });
+    }
+
+    /// Reports and clears the counts and distances so far, followed by `more`.
+    fn report_work(&mut self, more: impl FnOnce(&mut Self, &mut Output)) {
         IMAGE.with(|image| {
             let output = &mut image.output;
             output.record(Kind::Thread, &[self.number, self.is_vfork.into()]);
             BLOCKS.with(|blocks| blocks.report(self.buffer.take().1, output));
-            self.analysis.report(output);
-            self.traffic.report(output);
+            self.analysis.report_distances(output);
+            more(self, output);
             output.flush();
         });
     }

@@ -3,7 +3,7 @@
 #![allow(missing_docs, reason = "criterion's macros define public functions")]
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use ecost_reuse::{Entry, Histograms, Simd, Stack, next_sampled};
+use ecost_reuse::{Entry, Histograms, Sampler, Simd, Stack};
 
 const ACCESSES: u64 = 1 << 21;
 const BUFFER: usize = 4096;
@@ -33,7 +33,9 @@ fn distances(criterion: &mut Criterion) {
             let (mut stack, mut histograms) = (Stack::new(simd), Histograms::default());
             group.bench_function(format!("exact, {name}"), |bencher| {
                 bencher.iter(|| {
-                    entries.chunks(BUFFER).for_each(|part| stack.run(part, &mut histograms));
+                    entries
+                        .chunks(BUFFER)
+                        .for_each(|part| stack.run(part, &mut histograms, |_| {}));
                 });
             });
             group.bench_function(format!("filter, {name}"), |bencher| {
@@ -43,12 +45,9 @@ fn distances(criterion: &mut Criterion) {
     }
 }
 
-fn filter(simd: Simd, mut entries: &[Entry]) -> usize {
-    let (mut last, mut found) = (u64::MAX, 0);
-    while let Some(position) = next_sampled(simd, entries, last) {
-        (last, found) = (entries[position].address, found + 1);
-        entries = &entries[position + 1..];
-    }
+fn filter(simd: Simd, entries: &[Entry]) -> usize {
+    let mut found = 0;
+    Sampler::new(simd).run(entries, |_| found += 1, |_| {});
     found
 }
 

@@ -4,7 +4,8 @@ use core::arch::x86_64::*;
 use core::mem::transmute;
 
 use crate::Entry;
-use crate::lanes::{Columns, LANES, Lanes};
+use crate::batch::{CLOSE, Column, Sifted};
+use crate::lanes::Lanes;
 
 #[allow(unused_unsafe, reason = "`__cpuid` is unsafe in older compilers")]
 pub(crate) fn is_available() -> bool {
@@ -20,36 +21,28 @@ pub(crate) fn is_available() -> bool {
 }
 
 /// Used only below functions that are compiled for AVX2 and called after [`is_available`].
-#[derive(Clone, Copy)]
-pub(crate) struct Avx2(__m256i);
+pub(crate) struct Avx2;
 
 #[repr(align(32))]
 struct Aligned<T>(T);
 
-/// For each count of 16-bit lanes, a vector in which that many are -1.
-static PREFIXES: Aligned<[[i16; 16]; 16]> = {
-    let (mut prefixes, mut cell) = ([[0; 16]; 16], 0);
+/// For each 16-bit lane, a vector in which those after it are -1.
+static AFTER: Aligned<[[i16; 16]; 16]> = {
+    let (mut after, mut cell) = ([[0; 16]; 16], 0);
     while cell < 256 {
-        prefixes[cell / 16][cell % 16] = -((cell % 16 < cell / 16) as i16);
+        after[cell / 16][cell % 16] = -((cell % 16 > cell / 16) as i16);
         cell += 1;
     }
-    Aligned(prefixes)
+    Aligned(after)
 };
 
-/// For each set of lanes of the tags to drop, the lanes of the other entries' first words, in the
-/// order of the entries.
-static KEPT: [[u8; 8]; 256] = {
-    let (mut table, mut dropped) = ([[0; 8]; 256], 0);
-    while dropped < 256 {
-        let (mut entry, mut kept) = (0, 0);
-        while entry < 8 {
-            if dropped >> ((3 * entry + 2) % 8) & 1 == 0 {
-                table[dropped][kept] = 3 * entry % 8;
-                kept += 1;
-            }
-            entry += 1;
-        }
-        dropped += 1;
+/// For each set of eight lanes, its members in order.
+static MEMBERS: [[u8; 8]; 256] = {
+    let (mut table, mut cell) = ([[0; 8]; 256], 0usize);
+    while cell < 256 * 8 {
+        let (set, lane) = (cell / 8, cell % 8);
+        table[set][(set % (1 << lane)).count_ones() as usize] = lane as u8;
+        cell += 1;
     }
     table
 };
@@ -65,135 +58,84 @@ pub(crate) fn words(entries: &[Entry; 8]) -> [__m256i; 3] {
     [pick(a, b, c), pick(c, a, b), pick(b, c, a)]
 }
 
-macro_rules! binary {
-    ($($name:ident: $intrinsic:ident,)*) => {$(
-        #[inline(always)]
-        fn $name(self, other: Self) -> Self {
-            // SAFETY: AVX2 is available.
-            Self(unsafe { $intrinsic(self.0, other.0) })
-        }
-    )*};
-}
-
 impl Lanes for Avx2 {
-    const UNROLLS: bool = true;
-
     #[inline(always)]
     fn apart<R>(pass: impl FnOnce() -> R) -> R {
-        #[inline(never)]
         #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
         fn call<R>(pass: impl FnOnce() -> R) -> R {
             pass()
         }
-        // SAFETY: the features are available.
-        unsafe { call(pass) }
-    }
-
-    binary! {
-        equals: _mm256_cmpeq_epi8,
-        exceeds: _mm256_cmpgt_epi8,
-        and: _mm256_and_si256,
-        or: _mm256_or_si256,
-        plus: _mm256_add_epi8,
-        minus: _mm256_sub_epi8,
+        // SAFETY: the features are available. The compiler would inline a call that it can see.
+        unsafe { core::hint::black_box(call as unsafe fn(_) -> R)(pass) }
     }
 
     #[inline(always)]
-    fn load(bytes: &[u8; LANES]) -> Self {
-        // SAFETY: both types are 32 bytes without invalid values.
-        Self(unsafe { transmute::<[u8; LANES], __m256i>(*bytes) })
-    }
-
-    #[inline(always)]
-    fn store(self) -> [u8; LANES] {
-        // SAFETY: both types are 32 bytes without invalid values.
-        unsafe { transmute(self.0) }
-    }
-
-    #[inline(always)]
-    fn splat(byte: u8) -> Self {
-        Self::load(&[byte; LANES])
-    }
-
-    #[inline(always)]
-    fn signs(self) -> u32 {
-        // SAFETY: AVX2 is available.
-        unsafe { _mm256_movemask_epi8(self.0) as u32 }
-    }
-
-    #[inline(always)]
-    fn bytes_of<const SHIFT: i32>(words: &[u32; LANES]) -> [Self; 4] {
-        // SAFETY: AVX2 is available, and 32 words are four vectors.
+    fn sift(columns: [&mut Column; 2], word: usize, first: u32, mut kept: usize) -> Sifted {
+        assert!(kept <= 64 * word && word < columns[0].len() / 64);
+        let [stamps, tags] = columns.map(|column| column.as_mut_ptr());
+        // SAFETY: AVX2 is available. Each vector is within the word or before it, and is written
+        // only over what was read already.
         unsafe {
-            let [a, b, c, d] = transmute::<[u32; LANES], [__m256i; 4]>(*words);
-            let by_byte = _mm256_broadcastsi128_si256(_mm_set_epi32(
-                0x0f0b_0703,
-                0x0e0a_0602,
-                0x0d09_0501,
-                0x0c08_0400,
-            ));
-            let sort = |words| _mm256_shuffle_epi8(_mm256_slli_epi32::<SHIFT>(words), by_byte);
-            let [a, b, c, d] = [sort(a), sort(b), sort(c), sort(d)];
-            let low = [_mm256_unpacklo_epi32(a, b), _mm256_unpacklo_epi32(c, d)];
-            let high = [_mm256_unpackhi_epi32(a, b), _mm256_unpackhi_epi32(c, d)];
-            let order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-            [
-                Self(_mm256_permutevar8x32_epi32(_mm256_unpacklo_epi64(low[0], low[1]), order)),
-                Self(_mm256_permutevar8x32_epi32(_mm256_unpackhi_epi64(low[0], low[1]), order)),
-                Self(_mm256_permutevar8x32_epi32(_mm256_unpacklo_epi64(high[0], high[1]), order)),
-                Self(_mm256_permutevar8x32_epi32(_mm256_unpackhi_epi64(high[0], high[1]), order)),
-            ]
-        }
-    }
-
-    #[inline(always)]
-    fn count_16(counts: &mut [u16; 16], lane: usize, more: u32) {
-        let counts = counts.as_mut_ptr().cast::<__m256i>();
-        // SAFETY: AVX2 is available, and the counts and a prefix are 32 bytes.
-        unsafe {
-            let prefix = transmute::<[i16; 16], __m256i>(PREFIXES.0[lane % 16]);
-            let more = _mm256_and_si256(prefix, _mm256_set1_epi16(more as i16));
-            counts.write_unaligned(_mm256_add_epi16(counts.read_unaligned(), more));
-        }
-    }
-
-    #[inline(always)]
-    fn count_8(counts: &mut [u32; 8], lane: usize, more: u32) {
-        let counts = counts.as_mut_ptr().cast::<__m256i>();
-        // SAFETY: AVX2 is available, and the counts and a prefix are 32 bytes.
-        unsafe {
-            let prefix = transmute::<[i16; 16], __m256i>(PREFIXES.0[lane % 8 * 2]);
-            let more = _mm256_and_si256(prefix, _mm256_set1_epi32(more as i32));
-            counts.write_unaligned(_mm256_add_epi32(counts.read_unaligned(), more));
-        }
-    }
-
-    #[inline(always)]
-    fn columns(entries: &[Entry; 8]) -> Option<Columns> {
-        // SAFETY: AVX2 is available, and each conversion is between plain types of one size.
-        unsafe {
-            let ([low, high, tags], splat) = (words(entries), |word| _mm256_set1_epi32(word));
-            let signs = |vector| _mm256_movemask_ps(_mm256_castsi256_ps(vector)) as usize;
-            let empty = signs(_mm256_slli_epi32::<24>(tags));
-            let order = _mm256_cvtepu8_epi32(_mm_loadl_epi64(KEPT[empty % 256].as_ptr().cast()));
-            let low = _mm256_permutevar8x32_epi32(low, order);
-            let high = _mm256_permutevar8x32_epi32(high, _mm256_add_epi32(order, splat(1)));
-            let tags = _mm256_permutevar8x32_epi32(tags, _mm256_add_epi32(order, splat(2)));
-            let length = 8 - empty.count_ones() as usize;
-            let end = _mm256_add_epi32(
-                _mm256_and_si256(low, splat(63)),
-                _mm256_and_si256(tags, splat(127)),
-            );
-            if signs(_mm256_cmpgt_epi32(end, splat(63))) & ((1 << length) - 1) != 0 {
-                return None;
+            let (mut far, mut replaced) = (0, [_mm256_setzero_si256(); 4]);
+            let mut origin = _mm256_set1_epi32((first + 64 * word as u32 - CLOSE) as i32);
+            for eighth in 0..8 {
+                let read = |column: *mut u32| {
+                    _mm256_loadu_si256(column.add(64 * word + 8 * eighth).cast())
+                };
+                let (old, ids) = (read(stamps), read(tags));
+                // Each old stamp's bit among the 32 that end with these sixteen accesses.
+                let bit = _mm256_sub_epi32(old, origin);
+                let least = _mm256_add_epi32(
+                    _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
+                    _mm256_set1_epi32(8 * (eighth as i32 % 2)),
+                );
+                let is_far = _mm256_cmpgt_epi32(least, bit);
+                let bits =
+                    _mm256_sllv_epi32(_mm256_andnot_si256(is_far, _mm256_set1_epi32(1)), bit);
+                replaced[eighth / 2] = _mm256_or_si256(replaced[eighth / 2], bits);
+                let set = _mm256_movemask_ps(_mm256_castsi256_ps(is_far)) as usize;
+                let order =
+                    _mm256_cvtepu8_epi32(_mm_loadl_epi64(MEMBERS[set % 256].as_ptr().cast()));
+                let ids = _mm256_srli_epi32::<{ Entry::ID_SHIFT as i32 }>(ids);
+                _mm256_storeu_si256(
+                    stamps.add(kept).cast(),
+                    _mm256_permutevar8x32_epi32(old, order),
+                );
+                _mm256_storeu_si256(tags.add(kept).cast(), _mm256_permutevar8x32_epi32(ids, order));
+                kept += set.count_ones() as usize;
+                far |= (set as u64) << (8 * eighth);
+                origin = _mm256_add_epi32(origin, _mm256_set1_epi32(16 * (eighth as i32 % 2)));
             }
-            let lines = _mm256_or_si256(_mm256_srli_epi32::<6>(low), _mm256_slli_epi32::<26>(high));
-            let regions =
-                _mm256_or_si256(_mm256_srli_epi32::<15>(low), _mm256_slli_epi32::<17>(high));
-            let columns =
-                [_mm256_srli_epi32::<10>(tags), lines, _mm256_and_si256(regions, splat(i32::MAX))];
-            let [ids, lines, regions] = transmute::<[__m256i; 3], [[u32; 8]; 3]>(columns);
-            Some(Columns { ids, lines, regions, length })
+            // No stamp is replaced twice, so adding the bits joins them.
+            let [a, b, c, d] = replaced;
+            let sums = _mm256_hadd_epi32(_mm256_hadd_epi32(a, c), _mm256_hadd_epi32(b, d));
+            let [low, high] = transmute::<__m256i, [__m128i; 2]>(sums);
+            let [even, odd] = transmute::<__m128i, [u64; 2]>(_mm_or_si128(low, high));
+            Sifted { far, replaced: u128::from(even) | u128::from(odd) << 16 }
         }
+    }
+
+    #[inline(always)]
+    fn count_16(counts: &mut [u16; 16], lane: usize, more: u32) -> u16 {
+        let (count, counts) = (counts[lane], counts.as_mut_ptr().cast::<__m256i>());
+        // SAFETY: AVX2 is available, and the counts and a mask are 32 bytes.
+        unsafe {
+            let after = transmute::<[i16; 16], __m256i>(AFTER.0[lane]);
+            let more = _mm256_mullo_epi16(after, _mm256_set1_epi16(more as i16));
+            counts.write_unaligned(_mm256_sub_epi16(counts.read_unaligned(), more));
+        }
+        count
+    }
+
+    #[inline(always)]
+    fn count_8(counts: &mut [u32; 8], lane: usize, more: u32) -> u32 {
+        let (count, counts) = (counts[lane], counts.as_mut_ptr().cast::<__m256i>());
+        // SAFETY: AVX2 is available, and the counts and a mask are 32 bytes.
+        unsafe {
+            let after = transmute::<[i16; 16], __m256i>(AFTER.0[2 * lane + 1]);
+            let more = _mm256_mullo_epi32(after, _mm256_set1_epi32(more as i32));
+            counts.write_unaligned(_mm256_sub_epi32(counts.read_unaligned(), more));
+        }
+        count
     }
 }

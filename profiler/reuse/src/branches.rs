@@ -67,6 +67,15 @@ impl Branches {
         }
     }
 
+    /// Takes note that the last block runs so many `times` more.
+    pub fn repeat(&mut self, block: u32, times: u32) {
+        // By then both histories hold nothing else, and the guess is sure.
+        const SETTLED: u32 = 40;
+        (0..times.min(SETTLED)).for_each(|_| self.observe(block));
+        let [seen, ..] = &mut self.blocks[block as usize];
+        *seen = seen.saturating_add(times.saturating_sub(SETTLED));
+    }
+
     #[inline]
     fn predict(&mut self, last: u32, next: u32) {
         let [seen, wrong, usual, confidence] = &mut self.blocks[last as usize];
@@ -128,6 +137,19 @@ mod tests {
     fn short_patterns_are_learnt() {
         assert!(error_rate(|step| step % 2 == 0) < 0.001);
         assert!(error_rate(|step| step % 11 == 0) < 0.001);
+    }
+
+    #[test]
+    fn a_long_loop_is_mispredicted_once() {
+        let mut branches = Branches::default();
+        branches.reserve(2);
+        for _ in 0..100 {
+            branches.observe(0);
+            branches.repeat(0, 999);
+            branches.observe(1);
+        }
+        let (_, seen, wrong) = branches.outcomes().next().unwrap();
+        assert!(seen == 100_000 && (100..110).contains(&wrong), "{wrong} of {seen}");
     }
 
     #[test]

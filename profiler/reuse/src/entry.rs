@@ -1,5 +1,7 @@
 //! What instrumented code writes to its thread's buffer.
 
+use crate::loops::Loop;
+
 /// One access, as three 32-bit words: the address, and a tag that is known when the code is
 /// instrumented.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -12,10 +14,12 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Stands for a [`Special`]. Its address is zero, and its size field counts the entries that
-    /// follow it and hold the details.
+    /// Stands for a [`Special`]. Its size field counts the entries that follow it and hold the
+    /// details. The low half of its address is zero, and the high half counts the bytes of the
+    /// unwritten entries after those.
     pub const SPECIAL: u32 = 1 << 6;
-    /// No access: it only shows that a block without references ran.
+    /// No access: it only shows that a block without references ran. Its address is
+    /// [`Self::NOWHERE`].
     pub const EMPTY: u32 = 1 << 7;
     /// The first entry of a block.
     pub const FIRST: u32 = 1 << 8;
@@ -23,7 +27,9 @@ impl Entry {
     pub const WORK: u32 = 1 << 9;
     /// The number of ids that a tag can hold.
     pub const IDS: u32 = 1 << (32 - Self::ID_SHIFT);
-    const ID_SHIFT: u32 = 10;
+    /// An address that no program can use, on a line that is not sampled.
+    pub const NOWHERE: u64 = i32::MIN as u64;
+    pub(crate) const ID_SHIFT: u32 = 10;
 
     /// The tag of reference `id`, which accesses `bytes` bytes (of which one line's worth count).
     pub fn tag(id: u32, bytes: u32) -> u32 {
@@ -45,9 +51,31 @@ impl Entry {
         self.tag & flag != 0
     }
 
+    /// Whether it is special or crosses into another line.
+    #[inline(always)]
+    pub(crate) fn is_awkward(self) -> bool {
+        // A special's address ends in zeros, and its flag is the bit that a size carries to.
+        ((self.address as u32).wrapping_add(self.tag) ^ self.address as u32) & Self::SPECIAL != 0
+    }
+
     /// How many entries this one takes up, with its details.
     pub fn span(self) -> usize {
-        if self.is(Self::SPECIAL) { 2 + (self.tag & 63) as usize } else { 1 }
+        if self.is(Self::SPECIAL) { 2 + (self.tag & 63) as usize + self.unwritten() } else { 1 }
+    }
+
+    fn unwritten(self) -> usize {
+        (self.address >> 32) as usize / size_of::<Self>()
+    }
+
+    /// Calls `visit` with each access that `entries` stand for, in order.
+    pub fn accesses(entries: &[Self], mut visit: impl FnMut(Self)) {
+        for (first, record) in Self::records(entries) {
+            if !first.is(Self::SPECIAL | Self::EMPTY) {
+                visit(first);
+            } else if let Some(special) = Special::of(record) {
+                special.expand(record, &mut visit);
+            }
+        }
     }
 
     /// The first entry of each access in `entries`, with the entries that it spans.
@@ -100,15 +128,25 @@ pub enum Special {
         /// The number of elements in the vector.
         lanes: u8,
     },
+    /// All turns of a block that loops to itself: nothing, and then for each reference the entry of
+    /// its first access, and its stride. An unwritten entry follows for each turn.
+    Loop {
+        /// The number of the block's references.
+        references: u8,
+    },
 }
 
 impl Special {
+    /// The most references of a [`Self::Loop`].
+    pub const MOST_STRIDED: usize = 31;
+
     /// How many entries follow the first.
     pub fn details(self) -> u32 {
         match self {
             Self::String { operands, .. } => 2 * u32::from(operands),
             Self::Masked { .. } | Self::Lanes { .. } => 2,
             Self::Gather { .. } => 8,
+            Self::Loop { references } => 1 + 2 * u32::from(references),
         }
     }
 
@@ -119,6 +157,7 @@ impl Special {
             Self::Masked { lanes, bytes } => [1, lanes, bytes, 0],
             Self::Lanes { lanes } => [2, lanes, 0, 0],
             Self::Gather { lanes, bytes, wide, scale } => [3 + u8::from(wide), lanes, bytes, scale],
+            Self::Loop { references } => [5, references, 0, 0],
         };
         [Entry::tag(id, self.details()) | Entry::SPECIAL, u32::from_le_bytes(description)]
     }
@@ -132,23 +171,45 @@ impl Special {
             [kind @ 3..=4, lanes, bytes, scale] => {
                 Self::Gather { lanes, bytes, wide: kind == 4, scale }
             }
+            [5, references, ..] => Self::Loop { references },
             _ => return None,
         };
         (record.len() > special.details() as usize).then_some(special)
     }
 
     /// The active lanes in `record`, one bit each.
-    pub fn mask(self, record: &[Entry]) -> u64 {
+    fn mask(self, record: &[Entry]) -> u64 {
         match self {
-            Self::String { .. } => 0,
+            Self::String { .. } | Self::Loop { .. } => 0,
             Self::Masked { lanes, .. } | Self::Lanes { lanes } | Self::Gather { lanes, .. } => {
                 record[2].address & u64::MAX >> (64 - lanes.clamp(1, 64))
             }
         }
     }
 
+    /// The loop in `record`, if it is one.
+    pub(crate) fn as_loop(self, record: &[Entry]) -> Option<Loop<'_>> {
+        let Self::Loop { references } = self else { return None };
+        let references = &record[2..].as_chunks().0[..references.into()];
+        Some(Loop { references, turns: record[0].unwritten() as u64 })
+    }
+
+    /// The accesses of each operand in `record`, the active lanes of arithmetic, or a loop's turns.
+    pub fn totals(self, record: &[Entry]) -> [u64; 2] {
+        let mut totals = [0; 2];
+        match self {
+            Self::Lanes { .. } => totals[0] = self.mask(record).count_ones().into(),
+            Self::Loop { .. } => totals[0] = record[0].unwritten() as u64,
+            _ => self.expand(record, |e| totals[usize::from(e.id() != record[0].id())] += 1),
+        }
+        totals
+    }
+
     /// Calls `visit` with each access that `record` stands for, in order.
-    pub fn expand(self, record: &[Entry], mut visit: impl FnMut(Entry)) {
+    pub(crate) fn expand(self, record: &[Entry], mut visit: impl FnMut(Entry)) {
+        if let Some(whole) = self.as_loop(record) {
+            return whole.expand(visit);
+        }
         let (id, base, mask) = (record[0].id(), record[1].address, self.mask(record));
         match self {
             Self::String { operands, bytes } => {
@@ -165,7 +226,7 @@ impl Special {
                     visit(Entry::new(id, base.wrapping_add_signed(offset), bytes.into()));
                 }
             }
-            Self::Masked { .. } | Self::Lanes { .. } => {}
+            Self::Masked { .. } | Self::Lanes { .. } | Self::Loop { .. } => {}
         }
     }
 }

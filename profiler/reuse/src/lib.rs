@@ -15,6 +15,7 @@ mod entry;
 mod histogram;
 mod lanes;
 mod lines;
+mod loops;
 mod map;
 pub mod report;
 mod sample;
@@ -24,19 +25,20 @@ mod timeline;
 
 use alloc::vec::Vec;
 
+pub use batch::CLOSE;
 pub use branches::Branches;
 pub use entry::{Entry, Special};
-pub use histogram::{COLD, COLD_BIN, Discard, Histograms, NOBODY, Sink, Tally, bin_of};
+pub use histogram::{COLD, COLD_BIN, Discard, Histograms, NOBODY, SHORT, Sink, bin_of};
 pub use lanes::Simd;
 pub use lines::REGION_LINES;
 pub use map::Map;
-pub use sample::{SAMPLE_RATE, is_sampled, next_sampled};
+pub use sample::{SAMPLE_RATE, Sampler, is_sampled};
 pub use stack::Stack;
 pub use strides::{Steps, Strides};
 
 /// Makes room for `length` rows. Rows that are all zero are never written, so the pages under the
 /// rows that a thread does not use take no memory.
-fn grow_sparse<T: Copy + Default + PartialEq, const N: usize>(
+pub fn grow_sparse<T: Copy + Default + PartialEq, const N: usize>(
     rows: &mut Vec<[T; N]>,
     length: usize,
 ) {

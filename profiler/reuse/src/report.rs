@@ -29,14 +29,19 @@ kinds! {
     Thread,
     /// A block's first id, and its executions.
     Count,
-    /// Id, bin, count and sum of distances, for every access until sampling began.
+    /// An id, then a bin, count and sum of distances for each bin that its far accesses had until
+    /// sampling began.
     Exact,
-    /// The same for accesses in bursts.
+    /// The same for those in bursts.
     Burst,
-    /// The same for sampled lines, in sampled lines, since sampling began.
+    /// An id, and all its accesses in bursts.
+    InBursts,
+    /// As `Exact`, for sampled lines and in sampled lines, since sampling began.
     Sampled,
-    /// Sampling began.
+    /// Sampling begins: the counts and totals so far are those of the exact accesses.
     Sampling,
+    /// A second thread is about to start: the distances so far hold for a shared cache too.
+    Company,
     /// The id of a [`Role::Varying`] or [`Role::Lanes`], and its accesses or active lanes.
     Total,
     /// An id and its [`Steps`](crate::Steps): moves, repeated, short, and the stride as a `u32`.
@@ -47,7 +52,7 @@ kinds! {
     Mpi,
     /// The number of a region of lines; a bit for each line that was touched.
     Region,
-    /// Id, bin, count and sum of distances among the sampled lines of all threads.
+    /// As `Sampled`, among the sampled lines of all threads, in company.
     Shared,
     /// The process is about to call `exec`: whether it is a `vfork` child, and its other threads.
     Exec,

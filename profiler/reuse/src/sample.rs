@@ -3,12 +3,14 @@
 //! Distances among the sampled lines, times the rate, estimate the true ones. Taking exactly one
 //! line from every page makes the estimate all but exact for dense arrays.
 
-use crate::{Entry, Simd};
+use alloc::vec::Vec;
+
+use crate::{Entry, Simd, Special};
 
 /// One line in this many is sampled.
 pub const SAMPLE_RATE: u64 = 64;
 /// 2³² over the golden ratio.
-const SPREAD: u32 = 0x9e37_79b9;
+pub(crate) const SPREAD: u32 = 0x9e37_79b9;
 
 /// Whether the line of `address` is sampled. That of address zero is.
 #[inline(always)]
@@ -17,11 +19,67 @@ pub fn is_sampled(address: u64) -> bool {
     (address >> 12).wrapping_mul(SPREAD) >> 26 == address >> 6 & 63
 }
 
+/// The address of the sampled line in a page.
+pub(crate) fn sampled_in_page(page: u64) -> u64 {
+    page << 12 | u64::from((page as u32 & 0xf_ffff).wrapping_mul(SPREAD) >> 26) << 6
+}
+
+/// Finds the accesses to sampled lines.
+#[derive(Debug)]
+pub struct Sampler {
+    simd: Simd,
+    in_loop: Vec<(u64, Entry)>,
+}
+
+impl Sampler {
+    /// A sampler that scans with `simd`.
+    pub fn new(simd: Simd) -> Self {
+        Self { simd, in_loop: Vec::new() }
+    }
+
+    /// An access to a sampled line, with its page's number for a line's so that they are dense.
+    pub fn dense(entry: Entry) -> Entry {
+        Entry::new(entry.id(), entry.address >> 12 << 6, 1)
+    }
+
+    /// Calls `found` with the accesses to sampled lines, made [dense](Self::dense) and without
+    /// some that only repeat a line. Each special entry is shown to `on_special`, with its details.
+    pub fn run(
+        &mut self,
+        mut entries: &[Entry],
+        mut found: impl FnMut(Entry),
+        mut on_special: impl FnMut(&[Entry]),
+    ) {
+        let mut found = |entry| found(Self::dense(entry));
+        let mut last = u64::MAX;
+        while let Some(position) = next_sampled(self.simd, entries, last) {
+            let record;
+            let first = entries[position];
+            (record, entries) = entries[position..].split_at(first.span());
+            // Special entries must still be found after a line that looks like theirs.
+            last = if first.address as u32 >= 64 { first.address } else { u64::MAX };
+            if !first.is(Entry::SPECIAL) {
+                found(first);
+            } else if let Some(special) = Special::of(record) {
+                on_special(record);
+                match special.as_loop(record) {
+                    Some(whole) => whole.sample(&mut self.in_loop, &mut found),
+                    None => special.expand(record, |entry| {
+                        if is_sampled(entry.address) {
+                            found(entry);
+                        }
+                    }),
+                }
+            }
+        }
+    }
+}
+
 /// The position of the first entry on a sampled line other than that of `last`.
 ///
 /// Lines are told apart by the low 32 bits of their addresses.
 #[inline]
-pub fn next_sampled(simd: Simd, entries: &[Entry], last: u64) -> Option<usize> {
+fn next_sampled(simd: Simd, entries: &[Entry], last: u64) -> Option<usize> {
     let last = last as u32 >> 6;
     let mut skipped = 0;
     #[cfg(target_arch = "x86_64")]
@@ -68,7 +126,7 @@ mod tests {
 
     #[test]
     fn every_page_has_one_sampled_line() {
-        assert!(is_sampled(0));
+        assert!(is_sampled(0) && !is_sampled(Entry::NOWHERE));
         for page in (0..1000).map(|page| page * 4099) {
             assert_eq!((0..64).filter(|line| is_sampled(page << 12 | line << 6)).count(), 1);
         }

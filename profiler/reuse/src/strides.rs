@@ -2,7 +2,11 @@
 
 use alloc::vec::Vec;
 
-use crate::Entry;
+use crate::loops::Loop;
+use crate::{Entry, Special};
+
+/// The turns of a loop that are looked at. The rest can only repeat them.
+const TURNS: u64 = 32;
 
 /// What was seen of one reference's moves. Executions that stay at one address are not moves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,6 +32,15 @@ impl Strides {
     /// Makes room for the ids below `ids`, which must come before their accesses.
     pub fn reserve(&mut self, ids: u32) {
         crate::grow_sparse(&mut self.rows, ids as usize);
+    }
+
+    /// Takes note of the accesses of a special entry.
+    pub fn observe_special(&mut self, special: Special, record: &[Entry]) {
+        let observe = |entry| self.observe(entry);
+        match special.as_loop(record) {
+            Some(whole) => Loop { turns: whole.turns.min(TURNS), ..whole }.expand(observe),
+            None => special.expand(record, observe),
+        }
     }
 
     /// Takes note of one access.

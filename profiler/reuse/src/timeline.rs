@@ -1,29 +1,56 @@
 //! Counts the lines that were used since a given one, in logarithmic time.
 
-use alloc::vec;
 use alloc::vec::Vec;
 
 use crate::COLD;
-use crate::lanes::Lanes;
+use crate::batch::{BATCH, CLOSE};
+use crate::lanes::{Lanes, prefetch};
 
 /// The stamps under one node of the second level.
 const GROUP: usize = 64 * 16 * 16;
+/// Lines often come back in the order in which they left. Where runs of stamps in one leaf are
+/// this long on average, the tree is climbed for each run and not for each stamp.
+const RUN: u32 = 6;
+/// How many stamps ahead the lowest levels of a large tree are fetched.
+const AHEAD: usize = 24;
 
-/// For each child of a node, the dead stamps in the children after it.
+/// For each child of a node, the stamps that were killed in the children before it.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(align(32))]
 struct Node<T>(T);
 
-/// Remembers which of the ascending stamps that lines were given are dead, because their line was
-/// used again. A bit marks each dead stamp, and a wide tree above the bits sums them, so giving a
-/// stamp costs nothing and killing one costs a vector addition on each level.
+/// Sixty-four stamps.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C, packed(4))]
+struct Leaf {
+    /// A bit for each that a line still has.
+    live: u64,
+    /// The lines at the last compaction, less the stamps before this leaf that no close reuse
+    /// replaced.
+    base: u32,
+}
+
+impl Leaf {
+    /// Kills a stamp, and returns the base less the live stamps up to it.
+    #[inline(always)]
+    fn kill(&mut self, stamp: usize) -> u32 {
+        let older = (self.live << (!stamp % 64)).count_ones();
+        self.live &= !(1 << (stamp % 64));
+        self.base.wrapping_sub(older)
+    }
+}
+
+/// Remembers which of the ascending stamps that lines were given are live, because their line was
+/// not used again. A line's distance is the number of lines less the live stamps up to its own.
+/// A bit marks each live stamp, and a wide tree above the bits sums those that were killed.
 ///
-/// Stamp 0 is that of every line that was never used, and is always dead.
-#[derive(Debug)]
+/// Stamp 0 is that of every line that was never used, and no other stamp of its group is given.
+/// Killing it thus adds one to every later distance, as a new line does.
+#[derive(Debug, Default)]
 pub(crate) struct Timeline {
-    /// The first stamp that was not given.
-    pub(crate) next: u32,
-    dead: Vec<u64>,
+    leaves: Vec<Leaf>,
+    /// The base of the next leaf.
+    base: u32,
     words: Vec<Node<[u16; 16]>>,
     groups: Vec<Node<[u16; 16]>>,
     /// The levels above, eight-way, as a heap: node 1 is the root and `8n..8n + 8` are below `n`.
@@ -32,108 +59,169 @@ pub(crate) struct Timeline {
 }
 
 impl Timeline {
-    /// Room for `stamps` stamps or more, of which those before `next` are given.
-    pub(crate) fn new(stamps: usize, next: u32) -> Self {
-        let groups = stamps.div_ceil(GROUP).clamp(8, COLD as usize / GROUP);
-        assert!((next as usize) < (groups - 1) * GROUP, "too many lines");
-        let upper_levels = groups.next_power_of_two().ilog2().div_ceil(3);
-        let mut dead = vec![0; groups * GROUP / 64];
-        dead[0] = 1;
-        Self {
-            next,
-            dead,
-            words: vec![Node::default(); groups * 16],
-            groups: vec![Node::default(); groups],
-            upper: vec![Node::default(); (8usize.pow(upper_levels) + groups).div_ceil(8)],
-            upper_levels,
-        }
+    pub(crate) fn new() -> Self {
+        let mut timeline = Self::default();
+        timeline.reset(0, 0);
+        timeline
     }
 
-    /// The stamps that can be given before [`Self::compact`] is due.
-    pub(crate) fn room(&self) -> usize {
-        64 * self.dead.len() - self.next as usize
+    /// Starts again with a stamp for each of `lines`, and room for so many for each of a table's
+    /// `words` that compacting it costs little for each stamp.
+    fn reset(&mut self, lines: u32, words: usize) {
+        fn clear<T: Clone + Default>(level: &mut Vec<T>, length: usize) {
+            level.clear();
+            level.resize(length, T::default());
+        }
+        let most = COLD as usize / GROUP;
+        assert!((lines as usize) < (most - 3) * GROUP, "too many lines");
+        let levels = (8 * words / GROUP).clamp(64, most).next_power_of_two().ilog2().div_ceil(3);
+        let groups = (24 * words / GROUP).clamp(64, most).min(8usize.pow(levels));
+        self.upper_levels = levels;
+        clear(&mut self.upper, (8usize.pow(levels) + groups).div_ceil(8));
+        clear(&mut self.groups, groups);
+        clear(&mut self.words, 16 * groups);
+        clear(&mut self.leaves, GROUP / 64);
+        self.base = lines;
+        self.give_many(lines as usize, |_| 0);
+    }
+
+    /// The first stamp that was not given.
+    pub(crate) fn next(&self) -> u32 {
+        64 * self.leaves.len() as u32
+    }
+
+    /// Whether [`Self::compact`] is due before another batch.
+    pub(crate) fn is_full(&self) -> bool {
+        self.next() as usize + BATCH > GROUP * self.groups.len()
+    }
+
+    /// Gives 64 stamps, and takes back those that are `replaced`, from [`CLOSE`] before them.
+    #[inline(always)]
+    pub(crate) fn give(&mut self, replaced: u128) {
+        let (before, live) = ((replaced as u64) << (64 - CLOSE), !(replaced >> CLOSE) as u64);
+        if let Some(last) = self.leaves.last_mut() {
+            last.live &= !before;
+        }
+        let base = self.base.wrapping_add(before.count_ones());
+        self.leaves.push(Leaf { live, base });
+        self.base = base.wrapping_sub(live.count_ones());
+    }
+
+    /// Gives `count` stamps, but for those that are `dead` in each leaf, and skips to the end of
+    /// the last leaf.
+    #[inline(always)]
+    pub(crate) fn give_many(&mut self, count: usize, dead: impl Fn(usize) -> u64) {
+        for leaf in 0..count.div_ceil(64) {
+            let beyond = u64::MAX.unbounded_shl((count - 64 * leaf) as u32);
+            self.give(u128::from(dead(leaf) | beyond) << CLOSE);
+        }
     }
 
     /// Kills each of `stamps` in turn, and replaces it by the number of lines that were used since.
-    /// Each stands for a line that is then used, and `used` is the first stamp that none had.
+    ///
+    /// The close reuses that come after one of them do no harm by having been taken back already:
+    /// it is far, so what they replace is newer.
     ///
     /// # Safety
     ///
-    /// No stamp may be beyond the timeline's room.
+    /// Each stamp must be less than [`Self::next`], and that within the timeline's room.
     #[inline(always)]
-    pub(crate) unsafe fn kill<L: Lanes>(&mut self, stamps: &mut [u32], used: u32) {
+    pub(crate) unsafe fn kill<L: Lanes>(&mut self, stamps: &mut [u32]) {
         // SAFETY: the caller's promise. A constant depth lets the compiler unroll the climb.
         unsafe {
             match self.upper_levels {
-                1 => self.kill_under::<L>(stamps, used, 1),
-                2 => self.kill_under::<L>(stamps, used, 2),
-                3 => self.kill_under::<L>(stamps, used, 3),
-                levels => self.kill_under::<L>(stamps, used, levels),
+                2 => self.kill_under::<L>(stamps, 2),
+                3 => self.kill_under::<L>(stamps, 3),
+                4 => self.kill_under::<L>(stamps, 4),
+                levels => self.kill_under::<L>(stamps, levels),
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn kill_under<L: Lanes>(&mut self, stamps: &mut [u32], used: u32, levels: u32) {
-        let (bits, upper) = (&mut self.dead[..], &mut self.upper[..]);
-        let (words, groups) = (&mut self.words[..], &mut self.groups[..]);
-        let mut done = 0;
-        while let Some(&stamp) = stamps.get(done) {
-            let at = stamp as usize;
-            let (word, group) = (at / 64 % 16, at / 1024 % 16);
-            // Lines that come back in the order in which they left are all at one distance.
-            let mut end = done + 1;
-            let mut next = stamp + 1;
-            while stamps.get(end) == Some(&next) && next % 64 != 0 && stamp != 0 {
-                (end, next) = (end + 1, next + 1);
-            }
-            let count = next - stamp;
-            // SAFETY: `new` sized each level for every stamp that there is room for.
-            let dead = unsafe {
-                let bits = bits.get_unchecked_mut(at / 64);
-                let mut dead = (*bits >> (at % 64)).count_ones();
-                *bits |= u64::MAX >> (64 - count) << (at % 64);
-                let words = &mut words.get_unchecked_mut(at / 1024).0;
-                dead += u32::from(words[word]);
-                L::count_16(words, word, count);
-                let groups = &mut groups.get_unchecked_mut(at / GROUP).0;
-                dead += u32::from(groups[group]);
-                L::count_16(groups, group, count);
-                let mut child = (1 << (3 * levels)) + at / GROUP;
-                for level in (0..levels).rev() {
-                    let node =
-                        &mut upper.get_unchecked_mut(if level == 0 { 1 } else { child / 8 }).0;
-                    dead += node[child % 8];
-                    L::count_8(node, child % 8, count);
-                    child /= 8;
+    unsafe fn kill_under<L: Lanes>(&mut self, mut stamps: &mut [u32], levels: u32) {
+        let (leaves, words) = (&mut self.leaves[..], &mut self.words[..]);
+        let mut tree = Tree { words, groups: &mut self.groups, upper: &mut self.upper, levels };
+        let pairs = stamps.iter().zip(&stamps[stamps.len().min(1)..]);
+        if RUN * pairs.map(|(a, b)| u32::from(a ^ b >= 64)).sum::<u32>() >= stamps.len() as u32 {
+            for position in 0..stamps.len() {
+                if levels > 2
+                    && let Some(&later) = stamps.get(position + AHEAD)
+                {
+                    prefetch(leaves.as_ptr().wrapping_add(later as usize / 64));
+                    prefetch(tree.words.as_ptr().wrapping_add(later as usize / 1024));
                 }
-                dead
-            };
-            let newer = (used - 1 + done as u32 - stamp).wrapping_sub(dead);
-            let distance = core::hint::select_unpredictable(stamp == 0, COLD, newer);
-            stamps[done] = distance;
-            if count > 1 {
-                stamps[done..end].fill(distance);
+                let at = stamps[position] as usize;
+                // SAFETY: the caller's promise.
+                let distance = unsafe {
+                    leaves.get_unchecked_mut(at / 64).kill(at).wrapping_add(tree.climb::<L>(at, 1))
+                };
+                stamps[position] = core::hint::select_unpredictable(at == 0, COLD, distance);
             }
-            done = end;
+            return;
+        }
+        while let Some(&first) = stamps.first() {
+            let (at, mut count) = (first as usize, 0);
+            let mut leaf = leaves[at / 64];
+            // SAFETY: the caller's promise.
+            let before = unsafe { tree.climb::<L>(at, 0) };
+            leaf.base = if at == 0 { COLD } else { leaf.base.wrapping_add(before) };
+            while let Some(stamp) = stamps.get_mut(count).filter(|stamp| **stamp ^ first < 64) {
+                *stamp = leaf.kill(*stamp as usize);
+                count += 1;
+            }
+            leaves[at / 64].live = leaf.live;
+            // SAFETY: the caller's promise.
+            unsafe { tree.climb::<L>(at, count as u32) };
+            stamps = &mut stamps[count..];
         }
     }
 
-    /// Renumbers the live stamps, which are all in `words`, without gaps. It leaves room for
-    /// several stamps for each word, so that its cost for each stamp is constant.
+    /// Renumbers the live stamps, which are all in `words`, without gaps.
     #[inline(always)]
     pub(crate) fn compact(&mut self, words: &mut [u32]) {
-        self.dead[0] &= !1;
-        let mut total = 0;
-        let mut before = Vec::with_capacity(self.dead.len());
-        for bits in &self.dead {
-            before.push(total);
-            total += bits.count_ones();
+        let mut next = GROUP as u32;
+        for leaf in &mut self.leaves[1..] {
+            leaf.base = next;
+            next += leaf.live.count_ones();
         }
         for word in &mut *words {
-            let (index, bit) = (*word as usize / 64, *word % 64);
-            *word -= before[index] + (self.dead[index] & ((1 << bit) - 1)).count_ones();
+            let Leaf { live, base } = self.leaves[*word as usize / 64];
+            *word = base + (live & ((1 << (*word % 64)) - 1)).count_ones();
         }
-        *self = Self::new(4 * words.len(), self.next - total);
+        self.reset(next - GROUP as u32, words.len());
+    }
+}
+
+/// The levels above the leaves, with what a climb needs held in registers.
+struct Tree<'a> {
+    words: &'a mut [Node<[u16; 16]>],
+    groups: &'a mut [Node<[u16; 16]>],
+    upper: &'a mut [Node<[u32; 8]>],
+    levels: u32,
+}
+
+impl Tree<'_> {
+    /// Counts `more` kills in the leaf of a stamp, and returns those in the leaves before it.
+    ///
+    /// # Safety
+    ///
+    /// The stamp must be within the timeline's room.
+    #[inline(always)]
+    unsafe fn climb<L: Lanes>(&mut self, at: usize, more: u32) -> u32 {
+        // SAFETY: `reset` sized each level for every stamp that there is room for.
+        unsafe {
+            let word = &mut self.words.get_unchecked_mut(at / 1024).0;
+            let mut killed = u32::from(L::count_16(word, at / 64 % 16, more));
+            let group = &mut self.groups.get_unchecked_mut(at / GROUP).0;
+            killed += u32::from(L::count_16(group, at / 1024 % 16, more));
+            let mut child = (1 << (3 * self.levels)) + at / GROUP;
+            for level in (0..self.levels).rev() {
+                let node = self.upper.get_unchecked_mut(if level == 0 { 1 } else { child / 8 });
+                killed += L::count_8(&mut node.0, child % 8, more);
+                child /= 8;
+            }
+            killed
+        }
     }
 }

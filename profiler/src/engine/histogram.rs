@@ -1,7 +1,7 @@
 //! Histograms of distances, and how a whole one is estimated from samples.
 
 use ecost_formats::profile::Bin;
-use ecost_reuse::{COLD_BIN, SAMPLE_RATE, bin_of};
+use ecost_reuse::{COLD_BIN, SAMPLE_RATE, bin_of, report};
 
 /// From this distance on, the sampled lines are trusted; it is 64 of them.
 const LONG: u32 = 4096;
@@ -37,31 +37,38 @@ impl Cell {
     }
 }
 
-/// The histograms of all ids of one thread or image.
-#[derive(Default)]
-pub(super) struct Histograms(Vec<(u32, Cell)>);
+/// The histograms of all ids of one thread or image. They are many, so they stay in the report.
+#[derive(Clone, Default)]
+pub(super) struct Histograms<'a>(Vec<(u32, &'a [u8])>);
 
-impl Histograms {
-    pub(super) fn add(&mut self, id: u64, bin: u64, count: u64, sum: u64) {
-        if count > 0 {
-            self.0.push((id as u32, Cell { bin: bin as u8, count, sum: sum as f64 }));
-        }
+impl<'a> Histograms<'a> {
+    /// Adds the `record` of the bins of `id`.
+    pub(super) fn add(&mut self, id: u64, record: &'a [u8]) {
+        self.0.push((id as u32, record));
     }
 
     /// Must come between [`Self::add`] and [`Self::of`].
     pub(super) fn sort(&mut self) {
-        self.0.sort_unstable_by_key(|&(id, cell)| (id, cell.bin));
+        self.0.sort_unstable_by_key(|&(id, _)| id);
     }
 
     pub(super) fn of(&self, id: u32) -> Histogram {
         let from = &self.0[self.0.partition_point(|&(other, _)| other < id)..];
-        from.iter().take_while(|&&(other, _)| other == id).map(|&(_, cell)| cell).collect()
+        from.iter().take_while(|&&(other, _)| other == id).flat_map(|each| cells(each.1)).collect()
     }
 
     /// The first touches of all ids.
     pub(super) fn cold(&self) -> u64 {
-        self.0.iter().filter(|(_, cell)| cell.bin == COLD_BIN).map(|(_, cell)| cell.count).sum()
+        let all = self.0.iter().flat_map(|&(_, record)| cells(record));
+        all.filter(|cell| cell.bin == COLD_BIN).map(|cell| cell.count).sum()
     }
+}
+
+fn cells(mut record: &[u8]) -> Vec<Cell> {
+    let mut numbers = Vec::with_capacity(record.len());
+    report::read(&mut record, &mut numbers);
+    let cell = |&[bin, count, sum]: &[u64; 3]| Cell { bin: bin as u8, count, sum: sum as f64 };
+    numbers.get(1..).unwrap_or_default().as_chunks().0.iter().map(cell).collect()
 }
 
 /// The distances of one reference, ascending, with first touches last.
@@ -78,6 +85,7 @@ impl FromIterator<Cell> for Histogram {
             }
             next.bin == kept.bin
         });
+        cells.shrink_to_fit();
         Self(cells)
     }
 }
@@ -91,6 +99,17 @@ impl Histogram {
         *self = if self.0.is_empty() { other } else { self.0.drain(..).chain(other.0).collect() };
     }
 
+    /// These far accesses, with as many close ones, at distance 0, as make up `count`.
+    pub(super) fn among(self, count: u64) -> Self {
+        let close = Cell::at(0.0, count.saturating_sub(self.count()));
+        [close].into_iter().chain(self.0).collect()
+    }
+
+    /// These distances among sampled lines, as an estimate for all lines.
+    pub(super) fn unsampled(&self) -> Self {
+        self.0.iter().map(|cell| cell.unsampled()).collect()
+    }
+
     /// The same shape with exactly `count` accesses.
     fn scaled(&self, count: u64) -> Self {
         let (total, mut seen, mut given) = (u128::from(self.count()), 0, 0);
@@ -102,15 +121,19 @@ impl Histogram {
         self.0.iter().map(scale).collect()
     }
 
-    /// Estimates the distances of `count` accesses. The long ones are those of the `sampled` lines,
-    /// and the rest are the shortest in `short`, which is right only for short distances.
-    pub(super) fn estimate(count: u64, short: &Self, sampled: &Self) -> Self {
-        let all = sampled.0.iter().map(|cell| cell.unsampled());
+    /// Estimates the distances of `count` accesses. The long ones are those in `coarse`, and the
+    /// rest are the shortest in `short`, which is right only for short distances.
+    pub(super) fn estimate(count: u64, short: &Self, coarse: &Self) -> Self {
+        let all = coarse.0.iter().copied();
         let (long, coarse): (Vec<_>, Vec<_>) = all.partition(|cell| cell.bin >= bin_of(LONG));
         let long = Self::from_iter(long);
         let Some(mut left) = count.checked_sub(long.count()) else { return long.scaled(count) };
-        let short =
-            if short.0.is_empty() { Self::padded(coarse, left) } else { short.scaled(count) };
+        // Of a reference that no burst saw, only the sampled lines tell.
+        let short = if short.0.is_empty() {
+            Self(coarse).among(left).scaled(left)
+        } else {
+            short.scaled(count)
+        };
         let fill = short.0.into_iter().map(|cell| {
             let taken = cell.count.min(left);
             left -= taken;
@@ -123,20 +146,11 @@ impl Histogram {
         fill.chain(long.0).collect()
     }
 
-    /// `count` accesses of a reference that no burst saw: those that the sampled lines tell apart,
-    /// and repeats of a line.
-    fn padded(coarse: Vec<Cell>, count: u64) -> Self {
-        let resolved = coarse.into_iter().filter(|cell| cell.mean() > SAMPLE_RATE as f64);
-        let mut resolved = Self::from_iter(resolved);
-        resolved.merge(Self::from_iter([Cell::at(0.0, count.saturating_sub(resolved.count()))]));
-        resolved.scaled(count)
-    }
-
     /// The first touches and the bins. Means keep two decimals, which is ample and short.
     pub(super) fn split(&self) -> (u64, Vec<Bin>) {
-        let cold = self.0.last().filter(|cell| cell.bin == COLD_BIN).map_or(0, |cell| cell.count);
-        let reuses = self.0.iter().filter(|cell| cell.bin != COLD_BIN);
-        (cold, reuses.map(|cell| Bin((cell.mean() * 100.0).round() / 100.0, cell.count)).collect())
+        let (reuses, cold) = self.0.split_at(self.0.partition_point(|cell| cell.bin < COLD_BIN));
+        let bin = |cell: &Cell| Bin((cell.mean() * 100.0).round() / 100.0, cell.count);
+        (cold.first().map_or(0, |cell| cell.count), reuses.iter().map(bin).collect())
     }
 }
 
@@ -155,14 +169,14 @@ mod tests {
     #[test]
     fn long_distances_come_from_the_sampled_lines_and_short_ones_from_bursts() {
         let bursts = histogram(&[(1, 6), (100, 2), (COLD, 2)]);
-        let sampled = histogram(&[(1, 30), (1000, 15), (COLD, 5)]);
+        let sampled = histogram(&[(1, 30), (1000, 15), (COLD, 5)]).unsampled();
         let expected = vec![Bin(1.0, 3840), Bin(100.0, 1280), Bin(64_032.0, 960)];
         assert_eq!(Histogram::estimate(6400, &bursts, &sampled).split(), (320, expected));
     }
 
     #[test]
     fn a_reference_that_no_burst_saw_keeps_what_the_sampled_lines_show() {
-        let sampled = histogram(&[(0, 3), (10, 2), (COLD, 1)]);
+        let sampled = histogram(&[(10, 2), (COLD, 1)]).unsampled();
         let estimate = Histogram::estimate(1000, &Histogram::default(), &sampled);
         assert_eq!(estimate.split(), (64, vec![Bin(0.0, 808), Bin(672.0, 128)]));
     }
@@ -180,7 +194,7 @@ mod tests {
             short in prop::collection::vec((0..5000u32, 0..100u64), 0..6),
             sampled in prop::collection::vec((0..100u32, 0..500u64), 0..6),
         ) {
-            let estimate = Histogram::estimate(count, &histogram(&short), &histogram(&sampled));
+            let estimate = Histogram::estimate(count, &histogram(&short), &histogram(&sampled).unsampled());
             prop_assert_eq!(estimate.count(), count);
         }
     }

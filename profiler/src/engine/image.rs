@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use ecost_reuse::Steps;
 use ecost_reuse::report::{self, Kind, Role, STORE};
+use ecost_reuse::{SAMPLE_RATE, Steps};
 
 use super::histogram::Histograms;
 
@@ -27,16 +27,34 @@ pub(super) struct Block<'a> {
     pub(super) probes: Vec<Probe>,
 }
 
-#[derive(Default)]
-pub(super) struct Thread {
-    pub(super) is_vfork: bool,
-    pub(super) is_sampled: bool,
+/// How often a thread's code ran.
+#[derive(Clone, Default)]
+pub(super) struct Done {
     /// Executions, by position in [`Image::blocks`].
     pub(super) counts: HashMap<usize, u64>,
     pub(super) totals: HashMap<u32, u64>,
-    pub(super) exact: Histograms,
-    pub(super) bursts: Histograms,
-    pub(super) sampled: Histograms,
+}
+
+impl Done {
+    /// The accesses of the probe with `id` in a block.
+    pub(super) fn accesses(&self, block: usize, id: u32, probe: &Probe) -> u64 {
+        let found =
+            if probe.role == Role::Plain { self.counts.get(&block) } else { self.totals.get(&id) };
+        found.copied().unwrap_or(0)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Thread<'a> {
+    pub(super) is_vfork: bool,
+    pub(super) done: Done,
+    /// What it had done when sampling began, if it did.
+    pub(super) before_sampling: Option<Done>,
+    /// The accesses of each id in bursts.
+    pub(super) in_bursts: HashMap<u32, u64>,
+    pub(super) exact: Histograms<'a>,
+    pub(super) bursts: Histograms<'a>,
+    pub(super) sampled: Histograms<'a>,
 }
 
 /// How an image's life went, which shows whether any of the run is missing.
@@ -61,8 +79,11 @@ pub(super) struct Image<'a> {
     pub(super) life: Life,
     pub(super) modules: HashMap<u64, &'a [u8]>,
     pub(super) blocks: Vec<Block<'a>>,
-    pub(super) threads: BTreeMap<u64, Thread>,
-    pub(super) shared: Histograms,
+    pub(super) threads: BTreeMap<u64, Thread<'a>>,
+    /// The distances in a shared cache: those of the first thread's exact accesses before there
+    /// was a second, if there ever was, and then those among sampled lines.
+    pub(super) alone: Option<Histograms<'a>>,
+    pub(super) shared: Histograms<'a>,
     pub(super) steps: Vec<(u32, Steps)>,
     /// By block: executions watched, and mispredictions among them.
     pub(super) branches: Vec<(usize, [u64; 2])>,
@@ -80,20 +101,35 @@ impl<'a> Image<'a> {
     /// Reads as much of `report` as is whole.
     pub(super) fn parse(mut report: &'a [u8]) -> Self {
         let (mut image, mut numbers) = (Self::default(), Vec::new());
+        let mut from = report;
         while let Some((kind, bytes)) = report::read(&mut report, &mut numbers) {
             image.note_life(kind, &numbers, bytes);
-            image.note_work(kind, &numbers, bytes);
+            image.note_work(kind, &numbers, bytes, &from[..from.len() - report.len()]);
+            from = report;
         }
+        image.positions = HashMap::new();
         image.shared.sort();
+        image.alone.iter_mut().for_each(Histograms::sort);
         for Thread { exact, bursts, sampled, .. } in image.threads.values_mut() {
             [exact, bursts, sampled].into_iter().for_each(Histograms::sort);
         }
         image
     }
 
-    /// The lines that the threads' stacks saw, which is all of them unless one sampled.
-    pub(super) fn lines_seen(&self) -> u64 {
-        self.regions.values().flatten().map(|bits| u64::from(bits.count_ones())).sum()
+    pub(super) fn is_sampled(&self) -> bool {
+        self.threads.values().any(|thread| thread.before_sampling.is_some())
+    }
+
+    /// The lines that were touched. The threads' stacks saw all of them, unless one sampled.
+    pub(super) fn footprint(&self) -> u64 {
+        let seen = self.regions.values().flatten().map(|bits| u64::from(bits.count_ones())).sum();
+        let first = self.threads.values().next().map(|thread| (&thread.exact, &thread.sampled));
+        match self.alone.as_ref().map(|alone| (alone, &self.shared)).or(first) {
+            Some((exact, sampled)) if self.is_sampled() => {
+                (exact.cold() + SAMPLE_RATE * sampled.cold()).max(seen)
+            }
+            _ => seen,
+        }
     }
 
     fn note_life(&mut self, kind: Kind, numbers: &[u64], bytes: &'a [u8]) {
@@ -122,7 +158,7 @@ impl<'a> Image<'a> {
         }
     }
 
-    fn note_work(&mut self, kind: Kind, numbers: &[u64], bytes: &'a [u8]) {
+    fn note_work(&mut self, kind: Kind, numbers: &[u64], bytes: &'a [u8], record: &'a [u8]) {
         match (kind, numbers) {
             (Kind::Module, &[number]) => self.modules.extend([(number, bytes)]),
             (Kind::Block, &[id, module, offset, ref probes @ ..]) => {
@@ -134,7 +170,7 @@ impl<'a> Image<'a> {
                 self.thread = number;
                 self.threads.entry(number).or_default().is_vfork = vfork != 0;
             }
-            (Kind::Shared, &[id, bin, count, sum]) => self.shared.add(id, bin, count, sum),
+            (Kind::Shared, &[id, ..]) => self.shared.add(id, record),
             (Kind::Steps, &[id, moves, repeated, short, stride]) => {
                 let [id, moves, repeated, short] = [id, moves, repeated, short].map(|n| n as u32);
                 self.steps.push((id, Steps { moves, repeated, short, stride: stride as i32 }));
@@ -150,23 +186,31 @@ impl<'a> Image<'a> {
                 let region = self.regions.entry(number).or_insert_with(|| bytes.to_vec());
                 region.iter_mut().zip(bytes).for_each(|(bits, more)| *bits |= more);
             }
-            _ => self.note_thread(kind, numbers),
+            _ => self.note_thread(kind, numbers, record),
         }
     }
 
-    fn note_thread(&mut self, kind: Kind, numbers: &[u64]) {
+    fn note_thread(&mut self, kind: Kind, numbers: &[u64], record: &'a [u8]) {
         let Some(thread) = self.threads.get_mut(&self.thread) else { return };
         match (kind, numbers) {
             (Kind::Count, &[id, count]) => {
                 if let Some(&block) = self.positions.get(&id) {
-                    *thread.counts.entry(block).or_default() += count;
+                    *thread.done.counts.entry(block).or_default() += count;
                 }
             }
-            (Kind::Exact, &[id, bin, count, sum]) => thread.exact.add(id, bin, count, sum),
-            (Kind::Burst, &[id, bin, count, sum]) => thread.bursts.add(id, bin, count, sum),
-            (Kind::Sampled, &[id, bin, count, sum]) => thread.sampled.add(id, bin, count, sum),
-            (Kind::Sampling, _) => thread.is_sampled = true,
-            (Kind::Total, &[id, total]) => *thread.totals.entry(id as u32).or_default() += total,
+            (Kind::Exact, &[id, ..]) => thread.exact.add(id, record),
+            (Kind::Burst, &[id, ..]) => thread.bursts.add(id, record),
+            (Kind::Sampled, &[id, ..]) => thread.sampled.add(id, record),
+            (Kind::InBursts, &[id, count]) => {
+                *thread.in_bursts.entry(id as u32).or_default() += count;
+            }
+            (Kind::Sampling, _) => thread.before_sampling = Some(thread.done.clone()),
+            (Kind::Company, _) => {
+                (self.alone, self.shared) = (Some(thread.exact.clone()), thread.sampled.clone());
+            }
+            (Kind::Total, &[id, total]) => {
+                *thread.done.totals.entry(id as u32).or_default() += total;
+            }
             _ => {}
         }
     }

@@ -68,7 +68,10 @@ pub(crate) struct Session {
 impl Session {
     fn files(&self) -> Vec<PathBuf> {
         let paths = fs::read_dir(&self.reports).into_iter().flatten().flatten().map(|e| e.path());
-        paths.filter(|path| path.extension().is_some_and(|end| end == "report")).collect()
+        let mut reports: Vec<_> =
+            paths.filter(|path| path.extension().is_some_and(|end| end == "report")).collect();
+        reports.sort_unstable();
+        reports
     }
 
     /// The bytes that the instrumentation wrote, as opposed to the program.
@@ -84,6 +87,19 @@ impl Session {
             let report = fs::read(&path).map_err(|error| Error::io("read", &path, &error))?;
             gatherer.add(&Image::parse(&report))?;
         }
-        gatherer.finish(profile)
+        return_freed_memory();
+        let finished = gatherer.finish(profile);
+        return_freed_memory();
+        finished
+    }
+}
+
+/// A program with much code takes many small blocks, which glibc would keep beside the large ones
+/// that the next step takes.
+fn return_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it only gives back pages that hold nothing.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }

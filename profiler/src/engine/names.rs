@@ -1,12 +1,13 @@
 //! The identity of a module, and the names of places in it.
 
-use std::fs;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use addr2line::Loader;
 use ecost_formats::profile::{Module, Site};
 use goblin::elf::program_header::PT_LOAD;
 use goblin::elf::{Elf, note};
+use memmap2::Mmap;
 use sha2::{Digest, Sha256};
 
 /// A function's addresses and its mangled name.
@@ -34,15 +35,17 @@ fn hex(bytes: &[u8]) -> String {
 impl Binary {
     pub(super) fn open(path: &Path) -> Self {
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let bytes =
-            if path.is_absolute() { fs::read(path).unwrap_or_default() } else { Vec::new() };
-        let Ok(elf) = Elf::parse(&bytes) else {
+        let file = path.is_absolute().then(|| File::open(path).ok()).flatten();
+        // SAFETY: the file is only read, and programs and libraries are replaced, never rewritten.
+        let map = file.and_then(|file| unsafe { Mmap::map(&file) }.ok());
+        let bytes = map.as_deref().unwrap_or_default();
+        let Ok(elf) = Elf::parse(bytes) else {
             return Self { module: Module { name, build_id: String::new() }, ..Self::default() };
         };
-        let mut notes = elf.iter_note_headers(&bytes).into_iter().flatten().map_while(Result::ok);
+        let mut notes = elf.iter_note_headers(bytes).into_iter().flatten().map_while(Result::ok);
         let noted = notes.find(|note| note.n_type == note::NT_GNU_BUILD_ID && note.name == "GNU");
         let build_id =
-            noted.map_or_else(|| hex(&Sha256::digest(&bytes)[..20]), |note| hex(note.desc));
+            noted.map_or_else(|| hex(&Sha256::digest(bytes)[..20]), |note| hex(note.desc));
         let segments = elf.program_headers.iter().filter(|header| header.p_type == PT_LOAD);
         let mut sections = elf.section_headers.iter().map(|s| elf.shdr_strtab.get_at(s.sh_name));
         Self {

@@ -3,6 +3,8 @@
 use std::fs;
 use std::time::Duration;
 
+use ecost_formats::kernel;
+
 use super::Usage;
 
 /// The scheduler's account of a process's first thread.
@@ -17,8 +19,8 @@ impl Turns {
     /// Can be read until the process is reaped.
     pub(super) fn of(pid: i32) -> Option<Self> {
         let text = fs::read_to_string(format!("/proc/{pid}/schedstat")).ok()?;
-        let mut times = text.split(' ').map(|ns| ns.parse().ok().map(Duration::from_nanos));
-        Some(Self { ran: times.next()??, queued: times.next()?? })
+        let mut times = kernel::numbers(&text).into_iter().map(Duration::from_nanos);
+        Some(Self { ran: times.next()?, queued: times.next()? })
     }
 }
 
@@ -35,8 +37,7 @@ impl Ticks {
     pub(super) fn now() -> Self {
         let text = fs::read_to_string("/proc/stat").unwrap_or_default();
         // user, nice, system, idle, iowait, irq, softirq, steal
-        let ticks: Vec<u64> =
-            text.split_whitespace().skip(1).take(8).flat_map(str::parse).collect();
+        let ticks: Vec<u64> = kernel::numbers(&text).into_iter().take(8).collect();
         Self { idle: ticks.iter().skip(3).take(2).sum(), all: ticks.iter().sum() }
     }
 

@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::Read;
 
+use ecost_formats::kernel::{Stat, field};
+
 use super::Io;
-use crate::platform::field;
 
 /// Finds descendants. Not every kernel lists a process's children, so this reads each process's
 /// parent, and remembers the strangers, of which a login node has thousands.
@@ -85,8 +86,7 @@ fn read(pid: i32, file: &str) -> Option<String> {
 }
 
 fn parent_of(pid: i32) -> Option<i32> {
-    // The name before the parenthesis may hold anything.
-    read(pid, "stat")?.rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
+    Some(Stat::parse(read(pid, "stat")?.as_bytes())?.parent)
 }
 
 /// A process that holds memory. Sizes are in KiB.

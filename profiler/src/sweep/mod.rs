@@ -194,12 +194,21 @@ impl Profiler {
 
     /// The measurements so far, ascending by size.
     pub fn profile(&self) -> Profile {
-        let mut runs: Vec<_> = self.sizes.iter().filter_map(Size::finished).collect();
-        let key = |run: &Run| -> Vec<_> {
-            self.profile.parameters.iter().map(|name| run.at.get(name)).collect()
+        let runs = self.sizes.iter().filter_map(|size| size.finished(size.run.clone()));
+        with_runs(self.profile.clone(), runs.collect())
+    }
+
+    /// The same without a copy, which for a large program is large. No measurement stays behind.
+    pub fn take_profile(&mut self) -> Profile {
+        let finish = |mut size: Size| {
+            let run = std::mem::take(&mut size.run);
+            size.finished(run)
         };
-        runs.sort_by(|a, b| key(a).partial_cmp(&key(b)).expect("sizes are numbers"));
-        Profile { runs, ..self.profile.clone() }
+        let runs = self.sizes.drain(..).filter_map(finish).collect();
+        let Profile { command, parameters, machine, .. } = &self.profile;
+        let (command, parameters, machine) = (command.clone(), parameters.clone(), machine.clone());
+        let empty = Profile { command, parameters, machine, ..Profile::default() };
+        with_runs(std::mem::replace(&mut self.profile, empty), runs)
     }
 
     /// What a size has cost so far. `at` is a run's point, as [`Self::settle`] gives it.
@@ -246,7 +255,8 @@ impl Profiler {
 
     /// Whether a native run, for its memory and traffic, is cheap and leaves no mark.
     fn can_run_unasked(&self, size: &Size) -> bool {
-        let is_cheap = size.cost.traced.is_some_and(|time| time < Duration::from_secs(1));
+        let is_cheap = size.cost.traced.is_some_and(|time| time < Duration::from_secs(1))
+            && size.run.instructions().is_none_or(|count| count < 2.5e8);
         is_cheap && !self.manners.writes_files && !self.options.show_output
     }
 
@@ -326,14 +336,21 @@ impl Profiler {
     }
 }
 
+/// `profile` with these `runs`, ascending by size.
+fn with_runs(profile: Profile, mut runs: Vec<Run>) -> Profile {
+    let key =
+        |run: &Run| -> Vec<_> { profile.parameters.iter().map(|name| run.at.get(name)).collect() };
+    runs.sort_by(|a, b| key(a).partial_cmp(&key(b)).expect("sizes are numbers"));
+    Profile { runs, ..profile }
+}
+
 impl Size {
     fn timed(&self) -> u32 {
         self.timings.as_ref().map_or(0, Timings::count)
     }
 
-    /// The run, if anything was measured.
-    fn finished(&self) -> Option<Run> {
-        let mut run = self.run.clone();
+    /// Its `run` with the timings, if anything was measured.
+    fn finished(&self, mut run: Run) -> Option<Run> {
         let Some(timings) = &self.timings else { return run.trace.is_some().then_some(run) };
         let native = timings.summary();
         let is_timed = self.wants_timing || run.trace.is_none();

@@ -28,6 +28,28 @@ KERNEL void straddle(char *memory, long count) {
         __asm__ volatile("cmpq $0, %0" ::"m"(memory[step % (count / 2) * 128 + 60]) : "cc");
 }
 
+/* Passes down the lines, four bytes at a time, in a loop that moves before it reads. */
+KERNEL void downwards(char *memory, long count, int passes) {
+    while (passes--) {
+        long at = 16 * count;
+        __asm__ volatile("1: sub $1, %0; mov (%1,%0,4), %%eax; jg 1b"
+                         : "+r"(at)
+                         : "r"(memory)
+                         : "rax", "cc");
+    }
+}
+
+/* Passes over every third line, with the stride in a register. */
+KERNEL void by_register(char *memory, long count, int passes) {
+    while (passes--) {
+        char *at = memory;
+        __asm__ volatile("1: cmpb $0, (%0); add %1, %0; cmp %2, %0; jb 1b"
+                         : "+&r"(at)
+                         : "r"(192L), "r"(memory + 192 * count)
+                         : "cc");
+    }
+}
+
 KERNEL void copy(char *to, char *from, long bytes) {
     __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes)::"memory");
 }
@@ -60,6 +82,8 @@ int main(int argc, char **argv) {
     cycle(fresh(), lines);
     there_and_back(fresh(), lines);
     straddle(fresh(), lines);
+    downwards(fresh(), lines, 2);
+    by_register(fresh(), lines, 2);
     crowded(fresh(), lines);
     copy(fresh(), fresh(), 64 * lines);
     char *text = fresh();

@@ -50,7 +50,44 @@ static void rewrite(void) {
         assert(function(turn, memory) == turn);
 }
 
+/* Loops far longer than the buffer end on their own conditions, and leave their own flags. */
+#define LOOP(compare, jump, set)                                                                   \
+    for (long unstrided = 0; unstrided < 2; unstrided++) {                                         \
+        long turns = 0, end = 20000, copy = end, *place = &copy;                                                \
+        char flag;                                                                                 \
+        if (unstrided)                                                                             \
+            __asm__("1: mov %3, %%rax; mov (%%rax), %2; inc %0;" compare ";" jump " 1b;" set " %1" \
+                    : "+r"(turns), "=r"(flag), "+r"(end), "+r"(place)::"rax", "cc", "memory");     \
+        else                                                                                       \
+            __asm__("1: inc %0;" compare ";" jump " 1b;" set " %1"                                 \
+                    : "+r"(turns), "=r"(flag), "+r"(end)::"cc");                                   \
+        assert(flag && turns == 20000 + (set[3] != 'e'));                                          \
+    }
+
+static void loops(void) {
+    LOOP("cmp %2, %0", "jne", "sete");
+    LOOP("cmp %2, %0", "jb", "sete");
+    LOOP("cmp %2, %0", "jl", "sete");
+    LOOP("cmp %2, %0", "js", "sete");
+    LOOP("cmp %2, %0", "jbe", "seta");
+    LOOP("cmp %2, %0", "jle", "setg");
+    LOOP("cmp %0, %2", "ja", "sete");
+    LOOP("cmp %0, %2", "jg", "sete");
+    LOOP("cmp %0, %2", "jae", "setb");
+    LOOP("cmp %0, %2", "jge", "setl");
+    LOOP("cmp %0, %2", "jns", "sets");
+}
+
+/* A loop of blocks that must all keep the flags, and rcx, when they find the buffer full. */
+static void carry(void) {
+    long turns = 20000, sum = 0;
+    __asm__("stc; 1: lea 1(%1), %1; jmp 2f; 2: loop 1b; adc $0, %1" : "+c"(turns), "+r"(sum)::"cc");
+    assert(sum == 20001);
+}
+
 int main(void) {
+    loops();
+    carry();
     page = mmap(0, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO}, 0);
     for (int turn = 0; turn < 10; turn++)
@@ -60,5 +97,13 @@ int main(void) {
     signal(SIGALRM, on_tick);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 2000}, {0, 2000}}, 0);
     while (ticks < 20) {
+    }
+    /* A signal that comes only once must end a loop as well. */
+    for (volatile int round = 0, turns = 0; round < 5; round++) {
+        setitimer(ITIMER_REAL, &(struct itimerval){0}, 0);
+        ticks = 0;
+        setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, 5000}}, 0);
+        while (!ticks)
+            turns = !turns;
     }
 }

@@ -17,8 +17,10 @@ fn distances_and_flops_are_exact() {
     let both_ways = traced.accesses("there_and_back")[0];
     assert!(traced.0.references[both_ways.reference as usize].store);
     assert_eq!((both_ways.count, both_ways.cold), (2000, 1000));
-    assert!((0..16).all(|distance| both_ways.bins[distance] == Bin(distance as f64, 1)));
-    assert_eq!(both_ways.bins.iter().map(|bin| bin.0 * bin.1 as f64).sum::<f64>(), 499_500.0);
+    // Up to distance 7, the reuse comes within sixteen accesses.
+    assert_eq!(both_ways.bins[0], Bin(0.0, 8));
+    assert!((8..16).all(|distance| both_ways.bins[distance - 7] == Bin(distance as f64, 1)));
+    assert_eq!(both_ways.bins.iter().map(|bin| bin.0 * bin.1 as f64).sum::<f64>(), 499_472.0);
 
     let straddle = traced.accesses("straddle")[0];
     assert_eq!((straddle.cold, &straddle.bins[..]), (500, &[Bin(999.0, 500)][..]));
@@ -28,6 +30,17 @@ fn distances_and_flops_are_exact() {
     let flops = traced.trace().flops;
     assert_eq!((flops.single, flops.double, flops.x87), (5000, 3000, 1000));
     assert_eq!(traced.total("arithmetic", |block| block.instructions), 11_001);
+}
+
+#[test]
+fn a_loop_with_fixed_strides_has_the_distances_of_its_accesses() {
+    let traced = Traced::new(&built("exact", &[]), &["./exact", "5000"]);
+    let down = traced.accesses("downwards")[0];
+    assert_eq!((down.count, down.cold, down.stride), (160_000, 5000, -4));
+    assert_eq!(down.bins, [Bin(0.0, 150_000), Bin(4999.0, 5000)]);
+    let across = traced.accesses("by_register")[0];
+    assert_eq!((across.cold, across.class, across.stride), (5000, Class::Strided, 192));
+    assert_eq!(across.bins, [Bin(4999.0, 5000)]);
 }
 
 #[test]

@@ -35,8 +35,6 @@ pub const R8: Reg = 9;
 pub const R9: Reg = 10;
 pub const R15: Reg = 16;
 pub const R15D: Reg = 32;
-pub const AL: Reg = 49;
-pub const AH: Reg = 53;
 pub const XMM0: Reg = 77;
 pub const YMM0: Reg = 188;
 pub const ZMM0: Reg = 252;
@@ -45,16 +43,14 @@ pub const FS: Reg = 153;
 pub const GS: Reg = 154;
 
 pub const OP_LABEL: c_int = 3;
-pub const OP_ADD: c_int = 4;
-pub const OP_CMP: c_int = 14;
-pub const OP_INC: c_int = 16;
 pub const OP_MOV_LD: c_int = 55;
 pub const OP_MOV_ST: c_int = 56;
-pub const OP_LEA: c_int = 61;
-pub const OP_SAHF: c_int = 68;
-pub const OP_LAHF: c_int = 69;
+/// The first of the sixteen conditional jumps of each length, which are in the processor's order.
+pub const OP_JO_SHORT: c_int = 26;
+pub const OP_JO: c_int = 152;
 pub const OP_JB: c_int = 154;
-pub const OP_SETO: c_int = 168;
+pub const OP_JA: c_int = 159;
+pub const OP_NOP: c_int = 381;
 pub const OP_PAUSE: c_int = 382;
 pub const OP_VMOVMSKPS: c_int = 665;
 pub const OP_VMOVMSKPD: c_int = 666;
@@ -74,6 +70,8 @@ pub const FILE_READ: u32 = 1;
 pub const FILE_APPEND: u32 = 4;
 pub const SIGNAL_DELIVER: u32 = 0;
 pub const MC_INTEGER_AND_CONTROL: u32 = 3;
+pub const MC_ALL: u32 = 7;
+pub const READ_WRITE_EXECUTE: u32 = 7;
 
 /// `dr_mcontext_t`.
 #[repr(C, align(64))]
@@ -154,6 +152,7 @@ unsafe extern "C" {
     pub safe fn dr_raw_tls_opnd(context: Context, segment: Reg, offset: u32) -> Opnd;
     pub safe fn dr_get_dr_segment_base(segment: Reg) -> *mut u8;
     pub safe fn dr_get_mcontext(context: Context, machine: &mut Machine) -> bool;
+    pub fn dr_redirect_execution(machine: &mut Machine) -> bool;
     pub safe fn reg_get_value(register: Reg, machine: &Machine) -> u64;
     pub fn reg_set_value(register: Reg, machine: *mut Machine, value: u64);
     pub fn dr_switch_to_app_state(context: Context);
@@ -163,6 +162,7 @@ unsafe extern "C" {
     pub fn dr_safe_read(from: usize, size: usize, to: *mut u8, read: *mut usize) -> bool;
 
     pub safe fn dr_global_alloc(size: usize) -> *mut u8;
+    pub safe fn dr_nonheap_alloc(size: usize, rights: u32) -> *mut u8;
     pub fn dr_global_free(memory: *mut u8, size: usize);
     pub fn dr_open_file(path: *const c_char, mode: u32) -> c_int;
     pub fn dr_close_file(file: c_int);
@@ -175,6 +175,10 @@ unsafe extern "C" {
     pub fn dr_symbol_export_iterator_next(exports: Exports) -> *const Export;
     pub fn dr_symbol_export_iterator_stop(exports: Exports);
 
+    pub safe fn instrlist_create(context: Context) -> InstrList;
+    pub fn instrlist_encode(context: Context, list: InstrList, to: *mut u8, jumps: bool)
+    -> *mut u8;
+    pub fn instrlist_clear_and_destroy(context: Context, list: InstrList);
     pub safe fn instrlist_first_app(list: InstrList) -> Option<Instr>;
     pub safe fn instrlist_meta_preinsert(list: InstrList, before: Option<Instr>, new: Instr);
     pub fn dr_insert_clean_call(
@@ -192,6 +196,9 @@ unsafe extern "C" {
     pub safe fn instr_reset(context: Context, instr: Instr);
     pub fn instr_destroy(context: Context, instr: Instr);
     pub safe fn instr_build(context: Context, opcode: c_int, dsts: c_int, srcs: c_int) -> Instr;
+    pub safe fn instr_allocate_raw_bits(context: Context, instr: Instr, length: u32);
+    pub fn instr_set_raw_bytes(instr: Instr, bytes: *const u8, length: u32);
+    pub fn instr_set_operands_valid(instr: Instr, is_valid: bool);
     pub fn instr_set_dst(instr: Instr, number: u32, operand: Opnd);
     pub fn instr_set_src(instr: Instr, number: u32, operand: Opnd);
     pub fn instr_get_dst(instr: Instr, number: u32) -> Opnd;
@@ -224,6 +231,8 @@ unsafe extern "C" {
         disp: i32,
         size: u8,
     ) -> Opnd;
+    pub safe fn opnd_is_immed_int(operand: Opnd) -> bool;
+    pub safe fn opnd_get_immed_int(operand: Opnd) -> i64;
     pub safe fn opnd_is_reg(operand: Opnd) -> bool;
     pub safe fn opnd_is_memory_reference(operand: Opnd) -> bool;
     pub safe fn opnd_is_base_disp(operand: Opnd) -> bool;

@@ -37,6 +37,19 @@ impl Instr {
         }
         instr
     }
+
+    /// Any number of encoded instructions, which must be inserted into a list. The engine takes
+    /// them for one `nop` that it need not decode, and copies them as they are.
+    pub fn raw(context: Context, code: &[u8]) -> Self {
+        let instr = ffi::instr_build(context, ffi::OP_NOP, 0, 0);
+        ffi::instr_allocate_raw_bits(context, instr, code.len() as u32);
+        // SAFETY: it has room for the bytes, and was built with all the operands that it has.
+        unsafe {
+            ffi::instr_set_raw_bytes(instr, code.as_ptr(), code.len() as u32);
+            ffi::instr_set_operands_valid(instr, true);
+        }
+        instr
+    }
 }
 
 impl Opnd {
@@ -81,9 +94,25 @@ impl InstrList {
     }
 }
 
-/// The program's general registers, during a call inserted by [`InstrList::call`].
-pub fn registers(context: Context) -> Machine {
-    let (size, flags) = (ffi::MACHINE_BYTES, ffi::MC_INTEGER_AND_CONTROL);
+/// The address of new code that saves the program's state and calls `callee`, which never returns.
+pub fn stub_that_calls(callee: extern "C" fn()) -> usize {
+    const PAGE: usize = 4096;
+    let context = ffi::dr_get_current_drcontext();
+    let (list, end) = (ffi::instrlist_create(context), Instr::new(context, ffi::OP_NOP, &[], &[]));
+    ffi::instrlist_meta_preinsert(list, None, end);
+    list.call(context, Some(end), callee);
+    let stub = ffi::dr_nonheap_alloc(PAGE, ffi::READ_WRITE_EXECUTE);
+    // SAFETY: a call takes far less than a page, and the list is not used again.
+    unsafe {
+        assert!(!stub.is_null() && !ffi::instrlist_encode(context, list, stub, true).is_null());
+        ffi::instrlist_clear_and_destroy(context, list);
+    }
+    stub.addr()
+}
+
+/// The program's registers of the kinds in `flags`, during a call made by [`InstrList::call`].
+pub fn registers(context: Context, flags: u32) -> Machine {
+    let size = ffi::MACHINE_BYTES;
     let mut machine = Machine { size, flags, registers: [0; 17], pc: 0, vectors: [0; 270] };
     assert!(ffi::dr_get_mcontext(context, &mut machine));
     machine

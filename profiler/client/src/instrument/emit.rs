@@ -2,19 +2,22 @@
 //!
 //! A block loads the cursor once, writes its entries at fixed offsets from it, and stores it once
 //! after the last, so the buffer never holds part of a block. This borrows one register for the
-//! cursor, and a second only where an address has to be computed.
+//! cursor, and a second only where an address has to be computed. A block that loops to itself
+//! keeps both from one turn to the next.
 
 use alloc::vec::Vec;
 use core::ffi::c_int;
 
 use ecost_reuse::{Entry, Special};
 
+use super::detour::Detour;
 use super::probes::{Access, Probe, vector_bytes};
 use super::registers::{self, Set, Use, set_of};
+use super::strides::{self, Strided};
+use super::x86::{self, Code, Memory};
 use crate::blocks::Registered;
 use crate::buffer::Slot;
 use crate::dr::ffi::{self, Context, Instr, InstrList, Opnd, Reg, opnd_create_reg as reg};
-use crate::thread;
 
 const ENTRY: i32 = size_of::<Entry>() as i32;
 /// Stands in for a segment's base, in the range below every mapping.
@@ -32,8 +35,9 @@ struct Emitter<'a> {
     list: InstrList,
     instructions: &'a [Instr],
     uses: Vec<Use>,
-    /// The instruction before which code goes.
+    /// The instruction before which code goes, and the code that is yet to be inserted there.
     position: usize,
+    code: Code,
     /// The position of the last entry's code.
     last: usize,
     cursor: Option<Borrowed>,
@@ -43,6 +47,16 @@ struct Emitter<'a> {
     id: u32,
 }
 
+/// Where a block can lead.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Course {
+    /// Only further on in its page, so that it need not look for a full buffer.
+    Forward,
+    /// Back to its own start, on the condition with this number, or else on.
+    Loop(c_int),
+    Anywhere,
+}
+
 /// Instruments one block, given its `probes` with the positions of their instructions.
 pub fn instrument(
     context: Context,
@@ -50,75 +64,93 @@ pub fn instrument(
     instructions: &[Instr],
     probes: &[(usize, Probe)],
     block: &Registered,
-    must_check: bool,
+    course: Course,
 ) {
     let mut uses = registers::uses(instructions);
     // The fault handlers of a just-in-time compiler read registers that only seem dead.
     if block.is_generated {
         uses.iter_mut().for_each(|each| each.dead = 0);
     }
+    let keeps_flags = !registers::flags_are_dead(instructions);
+    let branch = instructions.len() - 1;
+    let can_stay = !keeps_flags && !block.is_generated && registers::unnamed(&uses[..branch]) >= 2;
     let is_string = |probe: &Probe| matches!(probe, Probe::String { .. });
-    let last = probes.last().map_or(0, |(at, probe)| at + usize::from(is_string(probe)));
-    let (cursor, scratch, id) = (None, None, block.first_id);
+    let (last, condition) = match course {
+        Course::Loop(condition) if can_stay => (branch, Some(condition)),
+        _ => (probes.last().map_or(0, |(at, probe)| at + usize::from(is_string(probe))), None),
+    };
     let mut emitter = Emitter {
         context,
         list,
         instructions,
         uses,
         position: 0,
+        code: Code(Vec::with_capacity(128)),
         last,
-        cursor,
-        scratch,
+        cursor: None,
+        scratch: None,
         offset: 0,
-        id,
+        id: block.first_id,
     };
-    emitter.begin(block.number, must_check);
-    if probes.is_empty() {
-        emitter.tag(Entry::tag(id, 1) | Entry::EMPTY);
-        emitter.offset = ENTRY;
-    }
-    let mut probes = probes.iter().peekable();
-    for position in 0..=last {
-        while let Some(&(_, probe)) = probes.next_if(|(at, _)| *at == position) {
-            emitter.probe(probe, block.is_generated);
+    emitter.begin(keeps_flags, course != Course::Forward);
+    match condition.map(|condition| (condition, strides::find(&instructions[..branch], probes))) {
+        Some((condition, Some(strided))) => {
+            emitter.count(block.number, keeps_flags);
+            emitter.strided_loop(&strided, condition);
         }
-        if emitter.position == position && position < last {
-            emitter.pass(block.is_generated);
+        Some((condition, None)) => {
+            let (top, scratch) = emitter.begin_turn();
+            emitter.code.load(scratch, Slot::Counts);
+            emitter.code.increment(Memory::at(scratch, 8 * block.number as i32));
+            emitter.write_entries(probes, block.is_generated);
+            let cursor = emitter.cursor();
+            emitter.end_turn(top, condition, cursor);
+        }
+        None => {
+            emitter.count(block.number, keeps_flags);
+            emitter.write_entries(probes, block.is_generated);
         }
     }
-    emitter.finish();
+    emitter.release(Set::MAX);
+    emitter.insert_code();
 }
 
 impl Emitter<'_> {
-    fn add(&self, instr: Instr) {
-        ffi::instrlist_meta_preinsert(
-            self.list,
-            self.instructions.get(self.position).copied(),
-            instr,
-        );
+    fn insert(&self, instr: Instr) {
+        let before = self.instructions.get(self.position).copied();
+        ffi::instrlist_meta_preinsert(self.list, before, instr);
     }
 
-    fn emit(&self, opcode: c_int, destinations: &[Opnd], sources: &[Opnd]) {
+    fn insert_code(&mut self) {
+        if !self.code.0.is_empty() {
+            self.insert(Instr::raw(self.context, &self.code.0));
+            self.code.0.clear();
+        }
+    }
+
+    /// Adds an instruction for the engine to encode.
+    fn add(&mut self, instr: Instr) {
+        self.insert_code();
+        self.insert(instr);
+    }
+
+    fn emit(&mut self, opcode: c_int, destinations: &[Opnd], sources: &[Opnd]) {
         self.add(Instr::new(self.context, opcode, destinations, sources));
     }
 
-    fn load(&self, register: Reg, slot: Slot) {
-        self.emit(ffi::OP_MOV_LD, &[reg(register)], &[slot.operand(self.context)]);
-    }
-
-    fn save(&self, register: Reg, slot: Slot) {
-        self.emit(ffi::OP_MOV_ST, &[slot.operand(self.context)], &[reg(register)]);
-    }
-
     /// Borrows a register that is not `taken`, for as much of the block as it can.
-    fn borrow(&self, slot: Slot, taken: Set) -> Borrowed {
+    fn borrow(&mut self, slot: Slot, taken: Set) -> Borrowed {
         let uses = &self.uses[self.position..];
         // A branch names every register, since all must be back by then, but reads only its own.
         let here = self.instructions.get(self.position).map_or(0, |&at| registers::named_by(at));
         let register = registers::choose(uses, self.last - self.position, taken | here);
-        let is_saved = uses[0].dead & set_of(register) == 0;
+        self.take(register, slot)
+    }
+
+    fn take(&mut self, register: Reg, slot: Slot) -> Borrowed {
+        let is_saved = self.uses[self.position].dead & set_of(register) == 0;
         if is_saved {
-            self.save(register, slot);
+            self.code.store(slot, register);
         }
         Borrowed { register, is_saved }
     }
@@ -129,7 +161,7 @@ impl Emitter<'_> {
         let scratch = (self.scratch.take_if(is_needed), Slot::SavedScratch);
         for (borrowed, slot) in [scratch, (self.cursor.take_if(is_needed), Slot::SavedCursor)] {
             if let Some(Borrowed { register, is_saved: true }) = borrowed {
-                self.load(register, slot);
+                self.code.load(register, slot);
             }
         }
     }
@@ -139,6 +171,7 @@ impl Emitter<'_> {
         // After a store that changes code, the engine leaves the block without asking.
         let may_leave = is_generated && ffi::instr_writes_memory(self.instructions[self.position]);
         self.release(if may_leave { Set::MAX } else { self.uses[self.position].named });
+        self.insert_code();
         self.position += 1;
     }
 
@@ -153,7 +186,7 @@ impl Emitter<'_> {
         }
         let scratch = self.scratch.map_or(0, |scratch| set_of(scratch.register));
         let cursor = self.borrow(Slot::SavedCursor, taken | scratch);
-        self.load(cursor.register, Slot::Cursor);
+        self.code.load(cursor.register, Slot::Cursor);
         self.cursor.insert(cursor).register
     }
 
@@ -163,94 +196,179 @@ impl Emitter<'_> {
         match self.scratch {
             Some(scratch) => scratch.register,
             None if dead != 0 => dead.ilog2() as Reg,
-            None => self.scratch.insert(self.borrow(Slot::SavedScratch, cursor)).register,
+            None => {
+                let scratch = self.borrow(Slot::SavedScratch, cursor);
+                self.scratch.insert(scratch).register
+            }
         }
     }
 
-    /// Counts the block, empties a full buffer, and loads the cursor.
-    fn begin(&mut self, number: u32, must_check: bool) {
-        let keeps_flags = !registers::flags_are_dead(self.instructions);
-        let cursor = self.borrow(Slot::SavedCursor, if keeps_flags { set_of(ffi::RAX) } else { 0 });
+    /// Borrows the cursor's register, and leaves the block if it must check for a full buffer and
+    /// finds one. Only `jrcxz` branches without the flags.
+    fn begin(&mut self, keeps_flags: bool, must_check: bool) {
+        let needs_rcx = keeps_flags && must_check;
+        let cursor = self.borrow(Slot::SavedCursor, if needs_rcx { set_of(ffi::RCX) } else { 0 });
         let register = self.cursor.insert(cursor).register;
-        if keeps_flags {
-            self.save(ffi::RAX, Slot::SavedRax);
-            self.emit(ffi::OP_LAHF, &[reg(ffi::AH)], &[]);
-            self.emit(ffi::OP_SETO, &[reg(ffi::AL)], &[]);
+        if !must_check {
+            return;
         }
-        let count = Opnd::memory(register, 8 * number as i32, 8);
-        self.load(register, Slot::Counts);
-        self.emit(ffi::OP_INC, &[count], &[count]);
-        self.load(register, Slot::Cursor);
-        if must_check {
-            let has_room = Instr::new(self.context, ffi::OP_LABEL, &[], &[]);
-            self.emit(ffi::OP_CMP, &[], &[reg(register), Slot::Limit.operand(self.context)]);
-            self.emit(ffi::OP_JB, &[], &[ffi::opnd_create_instr(has_room)]);
-            self.list.call(self.context, Some(self.instructions[0]), thread::on_full);
-            self.load(register, Slot::Cursor);
-            self.add(has_room);
+        self.code.load(register, Slot::Cursor);
+        if needs_rcx {
+            self.scratch = Some(self.take(ffi::RCX, Slot::SavedScratch));
+            self.code.load(ffi::RCX, Slot::Bias);
+            let sum = Memory { index: register, scale: 1, ..Memory::at(ffi::RCX, 0) };
+            self.code.load_address(ffi::RCX, sum);
+            self.code.keep_top_of_ecx();
+        } else {
+            self.code.compare(register, Slot::Limit, false);
         }
-        if keeps_flags {
-            // This overflows exactly when `seto` gave 1.
-            self.emit(ffi::OP_ADD, &[reg(ffi::AL)], &[Opnd::constant(0x7f, 1), reg(ffi::AL)]);
-            self.emit(ffi::OP_SAHF, &[], &[reg(ffi::AH)]);
-            self.load(ffi::RAX, Slot::SavedRax);
-        }
+        let saved = [self.cursor, self.scratch]
+            .map(|borrowed| borrowed.filter(|each| each.is_saved).map_or(0, |each| each.register));
+        let detour = Detour { pc: ffi::instr_get_app_pc(self.instructions[0]), saved };
+        self.code.skip(if needs_rcx { x86::IF_RCX_IS_ZERO } else { x86::IF_BELOW }, |code| {
+            code.load_constant(register, detour.pack());
+            code.store(Slot::Detour, register);
+            code.jump_through(Slot::Stub);
+        });
     }
 
-    /// Stores the cursor and gives back all registers.
-    fn finish(&mut self) {
+    /// Counts the block, and loads the cursor.
+    fn count(&mut self, number: u32, keeps_flags: bool) {
         let cursor = self.cursor();
-        self.emit(ffi::OP_LEA, &[reg(cursor)], &[Opnd::memory(cursor, self.offset, 0)]);
-        self.save(cursor, Slot::Cursor);
-        self.release(Set::MAX);
+        let count = Memory::at(cursor, 8 * number as i32);
+        self.code.load(cursor, Slot::Counts);
+        if keeps_flags {
+            let scratch = self.scratch();
+            self.code.load(scratch, count);
+            self.code.load_address(scratch, Memory::at(scratch, 1));
+            self.code.store(count, scratch);
+        } else {
+            self.code.increment(count);
+        }
+        self.code.load(cursor, Slot::Cursor);
     }
 
-    /// Writes `value` at `offset` in the current entry.
-    fn write(&mut self, offset: i32, value: Opnd) {
-        let place = Opnd::memory(self.cursor(), self.offset + offset, value.bytes());
-        self.emit(ffi::OP_MOV_ST, &[place], &[value]);
+    /// Borrows the second register for the whole of a loop.
+    fn loop_scratch(&mut self) -> Reg {
+        let cursor = set_of(self.cursor());
+        let scratch = self.scratch.unwrap_or_else(|| self.borrow(Slot::SavedScratch, cursor));
+        self.scratch.insert(scratch).register
+    }
+
+    /// Returns the label at which each turn of a loop starts, and the second register.
+    fn begin_turn(&mut self) -> (Instr, Reg) {
+        let (scratch, top) =
+            (self.loop_scratch(), Instr::new(self.context, ffi::OP_LABEL, &[], &[]));
+        self.add(top);
+        (top, scratch)
+    }
+
+    /// Writes one [`Special::Loop`] for all turns, which only move a second cursor on.
+    fn strided_loop(&mut self, references: &[Strided], condition: c_int) {
+        let (cursor, end) = (self.cursor(), self.loop_scratch());
+        let is_work = references.iter().any(|reference| reference.is_work);
+        self.special(Special::Loop { references: references.len() as u8 }, is_work);
+        self.offset = 2 * ENTRY;
+        for (id, reference) in (self.id..).zip(references) {
+            self.address(0, reference.operand, reference.lead);
+            self.tag(Entry::tag(id, reference.operand.bytes()));
+            self.write_sum(ENTRY, reference.stride);
+            self.offset += 2 * ENTRY;
+        }
+        self.code.load_address(end, Memory::at(cursor, self.offset));
+        let (top, _) = self.begin_turn();
+        self.position = self.last;
+        self.code.load_address(end, Memory::at(end, ENTRY));
+        self.end_turn(top, condition, end);
+        self.code.store(Slot::Cursor, end);
+        self.code.invert(cursor);
+        let unwritten = Memory { index: cursor, scale: 1, ..Memory::at(end, 1 - self.offset) };
+        self.code.load_address(end, unwritten);
+        self.code.invert(cursor);
+        self.code.store_low_half(Memory::at(cursor, 4), end);
+    }
+
+    /// Goes to the `top` again if the program's branch would and `cursor` is within the limit.
+    fn end_turn(&mut self, top: Instr, condition: c_int, cursor: Reg) {
+        let end = Instr::new(self.context, ffi::OP_LABEL, &[], &[]);
+        self.emit(ffi::OP_JO + (condition ^ 1), &[], &[ffi::opnd_create_instr(end)]);
+        // The flags are dead in the next turn. With a full buffer they must still take the branch:
+        // a positive difference meets the odd conditions, and a negative one the even ones.
+        let is_reversed = condition % 2 == 0;
+        self.code.compare(cursor, Slot::Limit, is_reversed);
+        let has_room = if is_reversed { ffi::OP_JA } else { ffi::OP_JB };
+        self.emit(has_room, &[], &[ffi::opnd_create_instr(top)]);
+        self.add(end);
+    }
+
+    /// Writes the block's entries, and stores the cursor.
+    fn write_entries(&mut self, probes: &[(usize, Probe)], is_generated: bool) {
+        if probes.is_empty() {
+            self.write_constant(0, Entry::NOWHERE);
+            self.tag(Entry::tag(self.id, 1) | Entry::EMPTY);
+            self.offset = ENTRY;
+        }
+        let mut probes = probes.iter().peekable();
+        for position in 0..=self.last {
+            while let Some(&(_, probe)) = probes.next_if(|(at, _)| *at == position) {
+                self.probe(probe, is_generated);
+            }
+            if self.position == position && position < self.last {
+                self.pass(is_generated);
+            }
+        }
+        let cursor = self.cursor();
+        self.code.load_address(cursor, Memory::at(cursor, self.offset));
+        self.code.store(Slot::Cursor, cursor);
+    }
+
+    /// The place at `offset` in the current entry.
+    fn place(&mut self, offset: i32) -> Memory {
+        Memory::at(self.cursor(), self.offset + offset)
+    }
+
+    fn write(&mut self, offset: i32, register: Reg) {
+        let place = self.place(offset);
+        self.code.store(place, register);
+    }
+
+    fn write_word(&mut self, offset: i32, word: u32) {
+        let place = self.place(offset);
+        self.code.store_constant(place, word as i32, false);
     }
 
     /// Writes a constant address in the current entry.
     fn write_constant(&mut self, offset: i32, value: u64) {
         if let Ok(small) = i32::try_from(value as i64) {
-            let place = Opnd::memory(self.cursor(), self.offset + offset, 8);
-            return self.emit(ffi::OP_MOV_ST, &[place], &[Opnd::constant(small, 4)]);
+            let place = self.place(offset);
+            return self.code.store_constant(place, small, true);
         }
-        self.write(offset, Opnd::constant(value as i32, 4));
-        self.write(offset + 4, Opnd::constant((value >> 32) as i32, 4));
+        self.write_word(offset, value as u32);
+        self.write_word(offset + 4, (value >> 32) as u32);
     }
 
     fn tag(&mut self, tag: u32) {
-        let first = if self.offset == 0 { Entry::FIRST } else { 0 };
-        self.write(8, Opnd::constant((tag | first) as i32, 4));
+        self.write_word(8, tag | if self.offset == 0 { Entry::FIRST } else { 0 });
     }
 
-    /// Writes the address of `operand`, without any vector index, at `offset`.
-    fn address(&mut self, offset: i32, operand: Opnd) {
+    /// Writes the address of `operand`, without any vector index and plus `more`, at `offset`.
+    fn address(&mut self, offset: i32, operand: Opnd, more: i32) {
         if !ffi::opnd_is_base_disp(operand) {
             return self.write_constant(offset, ffi::opnd_get_addr(operand));
         }
-        let general =
-            |register| if (ffi::RAX..=ffi::R15D).contains(&register) { register } else { 0 };
-        let (base, index) = (ffi::opnd_get_base(operand), general(ffi::opnd_get_index(operand)));
         let is_local = matches!(ffi::opnd_get_segment(operand), ffi::FS | ffi::GS);
-        let disp =
-            ffi::opnd_get_disp(operand).wrapping_add(if is_local { SEGMENT_BASE } else { 0 });
-        match (base, index, disp) {
-            (0, 0, _) => self.write_constant(offset, disp as u64),
-            (ffi::RAX..=ffi::R15, 0, 0) => self.write(offset, reg(base)),
+        let mut sum = Memory::of(operand);
+        sum.offset = (sum.offset + more).wrapping_add(if is_local { SEGMENT_BASE } else { 0 });
+        self.write_sum(offset, sum);
+    }
+
+    fn write_sum(&mut self, offset: i32, sum: Memory) {
+        match (sum.base, sum.index, sum.offset) {
+            (0, 0, constant) => self.write_constant(offset, constant as u64),
+            (base @ ffi::RAX..=ffi::R15, 0, 0) => self.write(offset, base),
             _ => {
-                let scale = if index == 0 { 0 } else { ffi::opnd_get_scale(operand) };
-                let sum = ffi::opnd_create_base_disp(
-                    base,
-                    index,
-                    scale,
-                    disp,
-                    ffi::opnd_size_from_bytes(0),
-                );
-                let scratch = reg(self.scratch());
-                self.emit(ffi::OP_LEA, &[scratch], &[sum]);
+                let scratch = self.scratch();
+                self.code.load_address(scratch, sum);
                 self.write(offset, scratch);
             }
         }
@@ -260,15 +378,15 @@ impl Emitter<'_> {
         self.release(registers::named_by(self.instructions[self.position]));
         let entries = match probe {
             Probe::Plain { access: Access { operand, .. }, work } => {
-                self.address(0, operand);
+                self.address(0, operand, 0);
                 self.tag(Entry::tag(self.id, operand.bytes()) | if work { Entry::WORK } else { 0 });
                 1
             }
             Probe::String { special, first, second } => {
-                let entries = self.special(special);
+                let entries = self.special(special, true);
                 for after in 0..2 {
                     for (number, access) in (0..).zip([Some(first), second].into_iter().flatten()) {
-                        self.address((1 + 2 * number + after) * ENTRY, access.operand);
+                        self.address((1 + 2 * number + after) * ENTRY, access.operand, 0);
                     }
                     if after == 0 {
                         self.pass(is_generated);
@@ -278,16 +396,16 @@ impl Emitter<'_> {
                 entries
             }
             Probe::Vector { special, access: Access { operand, .. }, mask, element } => {
-                self.address(ENTRY, operand);
+                self.address(ENTRY, operand, 0);
                 self.mask(mask, element);
                 if let Special::Gather { .. } = special {
                     self.indices(ffi::opnd_get_index(operand));
                 }
-                self.special(special)
+                self.special(special, true)
             }
             Probe::Lanes { special, mask } => {
                 self.mask(mask, 4);
-                self.special(special)
+                self.special(special, true)
             }
         };
         self.offset += entries * ENTRY;
@@ -295,11 +413,11 @@ impl Emitter<'_> {
     }
 
     /// Writes what marks and describes a special entry, and returns its number of entries.
-    fn special(&mut self, special: Special) -> i32 {
+    fn special(&mut self, special: Special, is_work: bool) -> i32 {
         let [tag, description] = special.tags(self.id);
         self.write_constant(0, 0);
-        self.tag(tag | Entry::WORK);
-        self.write(ENTRY + 8, Opnd::constant(description as i32, 4));
+        self.tag(tag | if is_work { Entry::WORK } else { 0 });
+        self.write_word(ENTRY + 8, description);
         1 + special.details() as i32
     }
 
@@ -307,8 +425,8 @@ impl Emitter<'_> {
     fn mask(&mut self, mask: Reg, element: u8) {
         if vector_bytes(mask).is_some() {
             let opcode = if element == 8 { ffi::OP_VMOVMSKPD } else { ffi::OP_VMOVMSKPS };
-            let scratch = reg(self.scratch());
-            self.emit(opcode, &[scratch], &[reg(mask)]);
+            let scratch = self.scratch();
+            self.emit(opcode, &[reg(scratch)], &[reg(mask)]);
             return self.write(2 * ENTRY, scratch);
         }
         // Only AVX512BW has `kmovq`, and only it has more than sixteen lanes.

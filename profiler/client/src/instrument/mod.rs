@@ -1,8 +1,11 @@
 //! Adds to each block the code that counts it and writes its entries.
 
+pub mod detour;
 mod emit;
 mod probes;
 mod registers;
+mod strides;
+mod x86;
 
 use alloc::vec::Vec;
 
@@ -12,6 +15,7 @@ use crate::blocks::BLOCKS;
 use crate::buffer::Slot;
 use crate::dr::ffi::{self, Context, Instr, InstrList};
 use crate::{dr, mpi, thread};
+use emit::Course;
 
 pub extern "C" fn on_block(
     context: Context,
@@ -42,25 +46,39 @@ pub extern "C" fn on_block(
     let Some(block) = BLOCKS.with(|blocks| blocks.register(start, &code, &references)) else {
         return ffi::EMIT_STORE_TRANSLATIONS;
     };
+    let mut course = course(last, start, end);
     if let Some(function) = mpi::function_at(start) {
         list.call_with(context, first, mpi::on_call, function);
     } else if instructions.iter().any(|&instr| ffi::instr_get_opcode(instr) == ffi::OP_PAUSE) {
         list.call(context, Some(first), thread::on_wait);
+        // Every turn of a loop must come to the call.
+        course = Course::Anywhere;
     }
-    let must_check = !only_goes_forward(last, start, end);
-    emit::instrument(context, list, &instructions, &probes, &block, must_check);
+    emit::instrument(context, list, &instructions, &probes, &block, course);
     // To translate a fault, the engine otherwise has the block instrumented again, which must then
     // come out the same. Generated code may have changed by then.
     if block.is_generated { ffi::EMIT_STORE_TRANSLATIONS } else { ffi::EMIT_DEFAULT }
 }
 
-/// Whether every successor of the block that ends with `last` lies further on in the same page.
-fn only_goes_forward(last: Instr, start: usize, end: usize) -> bool {
-    let is_direct = ffi::instr_is_cbr(last)
-        || ffi::instr_is_near_ubr(last)
-        || ffi::instr_is_near_call_direct(last);
+/// Where the block that ends with `last` can lead.
+fn course(last: Instr, start: usize, end: usize) -> Course {
+    /// The conditions that comparing two unequal addresses can meet: all but `o`, `e`, `p`, `np`.
+    const SIMPLE: u32 = 0b1111_0011_1110_1110;
+    if !ffi::instr_is_cbr(last)
+        && !ffi::instr_is_near_ubr(last)
+        && !ffi::instr_is_near_call_direct(last)
+    {
+        return Course::Anywhere;
+    }
+    let (opcode, target) = (ffi::instr_get_opcode(last), ffi::instr_get_branch_target_pc(last));
     let is_ahead = |pc: usize| pc > start && pc >> 12 == start >> 12;
-    is_direct && is_ahead(end) && is_ahead(ffi::instr_get_branch_target_pc(last))
+    match opcode - if opcode < ffi::OP_JO { ffi::OP_JO_SHORT } else { ffi::OP_JO } {
+        _ if is_ahead(end) && is_ahead(target) => Course::Forward,
+        condition @ 0..16 if target == start && SIMPLE >> condition & 1 != 0 => {
+            Course::Loop(condition)
+        }
+        _ => Course::Anywhere,
+    }
 }
 
 /// Gives the program back the registers that were borrowed where it was interrupted.
@@ -70,12 +88,8 @@ pub extern "C" fn on_restore(context: Context, _: bool, state: &ffi::Restore) ->
     }
     // SAFETY: the engine says that the raw state is valid.
     let end = unsafe { (*state.raw).pc };
-    let slots = [Slot::SavedCursor, Slot::SavedScratch, Slot::SavedRax];
+    let slots = [Slot::SavedCursor, Slot::SavedScratch];
     let saved = saved_registers(context, state.cache_start..end, slots);
-    // Nothing faults while the flags are borrowed, and the engine can stop a thread elsewhere.
-    if saved[2].is_some() {
-        return false;
-    }
     for (slot, register) in slots.into_iter().zip(saved) {
         if let Some(register) = register {
             // SAFETY: the engine gives the program's state to be corrected.
@@ -89,9 +103,9 @@ pub extern "C" fn on_restore(context: Context, _: bool, state: &ffi::Restore) ->
 fn saved_registers(
     context: Context,
     code: core::ops::Range<usize>,
-    slots: [Slot; 3],
-) -> [Option<ffi::Reg>; 3] {
-    let (mut saved, mut pc) = ([None; 3], code.start);
+    slots: [Slot; 2],
+) -> [Option<ffi::Reg>; 2] {
+    let (mut saved, mut pc) = ([None; 2], code.start);
     let instr = ffi::instr_create(context);
     while code.contains(&pc) {
         ffi::instr_reset(context, instr);

@@ -62,6 +62,11 @@ pub fn uses(instructions: &[Instr]) -> Vec<Use> {
     uses
 }
 
+/// How many of the registers that could be borrowed none of `uses` names.
+pub fn unnamed(uses: &[Use]) -> u32 {
+    uses.iter().fold(BORROWABLE, |free, each| free & !each.named).count_ones()
+}
+
 /// Picks a register outside `taken`. It is one that stays free through the first `span` of `uses`,
 /// or else as long as any; among those, a dead one.
 pub fn choose(uses: &[Use], span: usize, taken: Set) -> Reg {

@@ -133,6 +133,7 @@ pub(super) fn decode(
         node.flow = instruction.flow_control();
         node.target = Some(instruction.near_branch_target()).filter(|&target| target != 0);
     }
+    node.ops.shrink_to_fit();
     node
 }
 

@@ -4,7 +4,7 @@ mod catalogue;
 mod lives;
 mod work;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use ecost_formats::profile::{Accesses, Block, Class, Flops, Profile, Rank, Thread, Trace};
@@ -26,7 +26,7 @@ struct Reference {
     bytes: u16,
     private: Histogram,
     /// `None` while it is the same as `private`.
-    shared: Option<Histogram>,
+    shared: Option<Box<Histogram>>,
     /// The moves that its class and stride were judged by: the most that one thread watched.
     moves: u32,
     class: Class,
@@ -36,7 +36,7 @@ struct Reference {
 impl Reference {
     fn add(&mut self, private: Histogram, shared: Option<Histogram>) {
         if shared.is_some() || self.shared.is_some() {
-            let all = self.shared.get_or_insert_with(|| self.private.clone());
+            let all = self.shared.get_or_insert_with(|| self.private.clone().into());
             all.merge(shared.unwrap_or_else(|| private.clone()));
         }
         self.private.merge(private);
@@ -72,8 +72,8 @@ pub(super) struct Gatherer {
     /// The modules' files.
     paths: Vec<PathBuf>,
     processes: Vec<Process>,
-    references: HashMap<(Place, u8), Reference>,
-    blocks: HashMap<Place, Block>,
+    references: BTreeMap<(Place, u8), Reference>,
+    blocks: BTreeMap<Place, Block>,
     flops: Flops,
     footprint_lines: u64,
     is_sampled: bool,
@@ -99,16 +99,12 @@ impl Gatherer {
         let warnings = lives::check(&lives)?;
         let (threads, ranks) = self.threads_and_ranks();
         let mut catalogue = Catalogue::new(profile, &self.paths);
-        let (mut blocks, mut accesses) = (Vec::new(), Vec::new());
-        let by_name = |&(module, offset): &Place| (&self.paths[module], offset);
-        let mut unsorted: Vec<_> = self.blocks.into_iter().collect();
-        unsorted.sort_unstable_by_key(|(place, _)| by_name(place));
-        for (place, block) in unsorted {
+        let mut blocks = Vec::with_capacity(self.blocks.len());
+        for (place, block) in self.blocks {
             blocks.push(Block { site: catalogue.site(place), ..block });
         }
-        let mut unsorted: Vec<_> = self.references.into_iter().collect();
-        unsorted.sort_unstable_by_key(|((place, operand), _)| (by_name(place), *operand));
-        for ((place, operand), each) in unsorted {
+        let mut accesses = Vec::with_capacity(self.references.len());
+        for ((place, operand), each) in self.references {
             let Reference { stores, bytes, private, shared, class, stride, .. } = each;
             let reference = catalogue.reference(place, operand, stores, bytes);
             let (count, (cold, bins)) = (private.count(), private.split());

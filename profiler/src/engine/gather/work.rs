@@ -6,7 +6,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use ecost_formats::profile::{Class, Flops};
-use ecost_reuse::SAMPLE_RATE;
 use ecost_reuse::report::Role;
 
 use super::{Gatherer, Place, classify};
@@ -46,10 +45,8 @@ pub(super) fn add(gatherer: &mut Gatherer, image: &Image) -> Vec<(u64, u64)> {
     work.add_timing(gatherer);
     work.add_accesses(gatherer, (all - most) as f64 > SHARING * all as f64);
     work.add_classes(gatherer);
-    let is_sampled = image.threads.values().any(|thread| thread.is_sampled);
-    let estimate = if is_sampled { SAMPLE_RATE * image.shared.cold() } else { 0 };
-    gatherer.footprint_lines += image.lines_seen().max(estimate);
-    gatherer.is_sampled |= is_sampled;
+    gatherer.footprint_lines += image.footprint();
+    gatherer.is_sampled |= image.is_sampled();
     threads
 }
 
@@ -74,7 +71,7 @@ fn place(gatherer: &mut Gatherer, image: &Image, block: &Block) -> Option<Place>
 impl<'a> Work<'a> {
     fn new(gatherer: &mut Gatherer, image: &'a Image<'a>) -> Self {
         let mut counts = vec![0; image.blocks.len()];
-        for (&block, &count) in image.threads.values().flat_map(|thread| &thread.counts) {
+        for (&block, &count) in image.threads.values().flat_map(|thread| &thread.done.counts) {
             counts[block] += count;
         }
         let blocks = image.blocks.iter().zip(&counts);
@@ -104,7 +101,7 @@ impl<'a> Work<'a> {
     /// Adds the instructions and flops of one thread, and returns them.
     fn add_blocks(&self, gatherer: &mut Gatherer, thread: &Thread) -> (u64, u64) {
         let mut done = (0, 0);
-        for (&index, &count) in &thread.counts {
+        for (&index, &count) in &thread.done.counts {
             let (Some(place), node) = (self.places[index], &self.graph.nodes[index]) else {
                 continue;
             };
@@ -112,7 +109,7 @@ impl<'a> Work<'a> {
             flops.add(node.flops, count);
             for (id, probe) in self.probes(index).filter(|(_, probe)| probe.role == Role::Lanes) {
                 if let Some(((_, op), &lanes)) =
-                    node.op_at(probe.offset).zip(thread.totals.get(&id))
+                    node.op_at(probe.offset).zip(thread.done.totals.get(&id))
                 {
                     flops.add(op.flops(lanes), 1);
                 }
@@ -142,24 +139,23 @@ impl<'a> Work<'a> {
     }
 
     fn add_accesses(&self, gatherer: &mut Gatherer, is_shared: bool) {
-        let mut histograms = HashMap::<u32, Histogram>::new();
+        let mut runners = vec![Vec::new(); self.places.len()];
         for thread in self.image.threads.values() {
-            for (&block, &count) in &thread.counts {
-                for (id, probe) in self.probes(block).filter(|(_, p)| self.key(block, p).is_some())
-                {
-                    let total = || thread.totals.get(&id).copied().unwrap_or(0);
-                    let count = if probe.role == Role::Plain { count } else { total() };
-                    histograms.entry(id).or_default().merge(distances(thread, id, count));
-                }
-            }
+            thread.done.counts.keys().for_each(|&block| runners[block].push(thread));
         }
-        for block in 0..self.places.len() {
+        for (block, threads) in runners.into_iter().enumerate() {
             for (id, probe) in self.probes(block) {
-                let private = histograms.remove(&id).filter(|histogram| histogram.count() > 0);
-                let Some((key, private)) = self.key(block, probe).zip(private) else { continue };
-                let share =
-                    || Histogram::estimate(private.count(), &private, &self.image.shared.of(id));
-                let shared = is_shared.then(share);
+                let Some(key) = self.key(block, probe) else { continue };
+                let mut private = Histogram::default();
+                threads.iter().for_each(|each| private.merge(distances(each, block, id, probe)));
+                if private.count() == 0 {
+                    continue;
+                }
+                let shared = self.image.alone.as_ref().filter(|_| is_shared).map(|alone| {
+                    let mut coarse = self.image.shared.of(id).unsampled();
+                    coarse.merge(alone.of(id));
+                    Histogram::estimate(private.count(), &private, &coarse)
+                });
                 let reference = gatherer.references.entry(key).or_default();
                 (reference.stores, reference.bytes) = (probe.stores, probe.bytes);
                 reference.add(private, shared);
@@ -208,12 +204,13 @@ impl<'a> Work<'a> {
     }
 }
 
-/// The distances of the `count` accesses that `thread` made with `id`.
-fn distances(thread: &Thread, id: u32, count: u64) -> Histogram {
-    let mut exact = thread.exact.of(id);
-    if thread.is_sampled {
-        let rest = count.saturating_sub(exact.count());
-        exact.merge(Histogram::estimate(rest, &thread.bursts.of(id), &thread.sampled.of(id)));
-    }
-    exact
+/// The distances of the accesses that `thread` made with the probe `id` of a block.
+fn distances(thread: &Thread, block: usize, id: u32, probe: &Probe) -> Histogram {
+    let count = thread.done.accesses(block, id, probe);
+    let Some(before) = &thread.before_sampling else { return thread.exact.of(id).among(count) };
+    let mut all = thread.exact.of(id).among(before.accesses(block, id, probe));
+    let bursts = thread.bursts.of(id).among(thread.in_bursts.get(&id).copied().unwrap_or(0));
+    let rest = count.saturating_sub(all.count());
+    all.merge(Histogram::estimate(rest, &bursts, &thread.sampled.of(id).unsampled()));
+    all
 }

@@ -8,7 +8,7 @@ use ecost_profiler::{Input, Profiler};
 use serde_json::{Value, json};
 
 use super::{SweepArgs, measure};
-use crate::table::{Table, printable};
+use crate::table::Table;
 use crate::{files, output};
 
 /// Without `-L input`, the largest sample is a tenth of the file, and at most this many bytes.
@@ -46,10 +46,10 @@ impl Args {
         }
         let mut profiler = Profiler::new(self.sweep.command.clone(), scan.names(), options)?;
         let result = measure(&mut profiler, &scan.points(), self.sweep.what());
-        let profile = profiler.profile();
+        let profile = profiler.take_profile();
         if !profile.runs.is_empty() {
             files::save(&path, &profile)?;
-            warn(&profile);
+            output::warn_once(profile.runs.iter().map(|run| (&run.at, &run.warnings)));
             let count = profile.runs.len();
             let kept = if result.is_ok() { "saved" } else { "kept" };
             let sizes = if count == 1 { "finished size" } else { "finished sizes" };
@@ -77,17 +77,6 @@ fn input_sizes(input: &Input) -> Vec<f64> {
     }
     let largest = (input.full().0 / 10).min(LARGEST_SAMPLE) as f64;
     (0..6).map(|step| (largest * 0.1f64.powf(f64::from(step) / 5.0)).ceil()).collect()
-}
-
-/// Prints each distinct warning once, at the first size that has it.
-fn warn(profile: &Profile) {
-    let mut said = std::collections::HashSet::new();
-    for run in &profile.runs {
-        let place = if run.at.is_empty() { String::new() } else { format!("{}: ", run.at) };
-        for warning in run.warnings.iter().filter(|warning| said.insert(*warning)) {
-            output::warn(format_args!("{place}{}", printable(warning)));
-        }
-    }
 }
 
 fn summary(run: &Run) -> Value {
