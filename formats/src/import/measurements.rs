@@ -24,8 +24,10 @@ fn slip(heading: &str) -> Option<Error> {
         stems.iter().any(|stem| {
             // Short words are too often one letter from another, as `tile` is from `time`.
             let swapped = stem.len() == name.len() && stem.chars().all(|c| name.contains(c));
-            let near = stem.len() < 20 && strsim::damerau_levenshtein(stem, name) == 1;
-            near && (name.len() > 5 || name.len() > 3 && swapped)
+            let may_be = name.len() > 5 || name.len() > 3 && swapped;
+            let mut strange = stem.chars().filter(|c| !name.contains(*c));
+            let close = may_be && stem.len().abs_diff(name.len()) <= 1 && strange.nth(1).is_none();
+            close && strsim::osa_distance(stem, name) == 1
         })
     })?;
     Some(Error::new(
