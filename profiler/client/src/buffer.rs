@@ -13,7 +13,7 @@ use crate::dr::ffi::{self, Context, Opnd, Reg};
 use crate::instrument::detour;
 
 /// The buffer is emptied once it has this many entries.
-const ENTRIES: usize = 4096;
+const ENTRIES: usize = 8192;
 /// Only blocks that can close a loop or leave their page of code look for a full buffer. This is
 /// room for what a page of code can write in between.
 const SLACK: usize = 32_768;

@@ -37,13 +37,13 @@ impl Output {
         self.pending.extend_from_slice(records);
     }
 
-    /// Adds a record for each id, with its bins, counts and sums.
+    /// Adds a record for each id, with the count and the sum of each of its bins.
     pub fn bins(&mut self, kind: Kind, histograms: Histograms) {
         let (mut bins, mut numbers) = (histograms.into_bins().peekable(), Vec::new());
         while let Some(&(id, ..)) = bins.peek() {
             numbers.push(id.into());
-            while let Some((_, bin, count, sum)) = bins.next_if(|next| next.0 == id) {
-                numbers.extend([bin.into(), count, sum]);
+            while let Some((_, _, count, sum)) = bins.next_if(|next| next.0 == id) {
+                numbers.extend([count, sum]);
             }
             self.record(kind, &numbers);
             numbers.clear();

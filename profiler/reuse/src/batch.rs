@@ -75,10 +75,12 @@ impl Batch {
         first: u32,
     ) -> &'a [Entry] {
         let (mut lookup, mut next) = (lines.lookup(), first as usize + self.length);
-        let (mut done, most) = (0, entries.len().min(BATCH - self.length));
+        let most = entries.len().min(BATCH - self.length);
         let origin = (&raw mut *self).cast::<u32>().wrapping_sub(first as usize);
-        for &entry in &entries[..most] {
-            if PREFETCHES && let Some(later) = entries.get(done + AHEAD) {
+        let (mut left, mut ahead) = (&entries[..most], entries[AHEAD.min(entries.len())..].iter());
+        while let [entry, rest @ ..] = left {
+            let entry = *entry;
+            if PREFETCHES && let Some(later) = ahead.next() {
                 prefetch(lookup.place(later.address >> 6));
             }
             if entry.is_awkward() {
@@ -93,10 +95,10 @@ impl Batch {
             }
             // An empty entry takes no stamp, and what it wrote is overwritten.
             next += usize::from(!entry.is(Entry::EMPTY));
-            done += 1;
+            left = rest;
         }
         self.length = next - first as usize;
-        &entries[done..]
+        &entries[most - left.len()..]
     }
 
     /// Gives the batch's stamps to `timeline`, without those that close reuses replaced, and keeps

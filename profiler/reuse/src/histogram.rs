@@ -86,18 +86,21 @@ impl Histograms {
 
     /// The cell that holds `key`, or the vacant one where it would go.
     #[inline(always)]
-    fn find(&mut self, key: u32) -> &mut Cell {
+    fn find(&self, key: u32) -> usize {
         let mut index = self.home(key) as usize;
         while key != self.cells[index].key && (index == 0 || self.cells[index].key != 0) {
             index = (index + 1) & (self.cells.len() - 1);
         }
-        &mut self.cells[index]
+        index
     }
 
     /// Records an access whose cell is new, away from its home, or full.
     #[inline(never)]
     fn record_slowly(&mut self, key: u32, distance: u32) {
-        let cell = self.find(key);
+        // The key moves to its home, since what is busy now is seldom what came first.
+        let (found, home) = (self.find(key), self.home(key).max((key != 0).into()) as usize);
+        self.cells.swap(found, home);
+        let cell = &mut self.cells[home];
         let (old, more) = (*cell, ONE + u64::from(distance));
         *cell = Cell { key, total: old.total.checked_add(more).unwrap_or(more) };
         if old.total.checked_add(more).is_none() {
@@ -114,7 +117,10 @@ impl Histograms {
             let doubled = vec![Cell::default(); 2 * self.cells.len()];
             let mut old = core::mem::replace(&mut self.cells, doubled);
             old.retain(|cell| cell.key != 0);
-            old.into_iter().for_each(|cell| *self.find(cell.key) = cell);
+            for cell in old {
+                let index = self.find(cell.key);
+                self.cells[index] = cell;
+            }
         }
     }
 }

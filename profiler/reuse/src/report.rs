@@ -29,7 +29,7 @@ kinds! {
     Thread,
     /// A block's first id, and its executions.
     Count,
-    /// An id, then a bin, count and sum of distances for each bin that its far accesses had until
+    /// An id, then a count and a sum of distances for each bin that its far accesses had until
     /// sampling began.
     Exact,
     /// The same for those in bursts.

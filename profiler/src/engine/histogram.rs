@@ -1,38 +1,38 @@
 //! Histograms of distances, and how a whole one is estimated from samples.
 
 use ecost_formats::profile::Bin;
-use ecost_reuse::{COLD_BIN, SAMPLE_RATE, bin_of, report};
+use ecost_reuse::{COLD, COLD_BIN, SAMPLE_RATE, bin_of, report};
 
 /// From this distance on, the sampled lines are trusted; it is 64 of them.
 const LONG: u32 = 4096;
 
+/// Accesses in one bin. A program with much code has a million of these.
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Cell {
-    bin: u8,
+    mean: f64,
     count: u64,
-    sum: f64,
 }
 
 impl Cell {
-    fn at(distance: f64, count: u64) -> Self {
-        Self { bin: bin_of(distance as u32), count, sum: distance * count as f64 }
+    fn at(mean: f64, count: u64) -> Self {
+        Self { mean, count }
     }
 
-    fn mean(self) -> f64 {
-        self.sum / self.count as f64
+    fn bin(self) -> u8 {
+        bin_of((self.mean as u32).min(COLD))
     }
 
     fn with_count(self, count: u64) -> Self {
-        Self { count, sum: self.mean() * count as f64, ..self }
+        Self { count, ..self }
     }
 
     /// A cell of sampled lines, as an estimate for all lines.
     fn unsampled(self) -> Self {
         let (rate, count) = (SAMPLE_RATE as f64, self.count * SAMPLE_RATE);
-        if self.bin == COLD_BIN {
+        if self.bin() == COLD_BIN {
             self.with_count(count)
         } else {
-            Self::at((self.mean() + 0.5) * rate, count)
+            Self::at((self.mean + 0.5) * rate, count)
         }
     }
 }
@@ -60,14 +60,14 @@ impl<'a> Histograms<'a> {
     /// The first touches of all ids.
     pub(super) fn cold(&self) -> u64 {
         let all = self.0.iter().flat_map(|&(_, record)| cells(record));
-        all.filter(|cell| cell.bin == COLD_BIN).map(|cell| cell.count).sum()
+        all.filter(|cell| cell.bin() == COLD_BIN).map(|cell| cell.count).sum()
     }
 }
 
 fn cells(mut record: &[u8]) -> Vec<Cell> {
     let mut numbers = Vec::with_capacity(record.len());
     report::read(&mut record, &mut numbers);
-    let cell = |&[bin, count, sum]: &[u64; 3]| Cell { bin: bin as u8, count, sum: sum as f64 };
+    let cell = |&[count, sum]: &[u64; 2]| Cell::at(sum as f64 / count as f64, count);
     numbers.get(1..).unwrap_or_default().as_chunks().0.iter().map(cell).collect()
 }
 
@@ -78,15 +78,17 @@ pub(super) struct Histogram(Vec<Cell>);
 impl FromIterator<Cell> for Histogram {
     fn from_iter<I: IntoIterator<Item = Cell>>(cells: I) -> Self {
         let mut cells: Vec<_> = cells.into_iter().filter(|cell| cell.count > 0).collect();
-        cells.sort_by_key(|cell| cell.bin);
+        cells.sort_by_key(|cell| cell.bin());
         cells.dedup_by(|next, kept| {
-            if next.bin == kept.bin {
-                (kept.count, kept.sum) = (kept.count + next.count, kept.sum + next.sum);
+            let is_same = next.bin() == kept.bin();
+            if is_same {
+                kept.count += next.count;
+                kept.mean += (next.mean - kept.mean) * (next.count as f64 / kept.count as f64);
             }
-            next.bin == kept.bin
+            is_same
         });
-        cells.shrink_to_fit();
-        Self(cells)
+        // Shrinking in place would leave the heap full of holes.
+        Self(cells.as_slice().into())
     }
 }
 
@@ -125,7 +127,7 @@ impl Histogram {
     /// rest are the shortest in `short`, which is right only for short distances.
     pub(super) fn estimate(count: u64, short: &Self, coarse: &Self) -> Self {
         let all = coarse.0.iter().copied();
-        let (long, coarse): (Vec<_>, Vec<_>) = all.partition(|cell| cell.bin >= bin_of(LONG));
+        let (long, coarse): (Vec<_>, Vec<_>) = all.partition(|cell| cell.bin() >= bin_of(LONG));
         let long = Self::from_iter(long);
         let Some(mut left) = count.checked_sub(long.count()) else { return long.scaled(count) };
         // Of a reference that no burst saw, only the sampled lines tell.
@@ -137,7 +139,7 @@ impl Histogram {
         let fill = short.0.into_iter().map(|cell| {
             let taken = cell.count.min(left);
             left -= taken;
-            if cell.bin < bin_of(LONG) {
+            if cell.bin() < bin_of(LONG) {
                 cell.with_count(taken)
             } else {
                 Cell::at((LONG - 1).into(), taken)
@@ -147,16 +149,15 @@ impl Histogram {
     }
 
     /// The first touches and the bins. Means keep two decimals, which is ample and short.
-    pub(super) fn split(&self) -> (u64, Vec<Bin>) {
-        let (reuses, cold) = self.0.split_at(self.0.partition_point(|cell| cell.bin < COLD_BIN));
-        let bin = |cell: &Cell| Bin((cell.mean() * 100.0).round() / 100.0, cell.count);
-        (cold.first().map_or(0, |cell| cell.count), reuses.iter().map(bin).collect())
+    pub(super) fn split(mut self) -> (u64, Vec<Bin>) {
+        let cold = self.0.pop_if(|cell| cell.bin() == COLD_BIN).map_or(0, |cell| cell.count);
+        let bin = |cell: Cell| Bin((cell.mean * 100.0).round() / 100.0, cell.count);
+        (cold, self.0.into_iter().map(bin).collect())
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use ecost_reuse::COLD;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 

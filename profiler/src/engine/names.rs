@@ -11,21 +11,29 @@ use memmap2::Mmap;
 use sha2::{Digest, Sha256};
 
 /// A function's addresses and its mangled name.
-struct Function {
+struct Function<'a> {
     start: u64,
     end: u64,
-    name: String,
+    name: &'a str,
 }
 
 /// An executable or library, as far as its file can still be read.
-#[derive(Default)]
 pub(super) struct Binary {
     pub(super) module: Module,
-    /// The address in the file of offset 0.
-    base: u64,
-    functions: Vec<Function>,
-    /// The file, if it has line numbers.
-    debug: Option<PathBuf>,
+    path: PathBuf,
+}
+
+fn map(path: &Path) -> Option<Mmap> {
+    let file = path.is_absolute().then(|| File::open(path).ok())??;
+    // SAFETY: the file is only read, and programs and libraries are replaced, never rewritten.
+    unsafe { Mmap::map(&file) }.ok()
+}
+
+fn build_id(bytes: &[u8]) -> Option<String> {
+    let elf = Elf::parse(bytes).ok()?;
+    let mut notes = elf.iter_note_headers(bytes).into_iter().flatten().map_while(Result::ok);
+    let noted = notes.find(|note| note.n_type == note::NT_GNU_BUILD_ID && note.name == "GNU");
+    Some(noted.map_or_else(|| hex(&Sha256::digest(bytes)[..20]), |note| hex(note.desc)))
 }
 
 fn hex(bytes: &[u8]) -> String {
@@ -35,35 +43,26 @@ fn hex(bytes: &[u8]) -> String {
 impl Binary {
     pub(super) fn open(path: &Path) -> Self {
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let file = path.is_absolute().then(|| File::open(path).ok()).flatten();
-        // SAFETY: the file is only read, and programs and libraries are replaced, never rewritten.
-        let map = file.and_then(|file| unsafe { Mmap::map(&file) }.ok());
-        let bytes = map.as_deref().unwrap_or_default();
-        let Ok(elf) = Elf::parse(bytes) else {
-            return Self { module: Module { name, build_id: String::new() }, ..Self::default() };
-        };
-        let mut notes = elf.iter_note_headers(bytes).into_iter().flatten().map_while(Result::ok);
-        let noted = notes.find(|note| note.n_type == note::NT_GNU_BUILD_ID && note.name == "GNU");
-        let build_id =
-            noted.map_or_else(|| hex(&Sha256::digest(bytes)[..20]), |note| hex(note.desc));
-        let segments = elf.program_headers.iter().filter(|header| header.p_type == PT_LOAD);
-        let mut sections = elf.section_headers.iter().map(|s| elf.shdr_strtab.get_at(s.sh_name));
-        Self {
-            module: Module { name, build_id },
-            base: segments.map(|segment| segment.p_vaddr & !0xfff).min().unwrap_or(0),
-            functions: functions(&elf),
-            debug: sections.any(|name| name == Some(".debug_line")).then(|| path.to_owned()),
-        }
+        let build_id = map(path).and_then(|bytes| build_id(&bytes)).unwrap_or_default();
+        Self { module: Module { name, build_id }, path: path.to_owned() }
     }
 
     /// Fills in the function, file and line of each of `sites`, which are in this module.
     pub(super) fn name<'a>(&self, sites: impl Iterator<Item = &'a mut Site>) {
-        let lines = std::cell::LazyCell::new(|| Loader::new(self.debug.as_ref()?).ok());
+        let mut sites = sites.peekable();
+        let Some(bytes) = sites.peek().and_then(|_| map(&self.path)) else { return };
+        let Ok(elf) = Elf::parse(&bytes) else { return };
+        let segments = elf.program_headers.iter().filter(|header| header.p_type == PT_LOAD);
+        let base = segments.map(|segment| segment.p_vaddr & !0xfff).min().unwrap_or(0);
+        let mut sections = elf.section_headers.iter().map(|s| elf.shdr_strtab.get_at(s.sh_name));
+        let has_lines = sections.any(|name| name == Some(".debug_line"));
+        let lines = has_lines.then(|| Loader::new(&self.path).ok()).flatten();
+        let functions = functions(&elf);
         for site in sites {
-            let address = self.base + site.offset;
-            let before = &self.functions[..self.functions.partition_point(|f| f.start <= address)];
+            let address = base + site.offset;
+            let before = &functions[..functions.partition_point(|f| f.start <= address)];
             let function = before.last().filter(|function| address < function.end);
-            site.function = function.map(|function| demangled(&function.name));
+            site.function = function.map(|function| demangled(function.name));
             if let Some(Ok(Some(place))) = lines.as_ref().map(|lines| lines.find_location(address))
             {
                 (site.file, site.line) = (place.file.map(str::to_owned), place.line);
@@ -73,12 +72,12 @@ impl Binary {
 }
 
 /// The functions by address. Of several names for one, the shortest comes last.
-fn functions(elf: &Elf) -> Vec<Function> {
+fn functions<'a>(elf: &Elf<'a>) -> Vec<Function<'a>> {
     let mut functions = Vec::new();
     for (symbols, names) in [(&elf.syms, &elf.strtab), (&elf.dynsyms, &elf.dynstrtab)] {
         for symbol in symbols.iter().filter(|symbol| symbol.is_function() && symbol.st_size > 0) {
             let (start, end) = (symbol.st_value, symbol.st_value.saturating_add(symbol.st_size));
-            let name = names.get_at(symbol.st_name).unwrap_or_default().to_owned();
+            let name = names.get_at(symbol.st_name).unwrap_or_default();
             functions.push(Function { start, end, name });
         }
     }

@@ -50,6 +50,14 @@ KERNEL void by_register(char *memory, long count, int passes) {
     }
 }
 
+/* Pushes and pops ten words on a stack in `memory`, and reads and writes a word beside it. */
+KERNEL void stacked(char *memory) {
+    __asm__ volatile("mov %%rsp, %%rdx; lea 136(%0), %%rsp; jmp 1f; 1:\n"
+                     ".rept 10; push %%rax; .endr; .rept 10; pop %%rax; .endr\n"
+                     "mov 256(%0), %%eax; mov %%eax, 256(%0); mov %%rdx, %%rsp" ::"r"(memory)
+                     : "rax", "rdx", "memory");
+}
+
 KERNEL void copy(char *to, char *from, long bytes) {
     __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes)::"memory");
 }
@@ -84,6 +92,7 @@ int main(int argc, char **argv) {
     straddle(fresh(), lines);
     downwards(fresh(), lines, 2);
     by_register(fresh(), lines, 2);
+    stacked(fresh());
     crowded(fresh(), lines);
     copy(fresh(), fresh(), 64 * lines);
     char *text = fresh();

@@ -44,6 +44,14 @@ fn a_loop_with_fixed_strides_has_the_distances_of_its_accesses() {
 }
 
 #[test]
+fn accesses_that_need_no_entry_are_counted_and_hide_no_line() {
+    let traced = Traced::new(&built("exact", &[]), &["./exact", "10"]);
+    let all = traced.accesses("stacked");
+    let (count, cold) = all.iter().fold((0, 0), |sum, a| (sum.0 + a.count, sum.1 + a.cold));
+    assert_eq!((all.len(), count, cold), (23, 23, 4));
+}
+
+#[test]
 fn a_rep_instruction_counts_once_and_touches_each_line_once() {
     let traced = Traced::new(&built("exact", &[]), &["./exact", "5000"]);
     assert!(traced.accesses("copy")[..2].iter().all(|a| (a.count, a.cold) == (5000, 5000)));

@@ -4,6 +4,7 @@ pub mod detour;
 mod emit;
 mod probes;
 mod registers;
+mod repeats;
 mod strides;
 mod x86;
 
@@ -54,7 +55,7 @@ pub extern "C" fn on_block(
         // Every turn of a loop must come to the call.
         course = Course::Anywhere;
     }
-    emit::instrument(context, list, &instructions, &probes, &block, course);
+    emit::instrument(context, list, &instructions, &mut probes, &block, course);
     // To translate a fault, the engine otherwise has the block instrumented again, which must then
     // come out the same. Generated code may have changed by then.
     if block.is_generated { ffi::EMIT_STORE_TRANSLATIONS } else { ffi::EMIT_DEFAULT }

@@ -31,6 +31,8 @@ pub enum Probe {
         access: Access,
         work: bool,
     },
+    /// A plain access that needs no entry.
+    Implied,
     String {
         special: Special,
         first: Access,
@@ -58,6 +60,7 @@ impl Probe {
         };
         let (first, second) = match self {
             Self::Plain { access, .. } => (describe(access, Role::Plain), None),
+            Self::Implied => ([0, 0, Role::Plain as u64], None),
             Self::String { first, second, .. } => (describe(first, Role::Varying), second),
             Self::Vector { access, .. } => (describe(access, Role::Varying), None),
             Self::Lanes { .. } => ([0, 0, Role::Lanes as u64], None),

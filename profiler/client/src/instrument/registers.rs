@@ -56,6 +56,13 @@ pub fn uses(instructions: &[Instr]) -> Vec<Use> {
                 _ => read |= named_in(operand),
             }
         }
+        if instr.name() == b"xor"
+            && let [Some(first @ ffi::RAX..=ffi::R15D), Some(second)] =
+                [0, 1].map(|number| instr.sources().nth(number).and_then(Opnd::register))
+            && first == second
+        {
+            (read, overwritten) = (0, set_of(first));
+        }
         let dead = (uses[position + 1].dead | overwritten) & !read;
         uses[position] = Use { named: read | overwritten, dead };
     }

@@ -100,17 +100,22 @@ impl Gatherer {
         let (threads, ranks) = self.threads_and_ranks();
         let mut catalogue = Catalogue::new(profile, &self.paths);
         let mut blocks = Vec::with_capacity(self.blocks.len());
-        for (place, block) in self.blocks {
-            blocks.push(Block { site: catalogue.site(place), ..block });
-        }
         let mut accesses = Vec::with_capacity(self.references.len());
+        let mut unlisted = self.blocks.into_iter().peekable();
+        let mut list_blocks = |catalogue: &mut Catalogue, through: Place| {
+            while let Some((place, block)) = unlisted.next_if(|&(place, _)| place <= through) {
+                blocks.push(Block { site: catalogue.site(place), ..block });
+            }
+        };
         for ((place, operand), each) in self.references {
+            list_blocks(&mut catalogue, place);
             let Reference { stores, bytes, private, shared, class, stride, .. } = each;
             let reference = catalogue.reference(place, operand, stores, bytes);
             let (count, (cold, bins)) = (private.count(), private.split());
-            let shared = shared.map(|shared| shared.split());
+            let shared = shared.map(|shared| (*shared).split());
             accesses.push(Accesses { reference, count, cold, class, stride, bins, shared });
         }
+        list_blocks(&mut catalogue, (usize::MAX, 0));
         catalogue.name_new_sites();
         let trace = Trace {
             sampled: self.is_sampled,

@@ -2,8 +2,9 @@
 //!
 //! A block loads the cursor once, writes its entries at fixed offsets from it, and stores it once
 //! after the last, so the buffer never holds part of a block. This borrows one register for the
-//! cursor, and a second only where an address has to be computed. A block that loops to itself
-//! keeps both from one turn to the next.
+//! cursor, and a second only where an address has to be computed.
+
+mod loops;
 
 use alloc::vec::Vec;
 use core::ffi::c_int;
@@ -13,7 +14,8 @@ use ecost_reuse::{Entry, Special};
 use super::detour::Detour;
 use super::probes::{Access, Probe, vector_bytes};
 use super::registers::{self, Set, Use, set_of};
-use super::strides::{self, Strided};
+use super::repeats;
+use super::strides;
 use super::x86::{self, Code, Memory};
 use crate::blocks::Registered;
 use crate::buffer::Slot;
@@ -62,7 +64,7 @@ pub fn instrument(
     context: Context,
     list: InstrList,
     instructions: &[Instr],
-    probes: &[(usize, Probe)],
+    probes: &mut [(usize, Probe)],
     block: &Registered,
     course: Course,
 ) {
@@ -93,19 +95,14 @@ pub fn instrument(
         id: block.first_id,
     };
     emitter.begin(keeps_flags, course != Course::Forward);
-    match condition.map(|condition| (condition, strides::find(&instructions[..branch], probes))) {
+    let turns = condition.map(|when| (when, strides::find(&instructions[..branch], probes)));
+    repeats::mark(instructions, probes);
+    match turns {
         Some((condition, Some(strided))) => {
             emitter.count(block.number, keeps_flags);
             emitter.strided_loop(&strided, condition);
         }
-        Some((condition, None)) => {
-            let (top, scratch) = emitter.begin_turn();
-            emitter.code.load(scratch, Slot::Counts);
-            emitter.code.increment(Memory::at(scratch, 8 * block.number as i32));
-            emitter.write_entries(probes, block.is_generated);
-            let cursor = emitter.cursor();
-            emitter.end_turn(top, condition, cursor);
-        }
+        Some((condition, None)) => emitter.plain_loop(block.number, probes, condition),
         None => {
             emitter.count(block.number, keeps_flags);
             emitter.write_entries(probes, block.is_generated);
@@ -138,12 +135,17 @@ impl Emitter<'_> {
         self.add(Instr::new(self.context, opcode, destinations, sources));
     }
 
+    /// The registers that the instruction at this position needs. A branch names every register,
+    /// since all must be back by then, but reads only its own.
+    fn read_here(&self) -> Set {
+        let named = self.instructions.get(self.position).map_or(0, |&at| registers::named_by(at));
+        named & !self.uses[self.position].dead
+    }
+
     /// Borrows a register that is not `taken`, for as much of the block as it can.
     fn borrow(&mut self, slot: Slot, taken: Set) -> Borrowed {
         let uses = &self.uses[self.position..];
-        // A branch names every register, since all must be back by then, but reads only its own.
-        let here = self.instructions.get(self.position).map_or(0, |&at| registers::named_by(at));
-        let register = registers::choose(uses, self.last - self.position, taken | here);
+        let register = registers::choose(uses, self.last - self.position, taken | self.read_here());
         self.take(register, slot)
     }
 
@@ -248,59 +250,6 @@ impl Emitter<'_> {
         self.code.load(cursor, Slot::Cursor);
     }
 
-    /// Borrows the second register for the whole of a loop.
-    fn loop_scratch(&mut self) -> Reg {
-        let cursor = set_of(self.cursor());
-        let scratch = self.scratch.unwrap_or_else(|| self.borrow(Slot::SavedScratch, cursor));
-        self.scratch.insert(scratch).register
-    }
-
-    /// Returns the label at which each turn of a loop starts, and the second register.
-    fn begin_turn(&mut self) -> (Instr, Reg) {
-        let (scratch, top) =
-            (self.loop_scratch(), Instr::new(self.context, ffi::OP_LABEL, &[], &[]));
-        self.add(top);
-        (top, scratch)
-    }
-
-    /// Writes one [`Special::Loop`] for all turns, which only move a second cursor on.
-    fn strided_loop(&mut self, references: &[Strided], condition: c_int) {
-        let (cursor, end) = (self.cursor(), self.loop_scratch());
-        let is_work = references.iter().any(|reference| reference.is_work);
-        self.special(Special::Loop { references: references.len() as u8 }, is_work);
-        self.offset = 2 * ENTRY;
-        for (id, reference) in (self.id..).zip(references) {
-            self.address(0, reference.operand, reference.lead);
-            self.tag(Entry::tag(id, reference.operand.bytes()));
-            self.write_sum(ENTRY, reference.stride);
-            self.offset += 2 * ENTRY;
-        }
-        self.code.load_address(end, Memory::at(cursor, self.offset));
-        let (top, _) = self.begin_turn();
-        self.position = self.last;
-        self.code.load_address(end, Memory::at(end, ENTRY));
-        self.end_turn(top, condition, end);
-        self.code.store(Slot::Cursor, end);
-        self.code.invert(cursor);
-        let unwritten = Memory { index: cursor, scale: 1, ..Memory::at(end, 1 - self.offset) };
-        self.code.load_address(end, unwritten);
-        self.code.invert(cursor);
-        self.code.store_low_half(Memory::at(cursor, 4), end);
-    }
-
-    /// Goes to the `top` again if the program's branch would and `cursor` is within the limit.
-    fn end_turn(&mut self, top: Instr, condition: c_int, cursor: Reg) {
-        let end = Instr::new(self.context, ffi::OP_LABEL, &[], &[]);
-        self.emit(ffi::OP_JO + (condition ^ 1), &[], &[ffi::opnd_create_instr(end)]);
-        // The flags are dead in the next turn. With a full buffer they must still take the branch:
-        // a positive difference meets the odd conditions, and a negative one the even ones.
-        let is_reversed = condition % 2 == 0;
-        self.code.compare(cursor, Slot::Limit, is_reversed);
-        let has_room = if is_reversed { ffi::OP_JA } else { ffi::OP_JB };
-        self.emit(has_room, &[], &[ffi::opnd_create_instr(top)]);
-        self.add(end);
-    }
-
     /// Writes the block's entries, and stores the cursor.
     fn write_entries(&mut self, probes: &[(usize, Probe)], is_generated: bool) {
         if probes.is_empty() {
@@ -375,13 +324,14 @@ impl Emitter<'_> {
     }
 
     fn probe(&mut self, probe: Probe, is_generated: bool) {
-        self.release(registers::named_by(self.instructions[self.position]));
+        self.release(self.read_here());
         let entries = match probe {
             Probe::Plain { access: Access { operand, .. }, work } => {
                 self.address(0, operand, 0);
                 self.tag(Entry::tag(self.id, operand.bytes()) | if work { Entry::WORK } else { 0 });
                 1
             }
+            Probe::Implied => 0,
             Probe::String { special, first, second } => {
                 let entries = self.special(special, true);
                 for after in 0..2 {
