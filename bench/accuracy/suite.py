@@ -59,13 +59,15 @@ def kernel(
     )  # fmt: skip
 
 
-def reader(command: str, data: str, largest: int, held_out: bool = False) -> Program:
+def reader(
+    command: str, data: str, largest: int, source: str | None = None, held_out: bool = False
+) -> Program:
     """A program that reads a file, trained on samples of up to `largest` bytes."""
     words = tuple(command.split())
     train = {"input": [largest * eighths // 8 for eighths in (1, 2, 3, 4, 6, 8)]}
     near, far = {"input": 32 * largest}, {"input": 320 * largest}
     return Program(
-        words[0], words, train, near, far, lambda input: input, data=data, held_out=held_out
+        words[0], words, train, near, far, lambda input: input, source, data, held_out=held_out
     )
 
 
@@ -133,16 +135,39 @@ PROGRAMS = [
         "numpy", ("/usr/bin/python3", "gemm.py", "{n}"), {"n": steps(100, 400)},
         {"n": 1250}, {"n": 3600}, cube, "gemm.py",
     ),
-    kernel("heat3d.f90", steps(20, 50), (160, 340), cube, held_out=True),
-    kernel("cholesky.c", steps(100, 300), (950, 2200, 8000), cube, held_out=True),
-    kernel("sweeps.c", steps(64, 224), (2048, 4096), square, held_out=True),
-    kernel("pagerank.c", steps(5000, 25_000), (780_000, 7_500_000), linear, held_out=True),
-    kernel("tree.cpp", steps(2000, 12_000), (300_000, 2_400_000), n_log_n, held_out=True),
+    kernel("heat3d.f90", steps(20, 50), (160, 340), cube),
+    kernel("cholesky.c", steps(100, 300), (950, 2200, 8000), cube),
+    kernel("sweeps.c", steps(64, 224), (2048, 4096), square),
+    kernel("pagerank.c", steps(5000, 25_000), (780_000, 7_500_000), linear),
+    kernel("tree.cpp", steps(2000, 12_000), (300_000, 2_400_000), n_log_n),
     Program(
         "kmeans", ("./kmeans", "{n}", "{k}"), {"n": steps(2000, 10_000, 5), "k": steps(4, 20, 5)},
         {"n": 160_000, "k": 40}, {"n": 1_000_000, "k": 64}, lambda n, k: n * k, "kmeans.rs",
+    ),
+    reader("gzip -c {input}", "words.txt", 120_000),
+    reader("minimap2 -t 1 -x sr genome.fa {input}", "reads.fastq", 120_000),
+    kernel("floyd.c", steps(50, 170), (540, 1180), cube, held_out=True),
+    kernel("lu.f90", steps(100, 300), (950, 2100, 6500), cube, held_out=True),
+    kernel("covariance.c", steps(70, 220), (700, 1500), cube, held_out=True),
+    kernel("cg.c", steps(40, 140), (800, 2450), square, held_out=True),
+    kernel("deposit.c", steps(4000, 24_000), (750_000, 7_200_000), linear, held_out=True),
+    kernel("components.c", steps(10_000, 60_000), (1_900_000, 18_000_000), linear, held_out=True),
+    kernel("mergesort.rs", steps(10_000, 60_000), (1_500_000, 12_500_000), n_log_n, held_out=True),
+    Program(
+        "convolve", ("./convolve", "{n}", "{k}"), {"n": steps(80, 240, 5), "k": steps(3, 11, 5)},
+        {"n": 1000, "k": 15}, {"n": 2400, "k": 21}, lambda n, k: (n * k) ** 2, "convolve.cpp",
         held_out=True,
     ),
-    reader("gzip -c {input}", "words.txt", 120_000, held_out=True),
-    reader("minimap2 -t 1 -x sr genome.fa {input}", "reads.fastq", 120_000, held_out=True),
+    Program(
+        "knapsack", ("./knapsack", "{n}", "{w}"),
+        {"n": steps(100, 500, 5), "w": steps(2000, 10_000, 5)},
+        {"n": 1500, "w": 120_000}, {"n": 2500, "w": 800_000}, lambda n, w: n * w, "knapsack.c",
+        held_out=True,
+    ),
+    reader("xz -1 -c {input}", "words.txt", 120_000, held_out=True),
+    reader("mawk -f words.awk {input}", "words.txt", 600_000, "words.awk", held_out=True),
+    Program(
+        "shuf", ("shuf", "-i", "1-{n}"), {"n": steps(10_000, 60_000)},
+        {"n": 1_900_000}, {"n": 18_000_000}, linear, held_out=True,
+    ),
 ]  # fmt: skip
