@@ -1,7 +1,7 @@
 //! Which of a table's other columns of numbers are parameters.
 //!
 //! A result that passed for a parameter would give a model that is wrong and looks right, so a
-//! column with an unfamiliar name has to show that it was varied by itself.
+//! column that is named like a result is left out, and one with an unfamiliar name is pointed out.
 
 use std::collections::{HashMap, HashSet};
 
@@ -99,7 +99,8 @@ pub(super) fn parameters(
         match class_of(column) {
             Class::Measured if is_grid(rows, column, &sure) => {}
             Class::Measured | Class::Serial => left_out.push(column),
-            _ if is_crossed(rows, column, &sure) => {}
+            // The remark below names the doubt. Without times, this column may hold them.
+            _ if timed || is_crossed(rows, column, &sure) => {}
             _ => {
                 let (name, sure) = (&table.headings[column], names(&sure, ","));
                 return Err(Error::new(

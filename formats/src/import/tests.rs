@@ -201,8 +201,8 @@ fn a_column_is_a_parameter_only_if_its_name_or_its_values_say_so() {
     assert!(importer.take_remarks()[0].contains("column `machine`") && importer.finish().is_err());
     let weak_scaling = told(&table("threads", [4, 4, 8, 8]));
     assert_eq!((&*weak_scaling.0[1].0, &*weak_scaling.1), ("n=2,threads=8", ""));
-    let unclear = refusal(&table("temperature", [61, 62, 63, 64]));
-    assert!(unclear.contains("--parameter 'n', or 'n,temperature'"), "{unclear}");
+    let unclear = told(&table("temperature", [61, 62, 63, 64])).1;
+    assert!(unclear.contains("taken to be `n`, `temperature`"), "{unclear}");
 }
 
 #[test]
