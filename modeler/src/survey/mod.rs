@@ -5,6 +5,7 @@
 //! the largest sizes allowed, because those narrow the interval most.
 
 mod path;
+mod probe;
 
 use ecost_formats::{Error, Point, Result};
 
@@ -128,53 +129,6 @@ impl Survey<'_> {
         )
     }
 
-    /// The position at which the work first shows above start-up. Until the growth is known, sizes
-    /// stay below a tenth of the target's.
-    fn probe(&mut self) -> Result<f64> {
-        const LEAST_SAMPLE_BYTES: f64 = 16_384.0;
-        const VISIBLE_SECONDS: f64 = 1.5e-3;
-        let (double, highest) =
-            (self.path.step(2.0), (1.0 - self.path.step(1.0 / MOST_WORK)).max(0.0));
-        // A sample of a few records says nothing about a file.
-        let least_sample =
-            self.path.position_of(&self.target.clone().with(INPUT, LEAST_SAMPLE_BYTES));
-        let is_sampled = self.path.names().eq([INPUT]);
-        let start = if is_sampled { least_sample.min(highest) } else { 0.0 };
-        let mut position = (1.0 - 16.0 * double).max(start).max(0.0);
-        let mut worked = None;
-        loop {
-            let at = joined(&self.path.at(position), &self.listed[0]);
-            match (
-                self.lab.run(&at, false, self.left() / if position > 0.0 { 10.0 } else { 4.0 })?,
-                worked,
-            ) {
-                (Trial::Done(seconds, _), _) => {
-                    self.startup = self.startup.min(seconds);
-                    let shows = |seconds: f64| {
-                        seconds - self.startup > VISIBLE_SECONDS.max(self.startup / 2.0)
-                    };
-                    // One slow run may be noise.
-                    let is_visible = shows(seconds)
-                        && !matches!(self.lab.run(&at, false, self.left())?, Trial::Done(again, _) if !shows(again));
-                    if is_visible || position >= highest || self.lab.spent() > self.budget / 5.0 {
-                        return Ok(position);
-                    }
-                    worked = Some(position);
-                }
-                (_, Some(last)) => return Ok(last),
-                (Trial::TimedOut, None) if position > 0.0 && self.left() > 0.0 => {
-                    position = (position - 5.0 * double).max(0.0);
-                    continue;
-                }
-                (Trial::TimedOut, None) => return Err(self.out_of_budget()),
-                // Many programs refuse sizes that are too small.
-                (Trial::Failed(error), None) if position >= highest => return Err(error),
-                (Trial::Failed(_), None) => {}
-            }
-            position = (position + double).min(highest);
-        }
-    }
-
     /// Measures `size` with every listed value. The trial is that of the first.
     fn measure(&mut self, size: &Point, trace: bool) -> Result<Trial> {
         let mut first = None;
@@ -225,16 +179,17 @@ impl Survey<'_> {
         (MOST_COST * real).max(SHORT_SECONDS).min(0.93 * self.budget)
     }
 
-    fn climb(&mut self, base: f64) -> Result<()> {
+    fn climb(&mut self, mut base: f64) -> Result<()> {
         let double = self.path.step(2.0);
-        let first = [2.0, 1.0, 0.0].map(|below| (base - below * double).max(0.0));
+        let first = |base: f64| [2.0, 1.0, 0.0].map(|below| (base - below * double).max(0.0));
         let before = self.lab.spent();
-        self.add_rung(first[0])?;
+        self.add_rung(first(base)[0])?;
         // Where three instrumented runs would use up the budget, native runs have to do.
         if 3.0 * (self.lab.spent() - before) > self.left() {
             (self.trace, self.rungs, self.used) = (false, Vec::new(), Vec::new());
+            base = self.probe_further(base)?;
         }
-        first.into_iter().try_for_each(|position| self.add_rung(position).map(drop))?;
+        first(base).into_iter().try_for_each(|position| self.add_rung(position).map(drop))?;
         let mut position = base;
         loop {
             let Some(rate) = self.growth() else {

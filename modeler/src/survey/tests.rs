@@ -7,22 +7,21 @@ use super::*;
 struct Simulated {
     seconds: Formula,
     smallest_accepted: f64,
+    start_up: f64,
     engine_start_up: f64,
     clock: f64,
     longest: f64,
 }
-
-const START_UP: f64 = 1e-3;
 
 impl Lab for Simulated {
     fn run(&mut self, at: &Point, trace: bool, limit: f64) -> Result<Trial> {
         if at.get("n").unwrap() < self.smallest_accepted {
             return Ok(Trial::Failed(Error::new("too small", "try more")));
         }
-        let seconds = START_UP + self.seconds.at(at);
+        let seconds = self.start_up + self.seconds.at(at);
         let cost = seconds + if trace { self.engine_start_up + 20.0 * seconds } else { 0.0 };
         self.clock += cost.min(limit);
-        self.longest = self.longest.max(seconds - START_UP);
+        self.longest = self.longest.max(seconds - self.start_up);
         Ok(if cost > limit {
             Trial::TimedOut
         } else {
@@ -40,7 +39,7 @@ impl Lab for Simulated {
     }
 
     fn predict(&self, at: &Point) -> Result<(f64, f64)> {
-        Ok((self.seconds.at(at), START_UP + self.seconds.at(at)))
+        Ok((self.seconds.at(at), self.start_up + self.seconds.at(at)))
     }
 
     fn spent(&self) -> f64 {
@@ -51,7 +50,14 @@ impl Lab for Simulated {
 fn program(shape: &str, target: &Point, real: f64) -> Simulated {
     let shape: Formula = shape.parse().unwrap();
     let seconds = shape.clone().scaled(real / shape.at(target));
-    Simulated { seconds, smallest_accepted: 0.0, engine_start_up: 0.05, clock: 0.0, longest: 0.0 }
+    Simulated {
+        seconds,
+        smallest_accepted: 0.0,
+        start_up: 1e-3,
+        engine_start_up: 0.05,
+        clock: 0.0,
+        longest: 0.0,
+    }
 }
 
 #[test]
@@ -63,6 +69,15 @@ fn sizes_that_the_program_refuses_are_passed_over() {
 
     lab.smallest_accepted = 1e9;
     assert_eq!(survey(&mut lab, &target, &[], 60.0).unwrap_err().cause(), "too small");
+}
+
+#[test]
+fn native_runs_rise_above_a_start_up_that_is_too_slow_to_instrument() {
+    let target = "n=3600".parse().unwrap();
+    let mut lab =
+        Simulated { start_up: 0.1, engine_start_up: 8.0, ..program("1*n^3", &target, 3.0) };
+    survey(&mut lab, &target, &[], 10.0).unwrap();
+    assert!((0.2..0.3).contains(&lab.longest) && lab.clock <= 10.0, "{}", lab.longest);
 }
 
 #[test]
