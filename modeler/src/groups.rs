@@ -8,7 +8,7 @@
 //! 3. at the same share of the accesses, which suits a spread that only stretches.
 
 use ecost_formats::Point;
-use ecost_formats::model::{Formula, Group, significant};
+use ecost_formats::model::{Formula, Group, Growth, significant};
 
 use crate::curve::{Fitter, Style};
 use crate::histogram::{Histogram, Slice};
@@ -179,10 +179,21 @@ impl Splitter<'_> {
 
     /// Distances that barely rise are levelling off, as edge effects fade, unless a formula says
     /// otherwise to the line.
-    fn distance(&self, distances: &[f64]) -> Formula {
+    fn distance(&self, distances: &[f64], count: &Formula) -> Formula {
         const LEAST_POWER: f64 = 0.3;
         const EXACT: f64 = 0.004;
         let fit = self.distances.fit(distances, Style::DISTANCE);
+        // A recursion has as many reuses in each octave, and more octaves as it grows: a fixed
+        // share of them then lies at a fixed power of the size.
+        let is_recursive =
+            count.0.first().is_some_and(|term| term.1.iter().any(|f| f.1 == Growth::Log));
+        if is_recursive
+            && fit.error > EXACT
+            && let Some(law) = self.distances.power_law(distances, Style::DISTANCE)
+            && law.error < 0.3
+        {
+            return law.formula;
+        }
         let top = &self.fitter.points()[self.top];
         let power = |(name, value): (&str, f64)| {
             (fit.formula.at(&top.clone().with(name, 2.0 * value)) / fit.formula.at(top))
@@ -204,8 +215,8 @@ impl Splitter<'_> {
         let top = &slices[self.top];
         let [near, far] = [0.0, 0.5].map(|from| top.part(from, from + 0.5).typical());
         self.groups.push(Group {
+            distance: self.distance(&distances, &count).rounded(5),
             count: count.rounded(5),
-            distance: self.distance(&distances).rounded(5),
             // The halves of an even spread have their middles one half-width apart.
             spread: significant(((far - near) / here.max(1.0)).clamp(0.0, 1.0), 2),
         });

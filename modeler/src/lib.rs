@@ -64,6 +64,7 @@ pub fn fit(profile: &Profile) -> Result<Model> {
     model.warnings.extend(design.warnings(profile, traced.is_some()));
     if let Some(traced) = &traced {
         model.code = code(traced);
+        totals::by_loops(&mut model, &traced.runs[traced.runs.len() - 1].0.at);
         model.parallel = parallel::workers(traced, &design);
         model.traffic = parallel::traffic(traced, &design);
     } else {

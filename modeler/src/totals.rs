@@ -1,6 +1,7 @@
 //! Formulas for the whole program.
 
-use ecost_formats::model::{Fit, Formula, Measured, Model, significant};
+use ecost_formats::Point;
+use ecost_formats::model::{Fit, Formula, Growth, Measured, Model, Term, significant};
 use ecost_formats::profile::{Native, Trace};
 
 use crate::curve::{Fitter, Style};
@@ -25,16 +26,48 @@ pub(crate) fn of_traces(fitter: &Fitter, traces: &[&Trace], model: &mut Model) -
     let counts = fitter.within(&instructions.fit.formula);
     let accesses =
         values(|trace| trace.accesses.iter().fold(0, |sum, a| a.count.saturating_add(sum)));
-    let footprint = footprint(&counts, &values(|trace| trace.footprint_lines));
+    let footprint =
+        footprint(&fitter.below(&instructions.fit.formula), &values(|trace| trace.footprint_lines));
     let distances = fitter.within(&footprint.formula);
     model.totals.instructions = Some(instructions.fit);
     // Flops are counted without start-up's wiggles, so they can show a term that instructions hide.
     let flops = values(|trace| trace.flops.total());
-    let exact = Some(fitter.fit(&flops, Style::TOTAL)).filter(|fit| fit.error < 1e-5);
+    // A few small whole numbers often lie on a polynomial by chance.
+    let is_ample = flops.iter().any(|flops| *flops > 1e4);
+    let exact = Some(fitter.fit(&flops, Style::TOTAL)).filter(|fit| is_ample && fit.error < 1e-5);
     model.totals.flops = Some(exact.unwrap_or_else(|| counts.fit(&flops, Style::TOTAL)));
     model.totals.accesses = Some(counts.fit(&accesses, Style::TOTAL));
     model.totals.footprint_lines = Some(footprint);
     [counts, distances]
+}
+
+/// Any slight bend in the instructions, such as a table that doubles or a window that fills, is
+/// fitted by a logarithm. The loops tell how much of the program really has one.
+pub(crate) fn by_loops(model: &mut Model, top: &Point) {
+    const EXACT: f64 = 1e-3;
+    const NEGLIGIBLE: f64 = 2e-3;
+    let Some(total) = &mut model.totals.instructions else { return };
+    if total.error < EXACT || !total.formula.factors().any(|(_, growth)| growth == Growth::Log) {
+        return;
+    }
+    let mut terms: Vec<Term> = Vec::new();
+    for term in model.code.loops.iter().flat_map(|code| &code.instructions.0) {
+        match terms.iter_mut().find(|like| like.1 == term.1) {
+            Some(like) => like.0 += term.0,
+            None => terms.push(term.clone()),
+        }
+    }
+    let value = |term: &Term, at: &Point| Formula(vec![Term(term.0.abs(), term.1.clone())]).at(at);
+    let (whole, far) = (total.formula.at(top), top.iter().map(|(n, v)| (n, 1e4 * v)).collect());
+    terms.retain(|term| {
+        value(term, top) > NEGLIGIBLE * whole && value(term, &far) >= value(term, top)
+    });
+    terms.sort_by(|a, b| value(b, &far).total_cmp(&value(a, &far)));
+    let sum = Formula(terms);
+    let rest = whole - sum.at(top);
+    if rest.abs() < 0.05 * whole && sum.0.first().is_some_and(|leader| leader.0 > 0.0) {
+        (total.formula, total.rivals) = (sum.shifted(rest).rounded(6), Vec::new());
+    }
 }
 
 /// A program with buffers of a fixed size touches more lines only until they are full.
@@ -44,9 +77,14 @@ fn footprint(fitter: &Fitter, lines: &[f64]) -> Fit {
     const LEVEL: f64 = 0.003;
     let most = lines.iter().copied().fold(1.0, f64::max);
     let fit = fitter.fit(lines, Style::SIZE.with_noise(JITTER_LINES / most));
+    // A table that doubles also stands still, but has done so before and then grown on.
+    let has_paused = lines.windows(2).any(|pair| {
+        pair[1] < 0.9 * most && pair[0] > lines[0] && (pair[1] - pair[0]).abs() < LEVEL * pair[1]
+    });
     match lines[..] {
         [first, .., before, last]
             if fit.error > LEVEL
+                && !has_paused
                 && (last - before).abs() < LEVEL * (last - first)
                 && last > 0.99 * most =>
         {

@@ -2,10 +2,10 @@
 
 mod support;
 
-use ecost_formats::model::{Fit, Model};
-use ecost_formats::profile::{Bin, Native, Run};
+use ecost_formats::Point;
+use ecost_formats::model::Model;
+use ecost_formats::profile::Bin;
 use ecost_formats::stored::Stored;
-use ecost_formats::{Bytes, Point};
 use proptest::prelude::*;
 
 const SIZES: [f64; 6] = [64.0, 96.0, 128.0, 160.0, 192.0, 224.0];
@@ -87,43 +87,14 @@ proptest! {
 }
 
 #[test]
-fn one_step_in_memory_or_output_buys_no_steeper_power() {
-    let mut profile = support::profile(&SIZES, 1, |_, n| vec![Bin(1.0, 1000 * n as u64)]);
-    for run in &mut profile.runs {
-        run.trace.as_mut().unwrap().footprint_lines = 1000 * run.at.get("n").unwrap() as u64;
-    }
-    let mut model = ecost_modeler::fit(&profile).unwrap();
-    for (n, step) in SIZES.map(|n| (n, 1.0)).into_iter().chain([(1000.0, 1.0), (4000.0, 1.4)]) {
-        let written = Some(Bytes(if step > 1.0 { 1_000_000 } else { 10 }));
-        let peak = Some(Bytes((2e6 + 64_000.0 * n * step) as u64));
-        let native = Some(Native { peak, written, ..Native::default() });
-        ecost_modeler::fold(
-            &mut model,
-            &Run { at: Point::from_iter([("n", n)]), native, ..Run::default() },
-        );
-    }
-    let far = Point::from_iter([("n", 400_000.0)]);
-    let peak = model.totals.peak_bytes.unwrap().formula.at(&far) / (64_000.0 * 400_000.0);
-    assert!((0.9..1.5).contains(&peak), "{peak}");
-    assert!(model.totals.written_bytes.unwrap().formula.at(&far) < 2e8);
-}
-
-/// The peak memory's fit when the resident sizes at `SIZES` are `peaks` and the footprint is 24 n² bytes.
-fn peak_fit(peaks: [f64; 6]) -> Fit {
-    let mut profile = support::profile(&SIZES, 1, |_, n| vec![Bin(1.0, (n * n * n) as u64)]);
-    for (run, peak) in profile.runs.iter_mut().zip(peaks) {
-        run.trace.as_mut().unwrap().footprint_lines *= 3;
-        run.trace.as_mut().unwrap().footprint_lines /= 8;
-        run.native = Some(Native { peak: Some(Bytes(peak as u64)), ..Native::default() });
-    }
-    ecost_modeler::fit(&profile).unwrap().totals.peak_bytes.unwrap()
-}
-
-#[test]
-fn a_floor_under_the_resident_size_does_not_hide_the_footprint() {
-    let far = Point::from_iter([("n", 2000.0)]);
-    let tiny = peak_fit([2.46e6, 2.40e6, 2.46e6, 1.94e6, 2.85e6, 2.48e6]);
-    assert!((tiny.formula.at(&far) / 96e6 - 1.0).abs() < 0.03, "{tiny:?}");
-    let level = peak_fit([20e6; 6]);
-    assert!(level.rivals.iter().any(|rival| rival.at(&far) > 95e6), "{level:?}");
+fn a_recursion_gains_an_octave_of_distances_at_each_doubling() {
+    let bins = |_, n: f64| {
+        let steps = 4.0 * (n * n / 16.0).log2();
+        let bin =
+            |step: f64| Bin(16.0 * (step / 4.0).exp2(), (n * n * (steps - step).min(1.0)) as u64);
+        (0..steps.ceil() as i32).map(f64::from).map(bin).collect::<Vec<_>>()
+    };
+    let model = ecost_modeler::fit(&support::profile(&SIZES, 1, bins)).unwrap();
+    let ratio = ratio(&model, bins(0, 3000.0).into_iter(), 3000.0, 8192.0);
+    assert!((ratio - 1.0).abs() < 0.1, "{ratio}");
 }

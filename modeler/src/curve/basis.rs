@@ -135,6 +135,16 @@ impl Basis {
         part
     }
 
+    /// The terms that do not outgrow `whole`, at their usual prices.
+    pub(super) fn below(&self, whole: &Formula) -> Self {
+        let mut part = self.within(whole);
+        for column in &mut part.columns {
+            let usual = self.columns.iter().find(|usual| usual.factors == column.factors);
+            column.penalty = usual.map_or(column.penalty, |usual| usual.penalty);
+        }
+        part
+    }
+
     fn holds(&self, column: &Column) -> bool {
         column.reach.iter().zip(&self.limits).all(|(reach, limit)| reach <= limit)
     }

@@ -119,6 +119,17 @@ impl Fitter {
         Self { basis: self.basis.within(whole), points: self.points.clone() }
     }
 
+    /// A fitter for what cannot outgrow `bound`, but need not resemble it.
+    pub(crate) fn below(&self, bound: &Formula) -> Self {
+        Self { basis: self.basis.below(bound), points: self.points.clone() }
+    }
+
+    /// The power law through `values`, if one holds and stays within this fitter's bounds.
+    pub(crate) fn power_law(&self, values: &[f64], style: Style) -> Option<Fit> {
+        let mut laws = free::fits(&self.basis, &samples(values, style), false);
+        laws.pop().filter(|law| self.allows(&law.formula))
+    }
+
     /// Whether `formula` grows no faster than this fitter's formulas may.
     pub(crate) fn allows(&self, formula: &Formula) -> bool {
         self.basis.allows(formula)

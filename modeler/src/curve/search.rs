@@ -221,6 +221,11 @@ fn outlook<const K: usize>(
         let leader = sizes.iamax();
         outlook.far = sizes.sum();
         outlook.sound &= outlook.far > 0.0 && (K == 1 || shares[leader] > 3.0 * error);
+        // A negative term that outgrows the leader would turn the curve down in the end.
+        let overtakes =
+            |k: usize| terms[k].reach[probe] > terms[leader].reach[probe].max(0.0) + 1e-6;
+        outlook.sound &= (0..K)
+            .all(|k| coefficients[k] > 0.0 || !overtakes(k) || probe + 1 < terms[k].reach.len());
         outlook.surprising |= terms[leader].reach[probe]
             > terms[usual].reach[probe].max(0.0) + HIGHER_POWER
             && shares[leader] < SMALL_SHARE * shares[usual];

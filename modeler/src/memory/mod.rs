@@ -1,0 +1,126 @@
+//! Peak memory and page faults.
+//!
+//! The resident size of a small run jitters by as much as its data weighs. The footprint is exact
+//! and page faults nearly so, so they give the growth wherever the resident sizes agree with them.
+
+mod series;
+
+use ecost_formats::model::{Fit, Formula, Measured, Model};
+use ecost_formats::profile::LINE_BYTES;
+
+use crate::design::Design;
+use series::{Noise, Series, scaled};
+
+const PAGE_BYTES: f64 = 4096.0;
+/// Above this error, sizes move in steps, as tables that double do.
+const STEPWISE: f64 = 0.02;
+
+/// The heap's slack and the switch to `mmap` for large blocks move faults by a dozen pages.
+fn fault_noise(_: f64) -> Noise {
+    (12.0, 0.005)
+}
+
+/// A tiny resident size may be that of the launcher or the loader and not the program's, so it can
+/// barely contradict the footprint.
+fn resident_noise(bytes: f64) -> Noise {
+    (if bytes < 4e6 { 600e3 } else { 150e3 }, 0.005)
+}
+
+pub(crate) fn fit(design: &Design, model: &mut Model) {
+    let footprint =
+        model.totals.footprint_lines.as_ref().map(|lines| scaled(lines, LINE_BYTES as f64));
+    let work = model.totals.instructions.as_ref().or(model.totals.seconds.as_ref());
+    let series = |value: fn(&Measured) -> Option<f64>, noise: fn(f64) -> Noise| {
+        design.series(model, value).map(|(fitter, values)| Series { fitter, values, noise })
+    };
+    let (faults, resident) =
+        (series(faulted_pages, fault_noise), series(Measured::peak_bytes, resident_noise));
+    let pages = footprint.as_ref().map(|bytes| scaled(bytes, 1.0 / PAGE_BYTES));
+    let faults = faults.map(|faults| {
+        let with_footprint = pages.as_ref().and_then(|pages| faults.along(pages));
+        with_footprint.or_else(|| faults.levelled()).unwrap_or_else(|| faults.direct(work))
+    });
+    let faulted = faults.as_ref().map(|pages| scaled(pages, PAGE_BYTES));
+    model.totals.peak_bytes = match resident {
+        Some(resident) => {
+            let is_stepwise = footprint.as_ref().is_some_and(|shape| shape.error > STEPWISE);
+            let mut fit = peak(&resident, footprint, faulted, work);
+            if is_stepwise {
+                fit.rivals.extend(just_doubled(&fit.formula));
+            }
+            Some(fit)
+        }
+        None => footprint.map(unmeasured),
+    };
+    model.totals.page_faults = faults;
+}
+
+/// A formula through the middle of such steps, as it stands just after one. `None` for a constant.
+fn just_doubled(formula: &Formula) -> Option<Formula> {
+    let mut raised = formula.clone();
+    raised.0.iter_mut().filter(|term| !term.1.is_empty()).for_each(|term| term.0 *= 1.5);
+    (raised != *formula).then(|| raised.rounded(6))
+}
+
+/// Fresh pages of 4 KiB. Where the kernel hands out huge pages, one fault brings many.
+fn faulted_pages(run: &Measured) -> Option<f64> {
+    /// More than the libraries of any small program keep resident without a fault for each page.
+    const MAPPED_BYTES: f64 = 32e6;
+    let faults = run.native.as_ref()?.page_faults? as f64;
+    Some(faults.max((run.peak_bytes().unwrap_or(0.0) - MAPPED_BYTES) / PAGE_BYTES / 2.0))
+}
+
+/// The footprint misses pages that are only partly touched, and faults count a page twice if it is
+/// read before it is written or is given back. So the footprint serves unless the resident sizes
+/// clearly prefer the faults; where they cannot tell, more faults than footprint widen the interval.
+fn peak(
+    resident: &Series,
+    footprint: Option<Fit>,
+    faulted: Option<Fit>,
+    work: Option<&Fit>,
+) -> Fit {
+    const CLEARLY: f64 = 2.0;
+    let [touched, faulted] = [&footprint, &faulted].map(|shape| resident.misfit(shape.as_ref()?));
+    match (touched, faulted) {
+        (Some((mut fit, misfit)), Some((other, other_misfit)))
+            if misfit < other_misfit + CLEARLY =>
+        {
+            if other_misfit < misfit && other.error < 0.01 {
+                fit.rivals.push(other.formula);
+            }
+            fit
+        }
+        (_, Some((fit, _))) | (Some((fit, _)), None) => fit,
+        (None, None) => uneven(resident, footprint, work),
+    }
+}
+
+/// Peak memory that is neither the footprint nor the faults.
+fn uneven(resident: &Series, footprint: Option<Fit>, work: Option<&Fit>) -> Fit {
+    if let Some(level) = resident.levelled() {
+        return level;
+    }
+    let growing = footprint.as_ref().filter(|shape| shape.formula.factors().next().is_some());
+    if let Some(stretched) = growing.and_then(|shape| resident.stretched(shape)) {
+        return stretched;
+    }
+    let mut fit = resident.direct(growing.or(work));
+    let stepwise = growing.filter(|shape| shape.error.max(fit.error) > STEPWISE);
+    if let Some(chord) = stepwise.and_then(|shape| resident.chord(shape)) {
+        return chord;
+    }
+    // An early peak can hide a footprint that will outgrow it.
+    if fit.formula.factors().next().is_none() {
+        fit.rivals.extend(growing.map(|shape| shape.formula.clone()));
+    }
+    fit
+}
+
+/// Without a native run: the footprint, on top of a small C program's resident size.
+fn unmeasured(footprint: Fit) -> Fit {
+    Fit {
+        formula: footprint.formula.shifted(1.5e6),
+        error: footprint.error.max(0.05),
+        rivals: Vec::new(),
+    }
+}
