@@ -23,6 +23,8 @@ struct Counts {
     instructions: Vec<f64>,
     flops: Vec<f64>,
     cycles: Vec<f64>,
+    chained: Vec<f64>,
+    restarts: Vec<f64>,
     mispredicted: Vec<f64>,
 }
 
@@ -33,6 +35,8 @@ impl Counts {
             instructions: zeros.clone(),
             flops: zeros.clone(),
             cycles: zeros.clone(),
+            chained: zeros.clone(),
+            restarts: zeros.clone(),
             mispredicted: zeros,
         }
     }
@@ -41,6 +45,8 @@ impl Counts {
         self.instructions[run] += block.instructions as f64;
         self.flops[run] += block.flops as f64;
         self.cycles[run] += block.cycles as f64;
+        self.chained[run] += block.chained as f64;
+        self.restarts[run] += block.restarts as f64;
         self.mispredicted[run] += block.mispredicted as f64;
     }
 
@@ -48,6 +54,8 @@ impl Counts {
         add(&mut self.instructions, &other.instructions);
         add(&mut self.flops, &other.flops);
         add(&mut self.cycles, &other.cycles);
+        add(&mut self.chained, &other.chained);
+        add(&mut self.restarts, &other.restarts);
         add(&mut self.mispredicted, &other.mispredicted);
     }
 }
@@ -174,6 +182,8 @@ impl Loops {
                     Some(rate(&counts.cycles)).filter(|c| *c > 0.0).unwrap_or(0.5),
                     4,
                 ),
+                chained_per_instruction: significant(rate(&counts.chained), 4),
+                restarts: traced.fitter.formula(&counts.restarts, Style::COUNT).rounded(4),
                 mispredicted: mispredictions(
                     traced,
                     counts,

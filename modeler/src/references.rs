@@ -1,6 +1,6 @@
 //! Models the memory references: the important ones each by itself, the rest in pools.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use ecost_formats::model::{Formula, Place, Reference, Reuse};
 use ecost_formats::profile::{Accesses, Bin, Class};
@@ -27,11 +27,22 @@ struct Seen<'a> {
     by_run: Vec<Option<&'a Accesses>>,
     kind: Kind,
     class: Class,
+    store: bool,
     in_loop: usize,
     /// About how many of its accesses may miss at a much larger size.
     weight: f64,
     /// The scale of its reuse distances, in steps of a factor of 16.
     reach: u8,
+}
+
+/// A loop, and a stride in it.
+type Walk = (usize, i64);
+
+impl Seen<'_> {
+    fn walk(&self) -> Option<Walk> {
+        let last = self.by_run.iter().flatten().last()?;
+        (self.class == Class::Strided).then_some((self.in_loop, last.stride))
+    }
 }
 
 /// References that get one set of formulas.
@@ -44,6 +55,7 @@ pub(crate) fn fit(traced: &Traced, trend: &Trend, loops: &Loops) -> Vec<Referenc
     let mut all = seen(traced, trend, loops);
     all.sort_by(|a, b| b.weight.total_cmp(&a.weight));
     let total: f64 = all.iter().map(|reference| reference.weight).sum();
+    let stores: HashSet<_> = all.iter().filter(|r| r.store).filter_map(Seen::walk).collect();
     let mut singles = Vec::new();
     let mut by_likeness: BTreeMap<_, Vec<Seen>> = BTreeMap::new();
     for (rank, reference) in all.into_iter().enumerate() {
@@ -64,7 +76,7 @@ pub(crate) fn fit(traced: &Traced, trend: &Trend, loops: &Loops) -> Vec<Referenc
     }
     let pools = by_likeness.into_iter().map(|((in_loop, ..), members)| Pool { members, in_loop });
     singles.extend(fewer(pools.collect(), total, loops));
-    singles.par_iter().map(|pool| pool.fit(traced, loops, total)).collect()
+    singles.par_iter().map(|pool| pool.fit(traced, loops, &stores, total)).collect()
 }
 
 /// Keeps the weightiest pools, and merges the others across loops.
@@ -103,6 +115,7 @@ fn seen<'a>(traced: &Traced<'a>, trend: &Trend, loops: &Loops) -> Vec<Seen<'a>> 
             index,
             kind,
             class: last.class,
+            store: profile.references[index].store,
             in_loop: loops.around(&profile.sites[profile.references[index].site as usize], kind),
             weight: trend.outlook(&counts) * (reuses + last.cold as f64) / last.count.max(1) as f64,
             reach: (mean_log / 4.0) as u8,
@@ -132,7 +145,7 @@ impl Pool<'_> {
         (0..traced.runs.len()).map(|run| self.in_run(run).map(|a| value(a) as f64).sum()).collect()
     }
 
-    fn fit(&self, traced: &Traced, loops: &Loops, total: f64) -> Reference {
+    fn fit(&self, traced: &Traced, loops: &Loops, stores: &HashSet<Walk>, total: f64) -> Reference {
         /// Groups are resolved down to this share of the accesses that may miss.
         const RESOLUTION: f64 = 2e-4;
         let leader = self.members.iter().max_by(|a, b| a.weight.total_cmp(&b.weight));
@@ -164,6 +177,7 @@ impl Pool<'_> {
             },
             in_loop: self.in_loop as u32,
             store: operand.store,
+            rewritten: !leader.store && leader.walk().is_some_and(|walk| stores.contains(&walk)),
             class: leader.class,
             stride: stride(traced, leader),
             count: traced.fitter.formula(&self.sums(traced, |a| a.count), Style::COUNT),

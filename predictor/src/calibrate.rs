@@ -3,20 +3,22 @@
 use ecost_formats::Seconds;
 use ecost_formats::model::{Calibration, Measured, Model, significant};
 
-use crate::forecast::{Forecast, UNCALIBRATED};
+use crate::forecast::{Forecast, METHOD, UNCALIBRATED};
 use crate::target;
 
 /// How far, as deviations of the logarithm, compute, memory and system time may be expected to lie
-/// from what the machine's description says. The timed runs have to argue for more.
-const PRIORS: [f64; 3] = [0.7, 0.12, 0.2];
+/// from the uncalibrated constants. The timed runs have to argue for more.
+const PRIORS: [f64; 3] = [0.4, 0.15, 0.15];
 /// The error that the model is allowed at the longest timed run, and more for each halving of the
 /// time: the runs nearest the target count most.
-const TOLERANCE: (f64, f64) = (0.02, 0.02);
+const TOLERANCE: (f64, f64) = (0.02, 0.04);
 
 struct Timed<'a> {
     forecast: Forecast<'a>,
     seconds: f64,
     noise: f64,
+    /// A run whose time hangs on the reach of the shared cache says little about the others.
+    sway: f64,
     tolerance: f64,
 }
 
@@ -26,19 +28,26 @@ pub fn calibrate(model: &mut Model) {
     model.calibration = fitted(model);
 }
 
-fn fitted(model: &Model) -> Option<Calibration> {
+/// Calibrates a model again if an earlier time model calibrated it.
+pub fn renew(model: &mut Model) {
+    if model.calibration.is_some_and(|constants| constants.method != METHOD) {
+        calibrate(model);
+    }
+}
+
+fn fitted<'a>(model: &'a Model) -> Option<Calibration> {
     let machine = model.machine.as_ref().filter(|_| !model.code.loops.is_empty())?;
     let timed =
         || model.measured.iter().filter_map(|run| Some((run, run.seconds().filter(|s| *s > 0.0)?)));
     let longest = timed().map(|(_, seconds)| seconds).reduce(f64::max)?;
-    let runs: Vec<Timed> = timed()
-        .map(|(run, seconds)| Timed {
-            forecast: Forecast::new(model, &run.at, machine),
-            seconds,
-            noise: noise(run),
-            tolerance: noise(run).hypot(TOLERANCE.0 + TOLERANCE.1 * (longest / seconds).log2()),
-        })
-        .collect();
+    let describe = |(run, seconds): (&'a Measured, f64)| {
+        let forecast = Forecast::new(model, &run.at, machine);
+        let (noise, sway) = (noise(run), forecast.sway(&UNCALIBRATED));
+        let tolerance =
+            noise.hypot(sway).hypot(TOLERANCE.0 + TOLERANCE.1 * (longest / seconds).log2());
+        Timed { forecast, seconds, noise, sway, tolerance }
+    };
+    let runs: Vec<Timed> = timed().map(describe).collect();
     let mut constants = with_startup(&runs, minimum(|logs| misfit(&runs, logs)));
 
     let top = runs.iter().max_by(|a, b| a.seconds.total_cmp(&b.seconds))?;
@@ -47,10 +56,10 @@ fn fitted(model: &Model) -> Option<Calibration> {
     // Only the part of the time that grows is scaled up, and all of the error goes with it.
     let shortest = runs.iter().map(|run| run.seconds).fold(longest, f64::min);
     let growing = (1.0 - shortest / longest).max(0.01);
-    constants.error = (left.hypot(top.noise) / growing).min(PRIORS[0].max(left));
+    constants.error = (left.hypot(top.noise) / growing).min(left.max(PRIORS[0]));
     constants.drift = drift(&runs, top, &constants);
     constants.memory_share = top.forecast.elapsed(&constants).memory_share();
-    let Calibration { startup, compute, memory, system, memory_share, drift, error } =
+    let Calibration { startup, compute, memory, system, memory_share, drift, error, .. } =
         &mut constants;
     for value in [&mut startup.0, compute, memory, system, memory_share, drift, error] {
         *value = significant(*value, 4);
@@ -70,7 +79,8 @@ fn drift(runs: &[Timed], top: &Timed, constants: &Calibration) -> f64 {
     let Some(before) = shorter.max_by(|a, b| a.seconds.total_cmp(&b.seconds)) else { return 0.0 };
     let error = |run: &Timed| (run.seconds / run.forecast.elapsed(constants).total()).ln();
     let change = error(top) - error(before);
-    let trust = change.powi(4) / (change.powi(4) + TELLING.powi(4));
+    let trust =
+        change.powi(4) / (change.powi(4) + (TELLING + 2.0 * (top.sway + before.sway)).powi(4));
     (trust * change / (work(top) / work(before)).ln()).clamp(-0.7, 0.7)
 }
 
@@ -89,6 +99,7 @@ fn noise(run: &Measured) -> f64 {
 /// The constants whose logarithms are `logs`, with the start-up time that suits them best.
 fn with_startup(runs: &[Timed], logs: [f64; 3]) -> Calibration {
     let [compute, memory, system] = logs.map(f64::exp);
+    let compute = compute * UNCALIBRATED.compute;
     let mut constants =
         Calibration { startup: Seconds(0.0), compute, memory, system, ..UNCALIBRATED };
     let (mut sum, mut weights) = (0.0, 0.0);

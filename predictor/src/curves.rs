@@ -13,6 +13,7 @@ const MISSES_IN_FLIGHT: f64 = 10.0;
 pub(crate) struct Costs {
     log_lines: Vec<f64>,
     by_class: [Vec<f64>; 4],
+    one_set: [f64; 2],
 }
 
 impl Costs {
@@ -27,7 +28,11 @@ impl Costs {
             curves.working_set.iter().zip(ns).map(cost).collect()
         };
         let lines = |size: &Bytes| (size.0 as f64 / LINE_BYTES as f64).ln();
+        // Where it was not measured, one set takes a miss to the second cache at a time.
+        let second = &machine.caches[1.min(machine.caches.len() - 1)];
+        let unmeasured = [1.0, 2.0].map(|trips| trips * second.cycles / machine.clock_ghz);
         Self {
+            one_set: curves.one_set_ns.unwrap_or(unmeasured).map(|ns| ns * 1e-9),
             log_lines: curves.working_set.iter().map(lines).collect(),
             // Throughputs overlap with compute, so they count in full. A latency adds to it.
             by_class: [
@@ -37,6 +42,11 @@ impl Costs {
                 beyond_l1(&curves.dependent_ns, curves.dependent_ns[0]),
             ],
         }
+    }
+
+    /// The cost of a miss in L1 when all are bound for one of its sets.
+    pub(crate) fn one_set(&self, dirty: bool) -> f64 {
+        self.one_set[usize::from(dirty)]
     }
 
     /// The cost of one access of `class` whose line was last used `lines` ago.

@@ -3,7 +3,7 @@
 use ecost_formats::machine::Machine;
 use ecost_formats::model::{Calibration, Fit, Measured, Model};
 use ecost_formats::prediction::Communication;
-use ecost_formats::profile::LINE_BYTES;
+use ecost_formats::profile::{Class, LINE_BYTES};
 use ecost_formats::{Point, Seconds};
 
 use crate::interval;
@@ -12,15 +12,19 @@ use crate::target;
 use crate::time::{self, Demand, LoopTime};
 use crate::workload::Workload;
 
-/// The constants for a model without timed runs.
+/// Rises when the time model changes so that constants fitted before no longer suit it.
+pub(crate) const METHOD: u32 = 1;
+
+/// The constants for a model without timed runs. Real cores stall more than the nominal one.
 pub(crate) const UNCALIBRATED: Calibration = Calibration {
     startup: Seconds(5e-4),
-    compute: 1.0,
+    compute: 1.5,
     memory: 1.0,
     system: 1.0,
     memory_share: 0.0,
     drift: 0.0,
-    error: 0.4,
+    error: 0.5,
+    method: METHOD,
 };
 
 pub(crate) struct Forecast<'a> {
@@ -127,15 +131,27 @@ impl<'a> Forecast<'a> {
         }
     }
 
-    /// How many times longer the run takes if the shared cache is `squeeze` times smaller.
-    pub(crate) fn slowdown_if_squeezed(&self, squeeze: f64) -> f64 {
-        let constants = self.calibration();
-        let seconds = |loops: &[LoopTime]| -> f64 {
-            loops.iter().map(|time| time.total(constants.compute, constants.memory)).sum()
-        };
-        let (squeezed, _) = time::of_loops(&self.workload, self.machine, self.team, squeeze);
-        let lost = (seconds(&squeezed) - seconds(&self.loops)) * self.elapsed_share;
-        1.0 + lost / self.elapsed(&constants).total()
+    /// The share of the demand on memory that no prefetcher can foresee.
+    pub(crate) fn unpredictable_share(&self) -> f64 {
+        let (mut part, mut all) = (0.0, f64::MIN_POSITIVE);
+        for (reference, demand) in self.workload.references.iter().zip(&self.demands) {
+            let weight = self.loops[reference.in_loop].weight(demand);
+            part += if reference.class >= Class::Irregular { weight } else { 0.0 };
+            all += weight;
+        }
+        part / all
+    }
+
+    /// How far the run's time may move, as a logarithm, with the part of the shared cache that
+    /// neighbours leave it.
+    pub(crate) fn sway(&self, constants: &Calibration) -> f64 {
+        const REACH: f64 = 1.5;
+        let [slower, faster] = [REACH, 1.0 / REACH].map(|squeeze| {
+            let (loops, _) = time::of_loops(&self.workload, self.machine, self.team, squeeze);
+            loops.iter().map(|time| time.total(constants.compute, constants.memory)).sum::<f64>()
+        });
+        let seconds = self.elapsed(constants).total().max(f64::MIN_POSITIVE);
+        ((slower - faster).max(0.0) * self.elapsed_share / seconds).ln_1p() / 2.0
     }
 
     /// The run's time from the machine's description alone.
@@ -166,7 +182,7 @@ impl<'a> Forecast<'a> {
     /// run can fall in a quiet spell, and a much longer one cannot.
     fn disturbance(&self, undisturbed: f64) -> f64 {
         /// The part of the way from the fastest to the middle run that a long run goes.
-        const EXPOSURE: f64 = 0.4;
+        const EXPOSURE: f64 = 0.12;
         let longest = self.model.measured.iter().filter_map(Measured::seconds).fold(0.0, f64::max);
         let unseen = (1.0 - longest / undisturbed).max(0.0);
         (EXPOSURE * unseen * interval::jitter(self.model)).exp()

@@ -8,17 +8,19 @@ use crate::forecast::Forecast;
 use crate::{TimeModel, target};
 
 /// One run against another on the same machine.
-const RUN_TO_RUN: f64 = 0.07;
+const RUN_TO_RUN: f64 = 0.09;
+/// The part of the error at the timed sizes that reaches the target.
+const CARRIED_ERROR: f64 = 0.6;
 /// For each factor of ten in work beyond the longest timed run.
-const PER_DECADE: f64 = 0.03;
+const PER_DECADE: f64 = 0.02;
 /// The same for a plain curve through timings, which sees no cache boundary coming.
 const PER_DECADE_UNTRACED: f64 = 0.2;
 /// Memory time that the timed runs did not exercise.
-const UNSEEN_MEMORY: f64 = 0.2;
-/// Memory time that they did, which still changes on the way to a larger size.
-const MEMORY_PER_DECADE: f64 = 0.2;
-/// Neighbours may shrink the shared cache by this factor.
-const SQUEEZE: f64 = 2.0;
+const UNSEEN_MEMORY: f64 = 0.17;
+/// Time spent waiting for unpredictable loads, whose overlap is known only roughly.
+const UNPREDICTABLE_MEMORY: f64 = 0.22;
+/// Memory time, for each unit of the error in the footprint's formula.
+const PER_FOOTPRINT_ERROR: f64 = 2.0;
 /// Another machine known by its description alone, and with one timed run.
 const ABROAD: (f64, f64) = (0.25, 0.1);
 /// For each doubling of the workers beyond the most that were measured.
@@ -26,7 +28,7 @@ const PER_DOUBLING_OF_WORKERS: f64 = 0.08;
 /// The GrADS formula, which ignores overlap and prefetching.
 const GRADS: f64 = 1.0;
 /// Surprises make programs slower more often than faster.
-const SKEW: f64 = 1.6;
+const SKEW: f64 = 1.35;
 
 /// How far below and above its formula a fit's rivals lie at `at`, as logarithms.
 pub(crate) fn rivals(fit: &Fit, at: &Point) -> (f64, f64) {
@@ -69,17 +71,22 @@ pub(crate) fn seconds(forecast: &Forecast, estimate: f64, time_model: TimeModel)
     let Forecast { model, at, .. } = *forecast;
     let decades = target::decades_beyond(model, at, |run| run.seconds().is_some());
     let mut doubts = vec![RUN_TO_RUN];
-    let mut squeezed = 0.0;
     let growth =
         if forecast.is_traced() { &model.totals.instructions } else { &model.totals.seconds };
     let fit_error = growth.as_ref().map_or(0.0, |fit| fit.error);
     doubts.push(fit_error * (1.0 + decades));
     if forecast.is_traced() {
         let constants = forecast.calibration();
-        let unseen = (forecast.elapsed(&constants).memory_share() - constants.memory_share).abs();
-        doubts.extend([constants.error, PER_DECADE * decades, UNSEEN_MEMORY * unseen]);
-        squeezed = forecast.slowdown_if_squeezed(SQUEEZE).ln().max(0.0);
-        doubts.push(MEMORY_PER_DECADE * constants.memory_share * decades.min(1.0));
+        let memory = forecast.elapsed(&constants).memory_share();
+        let footprint = model.totals.footprint_lines.as_ref().map_or(0.0, |fit| fit.error);
+        doubts.extend([
+            CARRIED_ERROR * constants.error,
+            PER_DECADE * decades,
+            UNSEEN_MEMORY * (memory - constants.memory_share),
+            UNPREDICTABLE_MEMORY * memory * forecast.unpredictable_share(),
+            PER_FOOTPRINT_ERROR * footprint * memory,
+            forecast.sway(&constants),
+        ]);
         doubts.push(constants.drift * decades * std::f64::consts::LN_10 / 2.0);
     } else {
         doubts.push(PER_DECADE_UNTRACED * decades);
@@ -97,7 +104,7 @@ pub(crate) fn seconds(forecast: &Forecast, estimate: f64, time_model: TimeModel)
     let doubt = doubts.iter().fold(0.0, |sum: f64, doubt| sum.hypot(*doubt));
     let (below, above) = growth.as_ref().map_or((0.0, 0.0), |fit| rivals(fit, at));
     // Noise only slows a run, so it counts upward alone.
-    let slower = (SKEW * doubt).hypot(above / 2.0).hypot(squeezed / 1.5).hypot(jitter(model) * 0.7);
+    let slower = (SKEW * doubt).hypot(above / 2.0).hypot(jitter(model) / 4.0);
     let interval = Interval::around(estimate, doubt.hypot(below / 2.0), slower);
     Interval { high: interval.high * hidden_growth(model, at), ..interval }
 }

@@ -24,7 +24,7 @@ use ecost_formats::profile::{Profile, Trace};
 use ecost_formats::{Error, Point, Result};
 
 pub use breakdown::{Breakdown, LoopCost, Part, ReferenceCost, breakdown};
-pub use calibrate::calibrate;
+pub use calibrate::{calibrate, renew};
 use forecast::Forecast;
 use workload::Workload;
 

@@ -125,7 +125,9 @@ fn tlb_of(reference: &Reference, tlb: &Tlb, footprint_lines: f64) -> f64 {
 pub(crate) fn walk_tlb_misses(reference: &Reference, tlb: &Tlb) -> f64 {
     let Some(walk) = reference.walk else { return 0.0 };
     let pages_per_step = (reference.stride as f64 / tlb.page.0 as f64).min(1.0);
-    let pressure = walk.distance * pages_per_step / f64::from(tlb.entries);
+    // A stride of whole pages meets the TLB's sets unevenly.
+    let unevenness = if reference.stride.is_multiple_of(tlb.page.0) { 1.7 } else { 1.0 };
+    let pressure = unevenness * walk.distance * pages_per_step / f64::from(tlb.entries);
     // Sets of the TLB begin to overflow before the whole of it does.
     let missing = ((pressure - 0.75) / 0.5).clamp(0.0, 1.0);
     reference.private.beyond(walk.distance / 2.0) * pages_per_step * missing

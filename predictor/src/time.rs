@@ -11,20 +11,24 @@ use crate::workload::{Group, Loop, Reference, Reuse, Workload};
 /// The cycles lost to a mispredicted branch.
 const MISPREDICTION_CYCLES: f64 = 15.0;
 /// The instructions that a core looks ahead past a load that it waits for.
-const WINDOW: f64 = 200.0;
+const WINDOW: f64 = 300.0;
+/// The instructions by which a chain of dependences that begins anew overlaps the one before.
+const CHAIN_OVERLAP: f64 = 200.0;
 /// The width of the core that the profiler counts cycles for.
 const NOMINAL_WIDTH: f64 = 4.0;
 /// The power in which overlapping times add: 1 is no overlap, and infinity is perfect overlap.
-const OVERLAP: f64 = 2.0;
+const OVERLAP: f64 = 3.0;
 /// The longest stride that a prefetcher follows as well as it follows a stream.
 const STREAMED_STRIDE: f64 = 128.0;
 /// The stride from which a walk costs all that the strided curve says.
 const LONG_STRIDE: f64 = 1024.0;
-/// The curves' probes come back to each line far sooner than a program does, and so hold this
-/// much more of the shared cache against neighbours.
-const PROBE_ADVANTAGE: f64 = 1.3;
-/// The misses to one set of L1 that overlap.
-const IN_FLIGHT_PER_SET: f64 = 4.0;
+/// The share of the sequential curve that a stream pays: the curve's probe updates half its lines.
+const STREAM_SHARE: f64 = 0.85;
+/// Neighbours move the point at which a working set leaves the shared cache, so measured curves
+/// price a distance as the mean of these multiples of it.
+const SHARED_REACH: [f64; 3] = [0.55, 0.9, 1.5];
+/// The bytes that one way of the first cache spans.
+const WAY_BYTES: u64 = 4096;
 
 /// The seconds that one reference would take by itself.
 #[derive(Clone, Copy, Debug, Default)]
@@ -92,9 +96,11 @@ pub(crate) fn of_loops(
 
 fn of_loop(code: &Loop, memory: Demand, machine: &Machine) -> LoopTime {
     let cycle = 1e-9 / machine.clock_ghz;
-    // Dependence chains take as long on a wide core as on a narrow one, so width counts by half.
-    let cycles = code.cycles * (NOMINAL_WIDTH / machine.issue_width).sqrt();
     let instructions = code.instructions.max(1.0);
+    let overlapped = code.cycles / (1.0 + CHAIN_OVERLAP * code.restarts / instructions);
+    // Dependence chains take as long on a wide core as on a narrow one, so width counts by half.
+    let cycles =
+        overlapped.max(code.cycles - code.chained) * (NOMINAL_WIDTH / machine.issue_width).sqrt();
     // Looking ahead ends at the window's size or at a mispredicted branch.
     let ahead = 1.0 / (1.0 / WINDOW + code.mispredicted / instructions);
     let in_flight = 1.0 + ahead * memory.slow_loads / instructions;
@@ -115,6 +121,7 @@ struct Pricing<'a> {
     private_lines: f64,
     /// What distances in the shared cache are multiplied by, for the lines of others.
     crowding: f64,
+    reaches: &'static [f64],
 }
 
 impl<'a> Pricing<'a> {
@@ -124,18 +131,18 @@ impl<'a> Pricing<'a> {
             machine,
             costs: Costs::of(machine),
             private_lines: private.map_or(0.0, |cache| 2.0 * cache.lines() as f64),
-            crowding: PROBE_ADVANTAGE
-                * squeeze
-                * machine.caches.last().map_or(1.0, |cache| team.rivals_for(cache)),
+            reaches: if machine.curves.is_some() { &SHARED_REACH } else { &[1.0] },
+            crowding: squeeze * machine.caches.last().map_or(1.0, |cache| team.rivals_for(cache)),
         }
     }
 
     fn demand(&self, reference: &Reference) -> Demand {
         let cost = |class, stretch| self.cost(reference, class, stretch);
         match reference.class {
-            Class::Sequential => {
-                Demand { transfer: cost(Class::Sequential, 1.0), ..Demand::default() }
-            }
+            Class::Sequential => Demand {
+                transfer: STREAM_SHARE * cost(Class::Sequential, 1.0),
+                ..Demand::default()
+            },
             Class::Strided => Demand { transfer: self.strided(reference), ..Demand::default() },
             Class::Irregular => {
                 let latency = cost(Class::Dependent, 1.0);
@@ -161,36 +168,44 @@ impl<'a> Pricing<'a> {
     }
 
     fn strided(&self, reference: &Reference) -> f64 {
-        let page = self.machine.tlb.page.0;
-        // A stride that meets few offsets within a page can use only that share of every cache.
-        let aligned = gcd(reference.stride, page.min(4096)).max(LINE_BYTES) / LINE_BYTES;
+        // A stride that meets few offsets within a page can use only that share of a private cache.
+        let aligned = gcd(reference.stride, WAY_BYTES).max(LINE_BYTES) / LINE_BYTES;
         let stretch = if reference.stride == 0 { 1.0 } else { aligned as f64 };
         let length =
             (reference.stride as f64 / STREAMED_STRIDE).ln() / (LONG_STRIDE / STREAMED_STRIDE).ln();
         let long = if reference.stride == 0 { 1.0 } else { length.clamp(0.0, 1.0) };
         let prefetched = long * self.cost(reference, Class::Strided, stretch)
-            + (1.0 - long) * self.cost(reference, Class::Sequential, stretch);
+            + (1.0 - long) * STREAM_SHARE * self.cost(reference, Class::Sequential, stretch);
         // Misses that are all bound for a few sets of L1 wait for a free way there.
-        let in_flight = IN_FLIGHT_PER_SET * (4096 / LINE_BYTES) as f64 / stretch;
-        let queued = self.cost(reference, Class::Dependent, stretch) / in_flight;
+        let first = self.machine.caches[0].lines() as f64;
+        let missed = |lines| f64::from(self.stretched(reference, lines, stretch) >= first);
+        let sets = (WAY_BYTES / LINE_BYTES) as f64 / stretch;
+        let queued =
+            total(&reference.private, missed) * self.costs.one_set(reference.dirties) / sets;
         prefetched.max(queued)
             + walk_tlb_misses(reference, &self.machine.tlb) * self.machine.tlb.miss.0
+    }
+
+    /// The distance at which a reuse within a walk behaves. Shared caches hash their sets, so
+    /// conflicts take it no further than that.
+    fn stretched(&self, reference: &Reference, lines: f64, stretch: f64) -> f64 {
+        let is_within = reference.walk.is_some_and(|walk| lines < 1.5 * walk.distance);
+        if is_within { (lines * stretch).min(lines.max(self.private_lines)) } else { lines }
     }
 
     /// The seconds of a reference's reuses at `class`'s prices. First touches cost nothing here:
     /// the kernel has just zeroed their page, and the page fault is paid for apart.
     fn cost(&self, reference: &Reference, class: Class, stretch: f64) -> f64 {
-        let walk_end = reference.walk.map_or(0.0, |walk| 1.5 * walk.distance);
-        let price = |lines: f64| {
-            self.costs.at(class, if lines < walk_end { lines * stretch } else { lines })
+        let near = |lines: f64| {
+            self.costs.at(class, self.stretched(reference, lines, stretch).min(self.private_lines))
         };
-        let near = |lines: f64| price(lines.min(self.private_lines));
         let far = |lines: f64| {
-            if lines > self.private_lines {
-                (price(lines * self.crowding) - near(lines)).max(0.0)
-            } else {
-                0.0
+            if lines <= self.private_lines {
+                return 0.0;
             }
+            let price = |reach: &f64| self.costs.at(class, lines * self.crowding * reach);
+            let prices = self.reaches.iter().map(price);
+            (prices.sum::<f64>() / self.reaches.len() as f64 - near(lines)).max(0.0)
         };
         total(&reference.private, near) + total(reference.together(), far)
     }
@@ -206,4 +221,45 @@ fn total(reuse: &Reuse, price: impl Fn(f64) -> f64) -> f64 {
         thirds.iter().map(|side| price(group.distance * (1.0 + side * group.spread)) / 3.0).sum()
     };
     reuse.groups.iter().map(|group| group.count * mean(group)).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workload::Walk;
+    use ecost_formats::machine::builtin;
+
+    #[test]
+    fn short_chains_overlap_down_to_issue_time() {
+        let machine = builtin("epyc-7763").unwrap();
+        let issue = |restarts| {
+            let code =
+                Loop { instructions: 6e6, cycles: 3e6, chained: 2e6, restarts, ..Loop::default() };
+            of_loop(&code, Demand::default(), &machine).issue
+        };
+        assert!((issue(3e4) / issue(0.0) - 1.0 / 2.0).abs() < 1e-9);
+        assert!((issue(1e6) / issue(0.0) - 1.0 / 3.0).abs() < 1e-9);
+    }
+
+    #[test]
+    fn a_column_in_one_set_costs_more_to_update_but_never_reaches_memory() {
+        let machine = builtin("epyc-7763").unwrap();
+        let pricing = Pricing::new(&machine, Team::of_trace(&Default::default()), 1.0);
+        let column = |stride, dirties| {
+            pricing.strided(&Reference {
+                class: Class::Strided,
+                stride,
+                dirties,
+                walk: Some(Walk { lines: 400.0, distance: 400.0, stride }),
+                private: Reuse {
+                    cold: 0.0,
+                    groups: vec![Group { count: 1.0, distance: 400.0, spread: 0.0 }],
+                },
+                ..Reference::default()
+            })
+        };
+        assert!(column(8200, false) < 1e-10);
+        assert_eq!(column(8192, false), pricing.costs.one_set(false));
+        assert_eq!(column(8192, true), 2.0 * column(8192, false));
+    }
 }

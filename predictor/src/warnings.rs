@@ -1,6 +1,6 @@
 //! Reasons not to trust a prediction. Each names its cause and what to measure next.
 
-use ecost_formats::machine::Cache;
+use ecost_formats::machine::{Cache, Ways};
 use ecost_formats::model::{Fit, Growth, Measured, significant};
 use ecost_formats::prediction::Prediction;
 use ecost_formats::{Bytes, Seconds};
@@ -18,6 +18,7 @@ pub(crate) fn all(
     warnings.extend(without_effect(forecast));
     warnings.extend(exponential(forecast).or_else(|| irregular_growth(forecast)));
     warnings.extend(at_capacity(forecast, prediction));
+    warnings.extend(little_data(forecast));
     warnings.extend(poorly_timed(forecast));
     warnings.extend(contradicted(forecast));
     warnings.extend(uncertain_memory(forecast, prediction));
@@ -111,8 +112,7 @@ fn irregular_growth(forecast: &Forecast) -> Option<String> {
 }
 
 fn at_capacity(forecast: &Forecast, prediction: &Prediction) -> Vec<String> {
-    /// How near to a cache's size a working set is at risk, and the change in misses that matters.
-    const NEAR: f64 = 1.12;
+    /// The change in misses that matters.
     const CLIFF: f64 = 1.5;
     let negligible = prediction.accesses.unwrap_or(0.0) / 1000.0;
     let beyond = |lines: f64| -> f64 {
@@ -120,7 +120,12 @@ fn at_capacity(forecast: &Forecast, prediction: &Prediction) -> Vec<String> {
     };
     let caches = forecast.machine.caches.iter().enumerate();
     let warn = |(level, cache): (usize, &Cache)| {
-        let [more, fewer] = [1.0 / NEAR, NEAR].map(|side| beyond(side * cache.lines() as f64));
+        // Sets overflow one by one, within about a way of the capacity.
+        let near = match cache.ways {
+            Ways::Set(ways) => 1.0 + f64::from(ways).recip().clamp(0.06, 0.12),
+            Ways::Full => 1.06,
+        };
+        let [more, fewer] = [1.0 / near, near].map(|side| beyond(side * cache.lines() as f64));
         (more > negligible && more > CLIFF * fewer).then(|| {
             format!(
                 "a working set is right at the size of {} ({}), so its misses may be anywhere from \
@@ -132,6 +137,24 @@ fn at_capacity(forecast: &Forecast, prediction: &Prediction) -> Vec<String> {
         })
     };
     caches.filter_map(warn).collect()
+}
+
+/// While start-up's lines are nearly all there are, the distances of the real data cannot be seen.
+fn little_data(forecast: &Forecast) -> Option<String> {
+    const LEAST_GROWTH: f64 = 1.1;
+    const EXACT: f64 = 0.005;
+    let fit = forecast.model.totals.footprint_lines.as_ref().filter(|fit| fit.error > EXACT)?;
+    let seen = || forecast.model.measured.iter().filter_map(|run| run.footprint_lines);
+    let (least, most) = seen().reduce(f64::min).zip(seen().reduce(f64::max))?;
+    let lines = fit.formula.at(forecast.at);
+    let outgrows = lines > 2.0 * most && lines > forecast.machine.caches.get(1)?.lines() as f64;
+    (most < LEAST_GROWTH * least && outgrows).then(|| {
+        format!(
+            "the data is under a tenth of what start-up touches at the instrumented sizes, so the \
+             misses are rough; {}, instrumented",
+            measure_next(forecast)
+        )
+    })
 }
 
 fn poorly_timed(forecast: &Forecast) -> Option<String> {

@@ -16,6 +16,9 @@ pub(crate) struct Loop {
     pub(crate) instructions: f64,
     pub(crate) flops: f64,
     pub(crate) cycles: f64,
+    /// The part of the cycles by which chains of dependences exceed issue time.
+    pub(crate) chained: f64,
+    pub(crate) restarts: f64,
     pub(crate) mispredicted: f64,
 }
 
@@ -24,6 +27,8 @@ pub(crate) struct Reference {
     pub(crate) in_loop: usize,
     pub(crate) class: Class,
     pub(crate) count: f64,
+    /// Whether the lines that it brings are written to.
+    pub(crate) dirties: bool,
     pub(crate) private: Reuse,
     pub(crate) shared: Option<Reuse>,
     /// The size of its stride in bytes, or 0.
@@ -118,6 +123,11 @@ impl Workload {
         let scale =
             |fit: &Option<Fit>, sum: f64| total(fit).filter(|_| sum > 0.0).map_or(1.0, |t| t / sum);
         let footprint_lines = total(&model.totals.footprint_lines).unwrap_or(f64::MAX);
+        // No reuse spans more than is resident, which native runs may know to have stopped growing.
+        let resident =
+            model.totals.peak_bytes.iter().flat_map(|fit| fit.rivals.iter().chain([&fit.formula]));
+        let resident = resident.map(|bytes| bytes.at(at) / LINE_BYTES as f64).reduce(f64::max);
+        let furthest = footprint_lines.min(resident.unwrap_or(f64::MAX));
 
         let counts: Vec<f64> = model.code.loops.iter().map(|l| l.instructions.at(at)).collect();
         let to_total = scale(&model.totals.instructions, counts.iter().sum());
@@ -125,17 +135,20 @@ impl Workload {
             instructions: count * to_total,
             flops: code.flops.at(at),
             cycles: count * to_total * code.cycles_per_instruction,
+            chained: count * to_total * code.chained_per_instruction,
+            restarts: code.restarts.at(at),
             // A block is at least a compare and a branch, and a guess is right half the time.
             mispredicted: code.mispredicted.at(at).min(count * to_total / 4.0),
         });
 
         let reference = |code: &model::Reference| {
             let count = code.count.at(at);
-            let reuse = |reuse| Reuse::of_model(reuse, at, count, footprint_lines);
+            let reuse = |reuse| Reuse::of_model(reuse, at, count, furthest);
             Reference {
                 in_loop: code.in_loop as usize,
                 class: code.class,
                 count,
+                dirties: code.store || code.rewritten,
                 private: reuse(&code.private),
                 shared: code.shared.as_ref().map(reuse),
                 stride: code.stride.at(at).round() as u64,

@@ -1,5 +1,6 @@
 //! Runs and measures programs and machines.
 
+mod calm;
 mod checkup;
 mod counters;
 mod engine;

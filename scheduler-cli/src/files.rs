@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use ecost_formats::model::Model;
 use ecost_formats::stored::Stored;
 use ecost_formats::{Bytes, Error, Result, text};
 
@@ -35,6 +36,24 @@ pub(crate) fn read_with<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T>) -
 /// Reads a file that ecost wrote.
 pub(crate) fn load<T: Stored>(path: &Path) -> Result<T> {
     read_with(path, T::from_json)
+}
+
+/// Reads a model file.
+pub(crate) fn load_model(path: &Path) -> Result<Model> {
+    read_with(path, parse_model)
+}
+
+/// The model in a file's text, brought up to date with the time model.
+pub(crate) fn parse_model(json: &str) -> Result<Model> {
+    let mut model = Model::from_json(json)?;
+    ecost_predictor::renew(&mut model);
+    Ok(model)
+}
+
+/// `matmul.model.json` for the `kind` "model" and `./matmul` or `runs/matmul.profile.json`.
+pub(crate) fn named_after(source: &Path, kind: &str) -> PathBuf {
+    let stem = source.file_stem().unwrap_or_default().to_string_lossy();
+    format!("{}.{kind}.json", stem.trim_end_matches(".profile")).into()
 }
 
 /// Writes a versioned file, whole or not at all.

@@ -112,5 +112,6 @@ fn cache_path() -> Option<PathBuf> {
     let identity = present::identity();
     let words =
         identity.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    Some(folder.join(words.collect::<Vec<_>>().join("-") + ".toml"))
+    // The number rises with the way of measuring, so that older figures are measured again.
+    Some(folder.join(words.collect::<Vec<_>>().join("-") + ".2.toml"))
 }

@@ -357,12 +357,14 @@ fn the_doctor_tries_each_measurement_and_names_remedies() {
 }
 
 #[test]
-fn the_sample_profile_still_opens() {
+fn the_sample_profiles_still_open() {
     let scratch = Scratch::default();
-    let sample = root().join("tests/samples/profile-v1.json");
-    let shown = scratch.json(&["show", sample.to_str().unwrap(), "--json"]);
-    assert_eq!(shown["runs"][0]["at"]["n"], 10);
-    assert_eq!(number(&shown["runs"][0]["flops"]), 2000.0);
+    for name in ["profile-v1.json", "profile-v2.json"] {
+        let sample = root().join("tests/samples").join(name);
+        let shown = scratch.json(&["show", sample.to_str().unwrap(), "--json"]);
+        assert_eq!(shown["runs"][0]["at"]["n"], 10);
+        assert_eq!(number(&shown["runs"][0]["flops"]), 2000.0);
+    }
 }
 
 /// One of the checkout's scripts, set to use the binary under test.

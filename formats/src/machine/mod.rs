@@ -150,6 +150,9 @@ pub struct Curves {
     pub irregular_ns: Vec<f64>,
     /// Each load waiting for the one before.
     pub dependent_ns: Vec<f64>,
+    /// Reading, and updating, lines that all fall in one set of the first cache.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub one_set_ns: Option<[f64; 2]>,
 }
 
 impl Machine {
@@ -204,6 +207,10 @@ impl Machine {
             return Some(("[[cache]]", error));
         }
         let curves = self.curves.as_ref()?;
+        if curves.one_set_ns.iter().flatten().any(|ns| !(0.0..1e9).contains(ns)) {
+            let remedy = "give two costs in nanoseconds, or leave it out";
+            return Some(("one_set_ns", Error::new("`one_set_ns` is out of range", remedy)));
+        }
         let sizes = &curves.working_set;
         let all =
             [&curves.sequential_ns, &curves.strided_ns, &curves.irregular_ns, &curves.dependent_ns];

@@ -91,6 +91,12 @@ pub struct Loop {
     pub flops: Formula,
     /// Cycles of the nominal core for each instruction.
     pub cycles_per_instruction: f64,
+    /// The part of those cycles by which chains of dependences exceed issue time.
+    #[serde(default)]
+    pub chained_per_instruction: f64,
+    /// How often a chain begins anew, and so can overlap the one before.
+    #[serde(default, skip_serializing_if = "Formula::is_zero")]
+    pub restarts: Formula,
     /// Mispredicted branches.
     #[serde(default, skip_serializing_if = "Formula::is_zero")]
     pub mispredicted: Formula,
@@ -106,6 +112,9 @@ pub struct Reference {
     pub in_loop: u32,
     /// Whether it writes.
     pub store: bool,
+    /// For a strided load, whether its loop also stores with that stride.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rewritten: bool,
     /// Its access class.
     pub class: Class,
     /// The size in bytes of its dominant stride, for a strided reference.
@@ -144,7 +153,10 @@ pub struct Group {
 
 impl Code {
     pub(super) fn formulas(&self) -> impl Iterator<Item = &Formula> {
-        let of_loops = self.loops.iter().flat_map(|l| [&l.instructions, &l.flops, &l.mispredicted]);
+        let of_loops = self
+            .loops
+            .iter()
+            .flat_map(|l| [&l.instructions, &l.flops, &l.restarts, &l.mispredicted]);
         of_loops.chain(self.references.iter().flat_map(|reference| {
             let reuses = std::iter::once(&reference.private).chain(&reference.shared);
             let of_reuses = reuses.flat_map(|reuse| {

@@ -173,6 +173,9 @@ pub struct Calibration {
     pub drift: f64,
     /// How far off the time beyond start-up may be at the timed sizes, as a relative deviation.
     pub error: f64,
+    /// The revision of the time model that these constants were fitted for.
+    #[serde(default)]
+    pub method: u32,
 }
 
 /// A run timed on a machine other than the model's own.
@@ -196,7 +199,7 @@ impl Model {
 
 impl Stored for Model {
     const FORMAT: &'static str = "ecost-model";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const MADE_BY: &'static str = "ecost fit";
 
     fn validate(&self) -> Result<()> {

@@ -83,7 +83,7 @@ impl Run {
 
 impl Stored for Profile {
     const FORMAT: &'static str = "ecost-profile";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const MADE_BY: &'static str = "ecost profile";
 
     fn validate(&self) -> Result<()> {

@@ -124,12 +124,22 @@ pub struct Block {
     /// is predicted: the longer of issue time and the loop-carried dependence chain.
     #[serde(default)]
     pub cycles: u64,
+    /// The part of those cycles by which the chain exceeds issue time.
+    #[serde(default)]
+    pub chained: u64,
+    /// How often that chain began anew, as a sum does for each row of a matrix.
+    #[serde(default)]
+    pub restarts: u64,
 }
 
 impl Serialize for Block {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self { site, instructions, flops, mispredicted, cycles } = self;
-        (site, instructions, flops, mispredicted, cycles).serialize(serializer)
+        let Self { site, instructions, flops, mispredicted, cycles, chained, restarts } = self;
+        match chained {
+            0 => (site, instructions, flops, mispredicted, cycles).serialize(serializer),
+            _ => (site, instructions, flops, mispredicted, cycles, chained, restarts)
+                .serialize(serializer),
+        }
     }
 }
 

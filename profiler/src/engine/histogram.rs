@@ -97,6 +97,12 @@ impl Histogram {
         self.0.iter().map(|cell| cell.count).sum()
     }
 
+    /// The share of the accesses that are reuses beyond any first-level cache.
+    pub(super) fn far_share(&self) -> f64 {
+        let far = self.0.iter().filter(|cell| (bin_of(512)..COLD_BIN).contains(&cell.bin()));
+        far.map(|cell| cell.count).sum::<u64>() as f64 / self.count().max(1) as f64
+    }
+
     pub(super) fn merge(&mut self, other: Self) {
         *self = if self.0.is_empty() { other } else { self.0.drain(..).chain(other.0).collect() };
     }

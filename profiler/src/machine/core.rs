@@ -31,11 +31,6 @@ pub(super) fn clock() -> f64 {
     rates.into_iter().fold(0.0, f64::max)
 }
 
-/// Instructions per second, on instructions that need no execution unit.
-pub(super) fn issue_rate() -> f64 {
-    2.0 / time_loop!("", 24, "xor eax, eax; xor ecx, ecx", "")
-}
-
 /// Peak double-precision flops per second, on twelve independent chains of the widest vectors.
 pub(super) fn flop_rate() -> f64 {
     if is_x86_feature_detected!("avx512f") {

@@ -1,14 +1,16 @@
 //! Puts the kernel's account of the caches and the measurements together.
 
 use std::fs;
+use std::time::Duration;
 
 use ecost_formats::machine::{Cache, Curves, Machine, Memory, Network, Tlb, Ways};
 use ecost_formats::model::significant;
 use ecost_formats::profile::LINE_BYTES;
-use ecost_formats::{Bandwidth, Bytes, Error, Result, Seconds};
+use ecost_formats::{Bandwidth, Bytes, Error, Result, Seconds, kernel};
 
 use super::memory::Arena;
 use super::{core, cores, identity, system};
+use crate::calm::{Calm, Seat, issue_rate};
 
 /// The largest working set is eight times the last cache, within these limits.
 const ARENA_BYTES: (u64, u64) = (256 << 20, 512 << 20);
@@ -18,16 +20,21 @@ pub(super) fn this_machine() -> Result<Machine> {
     let geometry = geometry()?;
     let last = geometry.last().map_or(0, |level| level.size.0);
     let mut arena = Arena::new((8 * last).clamp(ARENA_BYTES.0, ARENA_BYTES.1))?;
-    let curves = arena.curves();
+    let mut calm = Calm::default();
+    let curves = arena.curves(Bytes(last), &mut calm);
+    let total = arena.total_bandwidth(cores().min(MOST_STREAMING_THREADS) as usize);
+    calm.patience = Duration::from_millis(500);
+    let seat = Seat::find(&mut calm);
     let clock = core::clock();
     let entries = core::tlb_entries().unwrap_or(Tlb::default().entries);
     let miss = Seconds(significant(arena.tlb_miss(entries as usize), 3));
     let (latency_ns, bandwidth) = served_at(&curves, u64::MAX);
-    let total = arena.total_bandwidth(cores().min(MOST_STREAMING_THREADS) as usize);
-    drop(arena);
+    let (flop_rate, system) = (core::flop_rate(), system::measure());
+    drop((arena, seat));
     let caches = geometry.into_iter().map(|level| {
-        // A quarter full, a level holds the working set whatever shares it.
-        let (latency_ns, bandwidth) = served_at(&curves, level.size.0 / 4);
+        // So little stays in a level whatever shares it, and is too much for the one before.
+        let share = if level.size.0 == last { 8 } else { 4 };
+        let (latency_ns, bandwidth) = served_at(&curves, level.size.0 / share);
         let cycles = (latency_ns * clock / 1e9).round().max(1.0);
         Cache { size: level.size, ways: level.ways, cycles, bandwidth, shared_by: level.shared_by }
     });
@@ -38,8 +45,8 @@ pub(super) fn this_machine() -> Result<Machine> {
         source: Some("measured by `ecost machine`; the network's figures are defaults".to_owned()),
         clock_ghz: significant(clock / 1e9, 3),
         cores: cores(),
-        flops_per_cycle: (core::flop_rate() / clock).round().max(1.0),
-        issue_width: (core::issue_rate() / clock).round().clamp(2.0, 8.0),
+        flops_per_cycle: (flop_rate / clock).round().max(1.0),
+        issue_width: (calm.rate.max(issue_rate()) / clock).round().clamp(2.0, 8.0),
         caches: caches.collect(),
         memory: Memory {
             latency: Seconds(significant(latency_ns / 1e9, 3)),
@@ -47,7 +54,7 @@ pub(super) fn this_machine() -> Result<Machine> {
             total_bandwidth: Some(Bandwidth(significant(total.max(bandwidth.0), 3))),
         },
         tlb: Tlb { entries, page: page_size(), miss },
-        system: system::measure(),
+        system,
         network: Network::default(),
         curves: Some(curves),
     };
@@ -80,9 +87,7 @@ fn geometry() -> Result<Vec<Level>> {
             .ok()
             .map(|t| t.trim().to_owned())
     };
-    let cpus_in = |mask: String| {
-        mask.chars().filter_map(|c| c.to_digit(16)).map(u32::count_ones).sum::<u32>()
-    };
+    let cpus_in = |mask: String| kernel::cpus_in_mask(&mask);
     let siblings = read("topology/thread_siblings".to_owned()).map_or(1, cpus_in).max(1);
     let level = |index: u32| {
         let field = |name: &str| read(format!("cache/index{index}/{name}"));

@@ -2,12 +2,14 @@
 
 use std::arch::asm;
 use std::hint::black_box;
+use std::time::{Duration, Instant};
 
 use ecost_formats::machine::Curves;
 use ecost_formats::profile::LINE_BYTES;
 use ecost_formats::{Bytes, Error, Result};
 
-use super::timing::{TRIES, fastest, undisturbed};
+use super::timing::{typical, undisturbed};
+use crate::calm::{Calm, Seat};
 
 /// One cache line, whose first word can point to another line.
 #[derive(Clone, Copy)]
@@ -36,32 +38,54 @@ impl Arena {
         Ok(Self(lines))
     }
 
-    /// Measures all four curves, at two working sets to the octave from 16 KiB. Each cost is the
-    /// middle of three sweeps, since neighbours take and leave the shared cache by the second.
-    pub(super) fn curves(&mut self) -> Curves {
+    /// Measures all four curves from 16 KiB up, at two working sets to the octave until they have
+    /// left `last_cache`. A small set costs the least of three sweeps. A large one costs the middle,
+    /// since neighbours take and leave the shared cache by the second.
+    pub(super) fn curves(&mut self, last_cache: Bytes, calm: &mut Calm) -> Curves {
         let sizes = (8..).flat_map(|power| [2, 3].map(|halves: usize| (halves << power) / 2));
-        let counts: Vec<usize> = sizes.take_while(|count| *count <= self.0.len()).collect();
-        let sweeps = [(); 3].map(|()| self.sweep(&counts));
+        let is_telling =
+            |count: &usize| count.is_power_of_two() || (*count as u64) * LINE_BYTES < last_cache.0;
+        let counts: Vec<usize> =
+            sizes.take_while(|count| *count <= self.0.len()).filter(is_telling).collect();
+        let sweeps = [(); 3].map(|()| self.sweep(&counts, calm));
         let [sequential_ns, strided_ns, irregular_ns, dependent_ns] = [0, 1, 2, 3].map(|class| {
-            let middle = |size: usize| {
+            let chosen = |size: usize| {
                 let mut costs = sweeps.each_ref().map(|sweep| sweep[size][class]);
                 costs.sort_by(f64::total_cmp);
-                costs[1]
+                costs[usize::from(8 * counts[size] as u64 * LINE_BYTES > last_cache.0)]
             };
-            // Noise only adds time, and a larger working set is never cheaper.
-            let least = |size| (size..counts.len()).map(middle).fold(f64::INFINITY, f64::min);
-            (0..counts.len()).map(|size| (least(size) * 1e12).round() / 1e3).collect()
+            ascending((0..counts.len()).map(chosen)).into_iter().map(nanoseconds).collect()
         });
         let working_set = counts.iter().map(|count| Bytes(*count as u64 * LINE_BYTES)).collect();
-        Curves { working_set, sequential_ns, strided_ns, irregular_ns, dependent_ns }
+        let _seat = Seat::find(calm);
+        let one_set_ns = Some(self.one_set().map(nanoseconds));
+        Curves { working_set, sequential_ns, strided_ns, irregular_ns, dependent_ns, one_set_ns }
+    }
+
+    /// The seconds to read, and to update, a line in a column whose rows are a page apart.
+    fn one_set(&mut self) -> [f64; 2] {
+        const PAGE_LINES: usize = 64;
+        const ROWS: usize = 256;
+        const PASSES: usize = 256;
+        let rows = &mut self.0[..ROWS * PAGE_LINES];
+        let mut time = |pass: fn(&mut [Line])| {
+            undisturbed(|| (0..PASSES).for_each(|_| pass(black_box(rows)))) / (ROWS * PASSES) as f64
+        };
+        [
+            time(|rows| {
+                _ = black_box(rows.iter().step_by(PAGE_LINES).fold(0, |sum, line| sum ^ line.0))
+            }),
+            time(|rows| rows.iter_mut().step_by(PAGE_LINES).for_each(|line| line.0 ^= 1)),
+        ]
     }
 
     /// The seconds for a line, by class, in working sets of `counts` lines.
-    fn sweep(&mut self, counts: &[usize]) -> Vec<[f64; 4]> {
+    fn sweep(&mut self, counts: &[usize], calm: &mut Calm) -> Vec<[f64; 4]> {
         let mut order = Vec::new();
         let costs = |&count: &usize| {
             let lines = &mut self.0[..count];
             shuffle_up_to(&mut order, count);
+            let _seat = Seat::find(calm);
             [streamed(lines), strided(lines), gathered(lines, &order), chased(lines, &order)]
         };
         counts.iter().map(costs).collect()
@@ -89,6 +113,25 @@ impl Arena {
     }
 }
 
+fn nanoseconds(seconds: f64) -> f64 {
+    (seconds * 1e12).round() / 1e3
+}
+
+/// The nearest sequence that never falls, since a larger working set is never cheaper: neighbours
+/// that are out of order share their mean.
+fn ascending(costs: impl Iterator<Item = f64>) -> Vec<f64> {
+    let mut pools: Vec<(f64, usize)> = Vec::new();
+    for cost in costs {
+        let (mut mean, mut count) = (cost, 1);
+        while let Some((before, weight)) = pools.pop_if(|(before, _)| *before > mean) {
+            mean += (before - mean) * weight as f64 / (count + weight) as f64;
+            count += weight;
+        }
+        pools.push((mean, count));
+    }
+    pools.into_iter().flat_map(|(mean, count)| std::iter::repeat_n(mean, count)).collect()
+}
+
 /// Extends a random order to `count` lines, by the inside-out shuffle.
 fn shuffle_up_to(order: &mut Vec<u32>, count: usize) {
     for line in order.len()..count {
@@ -99,11 +142,12 @@ fn shuffle_up_to(order: &mut Vec<u32>, count: usize) {
     }
 }
 
-/// The seconds for each line of passes over `count` lines.
+/// The seconds for each line of passes over `count` lines, after one that fills the caches.
 fn per_line(count: usize, mut pass: impl FnMut()) -> f64 {
     let passes = ACCESSES.div_ceil(count);
-    let tries = if count > 4 * ACCESSES { 3 } else { TRIES };
-    fastest(tries, || (0..passes).for_each(|_| pass())) / (passes * count) as f64
+    let tries = if count > 4 * ACCESSES { 1 } else { 3 };
+    pass();
+    typical(tries, || (0..passes).for_each(|_| pass())) / (passes * count) as f64
 }
 
 /// Reads one half of the lines and updates the other, as most streaming loops mix the two.
@@ -147,17 +191,19 @@ fn gathered(lines: &[Line], order: &[u32]) -> f64 {
     }
     gather(lines, order);
     let mut stretches = order.chunks_exact(ACCESSES / 4).cycle();
-    undisturbed(|| gather(lines, stretches.next().unwrap_or_default())) / (ACCESSES / 4) as f64
+    typical(5, || gather(lines, stretches.next().unwrap_or_default())) / (ACCESSES / 4) as f64
 }
 
+/// A chase is slow, and keeps far less of a shared cache against neighbours than a gather does. So
+/// it runs at its own pace for a while before it is timed.
 fn chased(lines: &mut [Line], order: &[u32]) -> f64 {
-    const STEPS: usize = ACCESSES / 16;
+    const STEPS: usize = ACCESSES / 32;
+    const SETTLING: Duration = Duration::from_millis(25);
     for (line, next) in order.iter().zip(order.iter().cycle().skip(1)) {
         lines[*line as usize].0 = u64::from(*next) * LINE_BYTES;
     }
-    gather(lines, order);
     let mut offset = u64::from(order[0]) * LINE_BYTES;
-    let seconds = undisturbed(|| {
+    let mut chase = || {
         // SAFETY: `order` is a permutation of the lines, so every offset is that of a line. The
         // loop is assembly so that no build profile can lengthen the chain.
         unsafe {
@@ -169,12 +215,20 @@ fn chased(lines: &mut [Line], order: &[u32]) -> f64 {
                 options(readonly, nostack),
             );
         }
-    });
-    seconds / STEPS as f64
+    };
+    let (start, rounds) = (Instant::now(), (8 * order.len()).div_ceil(STEPS));
+    (0..rounds).take_while(|_| start.elapsed() < SETTLING).for_each(|_| chase());
+    typical(5, chase) / STEPS as f64
 }
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn costs_out_of_order_share_their_mean() {
+        let costs = [1.0, 5.0, 6.0, 1.0, 7.0];
+        assert_eq!(super::ascending(costs.into_iter()), [1.0, 4.0, 4.0, 4.0, 7.0]);
+    }
+
     #[test]
     fn the_order_is_a_permutation_without_runs() {
         let mut order = Vec::new();

@@ -2,20 +2,24 @@
 
 use std::time::Instant;
 
-/// The usual number of tries.
-pub(super) const TRIES: usize = 7;
-
-/// The seconds of the fastest of `tries` runs of `work`.
-pub(super) fn fastest(tries: usize, mut work: impl FnMut()) -> f64 {
+/// The seconds of `tries` runs of `work`, ascending.
+fn timings(tries: usize, mut work: impl FnMut()) -> Vec<f64> {
     let once = |_| {
         let start = Instant::now();
         work();
-        start.elapsed().as_secs_f64()
+        start.elapsed().as_secs_f64().max(1e-9)
     };
-    (0..tries).map(once).fold(f64::INFINITY, f64::min).max(1e-9)
+    let mut seconds: Vec<f64> = (0..tries).map(once).collect();
+    seconds.sort_by(f64::total_cmp);
+    seconds
 }
 
 /// The seconds that `work` takes when nothing disturbs it.
 pub(super) fn undisturbed(work: impl FnMut()) -> f64 {
-    fastest(TRIES, work)
+    timings(7, work)[0]
+}
+
+/// The seconds that `work` takes in the middle one of `tries` runs.
+pub(super) fn typical(tries: usize, work: impl FnMut()) -> f64 {
+    timings(tries, work)[tries / 2]
 }

@@ -13,6 +13,7 @@ use super::crowding::{self, Ticks, Turns};
 use super::os::{self, Reaped};
 use super::tree::{self, Tree};
 use super::{End, Job, Shield, Stdout, Usage, cannot_supervise, interruption};
+use crate::calm::Seat;
 use crate::counters;
 
 /// How long processes that outlive the program get to finish.
@@ -39,6 +40,9 @@ pub fn keep() -> Result<()> {
 
 fn run(job: &Job) -> io::Result<(End, Usage)> {
     let mut command = command(job)?;
+    let mut calm = job.calm;
+    let seat = calm.as_mut().and_then(Seat::find);
+    seat.iter().for_each(|seat| seat.release_child(&mut command));
     let counters = counters::Open::for_children(&job.events).ok();
     let ticks = Ticks::now();
     let mut watch = Watch::start();
@@ -46,6 +50,7 @@ fn run(job: &Job) -> io::Result<(End, Usage)> {
         Ok(child) => child.id() as i32,
         Err(error) => return Ok((End::NotStarted(error.to_string()), Usage::default())),
     };
+    drop(seat);
     // Only now, since the program would inherit the mask.
     os::hold_signals();
     let end = watch.until_end(job, program);
@@ -59,7 +64,7 @@ fn run(job: &Job) -> io::Result<(End, Usage)> {
     let counted = counters.and_then(counters::Open::read);
     let peak = used.peak.max(watch.together);
     let io = tree::io_of_children();
-    let mut usage = Usage { wall: watch.wall, peak, io, counted, strays, ..used };
+    let mut usage = Usage { wall: watch.wall, peak, io, counted, strays, calm, ..used };
     crowding::discount(&mut usage, watch.turns, late, ticks);
     Ok((end, usage))
 }

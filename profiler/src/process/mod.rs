@@ -26,6 +26,7 @@ use ecost_formats::profile::Counted;
 use ecost_formats::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::calm::Calm;
 use crate::counters::Event;
 
 /// The hidden command with which the executable must call [`keep`].
@@ -56,6 +57,8 @@ pub(crate) struct Job {
     pub(crate) instrumented: bool,
     /// The counters to read.
     pub(crate) events: Vec<Event>,
+    /// For a timing: what it takes to start on an undisturbed core.
+    pub(crate) calm: Option<Calm>,
 }
 
 /// What becomes of the program's standard output.
@@ -100,6 +103,8 @@ pub(crate) struct Usage {
     pub(crate) strays: bool,
     /// Whether other work filled the machine, and lengthened `wall` by an unknown amount.
     pub(crate) crowded: bool,
+    /// [`Job::calm`], after the search for a core.
+    pub(crate) calm: Option<Calm>,
 }
 
 /// The traffic through `read`, `write` and their kin.

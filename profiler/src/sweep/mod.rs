@@ -19,6 +19,7 @@ use ecost_formats::{Point, Result};
 pub use stop::Stop;
 pub use timings::Repeats;
 
+use crate::calm::Calm;
 use crate::engine::{Engine, Mode};
 use crate::process::{self, End, Job, Launch, Outcome, Shield, Stdout};
 use crate::{Input, counters, platform};
@@ -102,6 +103,7 @@ pub struct Profiler {
     engine: Option<Result<Engine>>,
     manners: tracing::Manners,
     shield: Option<Shield>,
+    calm: Calm,
 }
 
 /// Counts the runs of one call, and reports each.
@@ -131,6 +133,7 @@ impl Profiler {
             engine: None,
             manners: tracing::Manners::default(),
             shield: None,
+            calm: Calm::default(),
         })
     }
 
@@ -211,6 +214,12 @@ impl Profiler {
         with_runs(std::mem::replace(&mut self.profile, empty), runs)
     }
 
+    /// The measurements at one size. `at` is a run's point, as [`Self::settle`] gives it.
+    pub fn run(&self, at: &Point) -> Option<Run> {
+        let size = self.sizes.iter().find(|size| size.run.at == *at)?;
+        size.finished(size.run.clone())
+    }
+
     /// What a size has cost so far. `at` is a run's point, as [`Self::settle`] gives it.
     pub fn cost(&self, at: &Point) -> Cost {
         self.sizes.iter().find(|size| size.run.at == *at).map(|size| size.cost).unwrap_or_default()
@@ -283,6 +292,7 @@ impl Profiler {
         let is_late = |time| deadline.is_some_and(|deadline| Instant::now() + time >= deadline);
         let started = Instant::now();
         let left = deadline.map(|deadline| deadline.saturating_duration_since(started));
+        self.calm.patience = repeats.patience(left);
         for (position, &index) in plan.iter().enumerate() {
             let due = repeats.earliest_start(position, plan.len(), left);
             std::thread::sleep(due.saturating_sub(started.elapsed()));
@@ -304,9 +314,15 @@ impl Profiler {
         if self.sizes[index].timings.is_none() {
             job.memory = true;
             job.events = counters::available().events.clone();
+            self.calm.patience = Duration::ZERO;
         }
+        // The width is rounded, so the true rate may be half an instruction a cycle less.
+        let described =
+            self.profile.machine.as_ref().map(|m| (m.issue_width - 0.5) * m.clock_ghz * 1e9);
+        job.calm = Some(Calm { rate: self.calm.rate.max(described.unwrap_or(0.0)), ..self.calm });
         let started = Instant::now();
         let outcome = process::run(&job)?;
+        self.calm = outcome.usage.calm.unwrap_or(self.calm);
         let succeeded = self.succeeded(&outcome);
         let size = &mut self.sizes[index];
         size.cost.native += started.elapsed();

@@ -45,6 +45,16 @@ impl Repeats {
         span * (position * BURSTS / total) as u32 / (BURSTS - 1) as u32
     }
 
+    /// How long the runs may wait for an undisturbed core in all, with `left` to go.
+    pub(super) fn patience(self, left: Option<Duration>) -> Duration {
+        const MOST: Duration = Duration::from_secs(3);
+        match left {
+            Some(left) => MOST.min(left / 4),
+            None if self == Self::Auto => MOST,
+            None => Duration::ZERO,
+        }
+    }
+
     /// How many timings a run of this `length` gets.
     pub(super) fn count(self, length: Duration) -> u32 {
         let within = |time: Duration| (time.div_duration_f64(length) as u32).min(MOST_REPEATS);

@@ -18,6 +18,18 @@ fn the_stored_model_and_machine_of_version_1_open() {
 }
 
 #[test]
+fn a_model_of_version_1_is_calibrated_anew_and_one_of_version_2_opens() {
+    let scratch = with_model();
+    let renewed = &scratch.json(&words("show m.json --json"))["calibration"];
+    assert_eq!(renewed["method"], 1);
+    assert_near(&renewed["compute"], 1.09, 0.02);
+
+    scratch.write("2.json", std::fs::read(root().join("tests/samples/model-v2.json")).unwrap());
+    let predicted = prediction(&scratch, "predict 2.json --at n=1000 --machine epyc-7763 --json");
+    assert_near(&predicted["flops"], 2e9, 1e-9);
+}
+
+#[test]
 fn machines_are_ranked_and_a_slower_clock_costs_time() {
     let scratch = with_model();
     scratch.ok(&words("machine epyc-7763 -o slow.toml"));

@@ -102,6 +102,42 @@ impl Graph {
         issue * (cycles::recurrence(path.iter().flat_map(|node| &node.ops)) / all).max(1.0)
     }
 
+    /// The part of [`Self::cycles`] by which a chain of dependences exceeds issue time.
+    pub(super) fn chained(&self, block: usize) -> f64 {
+        self.cycles(block) - cycles::issue(&self.nodes[block].ops)
+    }
+
+    /// How often a loop of one block began its chain anew: at each entry, unless the code around
+    /// it carries the chain on.
+    pub(super) fn restarts(&self, block: usize) -> u64 {
+        const TURNS: usize = 8;
+        let node = &self.nodes[block];
+        let Some(around) = self.way_back(block) else { return 0 };
+        let with = |turns: usize| {
+            let nodes = around.iter().copied().chain(std::iter::repeat_n(node, turns));
+            cycles::recurrence(nodes.flat_map(|node| &node.ops))
+        };
+        let carried = (with(2 * TURNS) - with(TURNS)) / TURNS as f64;
+        if 2.0 * carried < self.cycles(block) { around[0].count.min(node.count) } else { 0 }
+    }
+
+    /// The hottest blocks that lead from the exit of a loop of one block back to it.
+    fn way_back(&self, start: usize) -> Option<Vec<&Node>> {
+        let [target, exit] = self.successors(&self.nodes[start]);
+        let mut path = vec![exit.filter(|_| target == Some(start))?];
+        while path.len() <= LONGEST_LOOP {
+            let node = &self.nodes[path[path.len() - 1]];
+            let [target, next] = self.successors(node);
+            let successors = [target.filter(|_| !node.is_call()), next].into_iter().flatten();
+            if successors.clone().any(|next| next == start) {
+                return Some(path.into_iter().map(|index| &self.nodes[index]).collect());
+            }
+            let new = successors.filter(|next| !path.contains(next));
+            path.push(new.max_by_key(|&next| self.nodes[next].count)?);
+        }
+        None
+    }
+
     /// Whether a block is in a loop that only another thread, or the clock, can end: one that
     /// loads, stores nothing, and carries nothing from one turn to the next.
     pub(super) fn is_spin(&self, block: usize) -> bool {

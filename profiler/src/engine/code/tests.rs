@@ -57,6 +57,18 @@ fn cycles_are_the_longer_of_issue_and_recurrence() {
 }
 
 #[test]
+fn a_sum_restarts_only_if_the_outer_loop_clears_it() {
+    // The given instruction and a jump; addsd xmm0, [rax]; dec rcx; jnz; dec rdx; jnz
+    let nest = |first: [u8; 4]| {
+        let inner = [0xf2, 0x0f, 0x58, 0x00, 0x48, 0xff, 0xc9, 0x75, 0xf7];
+        graph(&[&[&first[..], &[0xeb, 0x00]].concat(), &inner, &[0x48, 0xff, 0xca, 0x75, 0xec]])
+    };
+    let (pxor, nop) = ([0x66, 0x0f, 0xef, 0xc0], [0x0f, 0x1f, 0x40, 0x00]);
+    assert_eq!((nest(pxor).chained(1), nest(pxor).restarts(1)), (2.25, 1000));
+    assert_eq!((nest(nop).chained(1), nest(nop).restarts(1)), (2.25, 0));
+}
+
+#[test]
 fn only_a_load_that_feeds_its_own_address_is_a_chain() {
     // mov eax, [rdi + rax * 4]
     assert_eq!(looped(&[0x8b, 0x04, 0x87]).chain_from(0, 0), [(0, 0)]);

@@ -59,6 +59,14 @@ fn classify(Steps { moves, repeated, short, stride }: Steps) -> (Class, i64) {
     (class, if is_regular { stride.into() } else { 0 })
 }
 
+/// Whether a reference that mostly streams meets its far lines where it jumps, as one that reads
+/// short rows in a random order does. No prefetcher follows that.
+fn misses_at_jumps(steps: Steps, far_share: f64) -> bool {
+    let jumps = 1.0 - f64::from(steps.short) / f64::from(steps.moves);
+    let streamed = f64::from(steps.stride.unsigned_abs()) / 64.0;
+    jumps > 0.05 && far_share > (1.5 * streamed).max(jumps / 2.0)
+}
+
 /// What is kept of each image.
 struct Process {
     life: Life,
@@ -147,5 +155,18 @@ impl Gatherer {
             total.collective_bytes += bytes;
         }
         (threads, ranks.into_values().collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_rows_miss_at_their_jumps_only_if_they_lie_apart() {
+        let rows_of_six = Steps { moves: 600, repeated: 400, short: 500, stride: 4 };
+        assert!(misses_at_jumps(rows_of_six, 0.2));
+        assert!(!misses_at_jumps(rows_of_six, 0.0625));
+        assert!(!misses_at_jumps(Steps { short: 600, ..rows_of_six }, 0.2));
     }
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use ecost_formats::profile::{Class, Flops};
 use ecost_reuse::report::Role;
 
-use super::{Gatherer, Place, classify};
+use super::{Gatherer, Place, classify, misses_at_jumps};
 use crate::engine::code::Graph;
 use crate::engine::histogram::Histogram;
 use crate::engine::image::{Block, Image, Probe, Thread};
@@ -132,6 +132,10 @@ impl<'a> Work<'a> {
             let Some(place) = self.places[index] else { continue };
             let (block, count) = (gatherer.blocks.entry(place).or_default(), node.count as f64);
             block.cycles += (count * self.graph.cycles(index)).ceil() as u64;
+            if let chained @ 1.. = (count * self.graph.chained(index)) as u64 {
+                block.chained += chained;
+                block.restarts += self.graph.restarts(index);
+            }
             if node.is_speculative() && seen > 0 {
                 block.mispredicted += (count * wrong as f64 / seen as f64).round() as u64;
             }
@@ -182,6 +186,10 @@ impl<'a> Work<'a> {
                     class = Class::Sequential;
                 } else if class == Class::Irregular {
                     chased.extend(self.graph.chain_from(block, op));
+                } else if class == Class::Sequential
+                    && misses_at_jumps(steps, reference.private.far_share())
+                {
+                    class = Class::Irregular;
                 }
                 (reference.moves, reference.class, reference.stride) = (steps.moves, class, stride);
             }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use ecost_formats::export::{self, Callgrind};
 use ecost_formats::machine::Cache;
-use ecost_formats::model::{Model, Place};
+use ecost_formats::model::Place;
 use ecost_formats::{Error, Point, Result};
 use ecost_predictor::{Breakdown, Options};
 
@@ -89,7 +89,7 @@ impl Args {
 }
 
 fn callgrind(path: &Path, at: &Point, machines: &MachineArgs) -> Result<String> {
-    let model: Model = files::load(path)?;
+    let model = files::load_model(path)?;
     if model.code.loops.is_empty() {
         let cause = "the model comes from timings alone, so it knows no functions or lines";
         return Err(Error::new(cause, "fit one to a profile from `ecost profile`").in_file(path));

@@ -34,7 +34,10 @@ pub(crate) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         let mut scan = self.sweep.scan.parse()?;
-        let path = self.output.clone().unwrap_or_else(|| default_path(&self.sweep.command[0]));
+        let path = self
+            .output
+            .clone()
+            .unwrap_or_else(|| files::named_after(self.sweep.command[0].as_ref(), "profile"));
         files::check_writable(&path)?;
         let named = self.sweep.command.iter().map(Path::new);
         for input in named.chain(self.sweep.run.input.iter().map(PathBuf::as_path)) {
@@ -63,11 +66,6 @@ impl Args {
             output::print(table(&profile))
         }
     }
-}
-
-fn default_path(program: &str) -> PathBuf {
-    let stem = Path::new(program).file_stem().unwrap_or_default().to_string_lossy();
-    format!("{stem}.profile.json").into()
 }
 
 /// The listed files' sizes, or else six samples that span a factor of ten.

@@ -98,7 +98,7 @@ impl PlanArgs {
                     .insert(name.clone(), machine.map_err(|e| in_resources(e.context(named_by)))?);
             }
         }
-        let model = |path: &str| files::load(&folder.join(path)).map(Arc::new);
+        let model = |path: &str| files::load_model(&folder.join(path)).map(Arc::new);
         let machine = |name: Option<&str>, model: &Model| match name.and_then(|n| described.get(n))
         {
             Some(machine) => Ok(machine.clone()),

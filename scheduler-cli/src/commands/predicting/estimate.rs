@@ -7,9 +7,9 @@ use ecost_formats::profile::Profile;
 use ecost_formats::{Error, Point, Result, Seconds, text};
 use ecost_profiler::{Input, Profiler, Stop, What};
 
+use super::fit;
 use super::lab::Bench;
 use super::predict::{At, Report};
-use super::{fit, named_after};
 use crate::commands::measuring::{SweepArgs, measure};
 use crate::{files, machines, output};
 
@@ -46,7 +46,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let options = args.sweep.run.options()?;
     let sizes = Sizes::new(&args, options.input.as_ref())?;
     let program = Path::new(&args.sweep.command[0]);
-    let model_path = args.output.clone().unwrap_or_else(|| named_after(program, "model"));
+    let model_path = args.output.clone().unwrap_or_else(|| files::named_after(program, "model"));
     for path in [&model_path].into_iter().chain(&args.save_profile) {
         files::check_writable(path)?;
         let mut read = args.sweep.run.input.iter().map(PathBuf::as_path).chain([program]);
@@ -63,7 +63,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         profile.runs.retain(|run| used.as_ref().is_none_or(|used| used.contains(&run.at)));
         fit::calibrated(&profile)
     });
-    let unasked = model.is_err().then(|| named_after(program, "profile"));
+    let unasked = model.is_err().then(|| files::named_after(program, "profile"));
     keep(&profile, args.save_profile.clone().or(unasked))?;
     let model = model?;
     files::save(&model_path, &model)?;

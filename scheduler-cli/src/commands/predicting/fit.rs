@@ -6,7 +6,7 @@ use ecost_formats::Result;
 use ecost_formats::model::Model;
 use ecost_formats::profile::Profile;
 
-use super::{named_after, show};
+use super::show;
 use crate::commands::exchanging::Sources;
 use crate::{files, output};
 
@@ -28,7 +28,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let source = args.sources.first();
-    let path = args.output.unwrap_or_else(|| named_after(source, "model"));
+    let path = args.output.unwrap_or_else(|| files::named_after(source, "model"));
     files::check_distinct(&path, source)?;
     let model = calibrated(&args.sources.load()?).map_err(|error| error.in_file(source))?;
     files::save(&path, &model)?;

@@ -52,8 +52,7 @@ impl Lab for Bench<'_> {
             Err(Stop::Failed(error)) => return Ok(Trial::Failed(error)),
             result => result?,
         }
-        let run =
-            self.profiler.profile().runs.into_iter().find(|run| run.at == at).unwrap_or_default();
+        let run = self.profiler.run(&at).unwrap_or_default();
         let wall = run.native.as_ref().and_then(|native| native.wall);
         Ok(wall.map_or(Trial::TimedOut, |wall| {
             Trial::Done(wall.min.0, run.instructions().filter(|_| trace))

@@ -8,8 +8,6 @@ mod predict;
 mod show;
 mod validate;
 
-use std::path::{Path, PathBuf};
-
 use ecost_formats::Result;
 
 pub(crate) use predict::At;
@@ -36,10 +34,4 @@ impl Command {
             Self::Machine(args) => machine::run(args),
         }
     }
-}
-
-/// `matmul.model.json` for the `kind` "model" and `./matmul` or `runs/matmul.profile.json`.
-fn named_after(source: &Path, kind: &str) -> PathBuf {
-    let stem = source.file_stem().unwrap_or_default().to_string_lossy();
-    format!("{}.{kind}.json", stem.trim_end_matches(".profile")).into()
 }

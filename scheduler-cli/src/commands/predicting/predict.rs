@@ -60,7 +60,7 @@ pub(super) struct Report {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let at = args.at.point()?;
-    args.report.print(&files::load(&args.model)?, &at)
+    args.report.print(&files::load_model(&args.model)?, &at)
 }
 
 impl Report {
@@ -87,7 +87,7 @@ impl Report {
             ([only], None) => output::print(single(only))?,
             (several, None) => output::print(ranked(several))?,
         }
-        warn(&predictions);
+        output::warn_once(predictions.iter().map(|p| (&p.machine, &p.warnings)));
         Ok(())
     }
 }
@@ -106,24 +106,6 @@ fn request(prediction: &Prediction) -> JobRequest {
         memory: request.memory,
         cores: several(prediction.threads),
         ranks: several(prediction.ranks),
-    }
-}
-
-/// Prints each warning once, with the machines that it is about unless it is about all.
-fn warn(predictions: &[Prediction]) {
-    let mut said = std::collections::HashSet::new();
-    for warning in
-        predictions.iter().flat_map(|p| &p.warnings).filter(|warning| said.insert(*warning))
-    {
-        let about: Vec<&str> = predictions
-            .iter()
-            .filter(|p| p.warnings.contains(warning))
-            .map(|p| p.machine.as_str())
-            .collect();
-        match about.len() == predictions.len() {
-            true => output::warn(warning),
-            false => output::warn(format_args!("on {}, {warning}", about.join(", "))),
-        }
     }
 }
 

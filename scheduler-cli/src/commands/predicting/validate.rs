@@ -49,7 +49,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    let mut model: Model = files::load(&args.model)?;
+    let mut model = files::load_model(&args.model)?;
     if args.update {
         files::check_writable(&args.model)?;
     }

@@ -91,7 +91,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
 
 /// A parameter that both have gets one value, which is A's unless the user gave it.
 fn rivals(args: &Args, stated: &Point) -> Result<[Rival; 2]> {
-    let (a, b): (Model, Model) = (files::load(&args.a)?, files::load(&args.b)?);
+    let (a, b) = (files::load_model(&args.a)?, files::load_model(&args.b)?);
     let known = || a.parameters.iter().chain(&b.parameters).map(String::as_str);
     if let Some((name, _)) = stated.iter().find(|(name, _)| !known().any(|known| known == *name)) {
         return Err(text::unknown("parameter", name, known()));

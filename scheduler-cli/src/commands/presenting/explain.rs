@@ -43,7 +43,7 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
-    let model: Model = files::load(&args.model)?;
+    let model = files::load_model(&args.model)?;
     questions::filled(&model, &args.target.stated()?)?;
     let machines = args.target.machines.machines(&model)?;
     let explain = |machine| explain(args, &model, machine);

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use ecost_binder::submit::{Job, submit};
 use ecost_binder::{Placement, Slurm, Subject, digest};
-use ecost_formats::model::Model;
 use ecost_formats::stored::Stored;
 use ecost_formats::{Bytes, Result};
 
@@ -49,7 +48,7 @@ fn partition(name: &str) -> Result<String> {
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
-    let model: Model = files::load(&args.model)?;
+    let model = files::load_model(&args.model)?;
     let at = args.at.point()?;
     let machine = match &args.machine {
         Some(name) => machines::resolve(name, Path::new(""))?,

@@ -79,7 +79,7 @@ fn read(path: &Path) -> Result<Source> {
     let source =
         || {
             match is_json.then(|| stored::format_of(&text)).transpose()?.flatten().as_deref() {
-        Some(Model::FORMAT) => Model::from_json(&text).map(|model| Source::Model(model.into())),
+        Some(Model::FORMAT) => files::parse_model(&text).map(|model| Source::Model(model.into())),
         Some(Plan::FORMAT) => Plan::from_json(&text).map(Source::Plan),
         Some(Run::FORMAT) => Run::from_json(&text).map(Source::Run),
         Some(other) => Err(Error::new(

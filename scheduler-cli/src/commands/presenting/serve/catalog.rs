@@ -131,7 +131,7 @@ impl Folder {
                 Ok(Content::Machine(Arc::new(Machine { name, ..Machine::from_toml(text)? })))
             }
             false if stored::format_of(text)?.as_deref() == Some(Model::FORMAT) => {
-                let mut model = Model::from_json(text)?;
+                let mut model = files::parse_model(text)?;
                 if let Some(home) = &mut model.machine {
                     home.cpu = Some(home.identity().to_owned());
                     home.name = MEASURED.to_owned();

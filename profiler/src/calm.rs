@@ -1,0 +1,179 @@
+//! Finds a core that nobody shares, for a timing to start on.
+//!
+//! While the other hardware thread of a core is busy, code runs up to twice as slowly. A virtual
+//! machine cannot see that thread, and each of its cores has such spells, of up to several seconds.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// What is known of a core's undisturbed speed, and how long it may still be waited for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Calm {
+    /// The most instructions that a core was seen to start in a second.
+    pub(crate) rate: f64,
+    pub(crate) patience: Duration,
+}
+
+/// The share of the best rate from which a core counts as undisturbed.
+const UNDISTURBED: f64 = 0.85;
+/// The most cores that are tried.
+const MOST_CORES: usize = 4;
+
+impl Calm {
+    /// The first of `cores` that is undisturbed, or the fastest when patience runs out. `rate_of`
+    /// measures a core, and `pause` waits a moment and tells for how long.
+    fn choose(
+        &mut self,
+        cores: &[usize],
+        mut rate_of: impl FnMut(usize) -> f64,
+        mut pause: impl FnMut() -> Duration,
+    ) -> usize {
+        loop {
+            let mut fastest = (0.0, cores[0]);
+            for &core in cores.iter().take(MOST_CORES) {
+                let rate = rate_of(core);
+                self.rate = self.rate.max(rate);
+                if rate >= UNDISTURBED * self.rate {
+                    return core;
+                } else if rate > fastest.0 {
+                    fastest = (rate, core);
+                }
+            }
+            if self.patience.is_zero() {
+                return fastest.1;
+            }
+            self.patience = self.patience.saturating_sub(pause());
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) use seat::{Seat, issue_rate};
+
+#[cfg(target_os = "linux")]
+mod seat {
+    use std::os::unix::process::CommandExt;
+    use std::process::Command;
+    use std::time::{Duration, Instant};
+
+    use super::Calm;
+
+    /// Holds this thread on one core, until it is dropped.
+    pub(crate) struct Seat {
+        allowed: libc::cpu_set_t,
+    }
+
+    impl Seat {
+        /// Moves to an undisturbed core. `None` where cores cannot be chosen.
+        pub(crate) fn find(calm: &mut Calm) -> Option<Self> {
+            // SAFETY: zeroes are a valid set, and the call writes no more than its size.
+            let (allowed, here) = unsafe {
+                let mut allowed = std::mem::zeroed();
+                let failed = libc::sched_getaffinity(0, size_of_val(&allowed), &mut allowed) != 0;
+                (allowed, usize::try_from(libc::sched_getcpu()).ok().filter(|_| !failed)?)
+            };
+            let all = libc::CPU_SETSIZE as usize;
+            let from_here = (here..here + all).map(|core| core % all);
+            // SAFETY: each core is below the set's size.
+            let is_allowed = |core: &usize| unsafe { libc::CPU_ISSET(*core, &allowed) };
+            let cores: Vec<usize> = from_here.filter(is_allowed).collect();
+            let rate_of = |core| {
+                move_to(core);
+                issue_rate()
+            };
+            let pause = || {
+                let start = Instant::now();
+                std::thread::sleep(Duration::from_millis(5));
+                start.elapsed()
+            };
+            move_to(calm.choose(&cores, rate_of, pause));
+            Some(Self { allowed })
+        }
+
+        /// Makes `command` start on this core, free to use all the others.
+        pub(crate) fn release_child(&self, command: &mut Command) {
+            let (allowed, parent) = (self.allowed, std::process::id() as libc::pid_t);
+            let release = move || {
+                // While the parent is still runnable here, `exec` would move the child away.
+                std::thread::yield_now();
+                confine(parent, &allowed);
+                confine(0, &allowed);
+                Ok(())
+            };
+            // SAFETY: system calls on values that the closure owns are safe after `fork`.
+            unsafe { command.pre_exec(release) };
+        }
+    }
+
+    impl Drop for Seat {
+        fn drop(&mut self) {
+            confine(0, &self.allowed);
+        }
+    }
+
+    fn move_to(core: usize) {
+        // SAFETY: zeroes are a valid set, and `core` comes from one.
+        confine(0, &unsafe {
+            let mut set = std::mem::zeroed();
+            libc::CPU_SET(core, &mut set);
+            set
+        });
+    }
+
+    /// Thread 0 is the caller. A refusal leaves it where it is, which only forgoes the choice.
+    fn confine(thread: libc::pid_t, cores: &libc::cpu_set_t) {
+        // SAFETY: the set is valid, and the call reads no more than its size.
+        unsafe { libc::sched_setaffinity(thread, size_of_val(cores), cores) };
+    }
+
+    /// Instructions per second on this core, for instructions that need no execution unit. It takes
+    /// some 0.2 ms: in less, a neighbour that is waiting for memory would go unseen.
+    pub(crate) fn issue_rate() -> f64 {
+        const ROUNDS: u64 = 80_000;
+        let start = Instant::now();
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: the loop touches no memory, and only the registers that it declares.
+        unsafe {
+            std::arch::asm!(
+                "2:", ".rept 24", "xor eax, eax; xor ecx, ecx", ".endr", "dec {0}", "jnz 2b",
+                inout(reg) ROUNDS => _, out("eax") _, out("ecx") _,
+                options(nomem, nostack),
+            );
+        }
+        (49 * ROUNDS) as f64 / start.elapsed().as_secs_f64().max(1e-9)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The core chosen, and the pauses made, when cores 0 and 1 show `rates` in turn.
+    fn chosen(rates: &[f64], pauses: u64) -> (usize, u64) {
+        let mut calm = Calm { rate: 10.0, patience: Duration::from_millis(pauses) };
+        let mut rates = rates.iter();
+        let core = calm.choose(&[0, 1], |_| *rates.next().unwrap(), || Duration::from_millis(1));
+        (core, pauses - calm.patience.as_millis() as u64)
+    }
+
+    #[test]
+    fn an_undisturbed_core_is_awaited_until_patience_runs_out() {
+        assert_eq!(chosen(&[9.5], 5), (0, 0));
+        assert_eq!(chosen(&[5.0, 9.5], 5), (1, 0));
+        assert_eq!(chosen(&[5.0, 6.0, 9.5], 5), (0, 1));
+        assert_eq!(chosen(&[5.0, 6.0, 7.0, 6.0], 1), (0, 1));
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_child_and_the_thread_afterwards_may_use_every_core() {
+        let nproc = || std::process::Command::new("nproc");
+        let before = nproc().output().unwrap().stdout;
+        let (seat, mut child) = (Seat::find(&mut Calm::default()).unwrap(), nproc());
+        seat.release_child(&mut child);
+        assert_eq!(child.output().unwrap().stdout, before);
+        drop(seat);
+        assert_eq!(nproc().output().unwrap().stdout, before);
+    }
+}
