@@ -8,7 +8,8 @@ use core::mem::take;
 
 use ecost_reuse::report::Kind;
 use ecost_reuse::{
-    Discard, Entry, Histograms, Sampler, Simd, Special, Stack, grow_sparse, is_sampled,
+    Discard, Entry, Histograms, Sampler, Simd, Special, Stack, followed_part, grow_sparse,
+    is_followed,
 };
 
 use crate::blocks;
@@ -140,7 +141,7 @@ impl Analysis {
         let access = |address| Entry::new(0, address, 1);
         match &self.sample {
             Some(sample) => sample.by_age(|_| true).map(access).collect(),
-            None => self.stack.by_age(is_sampled).map(access).map(Sampler::dense).collect(),
+            None => self.stack.by_age(is_followed).map(access).filter_map(followed_part).collect(),
         }
     }
 

@@ -47,15 +47,18 @@ static MEMBERS: [[u8; 8]; 256] = {
     table
 };
 
-/// The first, second and third words of eight entries. Word `w` of entry `e` is in lane
-/// `(3e + w) % 8`: no two entries share a lane, so blending is enough.
+/// The first and the third words of eight entries. Word `w` of entry `e` is in lane `(3e + w) % 8`
+/// of one of three vectors: no two entries share a lane, so blending gathers them.
 #[inline]
 #[target_feature(enable = "avx2")]
-pub(crate) fn words(entries: &[Entry; 8]) -> [__m256i; 3] {
+pub(crate) fn low_halves_and_tags(entries: &[Entry; 8]) -> [__m256i; 2] {
     // SAFETY: eight entries are three vectors' worth of bytes.
     let [a, b, c] = unsafe { entries.as_ptr().cast::<[__m256i; 3]>().read_unaligned() };
     let pick = |a, b, c| _mm256_blend_epi32::<0x24>(_mm256_blend_epi32::<0x92>(a, b), c);
-    [pick(a, b, c), pick(c, a, b), pick(b, c, a)]
+    [
+        _mm256_permutevar8x32_epi32(pick(a, b, c), _mm256_setr_epi32(0, 3, 6, 1, 4, 7, 2, 5)),
+        _mm256_permutevar8x32_epi32(pick(b, c, a), _mm256_setr_epi32(2, 5, 0, 3, 6, 1, 4, 7)),
+    ]
 }
 
 impl Lanes for Avx2 {

@@ -27,7 +27,7 @@ impl Entry {
     pub const WORK: u32 = 1 << 9;
     /// The number of ids that a tag can hold.
     pub const IDS: u32 = 1 << (32 - Self::ID_SHIFT);
-    /// An address that no program can use, on a line that is not sampled.
+    /// An address that no program can use, on a line that is not followed.
     pub const NOWHERE: u64 = i32::MIN as u64;
     pub(crate) const ID_SHIFT: u32 = 10;
 

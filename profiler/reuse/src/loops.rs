@@ -6,9 +6,9 @@ use core::mem::replace;
 
 use crate::batch::{BATCH, Batch, CLOSE};
 use crate::lines::Lines;
-use crate::sample::sampled_in_page;
+use crate::sample::followed_in_page;
 use crate::timeline::Timeline;
-use crate::{Entry, is_sampled};
+use crate::{Entry, is_followed};
 
 /// A loop with fewer accesses than this is quicker to take one access at a time.
 const FEW: u64 = 48;
@@ -32,7 +32,7 @@ impl Loop<'_> {
         }
     }
 
-    /// Calls `visit` with each access that comes to a sampled line, in order.
+    /// Calls `visit` with the first byte of each access that comes to a followed line, in order.
     pub(crate) fn sample(self, found: &mut Vec<(u64, Entry)>, visit: impl FnMut(Entry)) {
         for (position, &reference) in (0u64..).zip(self.references) {
             let mut add =
@@ -41,12 +41,12 @@ impl Loop<'_> {
             let pace = (stride as i64).unsigned_abs();
             if pace >= 64 || pace == 0 {
                 let turns = if pace == 0 { 1 } else { self.turns };
-                let is_due = |&turn: &u64| is_sampled(Self::access(reference, turn).address);
+                let is_due = |&turn: &u64| is_followed(Self::access(reference, turn).address);
                 (0..turns).filter(is_due).for_each(add);
                 continue;
             }
             let last = Self::access(reference, self.turns - 1).address;
-            for line in (first.min(last) >> 12..=first.max(last) >> 12).map(sampled_in_page) {
+            for line in (first.min(last) >> 12..=first.max(last) >> 12).flat_map(followed_in_page) {
                 if (first.min(last) & !63..=first.max(last)).contains(&line) {
                     let way = line.saturating_sub(first).max(first.saturating_sub(line + 63));
                     add(way.div_ceil(pace));
@@ -54,7 +54,7 @@ impl Loop<'_> {
             }
         }
         found.sort_unstable_by_key(|&(order, _)| order);
-        found.drain(..).map(|(_, entry)| entry).for_each(visit);
+        found.drain(..).map(|(_, entry)| Entry::new(entry.id(), entry.address, 1)).for_each(visit);
     }
 }
 

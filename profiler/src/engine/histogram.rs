@@ -1,9 +1,9 @@
 //! Histograms of distances, and how a whole one is estimated from samples.
 
 use ecost_formats::profile::Bin;
-use ecost_reuse::{COLD, COLD_BIN, SAMPLE_RATE, bin_of, report};
+use ecost_reuse::{COLD, COLD_BIN, FOLLOW_RATE, SAMPLE_RATE, bin_of, report};
 
-/// From this distance on, the sampled lines are trusted; it is 64 of them.
+/// From this distance on, the sampled lines are trusted; it is 128 of them.
 const LONG: u32 = 4096;
 
 /// Accesses in one bin. A program with much code has a million of these.
@@ -28,7 +28,7 @@ impl Cell {
 
     /// A cell of sampled lines, as an estimate for all lines.
     fn unsampled(self) -> Self {
-        let (rate, count) = (SAMPLE_RATE as f64, self.count * SAMPLE_RATE);
+        let (rate, count) = (FOLLOW_RATE as f64, self.count * SAMPLE_RATE);
         if self.bin() == COLD_BIN {
             self.with_count(count)
         } else {
@@ -176,16 +176,16 @@ mod tests {
     #[test]
     fn long_distances_come_from_the_sampled_lines_and_short_ones_from_bursts() {
         let bursts = histogram(&[(1, 6), (100, 2), (COLD, 2)]);
-        let sampled = histogram(&[(1, 30), (1000, 15), (COLD, 5)]).unsampled();
-        let expected = vec![Bin(1.0, 3840), Bin(100.0, 1280), Bin(64_032.0, 960)];
+        let sampled = histogram(&[(1, 30), (2000, 15), (COLD, 5)]).unsampled();
+        let expected = vec![Bin(1.0, 3840), Bin(100.0, 1280), Bin(64_016.0, 960)];
         assert_eq!(Histogram::estimate(6400, &bursts, &sampled).split(), (320, expected));
     }
 
     #[test]
     fn a_reference_that_no_burst_saw_keeps_what_the_sampled_lines_show() {
-        let sampled = histogram(&[(10, 2), (COLD, 1)]).unsampled();
+        let sampled = histogram(&[(20, 2), (COLD, 1)]).unsampled();
         let estimate = Histogram::estimate(1000, &Histogram::default(), &sampled);
-        assert_eq!(estimate.split(), (64, vec![Bin(0.0, 808), Bin(672.0, 128)]));
+        assert_eq!(estimate.split(), (64, vec![Bin(0.0, 808), Bin(656.0, 128)]));
     }
 
     proptest! {

@@ -2,7 +2,7 @@
 
 use ecost_tests::{Scratch, have, succeed};
 
-use crate::{Traced, assert_near};
+use crate::{Traced, assert_near, built};
 
 fn kernel(name: &str, flags: &[&str]) -> Scratch {
     let scratch = Scratch::default();
@@ -48,10 +48,13 @@ fn misses_are_within_two_percent_of_cachegrinds() {
 
 #[test]
 fn sampling_keeps_counts_exact_and_misses_within_five_percent() {
-    let cases: [(_, &[_]); 2] =
-        [("matmul", &["./matmul", "420"]), ("spmv", &["./spmv", "200000", "10"])];
-    for (name, command) in cases {
-        let scratch = kernel(name, &["-O2"]);
+    let cases: [(_, &[_]); 3] = [
+        (kernel("matmul", &["-O2"]), &["./matmul", "420"]),
+        (kernel("spmv", &["-O2"]), &["./spmv", "200000", "10"]),
+        (built("strings", &[]), &["./strings"]),
+    ];
+    for (scratch, command) in cases {
+        let name = command[0];
         let (exact, sample) =
             (Traced::new(&scratch, command), Traced::with(&scratch, &["--sample"], &[], command));
         assert!(sample.trace().sampled && !exact.trace().sampled);

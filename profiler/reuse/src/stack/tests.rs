@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::{CLOSE, COLD, Discard, NOBODY, Sampler, is_sampled};
+use crate::{CLOSE, COLD, Discard, NOBODY, Sampler, followed_part};
 
 /// Ids and distances, in order.
 #[derive(Default)]
@@ -118,13 +118,13 @@ proptest! {
     }
 
     #[test]
-    fn a_loop_is_sampled_wherever_a_reference_comes_to_a_sampled_line(record in strided_loop()) {
+    fn a_loop_is_sampled_wherever_a_reference_comes_to_a_followed_line(record in strided_loop()) {
         let (mut found, mut expected, mut lines) = (Vec::new(), Vec::new(), [0; 32]);
         Sampler::new(Simd::detect()).run(&record, |entry| found.push(entry), |_| {});
         Entry::accesses(&record, |entry| {
             let line = entry.address >> 6;
             let last = core::mem::replace(&mut lines[entry.id() as usize], line);
-            expected.extend((last != line && is_sampled(entry.address)).then(|| Sampler::dense(entry)));
+            expected.extend(followed_part(Entry::new(entry.id(), entry.address, 1)).filter(|_| last != line));
         });
         prop_assert_eq!(found, expected);
     }
