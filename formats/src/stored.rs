@@ -21,14 +21,19 @@ pub trait Stored: Serialize + DeserializeOwned {
         Ok(())
     }
 
-    /// The file's text, indented down to the level of one record to a line.
-    fn to_json(&self) -> String {
+    /// Writes the file's text, indented down to the level of one record to a line.
+    fn write_json(&self, mut out: impl Write) -> io::Result<()> {
         let file = File { format: Self::FORMAT, version: Self::VERSION, body: self };
-        let mut bytes = Vec::new();
         let layout = RecordPerLine { pretty: PrettyFormatter::new(), depth: 0 };
-        file.serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, layout))
+        file.serialize(&mut serde_json::Serializer::with_formatter(&mut out, layout))?;
+        out.write_all(b"\n")
+    }
+
+    /// The file's text.
+    fn to_json(&self) -> String {
+        let mut bytes = Vec::new();
+        self.write_json(&mut bytes)
             .expect("stored types have text keys, and a vector takes every write");
-        bytes.push(b'\n');
         String::from_utf8(bytes).expect("JSON is UTF-8")
     }
 

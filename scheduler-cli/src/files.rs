@@ -1,7 +1,7 @@
 //! Reading and writing the user's files.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use ecost_formats::model::Model;
@@ -58,18 +58,26 @@ pub(crate) fn named_after(source: &Path, kind: &str) -> PathBuf {
 
 /// Writes a versioned file, whole or not at all.
 pub(crate) fn save<T: Stored>(path: &Path, value: &T) -> Result<()> {
-    write(path, value.to_json().as_bytes())
+    write_with(path, |out| value.write_json(out))
 }
 
 /// Writes a file, whole or not at all. A link is followed, and a device or pipe is written to.
 pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    write_with(path, |out| out.write_all(bytes))
+}
+
+fn write_with(path: &Path, fill: impl Fn(&mut BufWriter<&File>) -> io::Result<()>) -> Result<()> {
+    let fill = |file: &File| {
+        let mut out = BufWriter::with_capacity(1 << 16, file);
+        fill(&mut out).and_then(|()| out.flush())
+    };
     let attempt = || -> io::Result<()> {
         if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
-            return fs::write(path, bytes);
+            return fill(&File::create(path)?);
         }
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let mut draft = draft_beside(&target)?;
-        draft.write_all(bytes)?;
+        let draft = draft_beside(&target)?;
+        fill(draft.as_file())?;
         draft.as_file().sync_all()?;
         draft.persist(&target).map(drop).map_err(|error| error.error)
     };

@@ -1,10 +1,9 @@
 //! Histograms of distances, and how a whole one is estimated from samples.
 
-use ecost_formats::profile::Bin;
-use ecost_reuse::{COLD, COLD_BIN, FOLLOW_RATE, SAMPLE_RATE, bin_of, report};
+use std::ops::Range;
 
-/// From this distance on, the sampled lines are trusted; it is 128 of them.
-const LONG: u32 = 4096;
+use ecost_formats::profile::Bin;
+use ecost_reuse::{COLD, COLD_BIN, FOLLOW_RATE, LONG, SAMPLE_RATE, bin_of, report};
 
 /// Accesses in one bin. A program with much code has a million of these.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -129,29 +128,46 @@ impl Histogram {
         self.0.iter().map(scale).collect()
     }
 
-    /// Estimates the distances of `count` accesses. The long ones are those in `coarse`, and the
-    /// rest are the shortest in `short`, which is right only for short distances.
-    pub(super) fn estimate(count: u64, short: &Self, coarse: &Self) -> Self {
-        let all = coarse.0.iter().copied();
-        let (long, coarse): (Vec<_>, Vec<_>) = all.partition(|cell| cell.bin() >= bin_of(LONG));
-        let long = Self::from_iter(long);
-        let Some(mut left) = count.checked_sub(long.count()) else { return long.scaled(count) };
-        // Of a reference that no burst saw, only the sampled lines tell.
-        let short = if short.0.is_empty() {
-            Self(coarse).among(left).scaled(left)
-        } else {
-            short.scaled(count)
+    /// The accesses whose distances are in `range`.
+    fn within(&self, range: Range<u32>) -> Self {
+        let range = bin_of(range.start)..bin_of(range.end);
+        Self(self.0.iter().copied().filter(|cell| range.contains(&cell.bin())).collect())
+    }
+
+    /// The first `count` accesses of `cells`.
+    fn first(cells: impl Iterator<Item = Cell>, mut count: u64) -> Self {
+        let take = |cell: Cell| {
+            let taken = cell.count.min(count);
+            count -= taken;
+            cell.with_count(taken)
         };
-        let fill = short.0.into_iter().map(|cell| {
-            let taken = cell.count.min(left);
-            left -= taken;
-            if cell.bin() < bin_of(LONG) {
-                cell.with_count(taken)
-            } else {
-                Cell::at((LONG - 1).into(), taken)
-            }
-        });
-        fill.chain(long.0).collect()
+        cells.map(take).collect()
+    }
+
+    /// Estimates the distances of `count` accesses. The long ones are those in `coarse`, and the
+    /// others those in `short`, which is right only for short distances. Where the two disagree on
+    /// how many are long, the shortest make up the difference, since no cache misses them.
+    pub(super) fn estimate(count: u64, short: &Self, coarse: &Self) -> Self {
+        const EDGE: u32 = LONG / 4 * 3;
+        let long: Self = coarse.0.iter().copied().filter(|c| c.bin() >= bin_of(LONG)).collect();
+        let Some(left) = count.checked_sub(long.count()) else { return long.scaled(count) };
+        // Of a reference that no burst saw, only the sampled lines tell.
+        let mut rest = coarse.within(0..LONG);
+        if !short.0.is_empty() {
+            let short = short.scaled(count);
+            let (below, edge) = (short.within(0..EDGE), short.within(EDGE..LONG));
+            // The sample blurs what is near the edge, and a burst takes a line that was last used
+            // before its warm-up for a long one.
+            let seen = below.within(LONG / 4..EDGE).count();
+            let most = rest.within(LONG / 4..LONG).count().saturating_sub(seen).max(edge.count());
+            let unseen = Cell::at((LONG - 1).into(), most);
+            let room = left.saturating_sub(below.count()).min(most);
+            rest = Self::first(edge.0.into_iter().chain([unseen]), room);
+            rest.merge(below);
+        }
+        let mut all = Self::first(rest.0.into_iter().rev(), left).among(left);
+        all.merge(long);
+        all
     }
 
     /// The first touches and the bins. Means keep two decimals, which is ample and short.
@@ -175,10 +191,27 @@ mod tests {
 
     #[test]
     fn long_distances_come_from_the_sampled_lines_and_short_ones_from_bursts() {
-        let bursts = histogram(&[(1, 6), (100, 2), (COLD, 2)]);
+        let bursts = histogram(&[(0, 6), (100, 2), (COLD, 2)]);
         let sampled = histogram(&[(1, 30), (2000, 15), (COLD, 5)]).unsampled();
-        let expected = vec![Bin(1.0, 3840), Bin(100.0, 1280), Bin(64_016.0, 960)];
+        let expected = vec![Bin(0.0, 3840), Bin(100.0, 1280), Bin(64_016.0, 960)];
         assert_eq!(Histogram::estimate(6400, &bursts, &sampled).split(), (320, expected));
+    }
+
+    #[test]
+    fn bursts_that_saw_too_many_or_too_few_long_distances_leave_the_others_alone() {
+        let sampled = histogram(&[(2000, 20)]).unsampled();
+        let expected = vec![Bin(0.0, 4480), Bin(2000.0, 640), Bin(64_016.0, 1280)];
+        for long in [1, 3] {
+            let bursts = histogram(&[(0, 9 - long), (2000, 1), (50_000, long)]);
+            assert_eq!(Histogram::estimate(6400, &bursts, &sampled).split().1, expected);
+        }
+    }
+
+    #[test]
+    fn a_cluster_that_the_sample_takes_for_long_is_counted_once() {
+        let (bursts, sampled) = (histogram(&[(0, 1), (4000, 1)]), histogram(&[(128, 50)]));
+        let estimate = Histogram::estimate(6400, &bursts, &sampled.unsampled());
+        assert_eq!(estimate.split().1, [Bin(0.0, 3200), Bin(4112.0, 3200)]);
     }
 
     #[test]
