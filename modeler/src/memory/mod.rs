@@ -38,7 +38,9 @@ pub(crate) fn fit(design: &Design, model: &mut Model) {
     let pages = footprint.as_ref().map(|bytes| scaled(bytes, 1.0 / PAGE_BYTES));
     let faults = faults.map(|faults| {
         let with_footprint = pages.as_ref().and_then(|pages| faults.along(pages));
-        with_footprint.or_else(|| faults.levelled()).unwrap_or_else(|| faults.direct(work))
+        // Faults also stand still where huge pages begin.
+        let levelled = || resident.as_ref()?.levelled().and(faults.levelled());
+        with_footprint.or_else(levelled).unwrap_or_else(|| faults.direct(work))
     });
     let faulted = faults.as_ref().map(|pages| scaled(pages, PAGE_BYTES));
     model.totals.peak_bytes = match resident {

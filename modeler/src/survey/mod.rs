@@ -211,7 +211,7 @@ impl Survey<'_> {
             // While start-up is most of the cost, a larger size is no dearer than a smaller one.
             let is_needed = self.rungs.len() < WANTED_SIZES && cost < 1.5 * least;
             let is_affordable = total
-                < if is_needed { self.budget / 2.0 } else { TRACING_SHARE * self.allowance(real) };
+                < if is_needed { 0.65 * self.budget } else { TRACING_SHARE * self.allowance(real) };
             let is_allowed = (rate * (next - 1.0)).exp() < MOST_WORK / 2.0
                 && self.is_small_sample(next, MOST_WORK / 2.0);
             if !(is_affordable && is_allowed && self.add_rung(position)?) {
@@ -223,7 +223,8 @@ impl Survey<'_> {
     /// Splits the widest gaps until there are enough sizes, and drops the smallest of too many.
     fn fill(&mut self) -> Result<()> {
         const MOST_SIZES: usize = 8;
-        while self.rungs.len() < WANTED_SIZES && self.lab.spent() < self.budget / 2.0 {
+        let until = self.budget * if self.trace { 0.5 } else { 0.75 };
+        while self.rungs.len() < WANTED_SIZES && self.lab.spent() < until {
             let gaps = self.rungs.windows(2).map(|pair| (pair[0].position, pair[1].position));
             let below = self.rungs[0].position - self.path.step(2.0);
             let middles =
@@ -265,7 +266,10 @@ impl Survey<'_> {
     fn furthest(&self, share: f64, seconds: f64) -> Result<Option<Point>> {
         let most_work = share * self.lab.predict(self.target)?.0;
         let top = self.rungs[self.rungs.len() - 1].position;
-        let (mut low, mut high) = (top, 1.0);
+        // Timings that barely rise above start-up fit any power, so none above a cube is believed.
+        let is_vague = !self.trace && self.rungs[self.rungs.len() - 1].seconds < 5.0 * self.startup;
+        let highest = if is_vague { 1.0 - self.path.step(share.cbrt().recip()) } else { 1.0 };
+        let (mut low, mut high) = (top, highest.max(top));
         for _ in 0..16 {
             let middle = (low + high) / 2.0;
             let (mut fits, mut all_seconds) = (self.is_small_sample(middle, share), 0.0);
@@ -282,16 +286,18 @@ impl Survey<'_> {
     fn spare(&self) -> Result<f64> {
         let real = self.lab.predict(self.target)?.1;
         // A program that is slow to instrument has overspent, and needs its native runs all the more.
-        let allowed = self.allowance(real).max(self.tracing_cost + MOST_WORK * real);
+        let allowed = self
+            .allowance(real)
+            .max(self.tracing_cost + (MOST_WORK * real).max(SHORT_SECONDS / 3.0));
         Ok((allowed - self.lab.spent()).min(self.left()))
     }
 
     fn time_larger(&mut self) -> Result<()> {
-        self.tracing_cost = self.lab.spent();
         let small = self.used.clone();
         let cheap = self.rungs.iter().map(|rung| rung.seconds).sum::<f64>() * 8.0;
         self.lab.repeat(&small, cheap.min(self.left() / 20.0).min(SHORT_SECONDS / 10.0))?;
         self.lab.refit(&self.used)?;
+        self.tracing_cost = self.lab.spent();
         for (share, of_spare) in [(MOST_WORK / 4.0, 0.15), (MOST_WORK, 0.75)] {
             if let Some(size) = self.furthest(share, of_spare * self.spare()?)? {
                 self.measure(&size, false)?;

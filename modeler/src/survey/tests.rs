@@ -9,6 +9,8 @@ struct Simulated {
     smallest_accepted: f64,
     start_up: f64,
     engine_start_up: f64,
+    /// What the fitted model takes the time to be, if not the truth.
+    believed: Option<Formula>,
     clock: f64,
     longest: f64,
 }
@@ -39,7 +41,8 @@ impl Lab for Simulated {
     }
 
     fn predict(&self, at: &Point) -> Result<(f64, f64)> {
-        Ok((self.seconds.at(at), self.start_up + self.seconds.at(at)))
+        let seconds = self.believed.as_ref().unwrap_or(&self.seconds).at(at);
+        Ok((seconds, self.start_up + seconds))
     }
 
     fn spent(&self) -> f64 {
@@ -55,6 +58,7 @@ fn program(shape: &str, target: &Point, real: f64) -> Simulated {
         smallest_accepted: 0.0,
         start_up: 1e-3,
         engine_start_up: 0.05,
+        believed: None,
         clock: 0.0,
         longest: 0.0,
     }
@@ -78,6 +82,10 @@ fn native_runs_rise_above_a_start_up_that_is_too_slow_to_instrument() {
         Simulated { start_up: 0.1, engine_start_up: 8.0, ..program("1*n^3", &target, 3.0) };
     survey(&mut lab, &target, &[], 10.0).unwrap();
     assert!((0.2..0.3).contains(&lab.longest) && lab.clock <= 10.0, "{}", lab.longest);
+
+    (lab.believed, lab.clock) = (Some(program("1*n^6", &target, 3.0).seconds), 0.0);
+    survey(&mut lab, &target, &[], 10.0).unwrap();
+    assert!(lab.longest < 0.3, "{}", lab.longest);
 }
 
 #[test]
