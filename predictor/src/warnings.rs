@@ -22,6 +22,7 @@ pub(crate) fn all(
     warnings.extend(poorly_timed(forecast));
     warnings.extend(contradicted(forecast));
     warnings.extend(uncertain_memory(forecast, prediction));
+    warnings.extend(small_samples(forecast, prediction));
     warnings.extend(beyond_workers(forecast));
     warnings.extend(blind_to_machine(forecast));
     warnings.extend(very_far(forecast));
@@ -231,6 +232,22 @@ fn uncertain_memory(forecast: &Forecast, prediction: &Prediction) -> Option<Stri
     })
 }
 
+/// Compressors and other filters hold a block or a window of their input, of up to about a megabyte.
+fn small_samples(forecast: &Forecast, prediction: &Prediction) -> Option<String> {
+    const LEAST_BYTES: f64 = 1e6;
+    const GROWTH: f64 = 4.0;
+    let (_, largest) = forecast.model.range("input")?;
+    let seen = forecast.model.measured.iter().filter_map(Measured::peak_bytes).reduce(f64::max)?;
+    (largest < LEAST_BYTES && prediction.peak_bytes?.estimate > GROWTH * seen).then(|| {
+        format!(
+            "memory still grows at the largest sample, of {}, but may only be filling a buffer, and \
+             then time and memory are too high; {}",
+            Bytes(largest as u64),
+            measure_next(forecast)
+        )
+    })
+}
+
 fn beyond_workers(forecast: &Forecast) -> Option<String> {
     let parallel = forecast.model.parallel.as_ref()?;
     let name = parallel.parameter.as_ref()?;
@@ -277,4 +294,47 @@ fn very_far(forecast: &Forecast) -> Option<String> {
             measure_next(forecast)
         )
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use ecost_formats::Point;
+    use ecost_formats::model::Model;
+    use ecost_formats::profile::Native;
+
+    use super::*;
+    use crate::questions::fixtures::{at, fit, machine, timed, traced};
+
+    fn says(model: &Model, at: &Point, words: &str) -> bool {
+        let prediction = crate::predict(model, at, &machine(), &Default::default()).unwrap();
+        prediction.warnings.iter().any(|warning| warning.contains(words))
+    }
+
+    #[test]
+    fn data_that_start_up_dwarfs_is_doubted_once_it_matters() {
+        let mut model = traced();
+        model.totals.footprint_lines.as_mut().unwrap().error = 0.01;
+        for (run, lines) in model.measured.iter_mut().zip([20_000.0, 20_400.0, 21_000.0]) {
+            run.footprint_lines = Some(lines);
+        }
+        assert!(says(&model, &at(2000.0), "misses are rough"));
+        assert!(!says(&model, &at(500.0), "misses are rough"));
+        model.measured[0].footprint_lines = Some(10_000.0);
+        assert!(!says(&model, &at(2000.0), "misses are rough"));
+    }
+
+    #[test]
+    fn growing_memory_is_doubted_until_a_sample_has_a_megabyte() {
+        let input = |bytes| Point::default().with("input", bytes);
+        let mut model = timed("1e-7*input");
+        model.parameters = vec!["input".to_owned()];
+        model.totals.peak_bytes = fit("7*input + 2e6");
+        for (run, bytes) in model.measured.iter_mut().zip([1e4, 5e4, 1e5]) {
+            run.at = input(bytes);
+            run.native = Some(Native { peak: Some(Bytes(2_700_000)), ..Native::default() });
+        }
+        assert!(says(&model, &input(1e8), "filling a buffer"));
+        model.measured[2].at = input(2e6);
+        assert!(!says(&model, &input(1e8), "filling a buffer"));
+    }
 }

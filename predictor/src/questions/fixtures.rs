@@ -5,29 +5,29 @@ use ecost_formats::machine::{Machine, builtin};
 use ecost_formats::model::{Fit, Formula, Group, Loop, Measured, Model, Place, Reference, Reuse};
 use proptest::test_runner::{Config, RngSeed};
 
-pub(super) fn seeded() -> Config {
+pub(crate) fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(7), ..Config::with_cases(64) }
 }
 
-pub(super) fn at(n: f64) -> Point {
+pub(crate) fn at(n: f64) -> Point {
     Point::default().with("n", n)
 }
 
 /// Caches of 32 KiB, 512 KiB and 32 MiB.
-pub(super) fn machine() -> Machine {
+pub(crate) fn machine() -> Machine {
     builtin("epyc-7763").unwrap()
 }
 
-pub(super) fn formula(text: &str) -> Formula {
+pub(crate) fn formula(text: &str) -> Formula {
     Formula::try_from(text.to_owned()).unwrap()
 }
 
-pub(super) fn fit(text: &str) -> Option<Fit> {
+pub(crate) fn fit(text: &str) -> Option<Fit> {
     Some(Fit { formula: formula(text), ..Fit::default() })
 }
 
 /// A model from timings alone, measured from n=100 to n=400.
-pub(super) fn timed(seconds: &str) -> Model {
+pub(crate) fn timed(seconds: &str) -> Model {
     let measured = [100.0, 200.0, 400.0].map(|n| Measured { at: at(n), ..Measured::default() });
     let mut model =
         Model { parameters: vec!["n".to_owned()], measured: measured.into(), ..Model::default() };
@@ -36,7 +36,7 @@ pub(super) fn timed(seconds: &str) -> Model {
 }
 
 /// `sweep` streams 100 times through n² doubles, and `setup` does work in n.
-pub(super) fn traced() -> Model {
+pub(crate) fn traced() -> Model {
     let place = |function: &str, line| Place {
         function: Some(function.to_owned()),
         file: Some("grid.c".to_owned()),

@@ -5,7 +5,7 @@ mod axis;
 mod compare;
 mod crossings;
 #[cfg(test)]
-mod fixtures;
+pub(crate) mod fixtures;
 mod hotspots;
 mod limits;
 mod scaling;
