@@ -38,19 +38,21 @@ class Profiled:
 
 def native(command: list[str]) -> Cost:
     environment = os.environ | {"LC_ALL": "C", "ECOST_CACHE_DIR": str(WORK / "cache")}
+    # A child of this script would count the script's own memory as part of its peak.
+    timed = ["time", "--format=%M", "--output=peak", *command]
     with tempfile.TemporaryFile("w+") as stderr:
         try:
             child = subprocess.Popen(
-                command, cwd=WORK, env=environment, stdout=subprocess.DEVNULL, stderr=stderr
+                timed, cwd=WORK, env=environment, stdout=subprocess.DEVNULL, stderr=stderr
             )
         except FileNotFoundError as error:
-            raise Failure(f"{command[0]} is not installed") from error
+            raise Failure("GNU time is not installed") from error
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
         if child.returncode:
             stderr.seek(0)
             raise Failure(f"{' '.join(command)} failed:\n{stderr.read()[-1500:]}")
-    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+    return Cost(usage.ru_utime + usage.ru_stime, int((WORK / "peak").read_text()) * 1024)
 
 
 def cachegrind(command: list[str]) -> Cost:
