@@ -8,8 +8,8 @@ use core::mem::take;
 
 use ecost_reuse::report::Kind;
 use ecost_reuse::{
-    Discard, Entry, Histograms, LONG, Sampler, Simd, Sink, Special, Stack, followed_part,
-    grow_sparse, is_followed,
+    Discard, Entry, Histograms, Sampler, Simd, Special, Stack, followed_part, grow_sparse,
+    is_followed,
 };
 
 use crate::blocks;
@@ -17,14 +17,13 @@ use crate::habits::{Habits, Jitter};
 use crate::image::{self, SHARED};
 use crate::output::Output;
 
-/// The most entries with which a burst refills the top of the stack before it measures.
-const WARM_UP: u64 = 1 << 20;
-/// The entries that a burst measures, unless half its warm-up is more.
+/// The entries with which a burst refills the top of the stack before it measures.
+const WARM_UP: u64 = 7 << 16;
+/// The entries that a burst measures.
 const BURST: u64 = 1 << 17;
-/// The mean number of entries between bursts: at least this many, and this many times as many as
-/// the last one took.
-const GAP: u64 = 1 << 22;
-const GAP_FACTOR: u64 = 14;
+/// The mean number of entries between bursts. None of the three may depend on what the program is
+/// doing, or some of its phases would weigh more than others.
+const GAP: u64 = 1 << 23;
 /// Accesses to sampled lines are kept back until there are this many.
 const BATCH: usize = 1024;
 
@@ -36,25 +35,12 @@ enum Phase {
     Burst,
 }
 
-/// Counts the lines that come to the top of the stack from below the short distances.
-#[derive(Default)]
-struct Arrivals(usize);
-
-impl Sink for Arrivals {
-    fn record(&mut self, _: &[u32], distances: &[u32]) {
-        self.0 += distances.iter().filter(|&&distance| distance >= LONG).count();
-    }
-}
-
 pub struct Analysis {
     simd: Simd,
     phase: Phase,
     /// The entries so far, and their number at which the phase ends.
     seen: u64,
     phase_end: u64,
-    /// The entry at which the last warm-up began, and how far it has come.
-    warm_from: u64,
-    arrivals: Arrivals,
     jitter: Jitter,
     stack: Stack,
     exact: Histograms,
@@ -78,8 +64,6 @@ impl Analysis {
             phase: Phase::Exact,
             seen: 0,
             phase_end: exact,
-            warm_from: exact,
-            arrivals: Arrivals::default(),
             jitter: Jitter::default(),
             stack: Stack::new(simd),
             exact: Histograms::default(),
@@ -109,7 +93,7 @@ impl Analysis {
         match self.phase {
             Phase::Exact => self.stack.run(entries, &mut self.exact, on_special),
             Phase::Gap => {}
-            Phase::WarmUp => self.stack.run(entries, &mut self.arrivals, |_| {}),
+            Phase::WarmUp => self.stack.run(entries, &mut Discard, |_| {}),
             Phase::Burst => {
                 self.stack.run(entries, &mut self.bursts, on_special);
                 grow_sparse(&mut self.in_bursts, blocks::ids() as usize);
@@ -117,8 +101,7 @@ impl Analysis {
             }
         }
         self.seen += entries.len() as u64;
-        let is_warm = self.arrivals.0 >= LONG as usize;
-        if is_warm || self.seen >= self.phase_end && self.phase != Phase::Exact {
+        if self.seen >= self.phase_end && self.phase != Phase::Exact {
             self.next_phase();
         }
     }
@@ -133,15 +116,10 @@ impl Analysis {
 
     fn next_phase(&mut self) {
         self.flush();
-        self.arrivals = Arrivals::default();
-        let gap = || GAP.max(GAP_FACTOR * (self.seen - self.warm_from));
         let (phase, length) = match self.phase {
-            Phase::Exact | Phase::Burst => (Phase::Gap, self.jitter.around(gap())),
-            Phase::Gap => {
-                self.warm_from = self.seen;
-                (Phase::WarmUp, WARM_UP)
-            }
-            Phase::WarmUp => (Phase::Burst, BURST.max((self.seen - self.warm_from) / 2)),
+            Phase::Exact | Phase::Burst => (Phase::Gap, self.jitter.around(GAP)),
+            Phase::Gap => (Phase::WarmUp, WARM_UP),
+            Phase::WarmUp => (Phase::Burst, BURST),
         };
         (self.phase, self.phase_end) = (phase, self.seen + length);
     }

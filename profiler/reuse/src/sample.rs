@@ -12,8 +12,6 @@ use crate::{Entry, NOBODY, Simd, Special};
 pub const SAMPLE_RATE: u64 = 64;
 /// One line in this many is followed.
 pub const FOLLOW_RATE: u64 = SAMPLE_RATE / 2;
-/// From this distance on, the followed lines are trusted; it is 128 of them.
-pub const LONG: u32 = 4096;
 /// 2³² over the golden ratio.
 pub(crate) const SPREAD: u32 = 0x9e37_79b9;
 
