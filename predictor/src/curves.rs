@@ -14,6 +14,7 @@ pub(crate) struct Costs {
     log_lines: Vec<f64>,
     by_class: [Vec<f64>; 4],
     one_set: [f64; 2],
+    last_cache_lines: f64,
 }
 
 impl Costs {
@@ -33,6 +34,7 @@ impl Costs {
         let unmeasured = [1.0, 2.0].map(|trips| trips * second.cycles / machine.clock_ghz);
         Self {
             one_set: curves.one_set_ns.unwrap_or(unmeasured).map(|ns| ns * 1e-9),
+            last_cache_lines: machine.caches.last().map_or(0.0, |cache| cache.lines() as f64),
             log_lines: curves.working_set.iter().map(lines).collect(),
             // Throughputs overlap with compute, so they count in full. A latency adds to it.
             by_class: [
@@ -47,6 +49,14 @@ impl Costs {
     /// The cost of a miss in L1 when all are bound for one of its sets.
     pub(crate) fn one_set(&self, dirty: bool) -> f64 {
         self.one_set[usize::from(dirty)]
+    }
+
+    /// The latency of one of several independent loads. Beyond the last cache it rises only as a
+    /// gather's cost does: unlike a slow chase, such loads keep their page tables cached.
+    pub(crate) fn latency(&self, lines: f64) -> f64 {
+        let memory = lines.min(1.5 * self.last_cache_lines);
+        let [there, here] = [memory, lines].map(|lines| self.at(Class::Irregular, lines));
+        self.at(Class::Dependent, memory) * if there > 0.0 { here / there } else { 1.0 }
     }
 
     /// The cost of one access of `class` whose line was last used `lines` ago.
@@ -107,6 +117,8 @@ mod tests {
         assert!((costs.at(Class::Dependent, 3000.0) * 1e9 - l2_extra).abs() < 1e-9);
         let far = |class| costs.at(class, 1e9);
         assert!(far(Class::Sequential) < far(Class::Irregular));
+        assert_eq!(costs.latency(3000.0), costs.at(Class::Dependent, 3000.0));
+        assert!((0.8..1.2).contains(&(costs.latency(1e9) / far(Class::Dependent))));
         assert!(far(Class::Irregular) * 5.0 < far(Class::Dependent));
     }
 }

@@ -24,6 +24,8 @@ const STREAMED_STRIDE: f64 = 128.0;
 const LONG_STRIDE: f64 = 1024.0;
 /// The share of the sequential curve that a stream pays: the curve's probe updates half its lines.
 const STREAM_SHARE: f64 = 0.85;
+/// What scattered accesses pay over the irregular curve, whose probe does nothing but read.
+const GATHER_EXCESS: f64 = 1.15;
 /// Neighbours move the point at which a working set leaves the shared cache, so measured curves
 /// price a distance as the mean of these multiples of it.
 const SHARED_REACH: [f64; 3] = [0.55, 0.9, 1.5];
@@ -145,7 +147,7 @@ impl<'a> Pricing<'a> {
             },
             Class::Strided => Demand { transfer: self.strided(reference), ..Demand::default() },
             Class::Irregular => {
-                let latency = cost(Class::Dependent, 1.0);
+                let latency = self.priced(reference, |lines| self.costs.latency(lines), 1.0);
                 let cached = self.costs.at(Class::Dependent, self.private_lines / 4.0);
                 let slow =
                     reference.private.beyond(self.private_lines / 2.0) - reference.private.cold;
@@ -155,7 +157,7 @@ impl<'a> Pricing<'a> {
                 // Hits in L2 hide behind other work, and hold no place in the window for long.
                 let latency = (latency - quick * cached).max(0.0);
                 Demand {
-                    transfer: cost(Class::Irregular, 1.0),
+                    transfer: GATHER_EXCESS * cost(Class::Irregular, 1.0),
                     latency,
                     slow_loads: slow,
                     chained: 0.0,
@@ -193,17 +195,19 @@ impl<'a> Pricing<'a> {
         if is_within { (lines * stretch).min(lines.max(self.private_lines)) } else { lines }
     }
 
-    /// The seconds of a reference's reuses at `class`'s prices. First touches cost nothing here:
-    /// the kernel has just zeroed their page, and the page fault is paid for apart.
     fn cost(&self, reference: &Reference, class: Class, stretch: f64) -> f64 {
-        let near = |lines: f64| {
-            self.costs.at(class, self.stretched(reference, lines, stretch).min(self.private_lines))
-        };
+        self.priced(reference, |lines| self.costs.at(class, lines), stretch)
+    }
+
+    /// The seconds of a reference's reuses along `curve`. First touches cost nothing here: the
+    /// kernel has just zeroed their page, and the page fault is paid for apart.
+    fn priced(&self, reference: &Reference, curve: impl Fn(f64) -> f64, stretch: f64) -> f64 {
+        let near = |lines| curve(self.stretched(reference, lines, stretch).min(self.private_lines));
         let far = |lines: f64| {
             if lines <= self.private_lines {
                 return 0.0;
             }
-            let price = |reach: &f64| self.costs.at(class, lines * self.crowding * reach);
+            let price = |reach: &f64| curve(lines * self.crowding * reach);
             let prices = self.reaches.iter().map(price);
             (prices.sum::<f64>() / self.reaches.len() as f64 - near(lines)).max(0.0)
         };
