@@ -167,7 +167,15 @@ pub(super) fn read(
         let asked = selection.parameters.iter().any(|name| key(name) == key(heading));
         !(asked || heading.is_empty() || is_repeat_counter(heading))
     };
-    let open = (0..table.headings.len()).filter(is_open).collect();
+    let is_units = |column: &usize| {
+        let names = words(&table.headings[*column]);
+        let is_word = |row: &Row| {
+            row.filled(*column).is_none_or(|cell| cell.starts_with(char::is_alphabetic))
+        };
+        names.last().is_some_and(|last| last == "unit" || last == "units")
+            && table.rows.iter().all(is_word)
+    };
+    let (units, open): (Vec<_>, _) = (0..table.headings.len()).filter(is_open).partition(is_units);
     let mut reading =
         Reading { table, selection, rows: table.rows.iter().collect(), open, remarks };
     reading.drop_failed_runs()?;
@@ -189,6 +197,8 @@ pub(super) fn read(
         };
         sample.labels = labels.iter().filter_map(label).collect();
         for (column, quantity) in &quantities {
+            let own = units.iter().find_map(|units| quantity.in_unit(row.filled(*units)?));
+            let quantity = own.as_ref().unwrap_or(quantity);
             table.read(row, *column, |cell| quantity.store(cell, &mut sample))?;
         }
         Ok(sample)

@@ -144,6 +144,15 @@ impl Quantity {
         self.rank == BARE
     }
 
+    /// The same with a row's own `unit`, if the heading has none and that one suits the measure.
+    pub(super) fn in_unit(&self, unit: &str) -> Option<Self> {
+        let suits = match self.measure {
+            Measure::Wall | Measure::User | Measure::System => is_time_unit(&unit.to_lowercase()),
+            measure => measure == Measure::Peak && is_size_unit(unit),
+        };
+        (suits && self.unit.is_empty()).then(|| Self { unit: unit.to_owned(), ..*self })
+    }
+
     /// Reads `cell` into its place in `sample`.
     pub(super) fn store(&self, cell: &str, sample: &mut Sample) -> Result<()> {
         let bare = Point::parse_value(cell).is_ok();

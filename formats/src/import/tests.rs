@@ -206,6 +206,13 @@ fn a_column_is_a_parameter_only_if_its_name_or_its_values_say_so() {
 }
 
 #[test]
+fn a_column_of_units_serves_the_bare_numbers_that_it_suits() {
+    let clean = told("n,seconds,peak\n1,300,2G\n2,7200,4G\n");
+    assert_eq!(told("n,Time,Memory,Unit\n1,5,2G,min\n2,2,4G,H\n"), clean);
+    assert_eq!(told("n,time,time unit,memory,memory unit\n1,5,min,2,GiB\n2,2,h,4,GiB\n"), clean);
+}
+
+#[test]
 fn merged_profiles_keep_each_reference_at_its_instruction() {
     let profile = |n: f64, offsets: [u64; 2]| {
         let accesses = |reference| Accesses { reference, ..Accesses::default() };
