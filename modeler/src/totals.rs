@@ -127,7 +127,18 @@ pub(crate) fn of_native_runs(design: &Design, model: &mut Model) {
 pub(crate) fn bounded(fitter: &Fitter, values: &[f64], style: Style, bound: Option<&Fit>) -> Fit {
     const CLOSE: f64 = 0.01;
     let free = fitter.fit(values, style);
-    let Some(within) = bound.map(|bound| fitter.within(&bound.formula)) else { return free };
+    // Work that seems not to grow may only be hidden by start-up.
+    let sizes = fitter.varying();
+    let linear =
+        Formula(vec![Term(1.0, sizes.map(|name| (name.to_owned(), Growth::Power(1.0))).collect())]);
+    let limit = |bound: &Fit| {
+        if bound.formula.factors().next().is_some() {
+            bound.formula.clone()
+        } else {
+            linear.clone()
+        }
+    };
+    let Some(within) = bound.map(|bound| fitter.within(&limit(bound))) else { return free };
     let growing = free.formula.0.iter().filter(|term| !term.1.is_empty()).count();
     let at = |point| free.formula.at(point);
     let all_rise =

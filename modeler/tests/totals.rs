@@ -4,8 +4,8 @@
 mod support;
 
 use ecost_formats::model::Fit;
-use ecost_formats::profile::{Bin, Native, Profile, Run};
-use ecost_formats::{Bytes, Point};
+use ecost_formats::profile::{Bin, Native, Profile, Run, Timing};
+use ecost_formats::{Bytes, Point, Seconds};
 
 const SIZES: [f64; 6] = [64.0, 96.0, 128.0, 160.0, 192.0, 224.0];
 
@@ -65,6 +65,41 @@ fn the_top_of_memory_covers_a_table_that_has_just_doubled() {
     let peak = folded(&linear(lines), &[], |n| 5e6 + 64.0 * lines(n));
     let top = peak.rivals.iter().map(|rival| rival.at(&at(9000.0))).fold(0.0, f64::max);
     assert!(top * (1.0 + peak.error) > 64.0 * lines(9000.0), "{peak:?}");
+}
+
+#[test]
+fn sizes_that_only_double_do_not_hide_a_vector_that_moves() {
+    let sizes = [1e5, 2e5, 4e5, 8e5, 16e5];
+    let rivals = |touched: f64| {
+        let mut profile = support::profile(&sizes, 1, |_, n| vec![Bin(1.0, n as u64)]);
+        for (run, n) in profile.runs.iter_mut().zip(sizes) {
+            run.trace.as_mut().unwrap().footprint_lines = (touched * n / 64.0) as u64;
+            run.native =
+                Some(Native { peak: Some(Bytes((5e6 + 8.0 * n) as u64)), ..Native::default() });
+        }
+        let peak = ecost_modeler::fit(&profile).unwrap().totals.peak_bytes.unwrap();
+        peak.rivals.iter().map(|rival| (rival.at(&at(1e9)) / 1e9).round()).collect::<Vec<_>>()
+    };
+    assert_eq!((rivals(16.0), rivals(8.0)), (vec![16.0], vec![]));
+}
+
+#[test]
+fn memory_grows_though_start_up_hides_the_time() {
+    let run = |(n, megabytes, seconds): (f64, f64, f64)| {
+        let [min, median, max] = [Seconds(seconds); 3];
+        let wall = Some(Timing { runs: 1, min, median, max });
+        let native =
+            Some(Native { wall, peak: Some(Bytes((megabytes * 1e6) as u64)), ..Native::default() });
+        Run { at: at(n), native, ..Run::default() }
+    };
+    let runs = [(26e4, 20.0, 0.19), (37e4, 22.7, 0.17), (52e4, 25.8, 0.22), (105e4, 36.6, 0.2)];
+    let profile = Profile {
+        parameters: vec!["n".to_owned()],
+        runs: runs.map(run).into(),
+        ..Profile::default()
+    };
+    let peak = ecost_modeler::fit(&profile).unwrap().totals.peak_bytes.unwrap();
+    assert!((peak.formula.at(&at(31e6)) / 660e6 - 1.0).abs() < 0.1, "{peak:?}");
 }
 
 #[test]

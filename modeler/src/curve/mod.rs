@@ -135,6 +135,11 @@ impl Fitter {
         self.basis.allows(formula)
     }
 
+    /// The names of the parameters that vary.
+    pub(crate) fn varying(&self) -> impl Iterator<Item = &str> {
+        self.basis.axes.iter().map(|axis| axis.name.as_str())
+    }
+
     pub(crate) fn points(&self) -> &[Point] {
         &self.points
     }

@@ -45,11 +45,9 @@ pub(crate) fn fit(design: &Design, model: &mut Model) {
     let faulted = faults.as_ref().map(|pages| scaled(pages, PAGE_BYTES));
     model.totals.peak_bytes = match resident {
         Some(resident) => {
-            let is_stepwise = footprint.as_ref().is_some_and(|shape| shape.error > STEPWISE);
-            let mut fit = peak(&resident, footprint, faulted, work);
-            if is_stepwise {
-                fit.rivals.extend(just_doubled(&fit.formula));
-            }
+            let mut fit = peak(&resident, footprint.clone(), faulted, work);
+            let factor = footprint.and_then(|footprint| step_factor(&resident, &fit, &footprint));
+            fit.rivals.extend(factor.and_then(|factor| raised(&fit.formula, factor)));
             Some(fit)
         }
         None => footprint.map(unmeasured),
@@ -57,10 +55,28 @@ pub(crate) fn fit(design: &Design, model: &mut Model) {
     model.totals.page_faults = faults;
 }
 
-/// A formula through the middle of such steps, as it stands just after one. `None` for a constant.
-fn just_doubled(formula: &Formula) -> Option<Formula> {
+/// How far above its fit the growing part of `peak` may lie just after a table has doubled.
+fn step_factor(resident: &Series, peak: &Fit, footprint: &Fit) -> Option<f64> {
+    const GIVEN_BACK: f64 = 0.85;
+    let points = resident.fitter.points();
+    let (first, last) = points.first().zip(points.last())?;
+    // Sizes that only double meet such a table at the same stage each time. That it moves shows
+    // only in the memory which is given back.
+    let doubles = |(name, top): (&str, f64)| {
+        let octaves = || points.iter().filter_map(|at| Some((top / at.get(name)?).log2()));
+        octaves().any(|o| o > 0.5) && octaves().all(|o| (o - o.round()).abs() < 0.1)
+    };
+    let growth = |fit: &Fit| fit.formula.at(last) - fit.formula.at(first);
+    if last.iter().any(doubles) && growth(peak) < GIVEN_BACK * growth(footprint) {
+        return Some(2.0);
+    }
+    (footprint.error > STEPWISE).then_some(1.5)
+}
+
+/// `formula` with its growth times `factor`; `None` for a constant.
+fn raised(formula: &Formula, factor: f64) -> Option<Formula> {
     let mut raised = formula.clone();
-    raised.0.iter_mut().filter(|term| !term.1.is_empty()).for_each(|term| term.0 *= 1.5);
+    raised.0.iter_mut().filter(|term| !term.1.is_empty()).for_each(|term| term.0 *= factor);
     (raised != *formula).then(|| raised.rounded(6))
 }
 
