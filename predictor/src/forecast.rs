@@ -164,7 +164,27 @@ impl<'a> Forecast<'a> {
             return (self.elapsed(&constants).total() * 10f64.powf(constants.drift * decades))
                 .max(SHORTEST);
         }
-        (self.total(&self.model.totals.seconds) * self.slowness()).max(SHORTEST)
+        (self.total(&self.model.totals.seconds).max(self.timed_below()) * self.slowness())
+            .max(SHORTEST)
+    }
+
+    /// Nearly the longest time measured at this size or a smaller one. A plain curve may pass far
+    /// under a run that it cannot follow, but a larger size will hardly be quicker.
+    fn timed_below(&self) -> f64 {
+        const NOISE: f64 = 0.75;
+        let Some(fit) = &self.model.totals.seconds else { return 0.0 };
+        let is_below = |run: &&Measured| {
+            run.at.iter().zip(self.at.iter()).all(|(own, at)| own.1 <= at.1)
+                && fit.formula.at(&run.at) <= fit.formula.at(self.at)
+        };
+        NOISE
+            * self
+                .model
+                .measured
+                .iter()
+                .filter(is_below)
+                .filter_map(Measured::seconds)
+                .fold(0.0, f64::max)
     }
 
     /// Measured over predicted time for the longest run timed on this other machine, if any was.
@@ -204,5 +224,23 @@ impl<'a> Forecast<'a> {
         let elapsed = self.elapsed(&self.calibration());
         let computing = elapsed.compute + elapsed.memory + elapsed.saturation;
         self.team.communication(self.model, self.at, self.machine, computing)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ecost_formats::profile::{Native, Timing};
+
+    use super::*;
+    use crate::questions::fixtures::{at, machine, timed};
+
+    #[test]
+    fn a_plain_curve_does_not_pass_far_under_a_measured_run() {
+        let mut model = timed("0.01*n");
+        let [min, median, max] = [Seconds(400.0); 3];
+        let wall = Some(Timing { runs: 1, min, median, max });
+        model.measured[2].native = Some(Native { wall, ..Native::default() });
+        let seconds = |n| Forecast::new(&model, &at(n), &machine()).seconds();
+        assert_eq!([200.0, 400.0, 800.0].map(seconds), [2.0, 300.0, 300.0]);
     }
 }
