@@ -56,6 +56,15 @@ pub(crate) fn named_after(source: &Path, kind: &str) -> PathBuf {
     format!("{}.{kind}.json", stem.trim_end_matches(".profile")).into()
 }
 
+/// Where to keep an unfinished result that was meant for `path`: beside a file that is there, not
+/// over it.
+pub(crate) fn for_unfinished(path: PathBuf) -> PathBuf {
+    let is_taken = |path: &Path| path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
+    let numbered = (2..).map(|number| path.with_extension(format!("{number}.json")));
+    let mut names = std::iter::once(path.clone()).chain(numbered);
+    names.find(|name| !is_taken(name)).expect("the numbers do not end")
+}
+
 /// Writes a versioned file, whole or not at all.
 pub(crate) fn save<T: Stored>(path: &Path, value: &T) -> Result<()> {
     write_with(path, |out| value.write_json(out))

@@ -37,6 +37,16 @@ pub(crate) fn printable(text: &str) -> String {
     shown
 }
 
+/// A place in a program, without the middle of a name as long as a C++ template's.
+pub(crate) fn abridged(place: impl fmt::Display) -> String {
+    const KEPT: usize = 36;
+    let text: Vec<char> = printable(&place.to_string()).chars().collect();
+    if text.len() <= 2 * KEPT + 1 {
+        return text.into_iter().collect();
+    }
+    text[..KEPT].iter().chain(&['…']).chain(&text[text.len() - KEPT..]).collect()
+}
+
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let is_number =

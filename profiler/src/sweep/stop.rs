@@ -31,7 +31,7 @@ impl From<Stop> for Error {
 impl Stop {
     pub(super) fn interrupted(signal: i32) -> Self {
         let cause = format!("interrupted by {}", signal_name(signal));
-        let error = Error::new(cause, "run the command again to measure the rest");
+        let error = Error::new(cause, "run the command again, which starts afresh");
         Self::Interrupted(error.with_exit_code(signal_code(signal)))
     }
 

@@ -13,6 +13,18 @@ fn too_few_sizes_are_refused_and_their_profile_is_kept() {
 }
 
 #[test]
+fn an_unfinished_profile_goes_beside_an_earlier_one() {
+    let scratch = built("tests/programs/predicting/fragile.c");
+    scratch.write("fragile.profile.json", "earlier");
+    for (line, kept) in [("profile", 2), ("estimate --at n=9000", 3)] {
+        let said =
+            scratch.fails(&words(&format!("{line} -L n 10,2000 --runs 1 -- ./fragile {{n}}")));
+        assert!(said.contains(&format!("in fragile.profile.{kept}.json")), "{said}");
+    }
+    assert_eq!(scratch.read("fragile.profile.json"), "earlier");
+}
+
+#[test]
 fn a_damaged_or_newer_model_is_named() {
     let scratch = with_model();
     let model = scratch.read("m.json");

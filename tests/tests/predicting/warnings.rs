@@ -32,6 +32,13 @@ fn a_change_of_algorithm() {
 }
 
 #[test]
+fn a_failure_above_the_sizes_that_worked() {
+    let scratch = built("tests/programs/predicting/fragile.c");
+    let said = warnings(&scratch, "estimate --at n=50000 --budget 20s --json -- ./fragile {n}");
+    assert!(said.contains("exited with status 3, and no larger size worked"), "{said}");
+}
+
+#[test]
 fn a_parameter_without_effect() {
     let said = warnings(
         &Scratch::default(),

@@ -50,6 +50,7 @@ impl Args {
         let mut profiler = Profiler::new(self.sweep.command.clone(), scan.names(), options)?;
         let result = measure(&mut profiler, &scan.points(), self.sweep.what());
         let profile = profiler.take_profile();
+        let path = if result.is_ok() { path } else { files::for_unfinished(path) };
         if !profile.runs.is_empty() {
             files::save(&path, &profile)?;
             output::warn_once(profile.runs.iter().map(|run| (&run.at, &run.warnings)));

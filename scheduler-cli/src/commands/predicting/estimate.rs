@@ -8,7 +8,7 @@ use ecost_formats::{Error, Point, Result, Seconds, text};
 use ecost_profiler::{Input, Profiler, Stop, What};
 
 use super::fit;
-use super::lab::Bench;
+use super::lab::{Bench, Surveyed};
 use super::predict::{At, Report};
 use crate::commands::measuring::{SweepArgs, measure};
 use crate::{files, machines, output};
@@ -59,12 +59,17 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let used = sizes.measure(&args, &mut profiler, started);
     let mut profile = profiler.profile();
     drop(profiler);
-    let model = used.and_then(|used| {
-        profile.runs.retain(|run| used.as_ref().is_none_or(|used| used.contains(&run.at)));
+    let model = used.and_then(|surveyed| {
+        surveyed.into_iter().for_each(|surveyed| surveyed.apply(&mut profile));
         fit::calibrated(&profile)
     });
-    let unasked = model.is_err().then(|| files::named_after(program, "profile"));
-    keep(&profile, args.save_profile.clone().or(unasked))?;
+    let kept = match (&model, args.save_profile.clone()) {
+        (Ok(_), asked) => asked,
+        (Err(_), asked) => Some(files::for_unfinished(
+            asked.unwrap_or_else(|| files::named_after(program, "profile")),
+        )),
+    };
+    keep(&profile, kept)?;
     let model = model?;
     files::save(&model_path, &model)?;
     output::note(format_args!(
@@ -136,13 +141,13 @@ impl Sizes {
         Ok(Self { listed: scan.points(), target, is_complete })
     }
 
-    /// Measures, and returns the sizes that the model should use; `None` for all that finished.
+    /// Measures, and returns what a survey found, unless every size was listed.
     fn measure(
         &self,
         args: &Args,
         profiler: &mut Profiler,
         started: Instant,
-    ) -> Result<Option<Vec<Point>>> {
+    ) -> Result<Option<Surveyed>> {
         let budget = args.budget.unwrap_or(DEFAULT_BUDGET).0.min(LONGEST_BUDGET);
         if !self.is_complete && args.sweep.no_timing {
             return Err(Error::new(

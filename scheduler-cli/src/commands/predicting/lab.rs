@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use ecost_formats::machine::Machine;
 use ecost_formats::model::Model;
+use ecost_formats::profile::Profile;
 use ecost_formats::{Error, Point, Result};
 use ecost_modeler::survey::{self, Lab, Trial};
 use ecost_profiler::{Profiler, Repeats, Stop, What};
@@ -16,6 +17,29 @@ pub(super) struct Bench<'a> {
     profiler: &'a mut Profiler,
     started: Instant,
     fitted: Option<(Model, Machine)>,
+    failures: Vec<(Point, Error)>,
+    worked: Vec<Point>,
+}
+
+/// What a survey found.
+pub(super) struct Surveyed {
+    /// The sizes for the model, as the profile has them.
+    used: Vec<Point>,
+    warning: Option<String>,
+}
+
+impl Surveyed {
+    /// Leaves in `profile` what the model should rest on.
+    pub(super) fn apply(self, profile: &mut Profile) {
+        profile.runs.retain(|run| self.used.contains(&run.at));
+        if let Some(largest) = profile.runs.last_mut() {
+            largest.warnings.extend(self.warning);
+        }
+    }
+}
+
+fn covers(larger: &Point, smaller: &Point) -> bool {
+    larger.iter().zip(smaller.iter()).all(|(larger, smaller)| larger.1 >= smaller.1)
 }
 
 fn after(seconds: f64) -> Option<Instant> {
@@ -24,18 +48,34 @@ fn after(seconds: f64) -> Option<Instant> {
 
 impl<'a> Bench<'a> {
     pub(super) fn new(profiler: &'a mut Profiler) -> Self {
-        Self { profiler, started: Instant::now(), fitted: None }
+        Self {
+            profiler,
+            started: Instant::now(),
+            fitted: None,
+            failures: Vec::new(),
+            worked: Vec::new(),
+        }
     }
 
-    /// Chooses and measures sizes, and returns those for the model as the profile has them.
+    /// Chooses and measures sizes.
     pub(super) fn survey(
         mut self,
         target: &Point,
         listed: &[Point],
         budget: f64,
-    ) -> Result<Vec<Point>> {
+    ) -> Result<Surveyed> {
         let used = survey::survey(&mut self, target, listed, budget)?;
-        self.settled(&used)
+        Ok(Surveyed { used: self.settled(&used)?, warning: self.failure_ahead() })
+    }
+
+    /// Many programs refuse small sizes, but one that fails above all that worked may fail for good.
+    fn failure_ahead(&self) -> Option<String> {
+        let is_passed = |at: &Point| self.worked.iter().any(|worked| covers(worked, at));
+        let (_, error) = self.failures.iter().find(|(at, _)| !is_passed(at))?;
+        let what = error.cause().split("; its stderr").next().unwrap_or_default();
+        Some(format!(
+            "{what}, and no larger size worked, so the real run may fail too; run that size by hand"
+        ))
     }
 
     fn settled(&mut self, points: &[Point]) -> Result<Vec<Point>> {
@@ -49,9 +89,13 @@ impl Lab for Bench<'_> {
         let what = What { trace, timing: Some(Repeats::Exactly(1)), deadline: after(limit) };
         match measure(self.profiler, std::slice::from_ref(&at), what) {
             Err(Stop::TimedOut(_)) => return Ok(Trial::TimedOut),
-            Err(Stop::Failed(error)) => return Ok(Trial::Failed(error)),
+            Err(Stop::Failed(error)) => {
+                self.failures.push((at, error.clone()));
+                return Ok(Trial::Failed(error));
+            }
             result => result?,
         }
+        self.worked.push(at.clone());
         let run = self.profiler.run(&at).unwrap_or_default();
         let wall = run.native.as_ref().and_then(|native| native.wall);
         Ok(wall.map_or(Trial::TimedOut, |wall| {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::Args;
 use crate::output;
-use crate::table::Table;
+use crate::table::{Table, abridged};
 
 pub(super) fn print(profile: &Profile, args: &Args) -> Result<()> {
     let machine = match profile.runs.iter().any(|run| run.trace.is_some()) {
@@ -147,7 +147,7 @@ impl Shown<'_> {
             let counts =
                 [accesses.count as f64, accesses.cold as f64, self.l1_capacity_misses(accesses)];
             let first = [
-                self.place(accesses).to_string(),
+                abridged(self.place(accesses)),
                 accesses.class.to_string(),
                 accesses.stride.to_string(),
             ];
