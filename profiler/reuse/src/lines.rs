@@ -9,6 +9,8 @@ use crate::{Entry, Map};
 pub const REGION_LINES: usize = 512;
 /// Taken from any line, this leaves no index.
 const VACANT: u64 = 1 << 63;
+/// Clashes alone grow the cache up to this many slots, which span 4 GB.
+const MOST_SLOTS: usize = 1 << 17;
 
 /// A table from line to word. Neighbouring lines have neighbouring words, so the table has the
 /// locality of the program and a sixteenth of its size.
@@ -17,6 +19,8 @@ pub(crate) struct Lines {
     /// By the low bits of a region's number, what to take from its lines to get their indices.
     /// It spans more lines than there are words, so another region's lines get none that is valid.
     cache: Vec<u64>,
+    /// How often a region has put another out of the cache.
+    clashes: usize,
     /// The first word of each region.
     starts: Map,
     words: Vec<u32>,
@@ -24,7 +28,7 @@ pub(crate) struct Lines {
 
 impl Default for Lines {
     fn default() -> Self {
-        Self { cache: vec![VACANT; 4096], starts: Map::default(), words: Vec::new() }
+        Self { cache: vec![VACANT; 4096], clashes: 0, starts: Map::default(), words: Vec::new() }
     }
 }
 
@@ -79,12 +83,17 @@ impl Lines {
             let start = u32::try_from(self.words.len()).expect("too many lines");
             self.words.resize(self.words.len() + REGION_LINES, 0);
             self.starts.insert(region, start);
-            if self.words.len() / REGION_LINES * 16 > self.cache.len() {
-                self.cache = vec![VACANT; 2 * self.cache.len()];
-            }
             start
         });
+        // Arrays that lie a multiple of the cache's span apart clash at every access.
+        let slots = self.cache.len();
+        if self.words.len() / REGION_LINES * 16 > slots
+            || self.clashes > slots && slots < MOST_SLOTS
+        {
+            (self.cache, self.clashes) = (vec![VACANT; 2 * slots], 0);
+        }
         let slot = region as usize & (self.cache.len() - 1);
+        self.clashes += usize::from(self.cache[slot] != VACANT);
         self.cache[slot] = (region * REGION_LINES as u64).wrapping_sub(start.into());
         start as usize
     }
@@ -100,5 +109,17 @@ impl Lines {
         let real = |&(number, _): &_| number != (Entry::NOWHERE >> 6) / REGION_LINES as u64;
         let words = |start| &self.words[start as usize..][..REGION_LINES];
         self.starts.iter().filter(real).map(move |(number, start)| (number, words(start)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_a_gigabyte_apart_come_to_share_the_cache() {
+        let (mut lines, apart) = (Lines::default(), [7, 7 + (1 << 24)]);
+        (0..100_000).for_each(|step| *lines.word(apart[step % 2]) += 1);
+        assert_eq!(apart.map(|line| lines.lookup().word(line).copied()), [Some(50_000); 2]);
     }
 }
