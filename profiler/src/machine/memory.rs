@@ -8,7 +8,7 @@ use ecost_formats::machine::Curves;
 use ecost_formats::profile::LINE_BYTES;
 use ecost_formats::{Bytes, Error, Result};
 
-use super::timing::{typical, undisturbed};
+use super::timing::{Cost, undisturbed};
 use crate::calm::{Calm, Seat};
 
 /// One cache line, whose first word can point to another line.
@@ -39,8 +39,8 @@ impl Arena {
     }
 
     /// Measures all four curves from 16 KiB up, at two working sets to the octave until they have
-    /// left `last_cache`. A small set costs the least of three sweeps. A large one costs the middle,
-    /// since neighbours take and leave the shared cache by the second.
+    /// left `last_cache`. Neighbours take and leave the shared cache by the second, so each cost is
+    /// the geometric mean of the least that three sweeps saw and what their middle one found usual.
     pub(super) fn curves(&mut self, last_cache: Bytes, calm: &mut Calm) -> Curves {
         let sizes = (8..).flat_map(|power| [2, 3].map(|halves: usize| (halves << power) / 2));
         let is_telling =
@@ -51,8 +51,9 @@ impl Arena {
         let [sequential_ns, strided_ns, irregular_ns, dependent_ns] = [0, 1, 2, 3].map(|class| {
             let chosen = |size: usize| {
                 let mut costs = sweeps.each_ref().map(|sweep| sweep[size][class]);
-                costs.sort_by(f64::total_cmp);
-                costs[usize::from(8 * counts[size] as u64 * LINE_BYTES > last_cache.0)]
+                costs.sort_by(|a, b| a.usual.total_cmp(&b.usual));
+                let least = costs.iter().map(|cost| cost.least).fold(f64::INFINITY, f64::min);
+                (least * costs[1].usual).sqrt()
             };
             ascending((0..counts.len()).map(chosen)).into_iter().map(nanoseconds).collect()
         });
@@ -80,7 +81,7 @@ impl Arena {
     }
 
     /// The seconds for a line, by class, in working sets of `counts` lines.
-    fn sweep(&mut self, counts: &[usize], calm: &mut Calm) -> Vec<[f64; 4]> {
+    fn sweep(&mut self, counts: &[usize], calm: &mut Calm) -> Vec<[Cost; 4]> {
         let mut order = Vec::new();
         let costs = |&count: &usize| {
             let lines = &mut self.0[..count];
@@ -96,7 +97,7 @@ impl Arena {
         let rows = (3 * entries).min(self.0.len() / STRIDE_LINES);
         let column = &self.0[..rows * STRIDE_LINES];
         let far = undisturbed(|| (0..16).for_each(|_| walk(column))) / (16 * rows) as f64;
-        (far - strided(&self.0[..rows])).max(0.0)
+        (far - strided(&self.0[..rows]).least).max(0.0)
     }
 
     /// The bytes per second that `threads` threads stream together.
@@ -143,11 +144,11 @@ fn shuffle_up_to(order: &mut Vec<u32>, count: usize) {
 }
 
 /// The seconds for each line of passes over `count` lines, after one that fills the caches.
-fn per_line(count: usize, mut pass: impl FnMut()) -> f64 {
+fn per_line(count: usize, mut pass: impl FnMut()) -> Cost {
     let passes = ACCESSES.div_ceil(count);
-    let tries = if count > 4 * ACCESSES { 1 } else { 3 };
+    let tries = if count > 4 * ACCESSES { 1 } else { 5 };
     pass();
-    typical(tries, || (0..passes).for_each(|_| pass())) / (passes * count) as f64
+    Cost::of(tries, passes * count, || (0..passes).for_each(|_| pass()))
 }
 
 /// Reads one half of the lines and updates the other, as most streaming loops mix the two.
@@ -159,7 +160,7 @@ fn stream(lines: &mut [Line]) {
     }
 }
 
-fn streamed(lines: &mut [Line]) -> f64 {
+fn streamed(lines: &mut [Line]) -> Cost {
     per_line(lines.len(), || stream(lines))
 }
 
@@ -172,7 +173,7 @@ fn walk(column: &[Line]) {
     black_box(sum);
 }
 
-fn strided(lines: &[Line]) -> f64 {
+fn strided(lines: &[Line]) -> Cost {
     per_line(lines.len(), || {
         for tile in black_box(lines).chunks(WALK_ROWS * STRIDE_LINES) {
             (0..STRIDE_LINES.min(tile.len())).for_each(|first| walk(&tile[first..]));
@@ -185,23 +186,24 @@ fn gather(lines: &[Line], order: &[u32]) {
 }
 
 /// Large working sets are timed in stretches of one endless round, and not in whole passes.
-fn gathered(lines: &[Line], order: &[u32]) -> f64 {
+fn gathered(lines: &[Line], order: &[u32]) -> Cost {
     if order.len() <= ACCESSES {
         return per_line(order.len(), || gather(lines, order));
     }
     gather(lines, order);
     let mut stretches = order.chunks_exact(ACCESSES / 4).cycle();
-    typical(5, || gather(lines, stretches.next().unwrap_or_default())) / (ACCESSES / 4) as f64
+    Cost::of(7, ACCESSES / 4, || gather(lines, stretches.next().unwrap_or_default()))
 }
 
 /// A chase is slow, and keeps far less of a shared cache against neighbours than a gather does. So
-/// it runs at its own pace for a while before it is timed.
-fn chased(lines: &mut [Line], order: &[u32]) -> f64 {
+/// its least cost is taken right after a gather, and its usual one after a while at its own pace.
+fn chased(lines: &mut [Line], order: &[u32]) -> Cost {
     const STEPS: usize = ACCESSES / 32;
     const SETTLING: Duration = Duration::from_millis(25);
     for (line, next) in order.iter().zip(order.iter().cycle().skip(1)) {
         lines[*line as usize].0 = u64::from(*next) * LINE_BYTES;
     }
+    gather(lines, order);
     let mut offset = u64::from(order[0]) * LINE_BYTES;
     let mut chase = || {
         // SAFETY: `order` is a permutation of the lines, so every offset is that of a line. The
@@ -216,9 +218,10 @@ fn chased(lines: &mut [Line], order: &[u32]) -> f64 {
             );
         }
     };
+    let least = Cost::of(5, STEPS, &mut chase).least;
     let (start, rounds) = (Instant::now(), (8 * order.len()).div_ceil(STEPS));
     (0..rounds).take_while(|_| start.elapsed() < SETTLING).for_each(|_| chase());
-    typical(5, chase) / STEPS as f64
+    Cost { least, ..Cost::of(5, STEPS, chase) }
 }
 
 #[cfg(test)]
