@@ -22,7 +22,7 @@ impl Survey<'_> {
             let limit = self.left() / if position > 0.0 { 10.0 } else { 4.0 };
             match (self.time(position, limit)?, worked) {
                 (Trial::Done(seconds, _), _) => {
-                    let is_visible = self.is_visible(position, seconds)?;
+                    let is_visible = self.is_visible(position, seconds, 0.5)?;
                     if is_visible || position >= highest || self.lab.spent() > self.budget / 5.0 {
                         return Ok(position);
                     }
@@ -42,17 +42,20 @@ impl Survey<'_> {
         }
     }
 
-    /// Without instruction counts only the clock can tell the growth, so sizes go on rising while
-    /// start-up hides their work, up to half the target's. If so little is a tenth of the target's
-    /// work, then so is start-up itself.
+    /// Without instruction counts only the clock can tell the growth, so sizes go on rising until
+    /// their work is as long as start-up, but not past a tenth of cubic work. If so little is a
+    /// tenth of the target's work, then so is start-up itself.
     pub(super) fn probe_further(&mut self, mut position: f64) -> Result<f64> {
-        let (step, highest) = (self.path.step(1.5), 1.0 - self.path.step(2.0));
+        let (step, highest) = (self.path.step(1.5), 1.0 - self.path.step(MOST_WORK.cbrt().recip()));
         let until = self.lab.spent() + self.left() / 3.0;
         let mut next = position;
-        while next <= highest && self.lab.spent() < until && self.is_small_sample(next, MOST_WORK) {
+        while position < highest
+            && self.lab.spent() < until
+            && self.is_small_sample(next, MOST_WORK)
+        {
             let Trial::Done(seconds, _) = self.time(next, self.left() / 4.0)? else { break };
-            (position, next) = (next, next + step);
-            if self.is_visible(position, seconds)? {
+            (position, next) = (next, (next + step).min(highest));
+            if self.is_visible(position, seconds, 1.0)? {
                 break;
             }
         }
@@ -63,11 +66,11 @@ impl Survey<'_> {
         self.lab.run(&joined(&self.path.at(position), &self.listed[0]), false, limit)
     }
 
-    /// Whether a run of `seconds` at `position` is clearly longer than start-up.
-    fn is_visible(&mut self, position: f64, seconds: f64) -> Result<bool> {
+    /// Whether a run of `seconds` at `position` outlasts start-up by that `share` of it.
+    fn is_visible(&mut self, position: f64, seconds: f64, share: f64) -> Result<bool> {
         const VISIBLE_SECONDS: f64 = 1.5e-3;
         self.startup = self.startup.min(seconds);
-        let least = self.startup + VISIBLE_SECONDS.max(self.startup / 2.0);
+        let least = self.startup + VISIBLE_SECONDS.max(self.startup * share);
         // One slow run may be noise.
         Ok(seconds > least
             && !matches!(self.time(position, self.left())?, Trial::Done(again, _) if again <= least))
