@@ -65,7 +65,8 @@ pub(crate) fn by_loops(model: &mut Model, top: &Point) {
     terms.sort_by(|a, b| value(b, &far).total_cmp(&value(a, &far)));
     let sum = Formula(terms);
     let rest = whole - sum.at(top);
-    if rest.abs() < 0.05 * whole && sum.0.first().is_some_and(|leader| leader.0 > 0.0) {
+    let is_tame = sum.at(&far) < 1.25 * total.formula.at(&far);
+    if is_tame && rest.abs() < 0.05 * whole && sum.0.first().is_some_and(|leader| leader.0 > 0.0) {
         (total.formula, total.rivals) = (sum.shifted(rest).rounded(6), Vec::new());
     }
 }

@@ -44,6 +44,17 @@ fn a_bend_in_one_small_loop_gives_the_whole_program_no_logarithm() {
 }
 
 #[test]
+fn work_that_bends_down_does_not_turn_up_later() {
+    // The instructions of `xz -1`, whose work for each byte falls as its dictionary fills.
+    let sizes = [15018.0, 30044.0, 45008.0, 60024.0, 90026.0, 120_002.0];
+    let counts = [9148266, 17017649, 24472270, 31768106, 45691958, 59310819];
+    let bins = |_, n| vec![Bin(1.0, counts[sizes.iter().position(|size| *size == n).unwrap()] / 4)];
+    let model = ecost_modeler::fit(&support::profile(&sizes, 1, bins)).unwrap();
+    let per_byte = model.totals.instructions.unwrap().formula.at(&at(4e7)) / 4e7;
+    assert!((200.0..500.0).contains(&per_byte), "{per_byte}");
+}
+
+#[test]
 fn a_handful_of_flops_on_a_cubic_by_chance_do_not_outgrow_the_work() {
     let mut profile = linear(|n| n);
     for (run, flops) in profile.runs.iter_mut().zip([45, 50, 55, 55, 55, 60]) {

@@ -226,6 +226,10 @@ fn outlook<const K: usize>(
             |k: usize| terms[k].reach[probe] > terms[leader].reach[probe].max(0.0) + 1e-6;
         outlook.sound &= (0..K)
             .all(|k| coefficients[k] > 0.0 || !overtakes(k) || probe + 1 < terms[k].reach.len());
+        // Nor may terms of the leader's power bend the measurements down and turn up only later.
+        let reach = |k: usize| terms[k].reach[probe];
+        let kin = (0..K).filter(|k| reach(leader) - reach(*k) < HIGHER_POWER);
+        outlook.sound &= kin.map(|k| sizes[k] / reach(k).exp()).sum::<f64>() > 0.0;
         outlook.surprising |= terms[leader].reach[probe]
             > terms[usual].reach[probe].max(0.0) + HIGHER_POWER
             && shares[leader] < SMALL_SHARE * shares[usual];
