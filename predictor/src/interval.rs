@@ -15,6 +15,8 @@ const CARRIED_ERROR: f64 = 0.6;
 const PER_DECADE: f64 = 0.02;
 /// The same for a plain curve through timings, which sees no cache boundary coming.
 const PER_DECADE_UNTRACED: f64 = 0.2;
+/// All memory time, since what it costs changes with the neighbours from minute to minute.
+const ANY_MEMORY: f64 = 0.2;
 /// Memory time that the timed runs did not exercise.
 const UNSEEN_MEMORY: f64 = 0.17;
 /// Time spent waiting for unpredictable loads, whose overlap is known only roughly.
@@ -82,6 +84,7 @@ pub(crate) fn seconds(forecast: &Forecast, estimate: f64, time_model: TimeModel)
         doubts.extend([
             CARRIED_ERROR * constants.error,
             PER_DECADE * decades,
+            ANY_MEMORY * memory,
             UNSEEN_MEMORY * (memory - constants.memory_share),
             UNPREDICTABLE_MEMORY * memory * forecast.unpredictable_share(),
             PER_FOOTPRINT_ERROR * footprint * memory,
