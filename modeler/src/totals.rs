@@ -28,7 +28,7 @@ pub(crate) fn of_traces(fitter: &Fitter, traces: &[&Trace], model: &mut Model) -
         values(|trace| trace.accesses.iter().fold(0, |sum, a| a.count.saturating_add(sum)));
     let footprint =
         footprint(&fitter.below(&instructions.fit.formula), &values(|trace| trace.footprint_lines));
-    let distances = fitter.within(&footprint.formula);
+    let distances = fitter.within_jointly(&footprint.formula);
     model.totals.instructions = Some(instructions.fit);
     // Flops are counted without start-up's wiggles, so they can show a term that instructions hide.
     let flops = values(|trace| trace.flops.total());

@@ -61,6 +61,26 @@ fn thousands_of_references_give_a_small_model_that_loses_no_misses() {
 }
 
 #[test]
+fn a_distance_may_grow_with_a_window_that_the_footprint_ignores() {
+    let mut profile = support::profile(&SIZES, 1, |_, _| Vec::new());
+    profile.parameters.push("k".to_owned());
+    profile.runs = [3.0, 5.0, 7.0, 9.0]
+        .into_iter()
+        .flat_map(|k| {
+            let runs =
+                support::profile(&SIZES, 1, |_, n| vec![Bin(n * k / 8.0, (n * n * k) as u64)]).runs;
+            runs.into_iter().map(move |mut run| {
+                run.at = run.at.with("k", k);
+                run
+            })
+        })
+        .collect();
+    let model = ecost_modeler::fit(&profile).unwrap();
+    let distance = &model.code.references[0].private.groups[0].distance;
+    assert_eq!(distance.at(&"n=1000,k=16".parse().unwrap()).round(), 2000.0);
+}
+
+#[test]
 fn two_sizes_are_too_few() {
     let error = ecost_modeler::fit(&support::profile(&SIZES[..2], 1, support::varied)).unwrap_err();
     assert_eq!(error.cause(), "too few sizes: only 2 sizes of `n`, but the fit needs 3");

@@ -115,13 +115,24 @@ impl Basis {
     }
 
     /// The basis for parts of `whole`: its own terms, however odd, and none that outgrow them.
+    /// A part may do as it likes with the number of workers, which only moves work about.
     pub(super) fn within(&self, whole: &Formula) -> Self {
+        self.bounded(whole, |axis| axis.is_workers)
+    }
+
+    /// The same, with a bound only on all sizes growing together. A distance may hang on a window
+    /// or a tile that leaves the footprint as it is.
+    pub(super) fn within_jointly(&self, whole: &Formula) -> Self {
+        let sizes = self.axes.iter().filter(|axis| !axis.is_workers).count();
+        self.bounded(whole, |axis| axis.is_workers || sizes > 1)
+    }
+
+    fn bounded(&self, whole: &Formula, is_free: impl Fn(&Axis) -> bool) -> Self {
         let own =
             whole.0.iter().filter_map(|term| Some(column(&self.axes, self.factors(term)?, 1.0)));
         let mut columns: Vec<Column> = own.collect();
-        // A part may do as it likes with the number of workers, which only moves work about.
         let limit = |probe: usize| match self.axes.get(probe) {
-            Some(axis) if axis.is_workers => f64::INFINITY,
+            Some(axis) if is_free(axis) => f64::INFINITY,
             _ => columns.iter().map(|column| column.reach[probe]).fold(0.0, f64::max) + 1e-6,
         };
         let limits: Vec<f64> = (0..self.limits.len()).map(limit).collect();

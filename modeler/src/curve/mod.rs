@@ -119,6 +119,11 @@ impl Fitter {
         Self { basis: self.basis.within(whole), points: self.points.clone() }
     }
 
+    /// A fitter for what cannot outgrow `whole` as all sizes grow together.
+    pub(crate) fn within_jointly(&self, whole: &Formula) -> Self {
+        Self { basis: self.basis.within_jointly(whole), points: self.points.clone() }
+    }
+
     /// A fitter for what cannot outgrow `bound`, but need not resemble it.
     pub(crate) fn below(&self, bound: &Formula) -> Self {
         Self { basis: self.basis.below(bound), points: self.points.clone() }
