@@ -2,7 +2,7 @@
 
 use super::gather::is_repeat_counter;
 use super::outcomes::Outcome;
-use super::quantity::{Measure, PEAK_NAMES, Quantity, WALL_NAMES, words};
+use super::quantity::{Measure, PEAK_NAMES, Quantity, WALL_NAMES, is_unit, words};
 use super::table::{Row, Table, key};
 use super::{Sample, Selection, columns};
 use crate::{Bytes, Error, Point, Result};
@@ -169,11 +169,8 @@ pub(super) fn read(
     };
     let is_units = |column: &usize| {
         let names = words(&table.headings[*column]);
-        let is_word = |row: &Row| {
-            row.filled(*column).is_none_or(|cell| cell.starts_with(char::is_alphabetic))
-        };
         names.last().is_some_and(|last| last == "unit" || last == "units")
-            && table.rows.iter().all(is_word)
+            && table.rows.iter().filter_map(|row| row.filled(*column)).any(is_unit)
     };
     let (units, open): (Vec<_>, _) = (0..table.headings.len()).filter(is_open).partition(is_units);
     let mut reading =
@@ -196,6 +193,11 @@ pub(super) fn read(
             text => Some(text.to_owned()),
         };
         sample.labels = labels.iter().filter_map(label).collect();
+        let mut named = units.iter().filter_map(|column| row.filled(*column));
+        if let Some(unknown) = named.find(|unit| !is_unit(unit)) {
+            let cause = format!("unknown unit `{}`", unknown.escape_debug());
+            return Err(Error::new(cause, "write s, min, h, MiB or the like").at_line(row.line));
+        }
         for (column, quantity) in &quantities {
             let own = units.iter().find_map(|units| quantity.in_unit(row.filled(*units)?));
             let quantity = own.as_ref().unwrap_or(quantity);

@@ -73,6 +73,11 @@ fn is_size_unit(word: &str) -> bool {
     word.starts_with(char::is_alphabetic) && format!("1 {word}").parse::<Bytes>().is_ok()
 }
 
+/// Whether `word` is a unit of time or of memory.
+pub(super) fn is_unit(word: &str) -> bool {
+    is_time_unit(&word.to_lowercase()) || is_size_unit(word)
+}
+
 fn is_in(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|known| known == word)
 }

@@ -209,6 +209,7 @@ fn a_column_is_a_parameter_only_if_its_name_or_its_values_say_so() {
 fn a_column_of_units_serves_the_bare_numbers_that_it_suits() {
     let clean = told("n,seconds,peak\n1,300,2G\n2,7200,4G\n");
     assert_eq!(told("n,Time,Memory,Unit\n1,5,2G,min\n2,2,4G,H\n"), clean);
+    assert!(refusal("n,time,unit\n1,5,min\n2,2,mnutes\n").contains("unknown unit `mnutes`"));
     assert_eq!(told("n,time,time unit,memory,memory unit\n1,5,min,2,GiB\n2,2,h,4,GiB\n"), clean);
 }
 
