@@ -173,18 +173,13 @@ impl<'a> Forecast<'a> {
     fn timed_below(&self) -> f64 {
         const NOISE: f64 = 0.75;
         let Some(fit) = &self.model.totals.seconds else { return 0.0 };
+        let here = fit.formula.at(self.at);
         let is_below = |run: &&Measured| {
             run.at.iter().zip(self.at.iter()).all(|(own, at)| own.1 <= at.1)
-                && fit.formula.at(&run.at) <= fit.formula.at(self.at)
+                && fit.formula.at(&run.at) <= here
         };
-        NOISE
-            * self
-                .model
-                .measured
-                .iter()
-                .filter(is_below)
-                .filter_map(Measured::seconds)
-                .fold(0.0, f64::max)
+        let timings = self.model.measured.iter().filter(is_below).filter_map(Measured::seconds);
+        NOISE * timings.fold(0.0, f64::max)
     }
 
     /// Measured over predicted time for the longest run timed on this other machine, if any was.
