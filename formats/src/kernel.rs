@@ -50,6 +50,8 @@ pub struct Stat {
     pub threads: u64,
     /// Its resident pages.
     pub pages: u64,
+    /// The core that it ran on last.
+    pub core: Option<usize>,
 }
 
 impl Stat {
@@ -64,6 +66,7 @@ impl Stat {
             ticks: (14..=17).try_fold(0u64, |sum, number| sum.checked_add(field(number)?))?,
             threads: field(20)?,
             pages: field(24)?,
+            core: field(39).and_then(|core| core.try_into().ok()),
         })
     }
 }
@@ -100,8 +103,10 @@ mod tests {
 
         #[test]
         fn a_process_name_cannot_shift_the_fields(name in prop::collection::vec(any::<u8>(), 0..16)) {
-            let rest = b") R (b) S 3 7 7 0 -1 0 9 0 0 0 10 20 30 40 20 0 2 0 99 4096 55 0";
-            let stat = Stat { runnable: false, parent: 3, ticks: 100, threads: 2, pages: 55 };
+            let rest = b") R (b) S 3 7 7 0 -1 0 9 0 0 0 10 20 30 40 20 0 2 0 99 4096 55 \
+                0 0 0 0 0 0 0 0 0 0 0 0 0 17 6 0";
+            let core = Some(6);
+            let stat = Stat { runnable: false, parent: 3, ticks: 100, threads: 2, pages: 55, core };
             prop_assert_eq!(Stat::parse(&[b"7 (", &name[..], rest].concat()), Some(stat));
         }
     }

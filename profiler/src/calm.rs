@@ -49,7 +49,7 @@ impl Calm {
 }
 
 #[cfg(target_os = "linux")]
-pub(crate) use seat::{Seat, issue_rate};
+pub(crate) use seat::{Seat, issue_rate, issue_width};
 
 #[cfg(target_os = "linux")]
 mod seat {
@@ -67,12 +67,9 @@ mod seat {
     impl Seat {
         /// Moves to an undisturbed core. `None` where cores cannot be chosen.
         pub(crate) fn find(calm: &mut Calm) -> Option<Self> {
-            // SAFETY: zeroes are a valid set, and the call writes no more than its size.
-            let (allowed, here) = unsafe {
-                let mut allowed = std::mem::zeroed();
-                let failed = libc::sched_getaffinity(0, size_of_val(&allowed), &mut allowed) != 0;
-                (allowed, usize::try_from(libc::sched_getcpu()).ok().filter(|_| !failed)?)
-            };
+            // SAFETY: the call has no arguments.
+            let (allowed, here) =
+                (allowed()?, usize::try_from(unsafe { libc::sched_getcpu() }).ok()?);
             let all = libc::CPU_SETSIZE as usize;
             let from_here = (here..here + all).map(|core| core % all);
             // SAFETY: each core is below the set's size.
@@ -88,6 +85,13 @@ mod seat {
                 start.elapsed()
             };
             move_to(calm.choose(&cores, rate_of, pause));
+            Some(Self { allowed })
+        }
+
+        /// Moves to `core`.
+        pub(crate) fn at(core: usize) -> Option<Self> {
+            let allowed = allowed().filter(|_| core < libc::CPU_SETSIZE as usize)?;
+            move_to(core);
             Some(Self { allowed })
         }
 
@@ -112,8 +116,17 @@ mod seat {
         }
     }
 
+    fn allowed() -> Option<libc::cpu_set_t> {
+        // SAFETY: zeroes are a valid set, and the call writes no more than its size.
+        unsafe {
+            let mut allowed = std::mem::zeroed();
+            (libc::sched_getaffinity(0, size_of_val(&allowed), &mut allowed) == 0)
+                .then_some(allowed)
+        }
+    }
+
     fn move_to(core: usize) {
-        // SAFETY: zeroes are a valid set, and `core` comes from one.
+        // SAFETY: zeroes are a valid set, and `core` is below its size.
         confine(0, &unsafe {
             let mut set = std::mem::zeroed();
             libc::CPU_SET(core, &mut set);
@@ -130,18 +143,43 @@ mod seat {
     /// Instructions per second on this core, for instructions that need no execution unit. It takes
     /// some 0.2 ms: in less, a neighbour that is waiting for memory would go unseen.
     pub(crate) fn issue_rate() -> f64 {
-        const ROUNDS: u64 = 80_000;
+        rate_over(80_000)
+    }
+
+    /// The same for each cycle, from a glimpse of 50 µs.
+    pub(crate) fn issue_width() -> f64 {
+        let clock = [(); 3].map(|()| clock_rate()).into_iter().fold(0.0, f64::max);
+        rate_over(14_000) / clock
+    }
+
+    fn rate_over(rounds: u64) -> f64 {
         let start = Instant::now();
         #[cfg(target_arch = "x86_64")]
         // SAFETY: the loop touches no memory, and only the registers that it declares.
         unsafe {
             std::arch::asm!(
                 "2:", ".rept 24", "xor eax, eax; xor ecx, ecx", ".endr", "dec {0}", "jnz 2b",
-                inout(reg) ROUNDS => _, out("eax") _, out("ecx") _,
+                inout(reg) rounds => _, out("eax") _, out("ecx") _,
                 options(nomem, nostack),
             );
         }
-        (49 * ROUNDS) as f64 / start.elapsed().as_secs_f64().max(1e-9)
+        (49 * rounds) as f64 / start.elapsed().as_secs_f64().max(1e-9)
+    }
+
+    /// Cycles per second, from multiplications of three cycles each, which a neighbour barely slows.
+    fn clock_rate() -> f64 {
+        const ROUNDS: u64 = 500;
+        let start = Instant::now();
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: the loop touches no memory, and only the registers that it declares.
+        unsafe {
+            std::arch::asm!(
+                "2:", ".rept 10", "imul {1}, {1}", ".endr", "dec {0}", "jnz 2b",
+                inout(reg) ROUNDS => _, inout(reg) 3u64 => _,
+                options(nomem, nostack),
+            );
+        }
+        (30 * ROUNDS) as f64 / start.elapsed().as_secs_f64().max(1e-9)
     }
 }
 

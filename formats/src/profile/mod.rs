@@ -5,7 +5,7 @@ mod trace;
 
 use serde::{Deserialize, Serialize};
 
-pub use native::{Counted, Native, Timing};
+pub use native::{Counted, Native, Sharing, Timing};
 pub use trace::{Accesses, Bin, Block, Class, Flops, Rank, Reference, Site, Thread, Trace};
 
 use crate::machine::Machine;

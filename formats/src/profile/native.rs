@@ -31,6 +31,21 @@ pub struct Native {
     /// The number of those read and write calls.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub io_calls: Option<u64>,
+    /// What the other hardware thread of the core took, if the program ran on one core at a time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sharing: Option<Sharing>,
+}
+
+/// How much a core was shared during timed runs. A slowdown is the factor by which fewer
+/// instructions could start than on a core by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sharing {
+    /// The slowdown in the least disturbed run.
+    pub least: f64,
+    /// Its geometric mean over the runs.
+    pub mean: f64,
+    /// The power of the slowdown by which this program's time grows.
+    pub sensitivity: f64,
 }
 
 /// The spread of repeated timings.

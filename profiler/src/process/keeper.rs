@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use ecost_formats::Result;
 
 use super::crowding::{self, Ticks, Turns};
+use super::neighbours::Neighbours;
 use super::os::{self, Reaped};
 use super::tree::{self, Tree};
 use super::{End, Job, Shield, Stdout, Usage, cannot_supervise, interruption};
@@ -45,7 +46,7 @@ fn run(job: &Job) -> io::Result<(End, Usage)> {
     seat.iter().for_each(|seat| seat.release_child(&mut command));
     let counters = counters::Open::for_children(&job.events).ok();
     let ticks = Ticks::now();
-    let mut watch = Watch::start();
+    let mut watch = Watch::start(job.width.map(Neighbours::start));
     let program = match command.spawn() {
         Ok(child) => child.id() as i32,
         Err(error) => return Ok((End::NotStarted(error.to_string()), Usage::default())),
@@ -55,6 +56,7 @@ fn run(job: &Job) -> io::Result<(End, Usage)> {
     os::hold_signals();
     let end = watch.until_end(job, program);
     let (late, ticks) = (own_wait().saturating_sub(watch.queued), Ticks::now().since(ticks));
+    let slowdown = watch.neighbours.take().map(|seen| seen.slowdown(watch.wall, watch.core));
     let finished = matches!(end, End::Exited(_));
     let strays = !reap_all(if finished { LINGER } else { Duration::ZERO });
     if strays {
@@ -64,7 +66,8 @@ fn run(job: &Job) -> io::Result<(End, Usage)> {
     let counted = counters.and_then(counters::Open::read);
     let peak = used.peak.max(watch.together);
     let io = tree::io_of_children();
-    let mut usage = Usage { wall: watch.wall, peak, io, counted, strays, calm, ..used };
+    let slowdown = slowdown.filter(|_| used.user + used.system < watch.wall.mul_f64(1.15));
+    let mut usage = Usage { wall: watch.wall, peak, io, counted, strays, calm, slowdown, ..used };
     crowding::discount(&mut usage, watch.turns, late, ticks);
     Ok((end, usage))
 }
@@ -101,6 +104,9 @@ struct Watch {
     turns: Option<Turns>,
     /// The keeper's wait for a core, up to its last sleep.
     queued: Duration,
+    neighbours: Option<Neighbours>,
+    /// The core on which the program ended.
+    core: Option<usize>,
 }
 
 fn own_wait() -> Duration {
@@ -108,11 +114,13 @@ fn own_wait() -> Duration {
 }
 
 impl Watch {
-    fn start() -> Self {
+    fn start(neighbours: Option<Neighbours>) -> Self {
         let (queued, tree) = (own_wait(), Tree::default());
         Self {
             queued,
             tree,
+            neighbours,
+            core: None,
             together: 0,
             turns: None,
             wall: Duration::ZERO,
@@ -131,11 +139,16 @@ impl Watch {
             } else if self.wall >= deadline {
                 return End::TimedOut;
             }
+            if let Some(seen) = self.neighbours.as_mut().filter(|seen| self.wall >= seen.due()) {
+                seen.sample(self.wall, program, &mut self.tree);
+            }
             self.queued = own_wait();
             if self.wall >= next_sample {
                 next_sample = self.wall + self.sample();
             }
-            let due = next_sample.min(deadline).saturating_sub(self.started.elapsed());
+            let next_visit = self.neighbours.as_ref().map_or(Duration::MAX, Neighbours::due);
+            let due =
+                next_sample.min(next_visit).min(deadline).saturating_sub(self.started.elapsed());
             match os::await_signal(due) {
                 None if job.instrumented => {
                     self.tree
@@ -157,6 +170,7 @@ impl Watch {
             let is_program = next? == program;
             if is_program {
                 self.turns = Turns::of(program);
+                self.core = Neighbours::core_of(program);
             }
             if let Reaped::Child(status) = os::reap(next)
                 && let Some(end) = end_of(status, is_program)
@@ -169,8 +183,9 @@ impl Watch {
     /// Samples memory, and returns the time until the next sample: sampling takes at most a tenth
     /// of one core, and less as the run grows long.
     fn sample(&mut self) -> Duration {
+        let started = Instant::now();
         self.together = self.together.max(self.tree.resident_together().unwrap_or(0));
-        let cost = self.started.elapsed() - self.wall;
+        let cost = started.elapsed();
         (self.wall / 200).clamp(Duration::from_millis(1), Duration::from_millis(50)).max(cost * 10)
     }
 }

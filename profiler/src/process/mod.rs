@@ -10,6 +10,8 @@ mod interrupt;
 #[cfg(target_os = "linux")]
 mod keeper;
 #[cfg(target_os = "linux")]
+mod neighbours;
+#[cfg(target_os = "linux")]
 mod os;
 #[cfg(target_os = "linux")]
 mod start;
@@ -59,6 +61,8 @@ pub(crate) struct Job {
     pub(crate) events: Vec<Event>,
     /// For a timing: what it takes to start on an undisturbed core.
     pub(crate) calm: Option<Calm>,
+    /// The instructions that such a core starts in a cycle, if the run's core is to be watched.
+    pub(crate) width: Option<f64>,
 }
 
 /// What becomes of the program's standard output.
@@ -105,6 +109,9 @@ pub(crate) struct Usage {
     pub(crate) crowded: bool,
     /// [`Job::calm`], after the search for a core.
     pub(crate) calm: Option<Calm>,
+    /// How many times fewer instructions than [`Job::width`] the run's core could start. `None` if
+    /// it was not watched, or ran on several cores, where it may be its own neighbour.
+    pub(crate) slowdown: Option<f64>,
 }
 
 /// The traffic through `read`, `write` and their kin.

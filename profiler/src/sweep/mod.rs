@@ -3,6 +3,7 @@
 //! Sizes are taken in waves. A wave is instrumented, in parallel where that is safe, and then each
 //! of its sizes runs natively, alone. The repeated timings come last, interleaved.
 
+mod sharing;
 mod stop;
 mod template;
 mod timings;
@@ -197,15 +198,18 @@ impl Profiler {
 
     /// The measurements so far, ascending by size.
     pub fn profile(&self) -> Profile {
-        let runs = self.sizes.iter().filter_map(|size| size.finished(size.run.clone()));
+        let sensitivity = self.sensitivity();
+        let runs =
+            self.sizes.iter().filter_map(|size| size.finished(size.run.clone(), sensitivity));
         with_runs(self.profile.clone(), runs.collect())
     }
 
     /// The same without a copy, which for a large program is large. No measurement stays behind.
     pub fn take_profile(&mut self) -> Profile {
+        let sensitivity = self.sensitivity();
         let finish = |mut size: Size| {
             let run = std::mem::take(&mut size.run);
-            size.finished(run)
+            size.finished(run, sensitivity)
         };
         let runs = self.sizes.drain(..).filter_map(finish).collect();
         let Profile { command, parameters, machine, .. } = &self.profile;
@@ -217,12 +221,17 @@ impl Profiler {
     /// The measurements at one size. `at` is a run's point, as [`Self::settle`] gives it.
     pub fn run(&self, at: &Point) -> Option<Run> {
         let size = self.sizes.iter().find(|size| size.run.at == *at)?;
-        size.finished(size.run.clone())
+        size.finished(size.run.clone(), self.sensitivity())
     }
 
     /// What a size has cost so far. `at` is a run's point, as [`Self::settle`] gives it.
     pub fn cost(&self, at: &Point) -> Cost {
         self.sizes.iter().find(|size| size.run.at == *at).map(|size| size.cost).unwrap_or_default()
+    }
+
+    fn sensitivity(&self) -> f64 {
+        let timings = self.sizes.iter().filter_map(|size| size.timings.as_ref());
+        sharing::sensitivity(timings.map(|timings| &timings.slowdowns))
     }
 
     fn index_of(&mut self, wanted: &Point) -> Result<usize, Stop> {
@@ -320,6 +329,10 @@ impl Profiler {
         let described =
             self.profile.machine.as_ref().map(|m| (m.issue_width - 0.5) * m.clock_ghz * 1e9);
         job.calm = Some(Calm { rate: self.calm.rate.max(described.unwrap_or(0.0)), ..self.calm });
+        // Visits would hold up a program that turned out to use several cores.
+        let is_serial =
+            self.sizes[index].timings.as_ref().is_none_or(|t| t.first.slowdown.is_some());
+        job.width = self.profile.machine.as_ref().map(|m| m.issue_width).filter(|_| is_serial);
         let started = Instant::now();
         let outcome = process::run(&job)?;
         self.calm = outcome.usage.calm.unwrap_or(self.calm);
@@ -366,11 +379,13 @@ impl Size {
     }
 
     /// Its `run` with the timings, if anything was measured.
-    fn finished(&self, mut run: Run) -> Option<Run> {
+    fn finished(&self, mut run: Run, sensitivity: f64) -> Option<Run> {
         let Some(timings) = &self.timings else { return run.trace.is_some().then_some(run) };
-        let native = timings.summary();
+        let native = timings.summary(sensitivity);
         let is_timed = self.wants_timing || run.trace.is_none();
-        run.native = Some(Native { wall: native.wall.filter(|_| is_timed), ..native });
+        let (wall, sharing) =
+            (native.wall.filter(|_| is_timed), native.sharing.filter(|_| is_timed));
+        run.native = Some(Native { wall, sharing, ..native });
         run.counted = timings.first.counted.clone();
         if let (Some(counted), Some(trace)) = (&run.counted, &run.trace) {
             run.warnings.extend(counters::disagreement(counted, trace));

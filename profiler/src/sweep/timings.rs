@@ -6,6 +6,7 @@ use ecost_formats::profile::{Native, Timing};
 use ecost_formats::{Bytes, Seconds};
 use hdrhistogram::Histogram;
 
+use super::sharing::Slowdowns;
 use crate::process::Usage;
 
 /// How often each size is timed.
@@ -86,13 +87,15 @@ pub(super) struct Timings {
     /// The run that measured memory and read the counters.
     pub(super) first: Usage,
     pub(super) fastest: Usage,
+    pub(super) slowdowns: Slowdowns,
     nanoseconds: Histogram<u32>,
 }
 
 impl Timings {
     pub(super) fn new(first: Usage) -> Self {
         let nanoseconds = Histogram::new(3).expect("three digits are allowed");
-        let mut timings = Self { fastest: first.clone(), first: first.clone(), nanoseconds };
+        let (fastest, slowdowns) = (first.clone(), Slowdowns::default());
+        let mut timings = Self { fastest, first: first.clone(), slowdowns, nanoseconds };
         if first.wall >= UNDISTURBED {
             timings.add(first);
         }
@@ -101,6 +104,7 @@ impl Timings {
 
     pub(super) fn add(&mut self, usage: Usage) {
         self.nanoseconds.record(usage.wall.as_nanos() as u64).expect("the histogram grows");
+        usage.slowdown.into_iter().for_each(|slowdown| self.slowdowns.add(slowdown, usage.wall));
         if usage.wall < self.fastest.wall || self.count() == 1 {
             self.fastest = usage;
         }
@@ -110,8 +114,8 @@ impl Timings {
         self.nanoseconds.len() as u32
     }
 
-    pub(super) fn summary(&self) -> Native {
-        let Self { first, fastest, nanoseconds } = self;
+    pub(super) fn summary(&self, sensitivity: f64) -> Native {
+        let Self { first, fastest, slowdowns, nanoseconds } = self;
         let seconds = |time: Duration| Seconds(time.as_secs_f64());
         let quantile = |q| match self.count() {
             0 | 1 => fastest.wall,
@@ -131,6 +135,7 @@ impl Timings {
             read: fastest.io.map(|io| Bytes(io.read)),
             written: fastest.io.map(|io| Bytes(io.written)),
             io_calls: fastest.io.map(|io| io.calls),
+            sharing: slowdowns.summary(sensitivity),
         }
     }
 }
@@ -166,7 +171,7 @@ mod tests {
             |micros, peak| Usage { wall: Duration::from_micros(micros), peak, ..<_>::default() };
         let mut timings = Timings::new(run(9000, 77));
         [1500, 1001, 4000].into_iter().for_each(|micros| timings.add(run(micros, 99)));
-        let native = timings.summary();
+        let native = timings.summary(1.0);
         let wall = native.wall.unwrap();
         assert_eq!((wall.runs, wall.min, native.peak), (3, Seconds(0.001001), Some(Bytes(77))));
         assert!((wall.median.0 - 0.0015).abs() < 2e-6 && (wall.max.0 - 0.004).abs() < 5e-6);
