@@ -113,7 +113,8 @@ def extrap_binary() -> Path:
 
 
 def observations(profile_path: Path) -> list[Json]:
-    """What ecost measured at each size, as Extra-P's JSON lines. Times are the least of each size."""
+    """What ecost measured at each size, as Extra-P's JSON lines. Times are the least of each size,
+    less what a shared core added, as ecost takes them."""
     rows = []
     for shown in json.loads(ecost("show", profile_path, "--json", *CACHE_FLAGS))["runs"]:
         values = {name: shown.get(name) for name in ("flops", "instructions")}
@@ -121,6 +122,8 @@ def observations(profile_path: Path) -> list[Json]:
     for stored in json.loads(profile_path.read_text())["runs"]:
         native = stored.get("native", {})
         least = native.get("wall", {}).get("min")
+        if least and (sharing := native.get("sharing")):
+            least /= sharing["least"] ** sharing["sensitivity"]
         rows.append((stored["at"], {"seconds": least, "peak_bytes": native.get("peak")}))
     return [
         {"params": at, "metric": metric, "value": value}

@@ -30,15 +30,11 @@ def time_once(program: Program, at: Point) -> dict[str, float]:
         return {"seconds": time.perf_counter() - start, "peak": 1024 * int(report.read_text())}
 
 
-def time_in_rounds(store: Store, programs: list[Program], rounds: int, long: bool) -> None:
-    """Times every target once in each round, so that a spell of noise spoils only one timing."""
-    wanted = {"long": 1} if long else {"near": 2 * rounds, "far": rounds}
-    for turn in range(2 * rounds):
-        for program in programs:
-            for target, at in program.targets().items():
-                if turn < wanted.get(target, 0):
-                    path = store.path("long" if long else "native", program, at, turn)
-                    store.value(path, partial(time_once, program, at))
+def time_in_round(store: Store, program: Program, target: str, turn: int) -> None:
+    """Makes the real runs of one round: two at the near size, and one at any other."""
+    kind, at = "long" if target == "long" else "native", program.targets()[target]
+    for index in (2 * turn, 2 * turn + 1) if target == "near" else (turn,):
+        store.value(store.path(kind, program, at, index), partial(time_once, program, at))
 
 
 def real(store: Store, program: Program, target: str) -> Real | None:

@@ -15,6 +15,9 @@ use crate::{Error, Result};
 pub struct Point(BTreeMap<String, f64>);
 
 impl Point {
+    /// The parameter that stands for the size of an input file, in bytes.
+    pub const INPUT: &str = "input";
+
     /// The value of one parameter.
     pub fn get(&self, name: &str) -> Option<f64> {
         self.0.get(name).copied()
@@ -35,6 +38,11 @@ impl Point {
     /// Whether there are no parameters.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Whether no parameter of `other` is larger than it is here.
+    pub fn covers(&self, other: &Self) -> bool {
+        other.iter().all(|(name, value)| self.get(name).is_some_and(|own| own >= value))
     }
 
     /// `text` with each `{name}` replaced by its value. Other braces stay.
@@ -95,7 +103,7 @@ impl FromStr for Point {
             })?;
             let value = match (name.trim(), Self::parse_value(value)) {
                 // The size of an input file may have a unit.
-                ("input", Err(_)) => value.parse::<crate::Bytes>()?.0 as f64,
+                (Self::INPUT, Err(_)) => value.parse::<crate::Bytes>()?.0 as f64,
                 (_, number) => number?,
             };
             if values.insert(name.trim().to_owned(), value).is_some() {

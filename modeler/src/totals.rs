@@ -1,10 +1,12 @@
 //! Formulas for the whole program.
 
+use std::collections::HashMap;
+
 use ecost_formats::Point;
 use ecost_formats::model::{Fit, Formula, Growth, Measured, Model, Term, significant};
 use ecost_formats::profile::{Native, Trace};
 
-use crate::curve::{Fitter, Style};
+use crate::curve::{Curve, Fitter, Style};
 use crate::design::Design;
 
 /// Fits the totals that traces give, and returns fitters for parts of the instructions and of the
@@ -12,24 +14,14 @@ use crate::design::Design;
 pub(crate) fn of_traces(fitter: &Fitter, traces: &[&Trace], model: &mut Model) -> [Fitter; 2] {
     let values =
         |value: fn(&Trace) -> u64| -> Vec<f64> { traces.iter().map(|t| value(t) as f64).collect() };
-    let instructions = fitter.curve(&values(|trace| trace.instructions), Style::WORK);
-    if let Some(before) = instructions.left_out.checked_sub(1) {
-        let points = fitter.points();
-        model.warnings.push(format!(
-            "the work follows another law up to {} than from {} on, so the program may change its \
-             algorithm there, and again later; measure sizes beyond {}",
-            points[before],
-            points[before + 1],
-            points[points.len() - 1],
-        ));
-    }
-    let counts = fitter.within(&instructions.fit.formula);
+    let instructions = work(fitter, &values(|trace| trace.instructions), start_up(traces), model);
+    let counts = fitter.within(&instructions.formula);
     let accesses =
         values(|trace| trace.accesses.iter().fold(0, |sum, a| a.count.saturating_add(sum)));
     let footprint =
-        footprint(&fitter.below(&instructions.fit.formula), &values(|trace| trace.footprint_lines));
+        footprint(&fitter.below(&instructions.formula), &values(|trace| trace.footprint_lines));
     let distances = fitter.within_jointly(&footprint.formula);
-    model.totals.instructions = Some(instructions.fit);
+    model.totals.instructions = Some(instructions);
     // Flops are counted without start-up's wiggles, so they can show a term that instructions hide.
     let flops = values(|trace| trace.flops.total());
     // A few small whole numbers often lie on a polynomial by chance.
@@ -39,6 +31,50 @@ pub(crate) fn of_traces(fitter: &Fitter, traces: &[&Trace], model: &mut Model) -
     model.totals.accesses = Some(counts.fit(&accesses, Style::TOTAL));
     model.totals.footprint_lines = Some(footprint);
     [counts, distances]
+}
+
+/// The instructions of the blocks that run equally often at every size.
+fn start_up(traces: &[&Trace]) -> f64 {
+    const ALIKE: f64 = 1.02;
+    let mut blocks: HashMap<u32, Vec<u64>> = HashMap::new();
+    for block in traces.iter().flat_map(|trace| &trace.blocks) {
+        blocks.entry(block.site).or_default().push(block.instructions);
+    }
+    let fixed =
+        blocks.values().filter(|counts| counts.len() == traces.len()).filter_map(|counts| {
+            let (least, most) = counts.iter().min().zip(counts.iter().max())?;
+            (*most as f64 <= ALIKE * *least as f64).then_some(*least)
+        });
+    fixed.fold(0, u64::saturating_add) as f64
+}
+
+/// Fits the instructions. A constant that is free can stand in for a logarithm, so the known one
+/// is taken out first.
+fn work(fitter: &Fitter, counts: &[f64], start_up: f64, model: &mut Model) -> Fit {
+    /// Small sizes that miss the formula by less are only warming up, or are partial tiles.
+    const ANOTHER_LAW: f64 = 0.2;
+    let growing: Vec<f64> = counts.iter().map(|count| (count - start_up).max(0.0)).collect();
+    let Curve { mut fit, left_out } = fitter.curve(&growing, Style::WORK.with_grain(start_up));
+    for formula in fit.rivals.iter_mut().chain([&mut fit.formula]).filter(|_| start_up > 0.0) {
+        *formula = formula.clone().shifted(start_up).rounded(9);
+    }
+    let points = fitter.points();
+    let strays = |run: usize| (fit.formula.at(&points[run]) / counts[run]).ln().abs() > ANOTHER_LAW;
+    if (0..left_out).any(strays) {
+        model.warnings.push(format!(
+            "the work follows another law up to {} than from {} on, so the program may change its \
+             algorithm there, and again later; measure sizes beyond {}",
+            points[left_out - 1],
+            points[left_out],
+            points[points.len() - 1],
+        ));
+    }
+    fit
+}
+
+/// The size of a term at a point, whatever its sign.
+pub(crate) fn magnitude(term: &Term, at: &Point) -> f64 {
+    Formula(vec![Term(term.0.abs(), term.1.clone())]).at(at)
 }
 
 /// Any slight bend in the instructions, such as a table that doubles or a window that fills, is
@@ -57,12 +93,11 @@ pub(crate) fn by_loops(model: &mut Model, top: &Point) {
             None => terms.push(term.clone()),
         }
     }
-    let value = |term: &Term, at: &Point| Formula(vec![Term(term.0.abs(), term.1.clone())]).at(at);
     let (whole, far) = (total.formula.at(top), top.iter().map(|(n, v)| (n, 1e4 * v)).collect());
     terms.retain(|term| {
-        value(term, top) > NEGLIGIBLE * whole && value(term, &far) >= value(term, top)
+        magnitude(term, top) > NEGLIGIBLE * whole && magnitude(term, &far) >= magnitude(term, top)
     });
-    terms.sort_by(|a, b| value(b, &far).total_cmp(&value(a, &far)));
+    terms.sort_by(|a, b| magnitude(b, &far).total_cmp(&magnitude(a, &far)));
     let sum = Formula(terms);
     let rest = whole - sum.at(top);
     let is_tame = sum.at(&far) < 1.25 * total.formula.at(&far);
@@ -107,7 +142,7 @@ pub(crate) fn of_counters(design: &Design, model: &mut Model) {
 }
 
 pub(crate) fn of_native_runs(design: &Design, model: &mut Model) {
-    model.totals.seconds = fit(design, model, Style::SECONDS, Measured::seconds);
+    model.totals.seconds = fit(design, model, Style::SECONDS, Measured::undisturbed_seconds);
     let work = model.totals.instructions.as_ref().or(model.totals.seconds.as_ref());
     let counted = |value: fn(&Native) -> Option<u64>, grain: f64| {
         let style = Style::TRAFFIC.with_grain(grain);

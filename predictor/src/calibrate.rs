@@ -37,8 +37,12 @@ pub fn renew(model: &mut Model) {
 
 fn fitted<'a>(model: &'a Model) -> Option<Calibration> {
     let machine = model.machine.as_ref().filter(|_| !model.code.loops.is_empty())?;
-    let timed =
-        || model.measured.iter().filter_map(|run| Some((run, run.seconds().filter(|s| *s > 0.0)?)));
+    let timed = || {
+        model
+            .measured
+            .iter()
+            .filter_map(|run| Some((run, run.undisturbed_seconds().filter(|s| *s > 0.0)?)))
+    };
     let longest = timed().map(|(_, seconds)| seconds).reduce(f64::max)?;
     let describe = |(run, seconds): (&'a Measured, f64)| {
         let forecast = Forecast::new(model, &run.at, machine);

@@ -174,10 +174,7 @@ impl<'a> Forecast<'a> {
         const NOISE: f64 = 0.75;
         let Some(fit) = &self.model.totals.seconds else { return 0.0 };
         let here = fit.formula.at(self.at);
-        let is_below = |run: &&Measured| {
-            run.at.iter().zip(self.at.iter()).all(|(own, at)| own.1 <= at.1)
-                && fit.formula.at(&run.at) <= here
-        };
+        let is_below = |run: &&Measured| self.at.covers(&run.at) && fit.formula.at(&run.at) <= here;
         let timings = self.model.measured.iter().filter(is_below).filter_map(Measured::seconds);
         NOISE * timings.fold(0.0, f64::max)
     }

@@ -3,7 +3,7 @@
 use ecost_formats::machine::{Cache, Ways};
 use ecost_formats::model::{Fit, Growth, Measured, significant};
 use ecost_formats::prediction::Prediction;
-use ecost_formats::{Bytes, Seconds};
+use ecost_formats::{Bytes, Point, Seconds};
 
 use crate::forecast::Forecast;
 use crate::{TimeModel, interval, target};
@@ -235,8 +235,8 @@ fn uncertain_memory(forecast: &Forecast, prediction: &Prediction) -> Option<Stri
 /// Compressors and other filters hold a block or a window of their input, of up to about a megabyte.
 fn small_samples(forecast: &Forecast, prediction: &Prediction) -> Option<String> {
     const LEAST_BYTES: f64 = 1e6;
-    const GROWTH: f64 = 4.0;
-    let (_, largest) = forecast.model.range("input")?;
+    const GROWTH: f64 = 2.0;
+    let (_, largest) = forecast.model.range(Point::INPUT)?;
     let seen = forecast.model.measured.iter().filter_map(Measured::peak_bytes).reduce(f64::max)?;
     (largest < LEAST_BYTES && prediction.peak_bytes?.estimate > GROWTH * seen).then(|| {
         format!(
@@ -298,7 +298,6 @@ fn very_far(forecast: &Forecast) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use ecost_formats::Point;
     use ecost_formats::model::Model;
     use ecost_formats::profile::Native;
 

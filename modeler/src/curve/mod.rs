@@ -5,7 +5,7 @@ mod free;
 mod search;
 
 use ecost_formats::Point;
-use ecost_formats::model::{Fit, Formula};
+use ecost_formats::model::{Fit, Formula, Growth};
 
 pub(crate) use basis::Axis;
 use basis::Basis;
@@ -189,7 +189,8 @@ impl Fitter {
             // A free exponent fits wiggles too, so it has to be clearly better.
             let margin = if fit.error > POOR { 1.2 } else { 4.0 };
             for free in free::fits(&self.basis, samples, style.freedom == Freedom::Exponential) {
-                if (free.error + style.noise) * margin < fit.error && self.allows(&free.formula) {
+                let is_better = (free.error + style.noise) * margin < fit.error;
+                if is_better && self.allows(&free.formula) && !is_nearly_whole(&free.formula) {
                     fit = free;
                 }
             }
@@ -197,6 +198,15 @@ impl Fitter {
         fit.error = ecost_formats::model::significant(fit.error, 2);
         fit
     }
+}
+
+/// A power close to a whole one is that one with a start that fades, or with steps.
+fn is_nearly_whole(law: &Formula) -> bool {
+    const NEARLY: f64 = 0.15;
+    law.factors().all(|(_, growth)| match growth {
+        Growth::Power(power) => power > 0.5 && (power - power.round()).abs() < NEARLY,
+        _ => false,
+    })
 }
 
 fn samples(values: &[f64], style: Style) -> Vec<Sample> {

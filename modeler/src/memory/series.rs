@@ -104,8 +104,8 @@ impl Series {
     pub(super) fn levelled(&self) -> Option<Fit> {
         let points = self.fitter.points();
         let (top, last) = points.last().zip(self.values.last().copied())?;
-        let is_half = |at: &Point| at.iter().zip(top.iter()).all(|(own, top)| 2.0 * own.1 <= top.1);
-        let before = self.values[points.iter().rposition(is_half)?];
+        let half: Point = top.iter().map(|(name, value)| (name, value / 2.0)).collect();
+        let before = self.values[points.iter().rposition(|at| half.covers(at))?];
         let is_level = (last - before).abs() < 0.1 * (before - self.values[0]);
         (is_level && self.rises(self.values[0], before)).then(|| Fit {
             formula: Formula::constant(last.max(before)),

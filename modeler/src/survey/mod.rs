@@ -6,10 +6,12 @@
 
 mod path;
 mod probe;
+mod work;
 
 use ecost_formats::{Error, Point, Result};
 
 use path::Path;
+pub use work::work;
 
 /// No run does more than this share of the target's work; the margin covers the model's error.
 const MOST_WORK: f64 = 0.095;
@@ -22,9 +24,6 @@ const TRACING_SHARE: f64 = 0.35;
 const WANTED_SIZES: usize = 6;
 /// The factor in work from one instrumented size to the next.
 const WORK_STEP: f64 = 2.5;
-
-/// The parameter that stands for the size of an input file.
-const INPUT: &str = "input";
 
 /// What became of a run.
 #[derive(Clone, Debug, PartialEq)]
@@ -257,8 +256,8 @@ impl Survey<'_> {
 
     /// Work on a file nearly always ends up linear, whatever its first kilobytes suggest.
     fn is_small_sample(&self, position: f64, share: f64) -> bool {
-        let sizes = self.path.at(position).get(INPUT).zip(self.target.get(INPUT));
-        self.path.names().all(|name| name != INPUT)
+        let sizes = self.path.at(position).get(Point::INPUT).zip(self.target.get(Point::INPUT));
+        self.path.names().all(|name| name != Point::INPUT)
             || sizes.is_none_or(|(part, all)| part <= share * all)
     }
 

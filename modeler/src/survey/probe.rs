@@ -1,8 +1,8 @@
 //! Native runs that find a size at which the program's work shows above its start-up.
 
-use ecost_formats::Result;
+use ecost_formats::{Point, Result};
 
-use super::{INPUT, MOST_WORK, Survey, Trial, joined};
+use super::{MOST_WORK, Survey, Trial, joined};
 
 impl Survey<'_> {
     /// The position at which the work first shows. Until the growth is known, sizes stay below a
@@ -13,8 +13,8 @@ impl Survey<'_> {
             (self.path.step(2.0), (1.0 - self.path.step(1.0 / MOST_WORK)).max(0.0));
         // A sample of a few records says nothing about a file.
         let least_sample =
-            self.path.position_of(&self.target.clone().with(INPUT, LEAST_SAMPLE_BYTES));
-        let is_sampled = self.path.names().eq([INPUT]);
+            self.path.position_of(&self.target.clone().with(Point::INPUT, LEAST_SAMPLE_BYTES));
+        let is_sampled = self.path.names().eq([Point::INPUT]);
         let start = if is_sampled { least_sample.min(highest) } else { 0.0 };
         let mut position = (1.0 - 16.0 * double).max(start).max(0.0);
         let mut worked = None;

@@ -27,7 +27,7 @@ pub struct Input {
 
 impl Input {
     /// The name of the parameter.
-    pub const PARAMETER: &str = "input";
+    pub const PARAMETER: &str = ecost_formats::Point::INPUT;
 
     /// Opens the user's files, if there are any, and learns their sizes.
     pub fn open(paths: &[PathBuf]) -> Result<Option<Self>> {

@@ -76,7 +76,7 @@ impl Scan {
 
 fn value_of(name: &str, text: &str) -> Result<f64> {
     Point::parse_value(text).or_else(|error| match name {
-        "input" => text.parse().map(|Bytes(bytes)| bytes as f64).map_err(|_| {
+        Point::INPUT => text.parse().map(|Bytes(bytes)| bytes as f64).map_err(|_| {
             let remedy = "give sample sizes such as 1M,2M,4M, and files with --input";
             Error::new(error.cause(), remedy)
         }),

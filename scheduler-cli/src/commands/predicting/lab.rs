@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use ecost_formats::machine::Machine;
-use ecost_formats::model::{Formula, Model, Term};
+use ecost_formats::model::Model;
 use ecost_formats::profile::Profile;
 use ecost_formats::{Error, Point, Result};
 use ecost_modeler::survey::{self, Lab, Trial};
@@ -38,20 +38,6 @@ impl Surveyed {
     }
 }
 
-/// The growing terms that are a real part of `work` at the largest size. A steep term that only
-/// fits a slight bend would make any size look like a small share of the target.
-fn established(work: &Formula, largest: &Point) -> Formula {
-    const LEAST_SHARE: f64 = 0.1;
-    let growing = || work.0.iter().filter(|term| !term.1.is_empty());
-    let size = |term: &Term| Formula(vec![Term(term.0.abs(), term.1.clone())]).at(largest);
-    let all: f64 = growing().map(size).sum();
-    Formula(growing().filter(|term| size(term) >= LEAST_SHARE * all).cloned().collect())
-}
-
-fn covers(larger: &Point, smaller: &Point) -> bool {
-    larger.iter().zip(smaller.iter()).all(|(larger, smaller)| larger.1 >= smaller.1)
-}
-
 fn after(seconds: f64) -> Option<Instant> {
     Some(Instant::now() + Duration::from_secs_f64(seconds.max(0.0)))
 }
@@ -80,7 +66,7 @@ impl<'a> Bench<'a> {
 
     /// Many programs refuse small sizes, but one that fails above all that worked may fail for good.
     fn failure_ahead(&self) -> Option<String> {
-        let is_passed = |at: &Point| self.worked.iter().any(|worked| covers(worked, at));
+        let is_passed = |at: &Point| self.worked.iter().any(|worked| worked.covers(at));
         let (_, error) = self.failures.iter().find(|(at, _)| !is_passed(at))?;
         let what = error.cause().split("; its stderr").next().unwrap_or_default();
         Some(format!(
@@ -149,26 +135,10 @@ impl Lab for Bench<'_> {
         let (model, machine) = self.fitted.as_ref().ok_or_else(unfitted)?;
         let seconds =
             ecost_predictor::predict(model, at, machine, &Default::default())?.seconds.estimate;
-        let counted = model.measured.iter().rfind(|run| run.instructions.is_some());
-        let top = counted.or(model.measured.last()).ok_or_else(unfitted)?;
-        let work = model.totals.instructions.as_ref().or(model.totals.seconds.as_ref());
-        let growing = work.map(|fit| established(&fit.formula, &top.at).at(at));
-        // Where no growth was seen, work is taken to follow the sizes themselves.
-        let by_size = || at.iter().map(|(_, value)| value).sum();
-        Ok((growing.filter(|work| *work > 0.0).unwrap_or_else(by_size), seconds))
+        Ok((survey::work(model, at), seconds))
     }
 
     fn spent(&self) -> f64 {
         self.started.elapsed().as_secs_f64()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_slight_bend_is_no_established_growth() {
-        let work = "0.001*n^2 + 846*n + 164318".parse().unwrap();
-        let at = |n: &str| super::established(&work, &n.parse().unwrap()).to_string();
-        assert_eq!([at("n=17568"), at("n=1e6")], ["846*n", "0.001*n^2 + 846*n"]);
     }
 }
