@@ -12,6 +12,7 @@ use ecost_formats::model::{Formula, Group, Growth, significant};
 
 use crate::curve::{Fitter, Style};
 use crate::histogram::{Histogram, Slice};
+use crate::recursion::{self, Levels};
 
 /// Distances are compared with this added, so that the nearest few count as alike.
 const NEAR_LINES: f64 = 4.0;
@@ -37,7 +38,15 @@ pub(crate) fn find(
     let most = counts.iter().copied().fold(0.0, f64::max);
     let Some(top) = counts.iter().rposition(|count| *count > most / 2.0) else { return Vec::new() };
     let mut splitter = Splitter { fitter, distances, top, negligible, groups: Vec::new() };
-    splitter.split(&slices, fitter.formula(&counts, Style::COUNT), 0);
+    match recursion::levels(fitter, distances, &slices, top) {
+        Some(Levels { near, band, far, far_count }) => {
+            let counts: Vec<f64> = near.iter().map(Slice::count).collect();
+            splitter.split(&near, fitter.formula(&counts, Style::COUNT), 0);
+            splitter.groups.extend(band);
+            splitter.split(&far, far_count, 0);
+        }
+        None => splitter.split(&slices, fitter.formula(&counts, Style::COUNT), 0),
+    }
     splitter.groups
 }
 
@@ -224,9 +233,6 @@ impl Splitter<'_> {
 }
 
 fn sides<'a>(slices: &[Slice<'a>], shares: &[f64]) -> [Vec<Slice<'a>>; 2] {
-    let parts = slices
-        .iter()
-        .zip(shares)
-        .map(|(slice, share)| (slice.part(0.0, *share), slice.part(*share, 1.0)));
+    let parts = slices.iter().zip(shares).map(|(slice, share)| slice.cut(*share));
     <(Vec<_>, Vec<_>)>::from_iter(parts).into()
 }

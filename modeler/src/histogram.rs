@@ -59,6 +59,11 @@ impl Slice<'_> {
         Self { from: self.from + from * self.count(), to: self.from + to * self.count(), ..*self }
     }
 
+    /// The parts before and after a share of its accesses.
+    pub(crate) fn cut(&self, share: f64) -> (Self, Self) {
+        (self.part(0.0, share), self.part(share, 1.0))
+    }
+
     /// The share of its accesses that are nearer than `distance`.
     pub(crate) fn share_below(&self, distance: f64) -> f64 {
         let nearer: f64 = self.bins().filter(|bin| bin.0 < distance).map(|bin| bin.1).sum();

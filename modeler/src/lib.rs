@@ -9,9 +9,12 @@ mod histogram;
 mod loops;
 mod memory;
 mod parallel;
+mod recursion;
 mod references;
 pub mod survey;
+mod terms;
 mod totals;
+mod work;
 
 use ecost_formats::model::{Code, Measured, Model};
 use ecost_formats::profile::{Profile, Run, Trace};
@@ -64,7 +67,7 @@ pub fn fit(profile: &Profile) -> Result<Model> {
     model.warnings.extend(design.warnings(profile, traced.is_some()));
     if let Some(traced) = &traced {
         model.code = code(traced);
-        totals::by_loops(&mut model, &traced.runs[traced.runs.len() - 1].0.at);
+        work::by_loops(&mut model, &traced.runs[traced.runs.len() - 1].0.at);
         model.parallel = parallel::workers(traced, &design);
         model.traffic = parallel::traffic(traced, &design);
     } else {

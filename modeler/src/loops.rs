@@ -196,12 +196,15 @@ impl Loops {
     }
 }
 
-/// Mispredictions are simulated on samples, so their own formula is only used where it is clear.
-/// Otherwise they keep the rate that they have in the largest run.
+/// Mispredictions are simulated on samples, so their own formula is only used where it is clear, and
+/// where they grow rarer, as the ends of loops do. Otherwise they keep the rate of the largest run.
 fn mispredictions(traced: &Traced, counts: &Counts, at_last_rate: Formula) -> Formula {
     const CLEAR: f64 = 0.03;
+    const RARER: f64 = 0.9;
+    let rate = |run: usize| counts.mispredicted[run] / counts.instructions[run].max(1.0);
+    let is_falling = rate(traced.runs.len() - 1) < RARER * rate((traced.runs.len() - 1) / 2);
     let fit = traced.fitter.fit(&counts.mispredicted, Style::NOISY);
-    if fit.error < CLEAR { fit.formula } else { at_last_rate }.rounded(4)
+    if is_falling && fit.error < CLEAR { fit.formula } else { at_last_rate }.rounded(4)
 }
 
 impl Gathered {

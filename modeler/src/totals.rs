@@ -1,20 +1,18 @@
 //! Formulas for the whole program.
 
-use std::collections::HashMap;
-
-use ecost_formats::Point;
 use ecost_formats::model::{Fit, Formula, Growth, Measured, Model, Term, significant};
 use ecost_formats::profile::{Native, Trace};
 
-use crate::curve::{Curve, Fitter, Style};
+use crate::curve::{Fitter, Style};
 use crate::design::Design;
+use crate::work;
 
 /// Fits the totals that traces give, and returns fitters for parts of the instructions and of the
 /// footprint.
 pub(crate) fn of_traces(fitter: &Fitter, traces: &[&Trace], model: &mut Model) -> [Fitter; 2] {
     let values =
         |value: fn(&Trace) -> u64| -> Vec<f64> { traces.iter().map(|t| value(t) as f64).collect() };
-    let instructions = work(fitter, &values(|trace| trace.instructions), start_up(traces), model);
+    let instructions = work::fit(fitter, traces, &mut model.warnings);
     let counts = fitter.within(&instructions.formula);
     let accesses =
         values(|trace| trace.accesses.iter().fold(0, |sum, a| a.count.saturating_add(sum)));
@@ -31,79 +29,6 @@ pub(crate) fn of_traces(fitter: &Fitter, traces: &[&Trace], model: &mut Model) -
     model.totals.accesses = Some(counts.fit(&accesses, Style::TOTAL));
     model.totals.footprint_lines = Some(footprint);
     [counts, distances]
-}
-
-/// The instructions of the blocks that run equally often at every size.
-fn start_up(traces: &[&Trace]) -> f64 {
-    const ALIKE: f64 = 1.02;
-    let mut blocks: HashMap<u32, Vec<u64>> = HashMap::new();
-    for block in traces.iter().flat_map(|trace| &trace.blocks) {
-        blocks.entry(block.site).or_default().push(block.instructions);
-    }
-    let fixed =
-        blocks.values().filter(|counts| counts.len() == traces.len()).filter_map(|counts| {
-            let (least, most) = counts.iter().min().zip(counts.iter().max())?;
-            (*most as f64 <= ALIKE * *least as f64).then_some(*least)
-        });
-    fixed.fold(0, u64::saturating_add) as f64
-}
-
-/// Fits the instructions. A constant that is free can stand in for a logarithm, so the known one
-/// is taken out first.
-fn work(fitter: &Fitter, counts: &[f64], start_up: f64, model: &mut Model) -> Fit {
-    /// Small sizes that miss the formula by less are only warming up, or are partial tiles.
-    const ANOTHER_LAW: f64 = 0.2;
-    let growing: Vec<f64> = counts.iter().map(|count| (count - start_up).max(0.0)).collect();
-    let Curve { mut fit, left_out } = fitter.curve(&growing, Style::WORK.with_grain(start_up));
-    for formula in fit.rivals.iter_mut().chain([&mut fit.formula]).filter(|_| start_up > 0.0) {
-        *formula = formula.clone().shifted(start_up).rounded(9);
-    }
-    let points = fitter.points();
-    let strays = |run: usize| (fit.formula.at(&points[run]) / counts[run]).ln().abs() > ANOTHER_LAW;
-    if (0..left_out).any(strays) {
-        model.warnings.push(format!(
-            "the work follows another law up to {} than from {} on, so the program may change its \
-             algorithm there, and again later; measure sizes beyond {}",
-            points[left_out - 1],
-            points[left_out],
-            points[points.len() - 1],
-        ));
-    }
-    fit
-}
-
-/// The size of a term at a point, whatever its sign.
-pub(crate) fn magnitude(term: &Term, at: &Point) -> f64 {
-    Formula(vec![Term(term.0.abs(), term.1.clone())]).at(at)
-}
-
-/// Any slight bend in the instructions, such as a table that doubles or a window that fills, is
-/// fitted by a logarithm. The loops tell how much of the program really has one.
-pub(crate) fn by_loops(model: &mut Model, top: &Point) {
-    const EXACT: f64 = 1e-3;
-    const NEGLIGIBLE: f64 = 2e-3;
-    let Some(total) = &mut model.totals.instructions else { return };
-    if total.error < EXACT || !total.formula.factors().any(|(_, growth)| growth == Growth::Log) {
-        return;
-    }
-    let mut terms: Vec<Term> = Vec::new();
-    for term in model.code.loops.iter().flat_map(|code| &code.instructions.0) {
-        match terms.iter_mut().find(|like| like.1 == term.1) {
-            Some(like) => like.0 += term.0,
-            None => terms.push(term.clone()),
-        }
-    }
-    let (whole, far) = (total.formula.at(top), top.iter().map(|(n, v)| (n, 1e4 * v)).collect());
-    terms.retain(|term| {
-        magnitude(term, top) > NEGLIGIBLE * whole && magnitude(term, &far) >= magnitude(term, top)
-    });
-    terms.sort_by(|a, b| magnitude(b, &far).total_cmp(&magnitude(a, &far)));
-    let sum = Formula(terms);
-    let rest = whole - sum.at(top);
-    let is_tame = sum.at(&far) < 1.25 * total.formula.at(&far);
-    if is_tame && rest.abs() < 0.05 * whole && sum.0.first().is_some_and(|leader| leader.0 > 0.0) {
-        (total.formula, total.rivals) = (sum.shifted(rest).rounded(6), Vec::new());
-    }
 }
 
 /// A program with buffers of a fixed size touches more lines only until they are full.

@@ -212,6 +212,9 @@ fn outlook<const K: usize>(
     /// More than a logarithm gains on the way to a probe, and less than a square root does.
     const HIGHER_POWER: f64 = 4.0;
     const SMALL_SHARE: f64 = 0.5;
+    /// A surprising term must exceed the error this many times, or be that share of a value.
+    const CLEARLY: f64 = 40.0;
+    const LARGE_SHARE: f64 = 0.15;
     let growing =
         SVector::<f64, K>::from_fn(|k, _| if terms[k].is_constant() { 0.0 } else { shares[k] });
     let usual = growing.imax();
@@ -230,9 +233,10 @@ fn outlook<const K: usize>(
         let reach = |k: usize| terms[k].reach[probe];
         let kin = (0..K).filter(|k| reach(leader) - reach(*k) < HIGHER_POWER);
         outlook.sound &= kin.map(|k| sizes[k] / reach(k).exp()).sum::<f64>() > 0.0;
-        outlook.surprising |= terms[leader].reach[probe]
-            > terms[usual].reach[probe].max(0.0) + HIGHER_POWER
+        let surprising = reach(leader) > reach(usual).max(0.0) + HIGHER_POWER
             && shares[leader] < SMALL_SHARE * shares[usual];
+        outlook.surprising |= surprising;
+        outlook.sound &= !surprising || shares[leader] > (CLEARLY * error).min(LARGE_SHARE);
     }
     outlook
 }

@@ -3,7 +3,7 @@
 use ecost_formats::Point;
 use ecost_formats::model::{Formula, Model};
 
-use crate::totals::magnitude;
+use crate::terms::magnitude;
 
 /// The work beyond start-up at `at`, in a unit that holds for one model.
 pub fn work(model: &Model, at: &Point) -> f64 {
