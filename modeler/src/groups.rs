@@ -38,14 +38,16 @@ pub(crate) fn find(
     let most = counts.iter().copied().fold(0.0, f64::max);
     let Some(top) = counts.iter().rposition(|count| *count > most / 2.0) else { return Vec::new() };
     let mut splitter = Splitter { fitter, distances, top, negligible, groups: Vec::new() };
-    match recursion::levels(fitter, distances, &slices, top) {
+    let count = fitter.formula(&counts, Style::COUNT);
+    let levels = has_logarithm(&count).then(|| recursion::levels(fitter, distances, &slices, top));
+    match levels.flatten() {
         Some(Levels { near, band, far, far_count }) => {
             let counts: Vec<f64> = near.iter().map(Slice::count).collect();
             splitter.split(&near, fitter.formula(&counts, Style::COUNT), 0);
             splitter.groups.extend(band);
             splitter.split(&far, far_count, 0);
         }
-        None => splitter.split(&slices, fitter.formula(&counts, Style::COUNT), 0),
+        None => splitter.split(&slices, count, 0),
     }
     splitter.groups
 }
@@ -90,6 +92,10 @@ fn gaps(slice: &Slice) -> Vec<Gap> {
         }
     };
     bins.windows(2).map(gap).collect()
+}
+
+fn has_logarithm(count: &Formula) -> bool {
+    count.0.first().is_some_and(|term| term.1.iter().any(|factor| factor.1 == Growth::Log))
 }
 
 fn logit(share: f64) -> f64 {
@@ -192,11 +198,9 @@ impl Splitter<'_> {
         const LEAST_POWER: f64 = 0.3;
         const EXACT: f64 = 0.004;
         let fit = self.distances.fit(distances, Style::DISTANCE);
-        // A recursion has as many reuses in each octave, and more octaves as it grows: a fixed
-        // share of them then lies at a fixed power of the size.
-        let is_recursive =
-            count.0.first().is_some_and(|term| term.1.iter().any(|f| f.1 == Growth::Log));
-        if is_recursive
+        // In a recursion too shallow to show its band, a fixed share of the reuses lies at a fixed
+        // power of the size.
+        if has_logarithm(count)
             && fit.error > EXACT
             && let Some(law) = self.distances.power_law(distances, Style::DISTANCE)
             && law.error < 0.3

@@ -115,6 +115,16 @@ fn a_recursion_gains_an_octave_of_distances_at_each_doubling() {
         (0..steps.ceil() as i32).map(f64::from).map(bin).collect::<Vec<_>>()
     };
     let model = ecost_modeler::fit(&support::profile(&SIZES, 1, bins)).unwrap();
-    let ratio = ratio(&model, bins(0, 3000.0).into_iter(), 3000.0, 8192.0);
-    assert!((ratio - 1.0).abs() < 0.1, "{ratio}");
+    for (n, lines) in [(3000.0, 512.0), (3000.0, 8192.0), (3000.0, 2e6), (96.0, 512.0)] {
+        let ratio = ratio(&model, bins(0, n).into_iter(), n, lines);
+        assert!((ratio - 1.0).abs() < 0.05, "{ratio} at n={n} in {lines} lines");
+    }
+}
+
+#[test]
+fn more_passes_over_all_the_data_are_no_recursion() {
+    let bins = |_, n: f64| vec![Bin(n * n / 2.0, (100.0 * n * n * n.log2()) as u64)];
+    let model = ecost_modeler::fit(&support::profile(&SIZES, 1, bins)).unwrap();
+    let ratio = ratio(&model, bins(0, 3000.0).into_iter(), 3000.0, 4e6);
+    assert!((ratio - 1.0).abs() < 0.01, "{ratio}");
 }

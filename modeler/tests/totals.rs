@@ -3,7 +3,7 @@
 #[allow(dead_code, reason = "each test binary uses a part")]
 mod support;
 
-use ecost_formats::model::Fit;
+use ecost_formats::model::{Fit, Model};
 use ecost_formats::profile::{Bin, Native, Profile, Run, Timing};
 use ecost_formats::{Bytes, Point, Seconds};
 
@@ -43,15 +43,62 @@ fn a_bend_in_one_small_loop_gives_the_whole_program_no_logarithm() {
     assert!((ratio - 1.0).abs() < 0.05, "{ratio}");
 }
 
+/// A program with `fixed` instructions of start-up, and `counts` in all at `sizes`.
+fn counted(sizes: &[f64], counts: &[u64], fixed: u64) -> Model {
+    let all = |n| counts[sizes.iter().position(|size| *size == n).unwrap()];
+    let bins = |reference, n| vec![Bin(1.0, [all(n) - fixed, fixed][reference as usize] / 4)];
+    ecost_modeler::fit(&support::profile(sizes, 2, bins)).unwrap()
+}
+
+fn work_for_each(model: &Model, n: f64) -> f64 {
+    model.totals.instructions.as_ref().unwrap().formula.at(&at(n)) / n
+}
+
 #[test]
-fn work_that_bends_down_does_not_turn_up_later() {
-    // The instructions of `xz -1`, whose work for each byte falls as its dictionary fills.
+fn work_that_bends_down_neither_turns_up_nor_goes_on_falling() {
+    // The instructions of `xz -1`, which fall to 396 for each byte as its dictionary fills.
     let sizes = [15018.0, 30044.0, 45008.0, 60024.0, 90026.0, 120_002.0];
     let counts = [9148266, 17017649, 24472270, 31768106, 45691958, 59310819];
-    let bins = |_, n| vec![Bin(1.0, counts[sizes.iter().position(|size| *size == n).unwrap()] / 4)];
-    let model = ecost_modeler::fit(&support::profile(&sizes, 1, bins)).unwrap();
-    let per_byte = model.totals.instructions.unwrap().formula.at(&at(4e7)) / 4e7;
-    assert!((200.0..500.0).contains(&per_byte), "{per_byte}");
+    let narrow = counted(&sizes, &counts, 290_000);
+    let sizes = [16381.0, 32770.0, 65516.0, 103_610.0, 163_851.0, 409_610.0];
+    let counts = [9917658, 18402962, 34340796, 51980332, 78416322, 180047649];
+    for model in [narrow, counted(&sizes, &counts, 290_000)] {
+        let ratio = work_for_each(&model, 4e6) / 396.0;
+        assert!((ratio - 1.0).abs() < 0.1, "{ratio}");
+    }
+}
+
+#[test]
+fn start_up_does_not_stand_in_for_a_logarithm() {
+    // A merge sort, which takes 456 instructions for each of 1.5 million keys.
+    let sizes = [1e4, 2e4, 3e4, 4e4, 5e4, 6e4];
+    let counts = [3779404, 7348871, 11010092, 14862967, 18686397, 22551271];
+    let model = counted(&sizes, &counts, 560_000);
+    assert!((work_for_each(&model, 1.5e6) / 456.0 - 1.0).abs() < 0.02, "{:?}", model.totals);
+    assert!(!model.warnings.concat().contains("another law"));
+}
+
+#[test]
+fn a_warm_up_is_no_other_law_but_a_jump_is() {
+    // The instructions of `gzip`, whose window is full from the third size.
+    let sizes = [16381.0, 32770.0, 65516.0, 155_855.0, 346_022.0, 865_135.0];
+    let mut counts = [2593353, 5322717, 11005458, 28394508, 64715076, 163973217];
+    let warns =
+        |counts: &[u64]| counted(&sizes, counts, 0).warnings.concat().contains("another law");
+    assert!(!warns(&counts));
+    counts[1] *= 2;
+    assert!(warns(&counts));
+}
+
+#[test]
+fn mispredictions_that_grow_commoner_keep_their_last_rate() {
+    let mut profile = linear(|n| n);
+    for (run, n) in profile.runs.iter_mut().zip(SIZES) {
+        run.trace.as_mut().unwrap().blocks[0].mispredicted = (1e4 * (n / 60.0).log2()) as u64;
+    }
+    let model = ecost_modeler::fit(&profile).unwrap();
+    let rate = |n| model.code.loops[0].mispredicted.at(&at(n)) / n;
+    assert!((rate(1e5) / rate(224.0) - 1.0).abs() < 0.01);
 }
 
 #[test]
@@ -92,6 +139,23 @@ fn sizes_that_only_double_do_not_hide_a_vector_that_moves() {
         peak.rivals.iter().map(|rival| (rival.at(&at(1e9)) / 1e9).round()).collect::<Vec<_>>()
     };
     assert_eq!((rivals(16.0), rivals(8.0)), (vec![16.0], vec![]));
+}
+
+#[test]
+fn slight_steps_with_memory_given_back_are_a_table_that_moves() {
+    // A C++ hash map, which at 7.5 million keys holds 44.5 bytes for each.
+    let sizes = [3616.0, 7264.0, 14624.0, 36576.0, 77920.0, 194_784.0];
+    let kilobytes =
+        [(679, 2994), (822, 3198), (1115, 3383), (2078, 4153), (3767, 5545), (8453, 9633)];
+    let mut profile = support::profile(&sizes, 1, |_, n| vec![Bin(1.0, 100 * n as u64)]);
+    let native = |peak: u64| Some(Native { peak: Some(Bytes(1000 * peak)), ..Native::default() });
+    for (run, (touched, peak)) in profile.runs.iter_mut().zip(kilobytes) {
+        run.trace.as_mut().unwrap().footprint_lines = 1000 * touched / 64;
+        run.native = native(peak);
+    }
+    profile.runs.push(Run { at: at(712_480.0), native: native(28536), ..Run::default() });
+    let peak = ecost_modeler::fit(&profile).unwrap().totals.peak_bytes.unwrap();
+    assert!(peak.rivals.iter().any(|rival| rival.at(&at(7.5e6)) > 44.5 * 7.5e6), "{peak:?}");
 }
 
 #[test]

@@ -216,7 +216,7 @@ fn contradicted(forecast: &Forecast) -> Option<String> {
 }
 
 fn uncertain_memory(forecast: &Forecast, prediction: &Prediction) -> Option<String> {
-    const WIDEST: f64 = 1.6;
+    const WIDEST: f64 = 1.9;
     const NEGLIGIBLE_BYTES: f64 = 4e6;
     let peak = prediction.peak_bytes?;
     // Without a growing formula or rival, the width comes from a parameter without effect.

@@ -80,9 +80,10 @@ impl Formula {
         self
     }
 
-    /// This formula with its coefficients cut to `digits` significant digits.
+    /// This formula with its coefficients cut to `digits` significant digits, and no term of 0.
     #[must_use]
     pub fn rounded(mut self, digits: usize) -> Self {
+        self.0.retain(|term| term.0 != 0.0);
         self.0.iter_mut().for_each(|term| term.0 = significant(term.0, digits));
         self
     }

@@ -57,7 +57,7 @@ pub(crate) fn fit(design: &Design, model: &mut Model) {
 
 /// How far above its fit the growing part of `peak` may lie just after a table has doubled.
 fn step_factor(resident: &Series, peak: &Fit, footprint: &Fit) -> Option<f64> {
-    const GIVEN_BACK: f64 = 0.85;
+    const SLIGHT_STEPS: f64 = 0.006;
     let points = resident.fitter.points();
     let (first, last) = points.first().zip(points.last())?;
     // Sizes that only double meet such a table at the same stage each time. That it moves shows
@@ -67,10 +67,11 @@ fn step_factor(resident: &Series, peak: &Fit, footprint: &Fit) -> Option<f64> {
         octaves().any(|o| o > 0.5) && octaves().all(|o| (o - o.round()).abs() < 0.1)
     };
     let growth = |fit: &Fit| fit.formula.at(last) - fit.formula.at(first);
-    if last.iter().any(doubles) && growth(peak) < GIVEN_BACK * growth(footprint) {
-        return Some(2.0);
-    }
-    (footprint.error > STEPWISE).then_some(1.5)
+    let kept = growth(peak) / growth(footprint);
+    // Sizes that meet it at much the same stage by chance leave only slight steps.
+    let moves = footprint.error > STEPWISE || (footprint.error > SLIGHT_STEPS && kept < 0.92);
+    let is_just_full = (last.iter().any(doubles) && kept < 0.85) || (moves && kept < 0.6);
+    if is_just_full { Some(2.0) } else { moves.then_some(1.5) }
 }
 
 /// `formula` with its growth times `factor`; `None` for a constant.

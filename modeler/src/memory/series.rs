@@ -43,6 +43,12 @@ impl Series {
         to - from > 2.0 * self.deviation(from).hypot(self.deviation(to))
     }
 
+    /// Whether the growth to the largest measurement dwarfs the noise.
+    fn is_ample(&self) -> bool {
+        let ends = self.values.first().zip(self.values.last());
+        ends.is_some_and(|(first, last)| last - first > 10.0 * self.deviation(*first))
+    }
+
     /// Each measurement as (the shape's value, the measured value, its weight).
     fn against<'a>(&'a self, shape: &'a Fit) -> impl Iterator<Item = (f64, f64, f64)> + Clone + 'a {
         let weight = |value: f64| self.deviation(value).powi(-2);
@@ -69,7 +75,9 @@ impl Series {
         let offset = rows.clone().map(|(x, y, weight)| weight * (y - x)).sum::<f64>() / weights;
         let squares: f64 = rows.map(|(x, y, weight)| weight * (y - x - offset).powi(2)).sum();
         let agrees = squares <= AGREES.powi(2) * (self.values.len() - 1) as f64;
-        agrees.then(|| (map(shape, |formula| formula.shifted(offset)), squares))
+        // Large runs that agree leave only the steps in doubt, and a rival bounds those.
+        let error = if self.is_ample() { shape.error.min(super::STEPWISE) } else { shape.error };
+        agrees.then(|| (Fit { error, ..map(shape, |formula| formula.shifted(offset)) }, squares))
     }
 
     /// A multiple of `shape` plus a constant, if the measurements agree with that and pin it down.
