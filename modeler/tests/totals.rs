@@ -159,6 +159,26 @@ fn slight_steps_with_memory_given_back_are_a_table_that_moves() {
 }
 
 #[test]
+fn large_runs_overrule_a_vague_footprint() {
+    let steps = |n: f64| 500.0 * n.sqrt() * if n % 64.0 == 0.0 { 1.15 } else { 0.9 };
+    let peak = folded(&linear(steps), &[2000.0, 8000.0], |n| 8e6 + 12_000.0 * n);
+    assert!((peak.formula.at(&at(1e5)) / 1.208e9 - 1.0).abs() < 0.01, "{peak:?}");
+}
+
+#[test]
+fn a_sparse_table_holds_more_than_its_footprint() {
+    // Nine lines in ten are touched, and each page faults when it is read and when it is written.
+    let mut profile = linear(|n| 90.0 * n);
+    for (run, n) in profile.runs.iter_mut().zip(SIZES) {
+        let (peak, faults) = (1.5e6 + 6400.0 * n, 70.0 + 2.0 * 6400.0 * n / 4096.0);
+        let (peak, page_faults) = (Some(Bytes(peak as u64)), Some(faults as u64));
+        run.native = Some(Native { peak, page_faults, ..Native::default() });
+    }
+    let peak = ecost_modeler::fit(&profile).unwrap().totals.peak_bytes.unwrap();
+    assert!((peak.formula.at(&at(1e6)) / 6.4e9 - 1.0).abs() < 0.01, "{peak:?}");
+}
+
+#[test]
 fn memory_grows_though_start_up_hides_the_time() {
     let run = |(n, megabytes, seconds): (f64, f64, f64)| {
         let [min, median, max] = [Seconds(seconds); 3];

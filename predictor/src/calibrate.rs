@@ -8,10 +8,10 @@ use crate::target;
 
 /// How far, as deviations of the logarithm, compute, memory and system time may be expected to lie
 /// from the uncalibrated constants. The timed runs have to argue for more.
-const PRIORS: [f64; 3] = [0.4, 0.15, 0.15];
+const PRIORS: [f64; 3] = [0.35, 0.12, 0.15];
 /// The error that the model is allowed at the longest timed run, and more for each halving of the
 /// time: the runs nearest the target count most.
-const TOLERANCE: (f64, f64) = (0.02, 0.04);
+const TOLERANCE: (f64, f64) = (0.02, 0.07);
 
 struct Timed<'a> {
     forecast: Forecast<'a>,
@@ -48,7 +48,7 @@ fn fitted<'a>(model: &'a Model) -> Option<Calibration> {
         let forecast = Forecast::new(model, &run.at, machine);
         let (noise, sway) = (noise(run), forecast.sway(&UNCALIBRATED));
         let tolerance =
-            noise.hypot(sway).hypot(TOLERANCE.0 + TOLERANCE.1 * (longest / seconds).log2());
+            noise.hypot(0.7 * sway).hypot(TOLERANCE.0 + TOLERANCE.1 * (longest / seconds).log2());
         Timed { forecast, seconds, noise, sway, tolerance }
     };
     let runs: Vec<Timed> = timed().map(describe).collect();
@@ -91,19 +91,23 @@ fn drift(runs: &[Timed], top: &Timed, constants: &Calibration) -> f64 {
 /// How far the fastest of a size's runs may lie from the undisturbed time.
 fn noise(run: &Measured) -> f64 {
     const ONE_RUN: f64 = 0.04;
-    match run.native.as_ref().and_then(|native| native.wall) {
+    /// The error of what is taken off for a shared core, as a part of it.
+    const CORRECTION: f64 = 0.3;
+    let excess = run.seconds().zip(run.undisturbed_seconds()).map_or(0.0, |(a, b)| (a / b).ln());
+    let spread = match run.native.as_ref().and_then(|native| native.wall) {
         Some(wall) if wall.runs > 1 => {
             let gap = (wall.median.0 / wall.min.0).ln().clamp(0.01, 0.3);
             gap / f64::from(wall.runs).sqrt()
         }
         _ => ONE_RUN,
-    }
+    };
+    spread.hypot(CORRECTION * excess)
 }
 
 /// The constants whose logarithms are `logs`, with the start-up time that suits them best.
 fn with_startup(runs: &[Timed], logs: [f64; 3]) -> Calibration {
     let [compute, memory, system] = logs.map(f64::exp);
-    let compute = compute * UNCALIBRATED.compute;
+    let (compute, system) = (compute * UNCALIBRATED.compute, system * UNCALIBRATED.system);
     let mut constants =
         Calibration { startup: Seconds(0.0), compute, memory, system, ..UNCALIBRATED };
     let (mut sum, mut weights) = (0.0, 0.0);
@@ -155,8 +159,32 @@ fn minimum(function: impl Fn([f64; 3]) -> f64) -> [f64; 3] {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use ecost_formats::profile::{Native, Sharing, Timing};
     use proptest::prelude::*;
+
+    use super::*;
+    use crate::questions::fixtures::{at, machine, traced};
+
+    #[test]
+    fn a_shared_core_barely_moves_the_estimate_but_raises_the_top() {
+        let predicted = |slowdown: f64| {
+            let mut model = Model { machine: Some(machine()), ..traced() };
+            for (run, seconds) in model.measured.iter_mut().zip([0.003, 0.005, 0.011]) {
+                let [min, median, max] = [Seconds(seconds * slowdown); 3];
+                let wall = Some(Timing { runs: 5, min, median, max });
+                let sharing = Some(Sharing { least: slowdown, mean: slowdown, sensitivity: 1.0 });
+                run.native = Some(Native { wall, sharing, ..Native::default() });
+            }
+            calibrate(&mut model);
+            crate::predict(&model, &at(1000.0), &machine(), &Default::default()).unwrap().seconds
+        };
+        let [alone, shared] = [1.0, 1.8].map(predicted);
+        assert!((0.9..1.15).contains(&(shared.estimate / alone.estimate)), "{shared:?} {alone:?}");
+        assert!(
+            shared.high > 1.8 * alone.estimate && shared.high > 1.2 * alone.high,
+            "{shared:?} {alone:?}"
+        );
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig {

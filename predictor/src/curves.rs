@@ -59,6 +59,16 @@ impl Costs {
         self.at(Class::Dependent, memory) * if there > 0.0 { here / there } else { 1.0 }
     }
 
+    /// From 0 if a chase keeps half of the last cache to itself, to 1 if it clearly does not.
+    pub(crate) fn contest(&self) -> f64 {
+        /// The share of the way from a hit to memory that the TLB explains, and that is clear.
+        const LOST: (f64, f64) = (0.1, 0.3);
+        let [hit, half, memory] =
+            [0.125, 0.5, 4.0].map(|share| self.at(Class::Dependent, share * self.last_cache_lines));
+        let lost = (half - hit) / (memory - hit).max(f64::MIN_POSITIVE);
+        ((lost - LOST.0) / (LOST.1 - LOST.0)).clamp(0.0, 1.0)
+    }
+
     /// The cost of one access of `class` whose line was last used `lines` ago.
     pub(crate) fn at(&self, class: Class, lines: f64) -> f64 {
         let (x, xs, ys) = (lines.max(1.0).ln(), &self.log_lines, &self.by_class[class as usize]);
@@ -120,5 +130,15 @@ mod tests {
         assert_eq!(costs.latency(3000.0), costs.at(Class::Dependent, 3000.0));
         assert!((0.8..1.2).contains(&(costs.latency(1e9) / far(Class::Dependent))));
         assert!(far(Class::Irregular) * 5.0 < far(Class::Dependent));
+    }
+
+    #[test]
+    fn a_cache_is_contested_if_a_chase_leaves_it_early() {
+        let mut machine = builtin("epyc-7763").unwrap();
+        assert_eq!(Costs::of(&machine).contest(), 0.0);
+        let mut smaller = machine.clone();
+        smaller.caches[2].size.0 /= 4;
+        machine.curves = Some(derived(&smaller));
+        assert_eq!(Costs::of(&machine).contest(), 1.0);
     }
 }

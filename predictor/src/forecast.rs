@@ -3,7 +3,7 @@
 use ecost_formats::machine::Machine;
 use ecost_formats::model::{Calibration, Fit, Measured, Model};
 use ecost_formats::prediction::Communication;
-use ecost_formats::profile::{Class, LINE_BYTES};
+use ecost_formats::profile::LINE_BYTES;
 use ecost_formats::{Point, Seconds};
 
 use crate::interval;
@@ -13,14 +13,14 @@ use crate::time::{self, Demand, LoopTime};
 use crate::workload::Workload;
 
 /// Rises when the time model changes so that constants fitted before no longer suit it.
-pub(crate) const METHOD: u32 = 1;
+pub(crate) const METHOD: u32 = 2;
 
 /// The constants for a model without timed runs. Real cores stall more than the nominal one.
 pub(crate) const UNCALIBRATED: Calibration = Calibration {
     startup: Seconds(5e-4),
-    compute: 1.5,
+    compute: 1.3,
     memory: 1.0,
-    system: 1.0,
+    system: 0.85,
     memory_share: 0.0,
     drift: 0.0,
     error: 0.5,
@@ -131,17 +131,6 @@ impl<'a> Forecast<'a> {
         }
     }
 
-    /// The share of the demand on memory that no prefetcher can foresee.
-    pub(crate) fn unpredictable_share(&self) -> f64 {
-        let (mut part, mut all) = (0.0, f64::MIN_POSITIVE);
-        for (reference, demand) in self.workload.references.iter().zip(&self.demands) {
-            let weight = self.loops[reference.in_loop].weight(demand);
-            part += if reference.class >= Class::Irregular { weight } else { 0.0 };
-            all += weight;
-        }
-        part / all
-    }
-
     /// How far the run's time may move, as a logarithm, with the part of the shared cache that
     /// neighbours leave it.
     pub(crate) fn sway(&self, constants: &Calibration) -> f64 {
@@ -175,7 +164,8 @@ impl<'a> Forecast<'a> {
         let Some(fit) = &self.model.totals.seconds else { return 0.0 };
         let here = fit.formula.at(self.at);
         let is_below = |run: &&Measured| self.at.covers(&run.at) && fit.formula.at(&run.at) <= here;
-        let timings = self.model.measured.iter().filter(is_below).filter_map(Measured::seconds);
+        let timings =
+            self.model.measured.iter().filter(is_below).filter_map(Measured::undisturbed_seconds);
         NOISE * timings.fold(0.0, f64::max)
     }
 
@@ -191,13 +181,15 @@ impl<'a> Forecast<'a> {
     }
 
     /// How much longer the run is than the fastest timed runs suggest. On a shared machine a short
-    /// run can fall in a quiet spell, and a much longer one cannot.
+    /// run can fall in a quiet spell, and a much longer one cannot; but it runs warm for longer.
     fn disturbance(&self, undisturbed: f64) -> f64 {
-        /// The part of the way from the fastest to the middle run that a long run goes.
-        const EXPOSURE: f64 = 0.12;
+        /// The part of the way from an undisturbed to a usual run that a long run goes.
+        const EXPOSURE: f64 = 0.2;
+        /// What cold caches and predictors add to a short run.
+        const COLD: f64 = 0.025;
         let longest = self.model.measured.iter().filter_map(Measured::seconds).fold(0.0, f64::max);
         let unseen = (1.0 - longest / undisturbed).max(0.0);
-        (EXPOSURE * unseen * interval::jitter(self.model)).exp()
+        (unseen * (EXPOSURE * interval::jitter(self.model) - COLD)).exp()
     }
 
     /// The likeliest time of the run.

@@ -10,19 +10,19 @@ use crate::{TimeModel, target};
 /// One run against another on the same machine.
 const RUN_TO_RUN: f64 = 0.09;
 /// The part of the error at the timed sizes that reaches the target.
-const CARRIED_ERROR: f64 = 0.6;
+const CARRIED_ERROR: f64 = 0.45;
 /// For each factor of ten in work beyond the longest timed run.
-const PER_DECADE: f64 = 0.02;
+const PER_DECADE: f64 = 0.033;
 /// The same for a plain curve through timings, which sees no cache boundary coming.
 const PER_DECADE_UNTRACED: f64 = 0.2;
 /// All memory time, since what it costs changes with the neighbours from minute to minute.
-const ANY_MEMORY: f64 = 0.2;
+const ANY_MEMORY: f64 = 0.17;
 /// Memory time that the timed runs did not exercise.
-const UNSEEN_MEMORY: f64 = 0.17;
-/// Time spent waiting for unpredictable loads, whose overlap is known only roughly.
-const UNPREDICTABLE_MEMORY: f64 = 0.22;
+const UNSEEN_MEMORY: f64 = 0.2;
+/// Page faults, which cost more once a virtual machine must fetch the pages from its host.
+const PAGE_FAULTS: f64 = 0.25;
 /// Memory time, for each unit of the error in the footprint's formula.
-const PER_FOOTPRINT_ERROR: f64 = 2.0;
+const PER_FOOTPRINT_ERROR: f64 = 1.0;
 /// Another machine known by its description alone, and with one timed run.
 const ABROAD: (f64, f64) = (0.25, 0.1);
 /// For each doubling of the workers beyond the most that were measured.
@@ -30,7 +30,7 @@ const PER_DOUBLING_OF_WORKERS: f64 = 0.08;
 /// The GrADS formula, which ignores overlap and prefetching.
 const GRADS: f64 = 1.0;
 /// Surprises make programs slower more often than faster.
-const SKEW: f64 = 1.35;
+const SKEW: f64 = 1.25;
 
 /// How far below and above its formula a fit's rivals lie at `at`, as logarithms.
 pub(crate) fn rivals(fit: &Fit, at: &Point) -> (f64, f64) {
@@ -41,8 +41,25 @@ pub(crate) fn rivals(fit: &Fit, at: &Point) -> (f64, f64) {
     gaps.fold((0.0, 0.0), |(below, above): (f64, f64), gap| (below.max(-gap), above.max(gap)))
 }
 
-/// How far the middle timed run lies above the fastest, as a logarithm, at the typical size.
+/// How far a usual timed run lay above an undisturbed one, as a logarithm.
 pub(crate) fn jitter(model: &Model) -> f64 {
+    shared_core(model).unwrap_or_else(|| spread(model))
+}
+
+/// What the other thread of their core added to the timed runs, if that was watched.
+fn shared_core(model: &Model) -> Option<f64> {
+    let (mut sum, mut weights) = (0.0, 0.0);
+    for native in model.measured.iter().filter_map(|run| run.native.as_ref()) {
+        let Some((wall, sharing)) = native.wall.zip(native.sharing) else { continue };
+        let weight = f64::from(wall.runs) * wall.min.0.sqrt();
+        sum += weight * sharing.excess(sharing.mean).ln();
+        weights += weight;
+    }
+    (weights > 0.0).then_some(sum / weights)
+}
+
+/// How far the middle timed run lies above the fastest, at the typical size.
+fn spread(model: &Model) -> f64 {
     /// Beyond this, the runs were waiting for a core, which a batch job will not.
     const MOST: f64 = 0.5;
     let timings = model.measured.iter().filter_map(|run| run.native.as_ref()?.wall);
@@ -79,14 +96,15 @@ pub(crate) fn seconds(forecast: &Forecast, estimate: f64, time_model: TimeModel)
     doubts.push(fit_error * (1.0 + decades));
     if forecast.is_traced() {
         let constants = forecast.calibration();
-        let memory = forecast.elapsed(&constants).memory_share();
+        let elapsed = forecast.elapsed(&constants);
+        let memory = elapsed.memory_share();
         let footprint = model.totals.footprint_lines.as_ref().map_or(0.0, |fit| fit.error);
         doubts.extend([
             CARRIED_ERROR * constants.error,
             PER_DECADE * decades,
             ANY_MEMORY * memory,
             UNSEEN_MEMORY * (memory - constants.memory_share),
-            UNPREDICTABLE_MEMORY * memory * forecast.unpredictable_share(),
+            PAGE_FAULTS * elapsed.page_faults / elapsed.total().max(f64::MIN_POSITIVE),
             PER_FOOTPRINT_ERROR * footprint * memory,
             forecast.sway(&constants),
         ]);
@@ -106,8 +124,9 @@ pub(crate) fn seconds(forecast: &Forecast, estimate: f64, time_model: TimeModel)
     }
     let doubt = doubts.iter().fold(0.0, |sum: f64, doubt| sum.hypot(*doubt));
     let (below, above) = growth.as_ref().map_or((0.0, 0.0), |fit| rivals(fit, at));
-    // Noise only slows a run, so it counts upward alone.
-    let slower = (SKEW * doubt).hypot(above / 2.0).hypot(jitter(model) / 4.0);
+    // Noise only slows a run, so it counts upward alone. Neighbours that were seen may stay.
+    let noise = shared_core(model).map_or(spread(model) / 4.0, |excess| excess / 2.0);
+    let slower = (SKEW * doubt).hypot(above / 2.0).hypot(noise);
     let interval = Interval::around(estimate, doubt.hypot(below / 2.0), slower);
     Interval { high: interval.high * hidden_growth(model, at), ..interval }
 }

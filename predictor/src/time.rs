@@ -4,31 +4,39 @@ use ecost_formats::machine::Machine;
 use ecost_formats::profile::{Class, LINE_BYTES};
 
 use crate::curves::Costs;
-use crate::misses::{gcd, walk_tlb_misses};
+use crate::misses::{self, gcd, walk_tlb_misses};
 use crate::parallel::Team;
 use crate::workload::{Group, Loop, Reference, Reuse, Workload};
 
 /// The cycles lost to a mispredicted branch.
 const MISPREDICTION_CYCLES: f64 = 15.0;
 /// The instructions that a core looks ahead past a load that it waits for.
-const WINDOW: f64 = 300.0;
+const WINDOW: f64 = 400.0;
 /// The instructions by which a chain of dependences that begins anew overlaps the one before.
 const CHAIN_OVERLAP: f64 = 200.0;
 /// The width of the core that the profiler counts cycles for.
 const NOMINAL_WIDTH: f64 = 4.0;
-/// The power in which overlapping times add: 1 is no overlap, and infinity is perfect overlap.
-const OVERLAP: f64 = 3.0;
+/// The power in which overlapping times add, where 1 is no overlap and infinity is perfect overlap:
+/// for a loop that is bound by issue, and for one that only waits for its own results.
+const OVERLAP: (f64, f64) = (3.0, 8.0);
 /// The longest stride that a prefetcher follows as well as it follows a stream.
 const STREAMED_STRIDE: f64 = 128.0;
 /// The stride from which a walk costs all that the strided curve says.
 const LONG_STRIDE: f64 = 1024.0;
 /// The share of the sequential curve that a stream pays: the curve's probe updates half its lines.
-const STREAM_SHARE: f64 = 0.85;
-/// What scattered accesses pay over the irregular curve, whose probe does nothing but read.
-const GATHER_EXCESS: f64 = 1.15;
+const STREAM_SHARE: f64 = 0.82;
+/// What scattered loads and stores pay over the irregular curve, whose probe does nothing but read.
+const GATHER_EXCESS: [f64; 2] = [1.3, 1.6];
+/// What loads pay of the dependent curve: those that are independent, and those that are not.
+const LATENCY_SHARE: [f64; 2] = [0.85, 1.1];
+/// Programs scatter their accesses more slowly than the probes, and so keep less of a cache that
+/// neighbours contest. Their distances count this many times: for throughput, and for latency.
+const CONTESTED_REACH: [f64; 2] = [1.8, 2.8];
 /// Neighbours move the point at which a working set leaves the shared cache, so measured curves
 /// price a distance as the mean of these multiples of it.
 const SHARED_REACH: [f64; 3] = [0.55, 0.9, 1.5];
+/// The lines of a column from which its misses begin to queue for one set, and all do.
+const QUEUING_LINES: (f64, f64) = (8.0, 64.0);
 /// The bytes that one way of the first cache spans.
 const WAY_BYTES: u64 = 4096;
 
@@ -55,23 +63,23 @@ pub(crate) struct LoopTime {
     chained: f64,
     /// The unpredictable loads that are in flight together.
     in_flight: f64,
+    /// The share of `issue` in which the core waits for results, and is free to fetch.
+    slack: f64,
 }
 
 impl LoopTime {
     /// The loop's seconds, with compute and memory time scaled.
     pub(crate) fn total(&self, compute: f64, memory: f64) -> f64 {
-        overlap(compute * (self.issue + self.branches), memory * self.overlapped)
-            + memory * self.chained
+        let power = OVERLAP.0 + self.slack * (OVERLAP.1 - OVERLAP.0);
+        let both = [compute * (self.issue + self.branches), memory * self.overlapped];
+        let (less, more) = (both[0].min(both[1]), both[0].max(both[1]).max(f64::MIN_POSITIVE));
+        more * (1.0 + (less / more).powf(power)).powf(power.recip()) + memory * self.chained
     }
 
     /// A reference's weight among those that share this loop's memory time.
     pub(crate) fn weight(&self, demand: &Demand) -> f64 {
         demand.transfer.max(demand.latency / self.in_flight) + demand.chained
     }
-}
-
-fn overlap(a: f64, b: f64) -> f64 {
-    (a.powf(OVERLAP) + b.powf(OVERLAP)).powf(OVERLAP.recip())
 }
 
 /// The time of each loop, and the demand of each reference, with the shared cache `squeeze` times
@@ -112,6 +120,7 @@ fn of_loop(code: &Loop, memory: Demand, machine: &Machine) -> LoopTime {
         overlapped: memory.transfer.max(memory.latency / in_flight),
         chained: memory.chained,
         in_flight,
+        slack: (1.0 - (code.cycles - code.chained) / overlapped.max(1.0)).clamp(0.0, 1.0),
     }
 }
 
@@ -124,14 +133,21 @@ struct Pricing<'a> {
     /// What distances in the shared cache are multiplied by, for the lines of others.
     crowding: f64,
     reaches: &'static [f64],
+    /// [`CONTESTED_REACH`], as far as this machine's cache is contested.
+    scattered: [f64; 2],
+    team: Team,
 }
 
 impl<'a> Pricing<'a> {
     fn new(machine: &'a Machine, team: Team, squeeze: f64) -> Self {
         let private = machine.caches.iter().take_while(|cache| cache.shared_by == 1).take(2).last();
+        let costs = Costs::of(machine);
+        let contest = if machine.curves.is_some() { costs.contest() } else { 0.0 };
         Self {
             machine,
-            costs: Costs::of(machine),
+            team,
+            scattered: CONTESTED_REACH.map(|reach| reach.powf(contest)),
+            costs,
             private_lines: private.map_or(0.0, |cache| 2.0 * cache.lines() as f64),
             reaches: if machine.curves.is_some() { &SHARED_REACH } else { &[1.0] },
             crowding: squeeze * machine.caches.last().map_or(1.0, |cache| team.rivals_for(cache)),
@@ -147,7 +163,13 @@ impl<'a> Pricing<'a> {
             },
             Class::Strided => Demand { transfer: self.strided(reference), ..Demand::default() },
             Class::Irregular => {
-                let latency = self.priced(reference, |lines| self.costs.latency(lines), 1.0);
+                let latency = self.priced(
+                    reference,
+                    |lines| self.costs.latency(lines),
+                    1.0,
+                    self.scattered[1],
+                );
+                let gathered = |lines| self.costs.at(Class::Irregular, lines);
                 let cached = self.costs.at(Class::Dependent, self.private_lines / 4.0);
                 let slow =
                     reference.private.beyond(self.private_lines / 2.0) - reference.private.cold;
@@ -155,17 +177,19 @@ impl<'a> Pricing<'a> {
                     - reference.private.cold
                     - slow;
                 // Hits in L2 hide behind other work, and hold no place in the window for long.
-                let latency = (latency - quick * cached).max(0.0);
+                let latency = LATENCY_SHARE[0] * (latency - quick * cached).max(0.0);
                 Demand {
-                    transfer: GATHER_EXCESS * cost(Class::Irregular, 1.0),
+                    transfer: GATHER_EXCESS[usize::from(reference.dirties)]
+                        * self.priced(reference, gathered, 1.0, self.scattered[0]),
                     latency,
                     slow_loads: slow,
                     chained: 0.0,
                 }
             }
-            Class::Dependent => {
-                Demand { chained: cost(Class::Dependent, 1.0), ..Demand::default() }
-            }
+            Class::Dependent => Demand {
+                chained: LATENCY_SHARE[1] * cost(Class::Dependent, 1.0),
+                ..Demand::default()
+            },
         }
     }
 
@@ -179,35 +203,50 @@ impl<'a> Pricing<'a> {
         let prefetched = long * self.cost(reference, Class::Strided, stretch)
             + (1.0 - long) * STREAM_SHARE * self.cost(reference, Class::Sequential, stretch);
         // Misses that are all bound for a few sets of L1 wait for a free way there.
-        let first = self.machine.caches[0].lines() as f64;
-        let missed = |lines| f64::from(self.stretched(reference, lines, stretch) >= first);
-        let sets = (WAY_BYTES / LINE_BYTES) as f64 / stretch;
-        let queued =
-            total(&reference.private, missed) * self.costs.one_set(reference.dirties) / sets;
+        let height = reference.walk.map_or(0.0, |walk| walk.lines);
+        let tall = ((height - QUEUING_LINES.0) / (QUEUING_LINES.1 - QUEUING_LINES.0)).min(1.0);
+        let queued = if stretch > 1.0 && tall > 0.0 {
+            let mut missed = misses::of_reference(reference, &self.machine.caches, self.team);
+            let reuses = missed.next().unwrap_or(0.0) - reference.private.cold;
+            let sets = (WAY_BYTES / LINE_BYTES) as f64 / stretch;
+            tall * reuses * self.costs.one_set(reference.dirties) / sets
+        } else {
+            0.0
+        };
         prefetched.max(queued)
             + walk_tlb_misses(reference, &self.machine.tlb) * self.machine.tlb.miss.0
     }
 
-    /// The distance at which a reuse within a walk behaves. Shared caches hash their sets, so
-    /// conflicts take it no further than that.
+    /// The distance at which a reuse within a walk behaves, whose own lines crowd its sets. Shared
+    /// caches hash their sets, so conflicts take it no further than that.
     fn stretched(&self, reference: &Reference, lines: f64, stretch: f64) -> f64 {
-        let is_within = reference.walk.is_some_and(|walk| lines < 1.5 * walk.distance);
-        if is_within { (lines * stretch).min(lines.max(self.private_lines)) } else { lines }
+        let Some(walk) = reference.walk.filter(|walk| lines < 1.5 * walk.distance) else {
+            return lines;
+        };
+        let own = (walk.lines / (walk.distance + 1.0)).min(1.0);
+        (lines * (1.0 + own * (stretch - 1.0))).min(lines.max(self.private_lines))
     }
 
     fn cost(&self, reference: &Reference, class: Class, stretch: f64) -> f64 {
-        self.priced(reference, |lines| self.costs.at(class, lines), stretch)
+        self.priced(reference, |lines| self.costs.at(class, lines), stretch, 1.0)
     }
 
     /// The seconds of a reference's reuses along `curve`. First touches cost nothing here: the
-    /// kernel has just zeroed their page, and the page fault is paid for apart.
-    fn priced(&self, reference: &Reference, curve: impl Fn(f64) -> f64, stretch: f64) -> f64 {
+    /// kernel has just zeroed their page, and the page fault is paid for apart. Distances in
+    /// the shared cache count `further` times.
+    fn priced(
+        &self,
+        reference: &Reference,
+        curve: impl Fn(f64) -> f64,
+        stretch: f64,
+        further: f64,
+    ) -> f64 {
         let near = |lines| curve(self.stretched(reference, lines, stretch).min(self.private_lines));
         let far = |lines: f64| {
             if lines <= self.private_lines {
                 return 0.0;
             }
-            let price = |reach: &f64| curve(lines * self.crowding * reach);
+            let price = |reach: &f64| curve(lines * self.crowding * further * reach);
             let prices = self.reaches.iter().map(price);
             (prices.sum::<f64>() / self.reaches.len() as f64 - near(lines)).max(0.0)
         };
@@ -245,25 +284,29 @@ mod tests {
         assert!((issue(1e6) / issue(0.0) - 1.0 / 3.0).abs() < 1e-9);
     }
 
+    /// The seconds for one step of a walk over `lines` lines, in `distance` lines of all kinds.
+    fn column(lines: f64, distance: f64, stride: u64, dirties: bool) -> f64 {
+        let machine = builtin("epyc-7763").unwrap();
+        Pricing::new(&machine, Team::of_trace(&Default::default()), 1.0).strided(&Reference {
+            class: Class::Strided,
+            stride,
+            dirties,
+            walk: Some(Walk { lines, distance, stride }),
+            private: Reuse { cold: 0.0, groups: vec![Group { count: 1.0, distance, spread: 0.0 }] },
+            ..Reference::default()
+        })
+    }
+
     #[test]
     fn a_column_in_one_set_costs_more_to_update_but_never_reaches_memory() {
-        let machine = builtin("epyc-7763").unwrap();
-        let pricing = Pricing::new(&machine, Team::of_trace(&Default::default()), 1.0);
-        let column = |stride, dirties| {
-            pricing.strided(&Reference {
-                class: Class::Strided,
-                stride,
-                dirties,
-                walk: Some(Walk { lines: 400.0, distance: 400.0, stride }),
-                private: Reuse {
-                    cold: 0.0,
-                    groups: vec![Group { count: 1.0, distance: 400.0, spread: 0.0 }],
-                },
-                ..Reference::default()
-            })
-        };
-        assert!(column(8200, false) < 1e-10);
-        assert_eq!(column(8192, false), pricing.costs.one_set(false));
-        assert_eq!(column(8192, true), 2.0 * column(8192, false));
+        let one_set = Costs::of(&builtin("epyc-7763").unwrap()).one_set(false);
+        assert!(column(400.0, 400.0, 8200, false) < 1e-10);
+        assert_eq!(column(400.0, 400.0, 8192, false), one_set);
+        assert_eq!(column(400.0, 400.0, 8192, true), 2.0 * one_set);
+    }
+
+    #[test]
+    fn a_short_column_does_not_queue_for_its_set() {
+        assert!(column(8.0, 10.0, 8192, false) < 0.2 * column(64.0, 80.0, 8192, false));
     }
 }

@@ -9,7 +9,7 @@ pub use code::{Code, Group, Loop, Place, Reference, Reuse};
 pub use formula::{Formula, Growth, Term, significant};
 
 use crate::machine::Machine;
-use crate::profile::{Native, Sharing};
+use crate::profile::Native;
 use crate::stored::Stored;
 use crate::{Error, Point, Result, Seconds};
 
@@ -151,9 +151,7 @@ impl Measured {
     /// What that run would have taken with a core to itself.
     pub fn undisturbed_seconds(&self) -> Option<f64> {
         let sharing = self.native.as_ref()?.sharing;
-        let excess =
-            |seen: Sharing| seen.least.clamp(1.0, 3.0).powf(seen.sensitivity.clamp(0.0, 2.0));
-        Some(self.seconds()? / sharing.map_or(1.0, excess))
+        Some(self.seconds()? / sharing.map_or(1.0, |sharing| sharing.excess(sharing.least)))
     }
 
     /// The peak resident memory.

@@ -48,6 +48,13 @@ pub struct Sharing {
     pub sensitivity: f64,
 }
 
+impl Sharing {
+    /// How many times longer the program runs at a `slowdown`.
+    pub fn excess(&self, slowdown: f64) -> f64 {
+        slowdown.clamp(1.0, 3.0).powf(self.sensitivity.clamp(0.0, 2.0))
+    }
+}
+
 /// The spread of repeated timings.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timing {

@@ -164,11 +164,11 @@ impl<'a> Problem<'a> {
         let error = (squares / rows as f64).sqrt();
 
         let coefficients = SVector::<f64, K>::from_fn(|k, _| solution[k] / self.lengths[chosen[k]]);
+        let luck = 1.0 + 4.0 / ((rows - K) as f64).powi(2);
         let Outlook { sound, surprising, far } =
-            outlook(terms, coefficients, shares, error + self.noise);
+            outlook(terms, coefficients, shares, error + self.noise, luck);
         let length: f64 =
             terms.iter().map(|t| if t.is_constant() { PER_CONSTANT } else { PER_TERM }).product();
-        let luck = 1.0 + 4.0 / ((rows - K) as f64).powi(2);
         let price =
             length * oddness.powf(self.plainness) * if surprising { PER_SURPRISE } else { 1.0 };
         let score = (error * luck + self.noise) * price;
@@ -202,12 +202,14 @@ struct Outlook {
     far: f64,
 }
 
-/// `shares` holds the largest part that each term has in any measured value.
+/// `shares` holds the largest part that each term has in any measured value. `luck` rises from 1 as
+/// fewer values are left to check the terms.
 fn outlook<const K: usize>(
     terms: [&Column; K],
     coefficients: SVector<f64, K>,
     shares: SVector<f64, K>,
     error: f64,
+    luck: f64,
 ) -> Outlook {
     /// More than a logarithm gains on the way to a probe, and less than a square root does.
     const HIGHER_POWER: f64 = 4.0;
@@ -236,7 +238,8 @@ fn outlook<const K: usize>(
         let surprising = reach(leader) > reach(usual).max(0.0) + HIGHER_POWER
             && shares[leader] < SMALL_SHARE * shares[usual];
         outlook.surprising |= surprising;
-        outlook.sound &= !surprising || shares[leader] > (CLEARLY * error).min(LARGE_SHARE);
+        outlook.sound &= !surprising
+            || shares[leader] > luck * (CLEARLY * terms[leader].penalty * error).min(LARGE_SHARE);
     }
     outlook
 }

@@ -59,15 +59,14 @@ pub(crate) fn fit(design: &Design, model: &mut Model) {
 fn step_factor(resident: &Series, peak: &Fit, footprint: &Fit) -> Option<f64> {
     const SLIGHT_STEPS: f64 = 0.006;
     let points = resident.fitter.points();
-    let (first, last) = points.first().zip(points.last())?;
+    let last = points.last()?;
     // Sizes that only double meet such a table at the same stage each time. That it moves shows
     // only in the memory which is given back.
     let doubles = |(name, top): (&str, f64)| {
         let octaves = || points.iter().filter_map(|at| Some((top / at.get(name)?).log2()));
         octaves().any(|o| o > 0.5) && octaves().all(|o| (o - o.round()).abs() < 0.1)
     };
-    let growth = |fit: &Fit| fit.formula.at(last) - fit.formula.at(first);
-    let kept = growth(peak) / growth(footprint);
+    let kept = resident.growth(peak) / resident.growth(footprint);
     // Sizes that meet it at much the same stage by chance leave only slight steps.
     let moves = footprint.error > STEPWISE || (footprint.error > SLIGHT_STEPS && kept < 0.92);
     let is_just_full = (last.iter().any(doubles) && kept < 0.85) || (moves && kept < 0.6);
@@ -99,6 +98,11 @@ fn peak(
     work: Option<&Fit>,
 ) -> Fit {
     const CLEARLY: f64 = 2.0;
+    if let Some(fit) =
+        footprint.as_ref().zip(faulted.as_ref()).and_then(|(a, b)| sparse(resident, a, b))
+    {
+        return fit;
+    }
     let [touched, faulted] = [&footprint, &faulted].map(|shape| resident.misfit(shape.as_ref()?));
     match (touched, faulted) {
         (Some((mut fit, misfit)), Some((other, other_misfit)))
@@ -114,6 +118,17 @@ fn peak(
     }
 }
 
+/// A page that is kept faults twice at most. So where faults grow by somewhat more than twice the
+/// footprint, a table is read before it is written, and its pages are not filled.
+fn sparse(resident: &Series, footprint: &Fit, faulted: &Fit) -> Option<Fit> {
+    let half = scaled(faulted, 0.5);
+    let excess = resident.growth(&half) / resident.growth(footprint);
+    let is_sparse = (1.04..1.4).contains(&excess) && footprint.error.max(half.error) < STEPWISE;
+    let [(touched, _), (mut fit, _)] = [resident.misfit(footprint)?, resident.misfit(&half)?];
+    fit.rivals.push(touched.formula);
+    is_sparse.then_some(fit)
+}
+
 /// Peak memory that is neither the footprint nor the faults.
 fn uneven(resident: &Series, footprint: Option<Fit>, work: Option<&Fit>) -> Fit {
     if let Some(level) = resident.levelled() {
@@ -122,6 +137,14 @@ fn uneven(resident: &Series, footprint: Option<Fit>, work: Option<&Fit>) -> Fit 
     let growing = footprint.as_ref().filter(|shape| shape.formula.factors().next().is_some());
     if let Some(stretched) = growing.and_then(|shape| resident.stretched(shape)) {
         return stretched;
+    }
+    // Large runs know better than a footprint that a few small ones left vague.
+    let own = resident.direct(work);
+    let is_outgrown = |shape: &Fit| {
+        shape.error > STEPWISE && resident.growth(&own) > 2.0 * resident.growth(shape)
+    };
+    if resident.is_ample() && growing.is_some_and(is_outgrown) {
+        return own;
     }
     let mut fit = resident.direct(growing.or(work));
     let stepwise = growing.filter(|shape| shape.error.max(fit.error) > STEPWISE);

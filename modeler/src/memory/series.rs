@@ -43,8 +43,14 @@ impl Series {
         to - from > 2.0 * self.deviation(from).hypot(self.deviation(to))
     }
 
+    /// What `shape` gains from the smallest size to the largest.
+    pub(super) fn growth(&self, shape: &Fit) -> f64 {
+        let ends = self.fitter.points().first().zip(self.fitter.points().last());
+        ends.map_or(0.0, |(first, last)| shape.formula.at(last) - shape.formula.at(first))
+    }
+
     /// Whether the growth to the largest measurement dwarfs the noise.
-    fn is_ample(&self) -> bool {
+    pub(super) fn is_ample(&self) -> bool {
         let ends = self.values.first().zip(self.values.last());
         ends.is_some_and(|(first, last)| last - first > 10.0 * self.deviation(*first))
     }
