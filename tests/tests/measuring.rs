@@ -357,6 +357,14 @@ fn the_doctor_tries_each_measurement_and_names_remedies() {
 }
 
 #[test]
+fn the_core_of_a_timed_run_is_watched() {
+    let scratch = Scratch::default();
+    scratch.ok(&script("-L n 20000 --runs 3", "i=0; while [ $i -lt {n} ]; do i=$((i + 1)); done"));
+    let sharing = &runs(&scratch)[0]["native"]["sharing"];
+    assert!((1.0..=number(&sharing["mean"])).contains(&number(&sharing["least"])), "{sharing}");
+}
+
+#[test]
 fn the_sample_profiles_still_open() {
     let scratch = Scratch::default();
     for name in ["profile-v1.json", "profile-v2.json"] {

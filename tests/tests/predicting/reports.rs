@@ -1,6 +1,6 @@
 //! What `predict`, `show`, `machine` and `validate` print.
 
-use ecost_tests::root;
+use ecost_tests::{Scratch, root};
 
 use crate::{assert_near, prediction, with_model, words};
 
@@ -18,15 +18,36 @@ fn the_stored_model_and_machine_of_version_1_open() {
 }
 
 #[test]
-fn a_model_of_version_1_is_calibrated_anew_and_one_of_version_2_opens() {
+fn stored_models_open_and_are_calibrated_anew() {
     let scratch = with_model();
     let renewed = &scratch.json(&words("show m.json --json"))["calibration"];
-    assert_eq!(renewed["method"], 1);
-    assert_near(&renewed["compute"], 1.09, 0.02);
+    assert_eq!(renewed["method"], 2);
+    assert_near(&renewed["compute"], 1.11, 0.02);
 
     scratch.write("2.json", std::fs::read(root().join("tests/samples/model-v2.json")).unwrap());
     let predicted = prediction(&scratch, "predict 2.json --at n=1000 --machine epyc-7763 --json");
     assert_near(&predicted["flops"], 2e9, 1e-9);
+    assert_eq!(scratch.json(&words("show 2.json --json"))["calibration"]["method"], 2);
+}
+
+#[test]
+fn what_a_shared_core_added_to_the_timings_is_taken_off() {
+    let scratch = Scratch::default();
+    let sample = std::fs::read(root().join("tests/samples/model-v2.json")).unwrap();
+    let mut model: serde_json::Value = serde_json::from_slice(&sample).unwrap();
+    let startup = |model: &serde_json::Value| {
+        scratch.write("m.json", model.to_string());
+        scratch.json(&words("show m.json --json"))["calibration"]["startup"].clone()
+    };
+    let alone = startup(&model).as_f64().unwrap();
+    for run in model["measured"].as_array_mut().unwrap() {
+        let native = &mut run["native"];
+        native["sharing"] = serde_json::json!({"least": 2.25, "mean": 2.5, "sensitivity": 0.5});
+        for key in ["min", "median", "max"] {
+            native["wall"][key] = (1.5 * native["wall"][key].as_f64().unwrap()).into();
+        }
+    }
+    assert_near(&startup(&model), alone, 0.1);
 }
 
 #[test]
