@@ -39,14 +39,36 @@ impl<'a> Traced<'a> {
     /// Fits the totals into `model`, since they bound everything else. `None` if too few runs were
     /// instrumented.
     fn new(profile: &'a Profile, design: &Design, model: &mut Model) -> Option<Self> {
+        /// The error from which the instructions follow no one law.
+        const LAWLESS: f64 = 0.04;
         let mut runs: Vec<_> =
             profile.runs.iter().filter_map(|run| Some((run, run.trace.as_ref()?))).collect();
         runs.sort_by_key(|(_, trace)| trace.instructions);
-        let points = runs.iter().map(|(run, _)| &run.at);
-        let free = design.covers(points.clone()).then(|| design.fitter(points))?;
+        if !design.covers(runs.iter().map(|(run, _)| &run.at)) {
+            return None;
+        }
+        let traced = Self::of(profile, design, runs.clone(), model);
+        let is_lawless = model.totals.instructions.as_ref().is_some_and(|fit| fit.error > LAWLESS);
+        if let [name] = traced.free.varying().collect::<Vec<_>>()[..]
+            && is_lawless
+            && let Some(warning) = work::keep_last_law(&mut runs, name)
+        {
+            model.warnings = vec![warning];
+            return Some(Self::of(profile, design, runs, model));
+        }
+        Some(traced)
+    }
+
+    fn of(
+        profile: &'a Profile,
+        design: &Design,
+        runs: Vec<(&'a Run, &'a Trace)>,
+        model: &mut Model,
+    ) -> Self {
+        let free = design.fitter(runs.iter().map(|(run, _)| &run.at));
         let traces: Vec<&Trace> = runs.iter().map(|(_, trace)| *trace).collect();
         let [fitter, distances] = totals::of_traces(&free, &traces, model);
-        Some(Self { profile, runs, free, fitter, distances })
+        Self { profile, runs, free, fitter, distances }
     }
 }
 

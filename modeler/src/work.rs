@@ -1,10 +1,11 @@
 //! The formula for the instructions, which bounds all others.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use ecost_formats::Point;
 use ecost_formats::model::{Fit, Formula, Growth, Model};
-use ecost_formats::profile::Trace;
+use ecost_formats::profile::{Run, Trace};
 
 use crate::curve::{Curve, Fitter, Style};
 use crate::terms::{magnitude, sum};
@@ -67,13 +68,37 @@ pub(crate) fn fit(fitter: &Fitter, traces: &[&Trace], warnings: &mut Vec<String>
             || start_up.likeness(traces[*run], traces[top]) < SAME_CODE
     };
     if let Some(before) = left_out.checked_sub(1).filter(is_another_law) {
-        warnings.push(format!(
-            "the work follows another law up to {} than from {} on, so the program may change its \
-             algorithm there, and again later; measure sizes beyond {}",
-            points[before], points[left_out], points[top],
-        ));
+        warnings.push(another_law(&points[before], &points[left_out], &points[top]));
     }
     fit
+}
+
+fn another_law(before: &Point, after: &Point, top: &Point) -> String {
+    format!(
+        "the work follows another law up to {before} than from {after} on, so the program may change \
+         its algorithm there, and again later; measure sizes beyond {top}"
+    )
+}
+
+/// Leaves only the runs after the last change of algorithm, and gives the warning. `runs` differ in
+/// the parameter `name` alone. One run has no law, so a change at the largest size changes nothing.
+pub(crate) fn keep_last_law(runs: &mut Vec<(&Run, &Trace)>, name: &str) -> Option<String> {
+    const OTHER_CODE: f64 = 0.3;
+    /// The powers of the size by which work can grow under one law.
+    const STEADY: Range<f64> = -0.5..4.5;
+    let size = |run: &Run| run.at.get(name).unwrap_or(0.0);
+    let mut by_size = runs.clone();
+    by_size.sort_by(|a, b| size(a.0).total_cmp(&size(b.0)));
+    let start_up = StartUp::of(&by_size.iter().map(|(_, trace)| *trace).collect::<Vec<_>>());
+    let changes = |pair: &[(&Run, &Trace)]| {
+        let [(from, before), (to, after)] = [pair[0], pair[1]];
+        let gain = after.instructions as f64 / before.instructions as f64;
+        !STEADY.contains(&(gain.ln() / (size(to) / size(from)).ln()))
+            || start_up.likeness(before, after) < OTHER_CODE
+    };
+    let last = by_size.windows(2).rposition(changes).filter(|last| last + 2 < by_size.len())?;
+    runs.retain(|(run, _)| size(run) > size(by_size[last].0));
+    Some(another_law(&by_size[last].0.at, &by_size[last + 1].0.at, &by_size.last()?.0.at))
 }
 
 /// Any slight bend in the instructions, such as a table that doubles or a window that fills, is

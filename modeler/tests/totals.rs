@@ -91,6 +91,35 @@ fn a_warm_up_is_no_other_law_but_a_jump_is() {
 }
 
 #[test]
+fn two_or_three_sizes_after_a_change_of_algorithm_give_the_law() {
+    for (switch, last_before) in [(150.0, "n=128"), (180.0, "n=160")] {
+        let bins = |reference, n: f64| match (reference, n < switch) {
+            (0, true) => vec![Bin(1.0, 100 * n as u64)],
+            (1, false) => vec![Bin(1.0, (30.0 * n * n) as u64)],
+            _ => Vec::new(),
+        };
+        let model = ecost_modeler::fit(&support::profile(&SIZES, 2, bins)).unwrap();
+        assert!((work_for_each(&model, 5000.0) / (120.0 * 5000.0) - 1.0).abs() < 0.01);
+        assert!(model.warnings[0].contains(&format!("another law up to {last_before} ")));
+    }
+}
+
+#[test]
+fn noise_in_the_small_sizes_of_a_pipeline_does_not_bend_its_memory() {
+    let sizes = [416.0, 608.0, 928.0, 1312.0, 1888.0, 2976.0];
+    let mut profile = support::profile(&sizes, 1, |_, n| vec![Bin(1.0, (n * n) as u64)]);
+    profile.runs.iter_mut().for_each(|run| run.trace.as_mut().unwrap().footprint_lines /= 16);
+    profile.runs.extend([3040.0, 6112.0].map(|n| Run { at: at(n), ..Run::default() }));
+    for (run, peak) in
+        profile.runs.iter_mut().zip([4878, 4878, 4919, 12599, 15659, 39776, 41115, 155_078])
+    {
+        run.native = Some(Native { peak: Some(Bytes(1000 * peak)), ..Native::default() });
+    }
+    let peak = ecost_modeler::fit(&profile).unwrap().totals.peak_bytes.unwrap();
+    assert!((peak.formula.at(&at(2e4)) / 1.6e9 - 1.0).abs() < 0.03, "{peak:?}");
+}
+
+#[test]
 fn mispredictions_that_grow_commoner_keep_their_last_rate() {
     let mut profile = linear(|n| n);
     for (run, n) in profile.runs.iter_mut().zip(SIZES) {

@@ -37,11 +37,20 @@ pub fn renew(model: &mut Model) {
 
 fn fitted<'a>(model: &'a Model) -> Option<Calibration> {
     let machine = model.machine.as_ref().filter(|_| !model.code.loops.is_empty())?;
+    // Runs from before a change of algorithm are not what the loops describe.
+    let is_described = |run: &&Measured| {
+        run.instructions.is_none_or(|count| (target::work(model, &run.at) / count).ln().abs() < 0.7)
+    };
+    let with_seconds =
+        |run: &'a Measured| Some((run, run.undisturbed_seconds().filter(|s| *s > 0.0)?));
+    let any_described =
+        model.measured.iter().filter(is_described).any(|run| with_seconds(run).is_some());
     let timed = || {
         model
             .measured
             .iter()
-            .filter_map(|run| Some((run, run.undisturbed_seconds().filter(|s| *s > 0.0)?)))
+            .filter(|run| !any_described || is_described(run))
+            .filter_map(with_seconds)
     };
     let longest = timed().map(|(_, seconds)| seconds).reduce(f64::max)?;
     let describe = |(run, seconds): (&'a Measured, f64)| {

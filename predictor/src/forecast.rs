@@ -150,8 +150,9 @@ impl<'a> Forecast<'a> {
             let constants = self.calibration();
             let decades =
                 target::decades_beyond(self.model, self.at, |run| run.seconds().is_some());
-            return (self.elapsed(&constants).total() * 10f64.powf(constants.drift * decades))
-                .max(SHORTEST);
+            let described =
+                self.elapsed(&constants).total() * 10f64.powf(constants.drift * decades);
+            return described.max(self.lawless_floor() * self.slowness()).max(SHORTEST);
         }
         (self.total(&self.model.totals.seconds).max(self.timed_below()) * self.slowness())
             .max(SHORTEST)
@@ -167,6 +168,21 @@ impl<'a> Forecast<'a> {
         let timings =
             self.model.measured.iter().filter(is_below).filter_map(Measured::undisturbed_seconds);
         NOISE * timings.fold(0.0, f64::max)
+    }
+
+    /// Where no formula follows the work, the largest timed run below this size, grown with the size.
+    fn lawless_floor(&self) -> f64 {
+        const LAWLESS: f64 = 0.15;
+        let is_lawless =
+            self.model.totals.instructions.as_ref().is_some_and(|fit| fit.error > LAWLESS);
+        let size = |at: &Point| at.iter().map(|(_, value)| value).product::<f64>();
+        let timed = self.model.measured.iter().filter(|run| is_lawless && self.at.covers(&run.at));
+        let timed = timed.filter_map(|run| Some((size(&run.at), run.undisturbed_seconds()?)));
+        let largest = timed
+            .filter(|(own, _)| *own > 0.0 && self.model.parallel.is_none())
+            .max_by(|a, b| a.0.total_cmp(&b.0));
+        let startup = self.calibration().startup.0;
+        largest.map_or(0.0, |(own, seconds)| (seconds - startup) * size(self.at) / own)
     }
 
     /// Measured over predicted time for the longest run timed on this other machine, if any was.
@@ -216,7 +232,7 @@ mod tests {
     use ecost_formats::profile::{Native, Timing};
 
     use super::*;
-    use crate::questions::fixtures::{at, machine, timed};
+    use crate::questions::fixtures::{at, machine, timed, traced};
 
     #[test]
     fn a_plain_curve_does_not_pass_far_under_a_measured_run() {
@@ -226,5 +242,17 @@ mod tests {
         model.measured[2].native = Some(Native { wall, ..Native::default() });
         let seconds = |n| Forecast::new(&model, &at(n), &machine()).seconds();
         assert_eq!([200.0, 400.0, 800.0].map(seconds), [2.0, 300.0, 300.0]);
+    }
+
+    #[test]
+    fn work_without_a_law_goes_on_from_its_largest_run() {
+        let mut model = traced();
+        let [min, median, max] = [Seconds(50.0); 3];
+        let wall = Some(Timing { runs: 1, min, median, max });
+        model.measured[2].native = Some(Native { wall, ..Native::default() });
+        let seconds = |model: &Model| Forecast::new(model, &at(1600.0), &machine()).seconds();
+        assert!(seconds(&model) < 1.0);
+        model.totals.instructions.as_mut().unwrap().error = 0.5;
+        assert!((seconds(&model) / 200.0 - 1.0).abs() < 0.03);
     }
 }

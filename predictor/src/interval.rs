@@ -71,7 +71,7 @@ fn spread(model: &Model) -> f64 {
 
 /// What the cost may grow by through parameters whose effect start-up hid at the measured sizes.
 /// Nothing is known of it, so this allows for linear growth, and a warning says the rest.
-fn hidden_growth(model: &Model, at: &Point) -> f64 {
+pub(crate) fn hidden_growth(model: &Model, at: &Point) -> f64 {
     let beyond = |name: &String| Some(at.get(name)? / model.range(name)?.1);
     let unseen = model.parameters.iter().filter(|name| {
         let workers = model.parallel.as_ref().and_then(|parallel| parallel.parameter.as_ref());

@@ -6,6 +6,7 @@ use ecost_formats::prediction::Prediction;
 use ecost_formats::{Bytes, Point, Seconds};
 
 use crate::forecast::Forecast;
+use crate::parallel::Team;
 use crate::{TimeModel, interval, target};
 
 /// The model's own warnings, and those that this size and machine bring.
@@ -23,12 +24,13 @@ pub(crate) fn all(
     warnings.extend(contradicted(forecast));
     warnings.extend(uncertain_memory(forecast, prediction));
     warnings.extend(small_samples(forecast, prediction));
+    warnings.extend(side_by_side(forecast));
     warnings.extend(beyond_workers(forecast));
     warnings.extend(blind_to_machine(forecast));
     warnings.extend(very_far(forecast));
     if time_model == TimeModel::Grads {
         warnings.push(
-            "the GrADS formula ignores overlap and prefetching, and is often several times off; \
+            "the GrADS formula ignores overlap, prefetching and waiting, and is often far off; \
              submit with the default time model"
                 .to_owned(),
         );
@@ -65,7 +67,9 @@ fn without_effect<'a>(forecast: &'a Forecast) -> impl Iterator<Item = String> + 
                 [least, most].map(|value| fit.formula.at(&top.clone().with(name, value)));
             (high - low).abs() > LEAST_EFFECT * high.max(low)
         };
-        let matters = work(forecast).into_iter().chain(&model.totals.waiting_seconds).any(changes);
+        // Counts that even a constant cannot follow do change.
+        let matters = work(forecast).into_iter().chain(&model.totals.waiting_seconds).any(changes)
+            || model.totals.instructions.as_ref().is_some_and(|fit| fit.error > 0.15);
         (!matters).then(|| {
             format!(
                 "`{name}` has no effect on the work from {least} to {most}: start-up may hide it, \
@@ -219,10 +223,9 @@ fn uncertain_memory(forecast: &Forecast, prediction: &Prediction) -> Option<Stri
     const WIDEST: f64 = 1.9;
     const NEGLIGIBLE_BYTES: f64 = 4e6;
     let peak = prediction.peak_bytes?;
-    // Without a growing formula or rival, the width comes from a parameter without effect.
-    let fit = forecast.model.totals.peak_bytes.as_ref()?;
-    fit.rivals.iter().chain([&fit.formula]).flat_map(|formula| formula.factors()).next()?;
-    (peak.high > WIDEST * peak.low && peak.high - peak.low > NEGLIGIBLE_BYTES).then(|| {
+    // A parameter without effect has its own warning.
+    let high = peak.high / interval::hidden_growth(forecast.model, forecast.at);
+    (high > WIDEST * peak.low && high - peak.low > NEGLIGIBLE_BYTES).then(|| {
         format!(
             "peak memory does not grow smoothly at the measured sizes, and if it goes on so may be {} to {}; {}",
             Bytes(peak.low as u64),
@@ -248,19 +251,40 @@ fn small_samples(forecast: &Forecast, prediction: &Prediction) -> Option<String>
     })
 }
 
+/// The time for any other number of cores rests on the workers having run at once.
+fn side_by_side(forecast: &Forecast) -> Option<String> {
+    const LEAST_SECONDS: f64 = 0.01;
+    const LEAST_SHARE: f64 = 0.6;
+    let model = forecast.model;
+    let home = model.machine.as_ref().filter(|_| model.totals.waiting_seconds.is_none())?;
+    let run = target::largest(model, |run| run.seconds().is_some_and(|s| s > LEAST_SECONDS))?;
+    let native = run.native.as_ref()?;
+    let busy = (native.user?.0 + native.system?.0) / run.seconds()?;
+    let expected = Team::of_model(model, &run.at).elapsed_share(model, &run.at, home).recip();
+    let is_moved =
+        forecast.team.running(forecast.machine) != Team::of_model(model, &run.at).running(home);
+    (is_moved && expected > 1.5 && busy < LEAST_SHARE * expected).then(|| {
+        format!(
+            "the workers kept {busy:.1} cores busy where their work could fill {expected:.1}, so the \
+             time on another number of cores is unsure; {}, on a quiet machine",
+            measure_next(forecast)
+        )
+    })
+}
+
 fn beyond_workers(forecast: &Forecast) -> Option<String> {
     let parallel = forecast.model.parallel.as_ref()?;
     let name = parallel.parameter.as_ref()?;
     let cores = forecast.model.machine.as_ref().map_or(u32::MAX, |home| home.cores);
     let (asked, measured) = (forecast.at.get(name)?, parallel.workers.min(cores));
     (asked > f64::from(measured)).then(|| {
-        let machine = forecast.machine;
+        let (machine, cores) = (forecast.machine, if measured == 1 { "core" } else { "cores" });
         let crowded = match forecast.team.threads() > machine.cores {
-            true => format!(", and {} has only {} cores for them", machine.name, machine.cores),
+            true => format!(", and {} has only {} for them", machine.name, machine.cores),
             false => String::new(),
         };
         format!(
-            "{name}={asked} is beyond the {measured} cores measured{crowded}: locks and contention \
+            "{name}={asked} is beyond the {measured} {cores} measured{crowded}: locks and contention \
              that appear later are not modelled; measure {name}={asked} on a machine that has them"
         )
     })
@@ -288,9 +312,10 @@ fn very_far(forecast: &Forecast) -> Option<String> {
         false => (1.0, ", and a model from timings alone cannot see a cache overflow coming"),
     };
     (decades > most).then(|| {
+        let times = significant(10f64.powf(decades), 2);
+        let times = if times < 1e9 { format!("{times:.0}") } else { format!("{times:.1e}") };
         format!(
-            "this size is {:.0} times the work of the largest measured{blind}; {}",
-            significant(10f64.powf(decades), 2),
+            "this size is {times} times the work of the largest measured{blind}; {}",
             measure_next(forecast)
         )
     })
@@ -298,8 +323,9 @@ fn very_far(forecast: &Forecast) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use ecost_formats::model::Model;
-    use ecost_formats::profile::Native;
+    use ecost_formats::machine::Machine;
+    use ecost_formats::model::{Model, Parallel};
+    use ecost_formats::profile::{Native, Timing};
 
     use super::*;
     use crate::questions::fixtures::{at, fit, machine, timed, traced};
@@ -320,6 +346,20 @@ mod tests {
         assert!(!says(&model, &at(500.0), "misses are rough"));
         model.measured[0].footprint_lines = Some(10_000.0);
         assert!(!says(&model, &at(2000.0), "misses are rough"));
+    }
+
+    #[test]
+    fn threads_that_took_turns_leave_other_core_counts_in_doubt() {
+        let doubted = |cpu: f64| {
+            let mut model = Model { machine: Some(Machine { cores: 2, ..machine() }), ..traced() };
+            model.parallel = Some(Parallel { workers: 4, imbalance: 1.0, ..Parallel::default() });
+            let [min, median, max] = [Seconds(1.0); 3];
+            let wall = Some(Timing { runs: 1, min, median, max });
+            let (user, system) = (Some(Seconds(cpu)), Some(Seconds(0.0)));
+            model.measured[2].native = Some(Native { wall, user, system, ..Native::default() });
+            says(&model, &at(500.0), "cores busy")
+        };
+        assert!(doubted(1.0) && !doubted(1.9));
     }
 
     #[test]

@@ -77,7 +77,9 @@ pub(super) struct Basis {
 }
 
 fn shapes(axis: &Axis, dimensions: usize) -> impl Iterator<Item = Shape> {
-    let all = match (axis.is_workers || axis.distinct < 3, dimensions) {
+    // Two points get one term, whose power they can tell.
+    let is_coarse = axis.is_workers || (axis.distinct < 3 && axis.values.len() > 2);
+    let all = match (is_coarse, dimensions) {
         (true, _) => &WORKER_SHAPES[..if axis.distinct < 3 { 3 } else { WORKER_SHAPES.len() }],
         (false, 1) => &SIZE_SHAPES,
         (false, 2) => &SIZE_SHAPES[..10],

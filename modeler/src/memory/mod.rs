@@ -147,14 +147,16 @@ fn uneven(resident: &Series, footprint: Option<Fit>, work: Option<&Fit>) -> Fit 
         return own;
     }
     let mut fit = resident.direct(growing.or(work));
-    let stepwise = growing.filter(|shape| shape.error.max(fit.error) > STEPWISE);
-    if let Some(chord) = stepwise.and_then(|shape| resident.chord(shape)) {
+    let is_stepwise = |shape: &&Fit| shape.error.max(fit.error) > STEPWISE;
+    // The small sizes of several processes are noisy, by which of them were seen together.
+    let ends_agree =
+        |shape: &&Fit| (0.8..1.25).contains(&(resident.gain() / resident.growth(shape)));
+    let shape = growing.filter(|shape| is_stepwise(shape) || ends_agree(shape));
+    if let Some(chord) = shape.and_then(|shape| resident.chord(shape)) {
         return chord;
     }
     // An early peak can hide a footprint that will outgrow it.
-    if fit.formula.factors().next().is_none() {
-        fit.rivals.extend(growing.map(|shape| shape.formula.clone()));
-    }
+    fit.rivals.extend(growing.map(|shape| shape.formula.clone()));
     fit
 }
 

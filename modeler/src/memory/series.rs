@@ -49,10 +49,14 @@ impl Series {
         ends.map_or(0.0, |(first, last)| shape.formula.at(last) - shape.formula.at(first))
     }
 
-    /// Whether the growth to the largest measurement dwarfs the noise.
+    /// What the measurements gain from the smallest size to the largest.
+    pub(super) fn gain(&self) -> f64 {
+        self.values.first().zip(self.values.last()).map_or(0.0, |(first, last)| last - first)
+    }
+
+    /// Whether that gain dwarfs the noise.
     pub(super) fn is_ample(&self) -> bool {
-        let ends = self.values.first().zip(self.values.last());
-        ends.is_some_and(|(first, last)| last - first > 10.0 * self.deviation(*first))
+        self.values.first().is_some_and(|first| self.gain() > 10.0 * self.deviation(*first))
     }
 
     /// Each measurement as (the shape's value, the measured value, its weight).

@@ -25,6 +25,9 @@ const WANTED_SIZES: usize = 6;
 /// The factor in work from one instrumented size to the next.
 const WORK_STEP: f64 = 2.5;
 
+/// The instructions within which runs differ by little more than start-up's jitter.
+const FAINT_INSTRUCTIONS: f64 = 1e5;
+
 /// What became of a run.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Trial {
@@ -199,11 +202,15 @@ impl Survey<'_> {
                 continue;
             };
             let top = self.rungs[self.rungs.len() - 1];
-            position = position.max(top.position) + (WORK_STEP.ln() / rate).min(1.5 * double);
+            // So little work tells nothing of its growth, and a little more can do no harm.
+            let is_faint = self.trace && top.work - self.rungs[0].work < FAINT_INSTRUCTIONS;
+            let longest = double * if is_faint { 0.5 } else { 1.5 };
+            position = position.max(top.position) + (WORK_STEP.ln() / rate).min(longest);
             let next = self.path.position_of(&self.path.at(position));
             let real = (top.seconds - self.startup).max(0.0) * (rate * (1.0 - top.position)).exp();
             let least = self.rungs[0].cost.min(top.cost);
-            let cost = least + (top.cost - least) * (rate * (next - top.position)).exp();
+            let growing = if is_faint { 0.0 } else { top.cost - least };
+            let cost = least + growing * (rate * (next - top.position)).exp();
             // Skewed sizes will each cost up to half as much as the top one.
             let to_come = 1.0 + 1.5 * (self.path.names().count() - 1) as f64;
             let total = self.lab.spent() + cost * to_come;
@@ -211,7 +218,8 @@ impl Survey<'_> {
             let is_needed = self.rungs.len() < WANTED_SIZES && cost < 1.5 * least;
             let is_affordable = total
                 < if is_needed { 0.65 * self.budget } else { TRACING_SHARE * self.allowance(real) };
-            let is_allowed = (rate * (next - 1.0)).exp() < MOST_WORK / 2.0
+            let is_allowed = ((rate * (next - 1.0)).exp() < MOST_WORK / 2.0
+                || (is_faint && next < 1.0 - double))
                 && self.is_small_sample(next, MOST_WORK / 2.0);
             if !(is_affordable && is_allowed && self.add_rung(position)?) {
                 return Ok(());

@@ -97,6 +97,16 @@ fn an_exponential_program_is_never_run_near_its_target() {
 }
 
 #[test]
+fn growth_that_jitter_hides_at_first_is_still_found() {
+    let target = "n=44".parse().unwrap();
+    let seconds = "1e-9*1.618^n + 1e-6*n".parse().unwrap();
+    let mut lab = Simulated { seconds, ..program("1*n", &target, 1.0) };
+    lab.believed = Some("1e-6*n".parse().unwrap());
+    let used = survey(&mut lab, &target, &[], 10.0).unwrap();
+    assert!(used.iter().any(|at| at.get("n").unwrap() >= 18.0), "{used:?}");
+}
+
+#[test]
 fn a_program_too_slow_to_instrument_is_timed_instead() {
     let target = "n=4000".parse().unwrap();
     let mut lab = Simulated { engine_start_up: 8.0, ..program("1*n^3", &target, 30.0) };
