@@ -1,5 +1,6 @@
 //! Formulas for the whole program.
 
+use ecost_formats::Point;
 use ecost_formats::model::{Fit, Formula, Growth, Measured, Model, Term, significant};
 use ecost_formats::profile::{Native, Trace};
 
@@ -12,12 +13,13 @@ use crate::work;
 pub(crate) fn of_traces(fitter: &Fitter, traces: &[&Trace], model: &mut Model) -> [Fitter; 2] {
     let values =
         |value: fn(&Trace) -> u64| -> Vec<f64> { traces.iter().map(|t| value(t) as f64).collect() };
+    let lines = values(|trace| trace.footprint_lines);
     let instructions = work::fit(fitter, traces, &mut model.warnings);
+    let instructions = work::at_least_linear(fitter, instructions, &footprint(fitter, &lines));
     let counts = fitter.within(&instructions.formula);
     let accesses =
         values(|trace| trace.accesses.iter().fold(0, |sum, a| a.count.saturating_add(sum)));
-    let footprint =
-        footprint(&fitter.below(&instructions.formula), &values(|trace| trace.footprint_lines));
+    let footprint = footprint(&fitter.below(&instructions.formula), &lines);
     let distances = fitter.within_jointly(&footprint.formula);
     model.totals.instructions = Some(instructions);
     // Flops are counted without start-up's wiggles, so they can show a term that instructions hide.
@@ -38,21 +40,21 @@ fn footprint(fitter: &Fitter, lines: &[f64]) -> Fit {
     const LEVEL: f64 = 0.003;
     let most = lines.iter().copied().fold(1.0, f64::max);
     let fit = fitter.fit(lines, Style::SIZE.with_noise(JITTER_LINES / most));
-    // A table that doubles also stands still, but has done so before and then grown on.
-    let has_paused = lines.windows(2).any(|pair| {
-        pair[1] < 0.9 * most && pair[0] > lines[0] && (pair[1] - pair[0]).abs() < LEVEL * pair[1]
-    });
-    match lines[..] {
-        [first, .., before, last]
+    // A table that doubles also stands still, but not while the size doubles.
+    let points = fitter.points();
+    let half: Point =
+        points[points.len() - 1].iter().map(|(name, value)| (name, value / 2.0)).collect();
+    let before = points.iter().rposition(|at| half.covers(at)).map(|run| lines[run]);
+    match (lines, before) {
+        ([first, .., last], Some(before))
             if fit.error > LEVEL
-                && !has_paused
                 && (last - before).abs() < LEVEL * (last - first)
-                && last > 0.99 * most =>
+                && *last > 0.99 * most =>
         {
             Fit { formula: Formula::constant(most), error: LEVEL, rivals: Vec::new() }
         }
         // Only the part that grows is extrapolated, and all of the error goes with it.
-        [first, ..] if fit.formula.factors().next().is_some() => {
+        ([first, ..], _) if fit.formula.factors().next().is_some() => {
             Fit { error: significant(fit.error / (1.0 - first / most).max(0.1), 2), ..fit }
         }
         _ => fit,

@@ -79,6 +79,41 @@ fn start_up_does_not_stand_in_for_a_logarithm() {
 }
 
 #[test]
+fn terms_that_cancel_buy_no_steeper_power() {
+    // A trie and a shortest-path search on a grid, with their true counts at a larger size.
+    let trie = [5069252, 9231132, 13223120, 17094942, 20875942, 24583208];
+    let model = counted(&[1e3, 2e3, 3e3, 4e3, 5e3, 6e3], &trie, 538_000);
+    assert!((work_for_each(&model, 19e4) / 2914.0 - 1.0).abs() < 0.2, "{:?}", model.totals);
+    let grid = [2508598, 4598766, 7073310, 10347424, 14342283, 19045638];
+    let model = counted(&[50.0, 70.0, 90.0, 110.0, 130.0, 150.0], &grid, 538_000);
+    assert!((work_for_each(&model, 850.0) / 7.5e5 - 1.0).abs() < 0.1, "{:?}", model.totals);
+}
+
+#[test]
+fn work_grows_at_least_as_its_data_does() {
+    let sizes = [200.0, 400.0, 600.0, 800.0, 1000.0, 1200.0];
+    let bins = |_, n: f64| vec![Bin(1.0, (171_000.0 * n.sqrt() - 1.7e6) as u64)];
+    let mut profile = support::profile(&sizes, 1, bins);
+    for (run, n) in profile.runs.iter_mut().zip(sizes) {
+        run.trace.as_mut().unwrap().footprint_lines = (2800.0 + 9.0 * n) as u64;
+    }
+    let model = ecost_modeler::fit(&profile).unwrap();
+    assert!((work_for_each(&model, 4e4) / work_for_each(&model, 1200.0) - 1.0).abs() < 0.01);
+    let lines = model.totals.footprint_lines.unwrap().formula.at(&at(4e4));
+    assert!((lines / 362_800.0 - 1.0).abs() < 0.01, "{lines}");
+}
+
+#[test]
+fn a_footprint_is_level_only_if_it_stands_while_the_size_doubles() {
+    let far = |lines: fn(f64) -> f64| {
+        let model = ecost_modeler::fit(&linear(lines)).unwrap();
+        model.totals.footprint_lines.unwrap().formula.at(&at(1e4))
+    };
+    assert_eq!(far(|n| 100.0 * n.min(90.0)), 9000.0);
+    assert!(far(|n| 100.0 * n.min(192.0)) > 2.0 * 19_200.0);
+}
+
+#[test]
 fn a_warm_up_is_no_other_law_but_a_jump_is() {
     // The instructions of `gzip`, whose window is full from the third size.
     let sizes = [16381.0, 32770.0, 65516.0, 155_855.0, 346_022.0, 865_135.0];

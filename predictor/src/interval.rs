@@ -30,7 +30,7 @@ const PER_DOUBLING_OF_WORKERS: f64 = 0.08;
 /// The GrADS formula, which ignores overlap and prefetching.
 const GRADS: f64 = 1.0;
 /// Surprises make programs slower more often than faster.
-const SKEW: f64 = 1.25;
+const SKEW: f64 = 1.55;
 
 /// How far below and above its formula a fit's rivals lie at `at`, as logarithms.
 pub(crate) fn rivals(fit: &Fit, at: &Point) -> (f64, f64) {

@@ -14,6 +14,8 @@ const MISPREDICTION_CYCLES: f64 = 15.0;
 const WINDOW: f64 = 400.0;
 /// The instructions by which a chain of dependences that begins anew overlaps the one before.
 const CHAIN_OVERLAP: f64 = 200.0;
+/// The further chains that are in flight where each has but one link.
+const SHORT_CHAINS: f64 = 1.0;
 /// The width of the core that the profiler counts cycles for.
 const NOMINAL_WIDTH: f64 = 4.0;
 /// The power in which overlapping times add, where 1 is no overlap and infinity is perfect overlap:
@@ -51,6 +53,8 @@ pub(crate) struct Demand {
     slow_loads: f64,
     /// The latencies of loads that each wait for the last.
     chained: f64,
+    /// The number of those loads that leave the private caches.
+    slow_links: f64,
 }
 
 /// The parts of one loop's time, before the fitted constants are applied.
@@ -99,6 +103,7 @@ pub(crate) fn of_loops(
         sum.latency += demand.latency;
         sum.slow_loads += demand.slow_loads;
         sum.chained += demand.chained;
+        sum.slow_links += demand.slow_links;
     }
     let times = workload.loops.iter().zip(sums).map(|(code, sum)| of_loop(code, sum, machine));
     (times.collect(), demands)
@@ -114,11 +119,13 @@ fn of_loop(code: &Loop, memory: Demand, machine: &Machine) -> LoopTime {
     // Looking ahead ends at the window's size or at a mispredicted branch.
     let ahead = 1.0 / (1.0 / WINDOW + code.mispredicted / instructions);
     let in_flight = 1.0 + ahead * memory.slow_loads / instructions;
+    // Each independent load may start a chain, and a core runs ahead into the next.
+    let starts = (memory.slow_loads / memory.slow_links.max(1.0)).min(1.0);
     LoopTime {
         issue: cycles.max(code.flops / machine.flops_per_cycle / 2.0) * cycle,
         branches: code.mispredicted * MISPREDICTION_CYCLES * cycle,
         overlapped: memory.transfer.max(memory.latency / in_flight),
-        chained: memory.chained,
+        chained: memory.chained / (1.0 + SHORT_CHAINS * starts),
         in_flight,
         slack: (1.0 - (code.cycles - code.chained) / overlapped.max(1.0)).clamp(0.0, 1.0),
     }
@@ -156,6 +163,7 @@ impl<'a> Pricing<'a> {
 
     fn demand(&self, reference: &Reference) -> Demand {
         let cost = |class, stretch| self.cost(reference, class, stretch);
+        let slow = || reference.private.beyond(self.private_lines / 2.0) - reference.private.cold;
         match reference.class {
             Class::Sequential => Demand {
                 transfer: STREAM_SHARE * cost(Class::Sequential, 1.0),
@@ -171,8 +179,7 @@ impl<'a> Pricing<'a> {
                 );
                 let gathered = |lines| self.costs.at(Class::Irregular, lines);
                 let cached = self.costs.at(Class::Dependent, self.private_lines / 4.0);
-                let slow =
-                    reference.private.beyond(self.private_lines / 2.0) - reference.private.cold;
+                let slow = slow();
                 let quick = reference.private.beyond(self.machine.caches[0].lines() as f64)
                     - reference.private.cold
                     - slow;
@@ -183,11 +190,12 @@ impl<'a> Pricing<'a> {
                         * self.priced(reference, gathered, 1.0, self.scattered[0]),
                     latency,
                     slow_loads: slow,
-                    chained: 0.0,
+                    ..Demand::default()
                 }
             }
             Class::Dependent => Demand {
                 chained: LATENCY_SHARE[1] * cost(Class::Dependent, 1.0),
+                slow_links: slow(),
                 ..Demand::default()
             },
         }
@@ -282,6 +290,16 @@ mod tests {
         };
         assert!((issue(3e4) / issue(0.0) - 1.0 / 2.0).abs() < 1e-9);
         assert!((issue(1e6) / issue(0.0) - 1.0 / 3.0).abs() < 1e-9);
+    }
+
+    #[test]
+    fn chains_of_one_link_overlap_and_long_ones_do_not() {
+        let machine = builtin("epyc-7763").unwrap();
+        let chained = |slow_loads| {
+            let memory = Demand { chained: 1.0, slow_links: 1e6, slow_loads, ..Demand::default() };
+            of_loop(&Loop::default(), memory, &machine).chained
+        };
+        assert_eq!([0.0, 1e6, 5e6].map(chained), [1.0, 0.5, 0.5]);
     }
 
     /// The seconds for one step of a walk over `lines` lines, in `distance` lines of all kinds.

@@ -217,6 +217,8 @@ fn outlook<const K: usize>(
     /// A surprising term must exceed the error this many times, or be that share of a value.
     const CLEARLY: f64 = 40.0;
     const LARGE_SHARE: f64 = 0.15;
+    /// A term that is this many times a value is mostly cancelled by another.
+    const CANCELLING: f64 = 1.5;
     let growing =
         SVector::<f64, K>::from_fn(|k, _| if terms[k].is_constant() { 0.0 } else { shares[k] });
     let usual = growing.imax();
@@ -238,8 +240,11 @@ fn outlook<const K: usize>(
         let surprising = reach(leader) > reach(usual).max(0.0) + HIGHER_POWER
             && shares[leader] < SMALL_SHARE * shares[usual];
         outlook.surprising |= surprising;
-        outlook.sound &= !surprising
-            || shares[leader] > luck * (CLEARLY * terms[leader].penalty * error).min(LARGE_SHARE);
+        // Terms that cancel can follow any slight bend, and then the steepest of them takes over.
+        let is_opposed = (0..K).any(|k| coefficients[k] < 0.0 && reach(k) > reach(usual));
+        let cancels = is_opposed || shares[usual] > CANCELLING;
+        let least = luck * (CLEARLY * terms[leader].penalty * error).min(LARGE_SHARE);
+        outlook.sound &= !surprising || (shares[leader] > least && !cancels);
     }
     outlook
 }
