@@ -29,8 +29,9 @@ const ABROAD: (f64, f64) = (0.25, 0.1);
 const PER_DOUBLING_OF_WORKERS: f64 = 0.08;
 /// The GrADS formula, which ignores overlap and prefetching.
 const GRADS: f64 = 1.0;
-/// Surprises make programs slower more often than faster.
-const SKEW: f64 = 1.55;
+/// Surprises make programs slower more often than faster, and more so where formulas do not follow
+/// the counts exactly: such programs have not settled at the measured sizes.
+const SKEW: (f64, f64) = (1.25, 1.8);
 
 /// How far below and above its formula a fit's rivals lie at `at`, as logarithms.
 pub(crate) fn rivals(fit: &Fit, at: &Point) -> (f64, f64) {
@@ -85,6 +86,11 @@ pub(crate) fn hidden_growth(model: &Model, at: &Point) -> f64 {
         .product()
 }
 
+fn is_unsettled(model: &Model) -> bool {
+    let exceeds = |fit: &Option<Fit>, most| fit.as_ref().is_some_and(|fit| fit.error >= most);
+    exceeds(&model.totals.instructions, 1e-3) || exceeds(&model.totals.footprint_lines, 0.02)
+}
+
 /// The interval around `estimate` seconds.
 pub(crate) fn seconds(forecast: &Forecast, estimate: f64, time_model: TimeModel) -> Interval {
     let Forecast { model, at, .. } = *forecast;
@@ -127,7 +133,8 @@ pub(crate) fn seconds(forecast: &Forecast, estimate: f64, time_model: TimeModel)
     // Noise only slows a run, so it counts upward alone. Neighbours that were seen may stay,
     // so the top, 1.65 deviations up, allows for all that they took.
     let noise = shared_core(model).map_or(spread(model) / 4.0, |excess| excess / 1.65);
-    let slower = (SKEW * doubt).hypot(above / 2.0).hypot(noise);
+    let skew = if is_unsettled(model) { SKEW.1 } else { SKEW.0 };
+    let slower = (skew * doubt).hypot(above / 2.0).hypot(noise);
     let interval = Interval::around(estimate, doubt.hypot(below / 2.0), slower);
     Interval { high: interval.high * hidden_growth(model, at), ..interval }
 }
