@@ -172,9 +172,7 @@ impl<'a> Forecast<'a> {
 
     /// Where no formula follows the work, the largest timed run below this size, grown with the size.
     fn lawless_floor(&self) -> f64 {
-        const LAWLESS: f64 = 0.15;
-        let is_lawless =
-            self.model.totals.instructions.as_ref().is_some_and(|fit| fit.error > LAWLESS);
+        let is_lawless = target::is_lawless(self.model);
         let size = |at: &Point| at.iter().map(|(_, value)| value).product::<f64>();
         let timed = self.model.measured.iter().filter(|run| is_lawless && self.at.covers(&run.at));
         let timed = timed.filter_map(|run| Some((size(&run.at), run.undisturbed_seconds()?)));

@@ -44,6 +44,12 @@ pub(crate) fn work(model: &Model, at: &Point) -> f64 {
     fit.map_or(0.0, |fit| fit.formula.at(at)).max(f64::MIN_POSITIVE)
 }
 
+/// Whether the formula for the instructions is too far off to say how they grow.
+pub(crate) fn is_lawless(model: &Model) -> bool {
+    const MOST_ERROR: f64 = 0.15;
+    model.totals.instructions.as_ref().is_some_and(|fit| fit.error > MOST_ERROR)
+}
+
 /// The measurement with the most work, among those that `wanted` accepts.
 pub(crate) fn largest(model: &Model, wanted: impl Fn(&Measured) -> bool) -> Option<&Measured> {
     let runs =

@@ -69,7 +69,7 @@ fn without_effect<'a>(forecast: &'a Forecast) -> impl Iterator<Item = String> + 
         };
         // Counts that even a constant cannot follow do change.
         let matters = work(forecast).into_iter().chain(&model.totals.waiting_seconds).any(changes)
-            || model.totals.instructions.as_ref().is_some_and(|fit| fit.error > 0.15);
+            || target::is_lawless(model);
         (!matters).then(|| {
             format!(
                 "`{name}` has no effect on the work from {least} to {most}: start-up may hide it, \
