@@ -22,7 +22,7 @@ const ALWAYS_HITS: f64 = 8.0;
 const ALIKE: f64 = 1.3;
 const DEEPEST: usize = 7;
 /// The error up to which a count is taken to follow its formula.
-const FOLLOWS: f64 = 0.03;
+pub(crate) const FOLLOWS: f64 = 0.03;
 
 /// The groups in one histogram for each of the fitter's points. Fewer than `negligible` accesses in
 /// the largest run are never split off.

@@ -203,8 +203,8 @@ fn mispredictions(traced: &Traced, counts: &Counts, at_last_rate: Formula) -> Fo
     const RARER: f64 = 0.9;
     let rate = |run: usize| counts.mispredicted[run] / counts.instructions[run].max(1.0);
     let is_falling = rate(traced.runs.len() - 1) < RARER * rate((traced.runs.len() - 1) / 2);
-    let fit = traced.fitter.fit(&counts.mispredicted, Style::NOISY);
-    if is_falling && fit.error < CLEAR { fit.formula } else { at_last_rate }.rounded(4)
+    let fit = is_falling.then(|| traced.fitter.fit(&counts.mispredicted, Style::NOISY));
+    fit.filter(|fit| fit.error < CLEAR).map_or(at_last_rate, |fit| fit.formula).rounded(4)
 }
 
 impl Gathered {

@@ -7,6 +7,7 @@
 use ecost_formats::model::{Formula, Group, Growth, Term, significant};
 
 use crate::curve::{Fitter, Style};
+use crate::groups::FOLLOWS;
 use crate::histogram::Slice;
 use crate::terms;
 
@@ -31,7 +32,6 @@ pub(crate) fn levels<'a>(
     slices: &[Slice<'a>],
     top: usize,
 ) -> Option<Levels<'a>> {
-    const FOLLOWS: f64 = 0.03;
     let at = &counts.points()[top];
     let cut = |slice: &Slice<'a>| slice.cut(slice.share_below(BAND_START));
     let (near, beyond): (Vec<_>, Vec<_>) = slices.iter().map(cut).unzip();

@@ -1,7 +1,6 @@
 //! Formulas for the whole program.
 
-use ecost_formats::Point;
-use ecost_formats::model::{Fit, Formula, Growth, Measured, Model, Term, significant};
+use ecost_formats::model::{Fit, Formula, Measured, Model, significant};
 use ecost_formats::profile::{Native, Trace};
 
 use crate::curve::{Fitter, Style};
@@ -15,7 +14,7 @@ pub(crate) fn of_traces(fitter: &Fitter, traces: &[&Trace], model: &mut Model) -
         |value: fn(&Trace) -> u64| -> Vec<f64> { traces.iter().map(|t| value(t) as f64).collect() };
     let lines = values(|trace| trace.footprint_lines);
     let instructions = work::fit(fitter, traces, &mut model.warnings);
-    let instructions = work::at_least_linear(fitter, instructions, &footprint(fitter, &lines));
+    let instructions = work::at_least_linear(fitter, instructions, || footprint(fitter, &lines));
     let counts = fitter.within(&instructions.formula);
     let accesses =
         values(|trace| trace.accesses.iter().fold(0, |sum, a| a.count.saturating_add(sum)));
@@ -41,10 +40,7 @@ fn footprint(fitter: &Fitter, lines: &[f64]) -> Fit {
     let most = lines.iter().copied().fold(1.0, f64::max);
     let fit = fitter.fit(lines, Style::SIZE.with_noise(JITTER_LINES / most));
     // A table that doubles also stands still, but not while the size doubles.
-    let points = fitter.points();
-    let half: Point =
-        points[points.len() - 1].iter().map(|(name, value)| (name, value / 2.0)).collect();
-    let before = points.iter().rposition(|at| half.covers(at)).map(|run| lines[run]);
+    let before = fitter.half_size().map(|run| lines[run]);
     match (lines, before) {
         ([first, .., last], Some(before))
             if fit.error > LEVEL
@@ -91,14 +87,11 @@ pub(crate) fn bounded(fitter: &Fitter, values: &[f64], style: Style, bound: Opti
     const CLOSE: f64 = 0.01;
     let free = fitter.fit(values, style);
     // Work that seems not to grow may only be hidden by start-up.
-    let sizes = fitter.varying();
-    let linear =
-        Formula(vec![Term(1.0, sizes.map(|name| (name.to_owned(), Growth::Power(1.0))).collect())]);
     let limit = |bound: &Fit| {
         if bound.formula.factors().next().is_some() {
             bound.formula.clone()
         } else {
-            linear.clone()
+            fitter.linear()
         }
     };
     let Some(within) = bound.map(|bound| fitter.within(&limit(bound))) else { return free };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use ecost_formats::Point;
-use ecost_formats::model::{Fit, Formula, Growth, Model, Term};
+use ecost_formats::model::{Fit, Formula, Growth, Model};
 use ecost_formats::profile::{Run, Trace};
 
 use crate::curve::{Curve, Fitter, Style};
@@ -75,17 +75,18 @@ pub(crate) fn fit(fitter: &Fitter, traces: &[&Trace], warnings: &mut Vec<String>
 
 /// Every line takes an instruction to touch. So work that seems to grow more slowly than the size,
 /// while an exact footprint does not, has only not settled yet, and goes on in proportion.
-pub(crate) fn at_least_linear(fitter: &Fitter, work: Fit, footprint: &Fit) -> Fit {
+pub(crate) fn at_least_linear(fitter: &Fitter, work: Fit, footprint: impl FnOnce() -> Fit) -> Fit {
     const EXACT: f64 = 0.01;
     const UNSETTLED: f64 = 0.05;
-    let ([name], [first, .., top]) = (&fitter.varying().collect::<Vec<_>>()[..], fitter.points())
-    else {
-        return work;
-    };
-    let size = Formula(vec![Term(1.0, vec![((*name).to_owned(), Growth::Power(1.0))])]);
+    let (1, [first, .., top]) = (fitter.varying().count(), fitter.points()) else { return work };
+    let size = fitter.linear();
     let is_linear = |fit: &Fit| fitter.below(&fit.formula).allows(&size);
     let has_grown = work.formula.at(top) > 2.0 * work.formula.at(first);
-    if footprint.error > EXACT || !has_grown || !is_linear(footprint) || is_linear(&work) {
+    if !has_grown || is_linear(&work) {
+        return work;
+    }
+    let footprint = footprint();
+    if footprint.error > EXACT || !is_linear(&footprint) {
         return work;
     }
     let formula = size.clone().scaled(work.formula.at(top) / size.at(top)).rounded(6);

@@ -12,6 +12,8 @@ const PRIORS: [f64; 3] = [0.35, 0.12, 0.15];
 /// The error that the model is allowed at the longest timed run, and more for each halving of the
 /// time: the runs nearest the target count most.
 const TOLERANCE: (f64, f64) = (0.02, 0.07);
+/// The part of a run's sway that is added to that.
+const SWAY_SHARE: f64 = 0.7;
 
 struct Timed<'a> {
     forecast: Forecast<'a>,
@@ -35,32 +37,34 @@ pub fn renew(model: &mut Model) {
     }
 }
 
+/// The timed runs and their seconds. Those from before a change of algorithm are not what the loops
+/// describe, and are left out unless there are no others.
+fn timings(model: &Model) -> Vec<(&Measured, f64)> {
+    /// How far, as a logarithm, the formula may miss a run's instructions.
+    const MOST_MISFIT: f64 = 0.7;
+    let is_described = |(run, _): &(&Measured, f64)| {
+        let misfit = |count: f64| (target::work(model, &run.at) / count).ln().abs();
+        run.instructions.is_none_or(|count| misfit(count) < MOST_MISFIT)
+    };
+    let runs = model.measured.iter();
+    let timed = runs.filter_map(|run| Some((run, run.undisturbed_seconds().filter(|s| *s > 0.0)?)));
+    let (described, others): (Vec<_>, _) = timed.partition(is_described);
+    if described.is_empty() { others } else { described }
+}
+
 fn fitted<'a>(model: &'a Model) -> Option<Calibration> {
     let machine = model.machine.as_ref().filter(|_| !model.code.loops.is_empty())?;
-    // Runs from before a change of algorithm are not what the loops describe.
-    let is_described = |run: &&Measured| {
-        run.instructions.is_none_or(|count| (target::work(model, &run.at) / count).ln().abs() < 0.7)
-    };
-    let with_seconds =
-        |run: &'a Measured| Some((run, run.undisturbed_seconds().filter(|s| *s > 0.0)?));
-    let any_described =
-        model.measured.iter().filter(is_described).any(|run| with_seconds(run).is_some());
-    let timed = || {
-        model
-            .measured
-            .iter()
-            .filter(|run| !any_described || is_described(run))
-            .filter_map(with_seconds)
-    };
-    let longest = timed().map(|(_, seconds)| seconds).reduce(f64::max)?;
+    let timed = timings(model);
+    let longest = timed.iter().map(|(_, seconds)| *seconds).reduce(f64::max)?;
     let describe = |(run, seconds): (&'a Measured, f64)| {
         let forecast = Forecast::new(model, &run.at, machine);
         let (noise, sway) = (noise(run), forecast.sway(&UNCALIBRATED));
-        let tolerance =
-            noise.hypot(0.7 * sway).hypot(TOLERANCE.0 + TOLERANCE.1 * (longest / seconds).log2());
+        let tolerance = noise
+            .hypot(SWAY_SHARE * sway)
+            .hypot(TOLERANCE.0 + TOLERANCE.1 * (longest / seconds).log2());
         Timed { forecast, seconds, noise, sway, tolerance }
     };
-    let runs: Vec<Timed> = timed().map(describe).collect();
+    let runs: Vec<Timed> = timed.into_iter().map(describe).collect();
     let mut constants = with_startup(&runs, minimum(|logs| misfit(&runs, logs)));
 
     let top = runs.iter().max_by(|a, b| a.seconds.total_cmp(&b.seconds))?;

@@ -172,13 +172,13 @@ impl<'a> Forecast<'a> {
 
     /// Where no formula follows the work, the largest timed run below this size, grown with the size.
     fn lawless_floor(&self) -> f64 {
-        let is_lawless = target::is_lawless(self.model);
+        if !target::is_lawless(self.model) || self.model.parallel.is_some() {
+            return 0.0;
+        }
         let size = |at: &Point| at.iter().map(|(_, value)| value).product::<f64>();
-        let timed = self.model.measured.iter().filter(|run| is_lawless && self.at.covers(&run.at));
-        let timed = timed.filter_map(|run| Some((size(&run.at), run.undisturbed_seconds()?)));
-        let largest = timed
-            .filter(|(own, _)| *own > 0.0 && self.model.parallel.is_none())
-            .max_by(|a, b| a.0.total_cmp(&b.0));
+        let below = self.model.measured.iter().filter(|run| self.at.covers(&run.at));
+        let timed = below.filter_map(|run| Some((size(&run.at), run.undisturbed_seconds()?)));
+        let largest = timed.filter(|(own, _)| *own > 0.0).max_by(|a, b| a.0.total_cmp(&b.0));
         let startup = self.calibration().startup.0;
         largest.map_or(0.0, |(own, seconds)| (seconds - startup) * size(self.at) / own)
     }

@@ -132,7 +132,7 @@ pub(crate) fn seconds(forecast: &Forecast, estimate: f64, time_model: TimeModel)
     let (below, above) = growth.as_ref().map_or((0.0, 0.0), |fit| rivals(fit, at));
     // Noise only slows a run, so it counts upward alone. Neighbours that were seen may stay,
     // so the top, 1.65 deviations up, allows for all that they took.
-    let noise = shared_core(model).map_or(spread(model) / 4.0, |excess| excess / 1.65);
+    let noise = shared_core(model).map_or_else(|| spread(model) / 4.0, |excess| excess / 1.65);
     let skew = if is_unsettled(model) { SKEW.1 } else { SKEW.0 };
     let slower = (skew * doubt).hypot(above / 2.0).hypot(noise);
     let interval = Interval::around(estimate, doubt.hypot(below / 2.0), slower);

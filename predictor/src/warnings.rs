@@ -260,9 +260,9 @@ fn side_by_side(forecast: &Forecast) -> Option<String> {
     let run = target::largest(model, |run| run.seconds().is_some_and(|s| s > LEAST_SECONDS))?;
     let native = run.native.as_ref()?;
     let busy = (native.user?.0 + native.system?.0) / run.seconds()?;
-    let expected = Team::of_model(model, &run.at).elapsed_share(model, &run.at, home).recip();
-    let is_moved =
-        forecast.team.running(forecast.machine) != Team::of_model(model, &run.at).running(home);
+    let team = Team::of_model(model, &run.at);
+    let expected = team.elapsed_share(model, &run.at, home).recip();
+    let is_moved = forecast.team.running(forecast.machine) != team.running(home);
     (is_moved && expected > 1.5 && busy < LEAST_SHARE * expected).then(|| {
         format!(
             "the workers kept {busy:.1} cores busy where their work could fill {expected:.1}, so the \

@@ -5,7 +5,7 @@ mod free;
 mod search;
 
 use ecost_formats::Point;
-use ecost_formats::model::{Fit, Formula, Growth};
+use ecost_formats::model::{Fit, Formula, Growth, Term};
 
 pub(crate) use basis::Axis;
 use basis::Basis;
@@ -147,6 +147,19 @@ impl Fitter {
 
     pub(crate) fn points(&self) -> &[Point] {
         &self.points
+    }
+
+    /// The index of the last point that has at most half of each size of the largest.
+    pub(crate) fn half_size(&self) -> Option<usize> {
+        let half: Point =
+            self.points.last()?.iter().map(|(name, value)| (name, value / 2.0)).collect();
+        self.points.iter().rposition(|at| half.covers(at))
+    }
+
+    /// The product of the parameters that vary.
+    pub(crate) fn linear(&self) -> Formula {
+        let factors = self.varying().map(|name| (name.to_owned(), Growth::Power(1.0)));
+        Formula(vec![Term(1.0, factors.collect())])
     }
 
     /// The fit for one value at each point. A value that is not a number is missing.

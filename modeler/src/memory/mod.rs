@@ -139,12 +139,11 @@ fn uneven(resident: &Series, footprint: Option<Fit>, work: Option<&Fit>) -> Fit 
         return stretched;
     }
     // Large runs know better than a footprint that a few small ones left vague.
-    let own = resident.direct(work);
-    let is_outgrown = |shape: &Fit| {
-        shape.error > STEPWISE && resident.growth(&own) > 2.0 * resident.growth(shape)
-    };
-    if resident.is_ample() && growing.is_some_and(is_outgrown) {
-        return own;
+    if let Some(vague) = growing.filter(|shape| shape.error > STEPWISE && resident.is_ample()) {
+        let own = resident.direct(work);
+        if resident.growth(&own) > 2.0 * resident.growth(vague) {
+            return own;
+        }
     }
     let mut fit = resident.direct(growing.or(work));
     let is_stepwise = |shape: &&Fit| shape.error.max(fit.error) > STEPWISE;

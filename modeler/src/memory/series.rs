@@ -1,6 +1,5 @@
 //! Noisy measurements of memory, and how a formula of a known shape is laid through them.
 
-use ecost_formats::Point;
 use ecost_formats::model::{Fit, Formula, significant};
 
 use crate::curve::{Fitter, Style};
@@ -120,10 +119,7 @@ impl Series {
 
     /// A constant, if the values rose and then stood still while the size doubled: a buffer is full.
     pub(super) fn levelled(&self) -> Option<Fit> {
-        let points = self.fitter.points();
-        let (top, last) = points.last().zip(self.values.last().copied())?;
-        let half: Point = top.iter().map(|(name, value)| (name, value / 2.0)).collect();
-        let before = self.values[points.iter().rposition(|at| half.covers(at))?];
+        let (before, last) = (self.values[self.fitter.half_size()?], *self.values.last()?);
         let is_level = (last - before).abs() < 0.1 * (before - self.values[0]);
         (is_level && self.rises(self.values[0], before)).then(|| Fit {
             formula: Formula::constant(last.max(before)),
