@@ -26,6 +26,7 @@ dist:
 
 accuracy:
 	scripts/install-deps accuracy
+	bench/accuracy/run --applications --all
 	bench/accuracy/run --all
 
 # make bench-profiler, bench-scheduler, bench-binder, bench-queue or bench-serve

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 import predictors
 import truth
+from kernel_files import true_point
 from predictors import CACHE_FLAGS, Json
 from suite import CACHES, Program
-from workshop import Store, true_point
+from workshop import Store
 
 # Misses rarer than this share of all accesses are not judged.
 LEAST_MISS_RATIO = 0.001

@@ -7,12 +7,14 @@ import os
 import shutil
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from kernel_files import command_at, data_file
 from suite import CACHES, Point, Program
-from workshop import CACHE, ROOT, Failure, Store, command_at, data_file, digest, run
+from workshop import CACHE, ROOT, Failure, Store, Subject, digest, run
 
 EXTRAP_VERSION = "4.2.5"
 
@@ -112,19 +114,8 @@ def extrap_binary() -> Path:
     return folder / "bin/extrap"
 
 
-def observations(profile_path: Path) -> list[Json]:
-    """What ecost measured at each size, as Extra-P's JSON lines. Times are the least of each size,
-    less what a shared core added, as ecost takes them."""
-    rows = []
-    for shown in json.loads(ecost("show", profile_path, "--json", *CACHE_FLAGS))["runs"]:
-        values = {name: shown.get(name) for name in ("flops", "instructions")}
-        rows.append((shown["at"], values | (shown.get("misses") or {})))
-    for stored in json.loads(profile_path.read_text())["runs"]:
-        native = stored.get("native", {})
-        least = native.get("wall", {}).get("min")
-        if least and (sharing := native.get("sharing")):
-            least /= sharing["least"] ** sharing["sensitivity"]
-        rows.append((stored["at"], {"seconds": least, "peak_bytes": native.get("peak")}))
+def json_lines(rows: list[tuple[Json, Json]]) -> list[Json]:
+    """Extra-P's input, from the values measured at each size."""
     return [
         {"params": at, "metric": metric, "value": value}
         for at, values in rows
@@ -133,9 +124,30 @@ def observations(profile_path: Path) -> list[Json]:
     ]
 
 
-def extrap_formulas(profile_path: Path) -> dict[str, str]:
+def native_observations(profile_path: Path) -> list[Json]:
+    """ecost's native runs. Times are the least of each size, less what a shared core added, as
+    ecost takes them."""
+    rows = []
+    for stored in json.loads(profile_path.read_text())["runs"]:
+        native = stored.get("native") or {}
+        least = native.get("wall", {}).get("min")
+        if least and (sharing := native.get("sharing")):
+            least /= sharing["least"] ** sharing["sensitivity"]
+        rows.append((stored["at"], {"seconds": least, "peak_bytes": native.get("peak")}))
+    return json_lines(rows)
+
+
+def observations(profile_path: Path) -> list[Json]:
+    """All that ecost measured at each size."""
+    rows = []
+    for shown in json.loads(ecost("show", profile_path, "--json", *CACHE_FLAGS))["runs"]:
+        values = {name: shown.get(name) for name in ("flops", "instructions")}
+        rows.append((shown["at"], values | (shown.get("misses") or {})))
+    return json_lines(rows) + native_observations(profile_path)
+
+
+def extrap_formulas(profile_path: Path, lines: list[Json]) -> dict[str, str]:
     """Extra-P's default model of each metric, as a Python expression."""
-    lines = observations(profile_path)
     sizes = {
         m: [x["params"] for x in lines if x["metric"] == m] for m in {x["metric"] for x in lines}
     }
@@ -162,12 +174,18 @@ def extrap_formulas(profile_path: Path) -> dict[str, str]:
     return formulas
 
 
-def extrap(store: Store, program: Program, profile_path: Path, at: Point) -> dict[str, float]:
+def extrap(
+    store: Store,
+    program: Subject,
+    profile_path: Path,
+    at: Point,
+    observe: Callable[[Path], list[Json]] = observations,
+) -> dict[str, float]:
     """Extra-P's predictions, from the very measurements that ecost has."""
     made = profile_path.stat().st_mtime_ns
     path = store.path("extrap", program, profile_path.name, made, EXTRAP_VERSION)
     if not path.exists():
-        path.write_text(json.dumps(extrap_formulas(profile_path)))
+        path.write_text(json.dumps(extrap_formulas(profile_path, observe(profile_path))))
     formulas = json.loads(path.read_text())
     names = {"__builtins__": {}, "log2": math.log2, **at}
     return {metric: float(eval(formula, names)) for metric, formula in formulas.items()}

@@ -1,10 +1,14 @@
-"""The programs of the yardstick, and the sizes at which each is trained and judged."""
+"""The kernels of the yardstick, and the sizes at which each is trained and judged."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import log2
 
+from workshop import ROOT, digest
+
 Point = dict[str, int]
+
+KERNELS = ROOT / "examples/kernels"
 
 NEAR_WORK = 30
 FAR_WORK = 300
@@ -31,6 +35,10 @@ class Program:
     def __post_init__(self) -> None:
         if self.reach(self.near) < NEAR_WORK or self.reach(self.far) < FAR_WORK:
             raise ValueError(f"{self.name}: the targets are too close to the training sizes")
+
+    def identity(self) -> str:
+        source = (KERNELS / self.source).read_text() if self.source else self.data
+        return digest(self.command, source)
 
     def reach(self, at: Point) -> float:
         """The work at a size, as a multiple of the largest training run's."""

@@ -1,14 +1,15 @@
 """What really happens at the large sizes, measured without ecost."""
 
-import time
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+from kernel_files import command_at
+from stopwatch import timed
 from suite import CACHES, Point, Program
-from workshop import Store, command_at, run
+from workshop import Store, run
 
 
 @dataclass(frozen=True)
@@ -21,13 +22,7 @@ class Real:
 
 
 def time_once(program: Program, at: Point) -> dict[str, float]:
-    # GNU time is small, so the program does not inherit Python's peak memory.
-    command = command_at(program, at)
-    with TemporaryDirectory() as folder:
-        report = Path(folder, "peak")
-        start = time.perf_counter()
-        run(["/usr/bin/time", "-f", "%M", "-o", report, *command], keep_output=False)
-        return {"seconds": time.perf_counter() - start, "peak": 1024 * int(report.read_text())}
+    return timed(command_at(program, at))
 
 
 def time_in_round(store: Store, program: Program, target: str, turn: int) -> None:
@@ -40,9 +35,7 @@ def time_in_round(store: Store, program: Program, target: str, turn: int) -> Non
 def real(store: Store, program: Program, target: str) -> Real | None:
     """The summary of all runs of a target that are in the cache."""
     kind, at = "long" if target == "long" else "native", program.targets()[target]
-    runs: list[dict[str, float]] = []
-    while (path := store.path(kind, program, at, len(runs))).exists():
-        runs.append(store.value(path, dict))
+    runs = store.series(kind, program, at)
     if not runs:
         return None
     times = [run["seconds"] for run in runs]
