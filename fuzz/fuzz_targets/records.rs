@@ -1,16 +1,24 @@
-//! Where the records of an input file end.
+//! The records of an input file, and the samples cut from them.
 #![no_main]
 
-#[allow(dead_code)]
-#[path = "../../profiler/src/input/records.rs"]
-mod records;
+use ecost_samples::{Input, Limits};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    for extension in ["csv", "fastq", "fasta", "txt"] {
-        let mut kind = records::Records::detect(extension, data);
-        let lines = data.split_inclusive(|byte| *byte == b'\n');
-        let first =
-            lines.map_while(|line| kind.feed(line).ok()).collect::<Vec<_>>().first().copied();
-        assert_ne!(first, Some(records::Cut::Before));
+    let folder = tempfile::tempdir().unwrap();
+    // The length picks the name and the way of reading, so that a seed is an ordinary file.
+    let name = ["a.txt", "a.csv", "a.fastq", "a.fasta", "a.json"][data.len() % 5];
+    let limits = Limits {
+        seek_above: if data.len() & 1 == 0 { 0 } else { 1 << 20 },
+        read_at_most: if data.len() & 2 == 0 { 200 } else { 1 << 20 },
+    };
+    let path = folder.path().join(name);
+    std::fs::write(&path, data).unwrap();
+    let Ok(Some(mut input)) = Input::open_within(&[path.into()], folder.path(), limits) else {
+        return;
+    };
+    assert!((0.0..=1.0).contains(&input.coverage()));
+    if let Ok(bytes) = input.prepare(input.full().0 as f64 / 2.0, &|| false) {
+        assert!(bytes <= input.full().0);
+        assert!(std::fs::exists(&input.paths(bytes)[0].1).unwrap());
     }
 });

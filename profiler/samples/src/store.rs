@@ -1,0 +1,94 @@
+//! Random access to a file's uncompressed bytes.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use ecost_formats::{Error, Result};
+
+use crate::compression::{Compression, unreadable};
+
+/// A plain or BGZF file: the user's own, or a decompressed copy of its start.
+#[derive(Debug)]
+pub(crate) struct Store {
+    pub(crate) file: File,
+    /// How many stored bytes may be read.
+    pub(crate) length: u64,
+    /// Whether those reach the end of the user's file.
+    pub(crate) is_whole: bool,
+    pub(crate) is_bgzf: bool,
+    /// The user's file, for errors.
+    pub(crate) path: PathBuf,
+}
+
+impl Store {
+    pub(crate) fn new(file: File, path: &Path, is_bgzf: bool) -> Result<Self> {
+        let length = file.metadata().map_err(|error| unreadable(path, &error))?.len();
+        Ok(Self { file, length, is_whole: true, is_bgzf, path: path.to_owned() })
+    }
+
+    /// The uncompressed bytes of a range of stored ones, which for BGZF must be whole blocks.
+    pub(crate) fn read(&self, range: Range<u64>) -> Result<Box<dyn Read + '_>> {
+        let is_compressed = self.is_bgzf && !range.is_empty();
+        let section = Section::new(&self.file, range);
+        if !is_compressed {
+            return Ok(Box::new(section));
+        }
+        let decoder = Compression::Bgzf.decoder(BufReader::with_capacity(1 << 16, section));
+        decoder.map_err(|error| self.failed(&error))
+    }
+
+    /// The same, less the first `skip` bytes.
+    pub(crate) fn read_after(&self, range: Range<u64>, skip: u64) -> Result<Box<dyn Read + '_>> {
+        if !self.is_bgzf {
+            return self.read(range.start + skip..range.end);
+        }
+        let mut input = self.read(range)?;
+        io::copy(&mut input.by_ref().take(skip), &mut io::sink()).map_err(|e| self.failed(&e))?;
+        Ok(input)
+    }
+
+    /// Hands all of `input` to `visit`, a piece at a time.
+    pub(crate) fn pieces(
+        &self,
+        mut input: impl Read,
+        mut visit: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let mut buffer = [0; 1 << 16];
+        loop {
+            match input.read(&mut buffer) {
+                Ok(0) => return Ok(()),
+                Ok(count) => visit(&buffer[..count])?,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(self.failed(&error)),
+            }
+        }
+    }
+
+    pub(crate) fn failed(&self, error: &io::Error) -> Error {
+        unreadable(&self.path, error)
+    }
+}
+
+/// A range of a file, read without moving the file's own offset.
+pub(crate) struct Section<'a> {
+    file: &'a File,
+    left: Range<u64>,
+}
+
+impl<'a> Section<'a> {
+    pub(crate) fn new(file: &'a File, range: Range<u64>) -> Self {
+        Self { file, left: range }
+    }
+}
+
+impl Read for Section<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let most = self.left.end.saturating_sub(self.left.start).min(buffer.len() as u64);
+        let count = self.file.read_at(&mut buffer[..most as usize], self.left.start)?;
+        self.left.start += count as u64;
+        Ok(count)
+    }
+}
