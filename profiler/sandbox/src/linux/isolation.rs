@@ -1,0 +1,158 @@
+//! Chooses how trials are isolated, and prepares each.
+
+use std::path::{Path, PathBuf};
+use std::{env, fmt, io};
+
+use ecost_formats::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::any_path::AnyPath;
+use super::mounts::MountTable;
+use super::survey::Survey;
+use super::trial::Trial;
+use super::{Guard, Sandbox, Scratch, namespace, probe};
+use crate::refusal;
+
+/// What keeps a trial from the user's files. All but the first run it in a mirror.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Method {
+    Overlay,
+    ReadOnlyMounts,
+    Landlock,
+    Seccomp,
+}
+
+impl Method {
+    const BEST_FIRST: [Self; 4] =
+        [Self::Overlay, Self::ReadOnlyMounts, Self::Landlock, Self::Seccomp];
+
+    pub(super) fn has_namespace(self) -> bool {
+        matches!(self, Self::Overlay | Self::ReadOnlyMounts)
+    }
+}
+
+/// A way to isolate trials that was seen to work here, from this process's working folder.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Isolation {
+    pub(super) method: Method,
+    pub(super) privileged: bool,
+    pub(super) working: AnyPath,
+    pub(super) survey: Survey,
+}
+
+impl Isolation {
+    /// Tries each method in a child process, and takes the first that works.
+    pub fn detect(scratch: &Scratch) -> Result<Self> {
+        let working =
+            env::current_dir().map_err(|error| Error::io("find", ".".as_ref(), &error))?;
+        let survey = Survey::take(&working, MountTable::read().map_err(refusal)?);
+        let privileged = namespace::is_privileged();
+        let mut isolation =
+            Self { method: Method::Overlay, privileged, working: working.into(), survey };
+        let mut reasons = Vec::new();
+        for method in Method::BEST_FIRST {
+            isolation.method = method;
+            match probe::run(&isolation, scratch) {
+                Ok(()) => return Ok(isolation),
+                Err(error) => reasons.push(error.to_string()),
+            }
+        }
+        reasons.dedup();
+        Err(refusal(reasons.join("; ")))
+    }
+
+    /// Prepares one trial.
+    ///
+    /// Writes to the `shared` folders, which exist inside the scratch, really land. For each pair in
+    /// `replaced`, the program finds the content of the second file under the name of the first.
+    ///
+    /// Until the guard is dropped, change nothing else in the scratch and prepare no other trial:
+    /// without overlays, the guard puts the scratch back as it is now.
+    pub fn sandbox(
+        &self,
+        scratch: &Scratch,
+        shared: Vec<PathBuf>,
+        replaced: Vec<(PathBuf, PathBuf)>,
+    ) -> Result<(Sandbox, Guard)> {
+        let shared = shared.iter().map(|it| inside(scratch, it)).collect::<Result<Vec<_>>>()?;
+        let replaced = replaced.into_iter().map(|(name, filled)| Ok((real_name(&name)?, filled)));
+        let replaced = replaced.collect::<Result<Vec<_>>>()?;
+        self.prepare(scratch, &shared, &replaced).map_err(|error| match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Error::new(
+                format!("no room for a trial run in {}: {error}", scratch.path().display()),
+                "free some disk space, or set TMPDIR to a folder on a larger disk",
+            ),
+            _ => refusal(error),
+        })
+    }
+
+    /// What to add when a program fails, if this method may be the reason.
+    pub fn hint(&self) -> Option<&str> {
+        match self.method {
+            Method::Overlay => None,
+            Method::ReadOnlyMounts => Some(
+                "trial runs here work in a copy of the working folder, and may be unable to write \
+                 outside it and $TMPDIR, or to its large files; if the program must, pass --in-place",
+            ),
+            Method::Landlock | Method::Seccomp => Some(
+                "trial runs here can write only to $TMPDIR and, by relative paths, to a copy of the \
+                 working folder without its large files; if the program needs more, pass --in-place",
+            ),
+        }
+    }
+
+    pub(super) fn prepare(
+        &self,
+        scratch: &Scratch,
+        shared: &[PathBuf],
+        replaced: &[(PathBuf, PathBuf)],
+    ) -> io::Result<(Sandbox, Guard)> {
+        let mut guard = Guard::create(scratch)?;
+        let (folder, mounts) = (guard.folder().to_owned(), MountTable::read()?);
+        let trial = Trial { isolation: self, scratch, folder: &folder, mounts: &mounts, replaced };
+        let (steps, start) = match self.method {
+            Method::Overlay => (trial.overlays(shared)?, self.working.clone()),
+            Method::ReadOnlyMounts => (trial.mounted_mirror()?, self.working.clone()),
+            Method::Landlock | Method::Seccomp => (Vec::new(), trial.free_mirror()?.into()),
+        };
+        let mut sandbox = Sandbox::new(self, scratch, &folder, steps, start);
+        if self.method != Method::Overlay {
+            sandbox.add_temporary_folder()?;
+            guard.cover(scratch, shared)?;
+        }
+        guard.start_counting();
+        Ok((sandbox, guard))
+    }
+}
+
+impl fmt::Display for Isolation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.method {
+            Method::Overlay => "copy-on-write overlays",
+            Method::ReadOnlyMounts => "a mirror of the working folder, with read-only mounts",
+            Method::Landlock => "a mirror of the working folder, with Landlock",
+            Method::Seccomp => "a mirror of the working folder, with a seccomp filter",
+        })
+    }
+}
+
+fn inside(scratch: &Scratch, folder: &Path) -> Result<PathBuf> {
+    let real = folder.canonicalize().map_err(|error| Error::io("share", folder, &error))?;
+    if real.starts_with(scratch.path()) && real != scratch.path() && real.is_dir() {
+        return Ok(real);
+    }
+    let cause = "a trial cannot share it, as it is not a folder inside the scratch";
+    Err(Error::new(cause, "report this as a bug in ecost").in_file(folder))
+}
+
+/// The path without symbolic links of a file that need not exist.
+fn real_name(file: &Path) -> Result<PathBuf> {
+    let resolve = || {
+        file.canonicalize().or_else(|error| {
+            let path = std::path::absolute(file)?;
+            let (folder, name) = path.parent().zip(path.file_name()).ok_or(error)?;
+            Ok(folder.canonicalize()?.join(name))
+        })
+    };
+    resolve().map_err(|error: io::Error| Error::io("find", file, &error))
+}

@@ -1,0 +1,104 @@
+//! The keeper's side of a trial.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use serde::{Deserialize, Serialize};
+
+use super::any_path::AnyPath;
+use super::descriptors::Descriptors;
+use super::isolation::Method;
+use super::plan::Step;
+use super::{Context, Isolation, Scratch, confine, copy_up, namespace, os};
+
+/// The variables that name a folder for temporary files.
+const TEMPORARY: [&str; 3] = ["TMPDIR", "TMP", "TEMP"];
+/// Those for the files that Open MPI 4 and 5 would otherwise keep in `/dev/shm`.
+const OPEN_MPI: [&str; 4] = [
+    "OMPI_MCA_btl_vader_backing_directory",
+    "OMPI_MCA_btl_sm_backing_directory",
+    "OMPI_MCA_osc_sm_backing_directory",
+    "OMPI_MCA_osc_rdma_backing_directory",
+];
+
+/// One trial's view of the file system, ready to be entered once.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sandbox {
+    method: Method,
+    privileged: bool,
+    unmapped_files: bool,
+    scratch: PathBuf,
+    trial: PathBuf,
+    steps: Vec<Step>,
+    /// The program's working folder.
+    start: AnyPath,
+    temporary: Option<PathBuf>,
+}
+
+impl Sandbox {
+    pub(super) fn new(
+        isolation: &Isolation,
+        scratch: &Scratch,
+        trial: &Path,
+        steps: Vec<Step>,
+        start: AnyPath,
+    ) -> Self {
+        Self {
+            method: isolation.method,
+            privileged: isolation.privileged,
+            unmapped_files: isolation.survey.unmapped_files,
+            scratch: scratch.path().to_owned(),
+            trial: trial.to_owned(),
+            steps,
+            start,
+            temporary: None,
+        }
+    }
+
+    pub(super) fn add_temporary_folder(&mut self) -> io::Result<()> {
+        fs::create_dir(self.temporary.insert(self.trial.join("tmp")))
+    }
+
+    /// Moves this process, and all that it starts from now on, into the sandbox for good. After an
+    /// error it may be half-way in, and must not start the program.
+    ///
+    /// The process must have one thread. It may gain a second, which blocks every signal. Its
+    /// working folder and environment may change, and `/sys` becomes read-only.
+    pub fn enter(&self) -> io::Result<()> {
+        if fs::read_dir("/proc/self/task").cannot("read /proc")?.count() != 1 {
+            return Err(io::Error::other("only a process with one thread can enter a sandbox"));
+        }
+        self.set_environment();
+        self.restrict()
+    }
+
+    /// All of [`Self::enter`] but the environment, whose lock may be held after a `fork`.
+    pub(super) fn restrict(&self) -> io::Result<()> {
+        match self.method {
+            Method::Overlay | Method::ReadOnlyMounts => {
+                let open = Descriptors::list();
+                namespace::enter(&self.trial, &self.steps, self.privileged)?;
+                open.reopen()?;
+                if self.method == Method::Overlay && !self.privileged {
+                    copy_up::start(self.unmapped_files)?;
+                }
+            }
+            Method::Landlock => confine::with_landlock(&self.scratch)?,
+            Method::Seccomp => confine::with_seccomp(&self.scratch)?,
+        }
+        env::set_current_dir(&*self.start).cannot(format_args!("enter {}", self.start.display()))
+    }
+
+    fn set_environment(&self) {
+        let Some(folder) = &self.temporary else { return };
+        TEMPORARY.iter().for_each(|name| os::set_variable(name, folder.as_ref()));
+        // Java ignores TMPDIR. Of two such options the later wins, and that is the user's.
+        let mut java = std::ffi::OsString::from(format!("-Djava.io.tmpdir={} ", folder.display()));
+        java.push(env::var_os("JAVA_TOOL_OPTIONS").unwrap_or_default());
+        os::set_variable("JAVA_TOOL_OPTIONS", &java);
+        if !self.method.has_namespace() {
+            OPEN_MPI.iter().for_each(|name| os::set_variable(name, folder.as_ref()));
+            os::set_variable("PWD", self.start.as_os_str());
+        }
+    }
+}
