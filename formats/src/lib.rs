@@ -16,6 +16,7 @@ pub mod run;
 pub mod stored;
 pub mod text;
 mod units;
+pub mod warning;
 
 pub use error::{Error, Result};
 pub use point::Point;

@@ -45,6 +45,16 @@ impl Point {
         other.iter().all(|(name, value)| self.get(name).is_some_and(|own| own >= value))
     }
 
+    /// How far `other` is in the parameters that both have: the sum of the logarithms of their
+    /// ratios. Values that have no ratio are one apart, unless they are equal.
+    pub fn distance(&self, other: &Self) -> f64 {
+        let apart = |(name, own): (&str, f64)| {
+            let value = other.get(name).filter(|value| *value != own)?;
+            Some(Some((own / value).ln().abs()).filter(|gap| gap.is_finite()).unwrap_or(1.0))
+        };
+        self.iter().filter_map(apart).sum()
+    }
+
     /// `text` with each `{name}` replaced by its value. Other braces stay.
     pub fn fill(&self, text: &str) -> String {
         self.iter().fold(text.to_owned(), |text, (name, value)| {

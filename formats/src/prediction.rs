@@ -5,10 +5,16 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, Point, Seconds};
+use crate::warning::Warnings;
+use crate::{Bytes, Error, Point, Result, Seconds};
 
 /// How many standard deviations hold the middle 90% of a normal distribution.
-const Z_90: f64 = 1.645;
+pub const Z_90: f64 = 1.645;
+/// The probability with which a request is enough.
+const CONFIDENCE: f64 = 0.99;
+/// What a request adds for a job's prolog, a cold file system and the shell around the program.
+const START_UP_SECONDS: f64 = 30.0;
+const START_UP_BYTES: f64 = (64 << 20) as f64;
 
 /// An estimate, and the range that should hold the truth nine times in ten.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,9 +45,34 @@ impl Interval {
         if self.estimate <= 0.0 {
             return self.high;
         }
-        let reach = (2.0 * (1.0 - probability.clamp(0.5, 1.0 - 1e-9))).ln() / 0.1f64.ln();
-        self.estimate * (self.high / self.estimate).powf(reach)
+        self.estimate * (self.high / self.estimate).powf(reach(probability))
     }
+
+    /// This interval of memory, with its top raised if need be so that `bytes` are requested.
+    #[must_use]
+    pub fn requesting(self, bytes: f64) -> Self {
+        let bound = (bytes - START_UP_BYTES).max(self.estimate);
+        let high = self.estimate * (bound / self.estimate).powf(reach(CONFIDENCE).recip());
+        Self { high: self.high.max(high.ceil()), ..self }
+    }
+}
+
+/// How many times as far out as the 95% bound the bound for `probability` lies.
+fn reach(probability: f64) -> f64 {
+    (2.0 * (1.0 - probability.clamp(0.5, 1.0 - 1e-9))).ln() / 0.1f64.ln()
+}
+
+/// What a prediction rests on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    /// This very size ran to its end.
+    Measured,
+    /// Other sizes ran, and this one for a while.
+    Partial,
+    /// Only other sizes ran.
+    #[default]
+    Extrapolated,
 }
 
 /// The cost of one run. A count is `None` if the model's measurements did not include it.
@@ -76,8 +107,16 @@ pub struct Prediction {
     /// The communication of the busiest MPI rank.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub communication: Option<Communication>,
-    /// Reasons for doubt, each with what to measure next.
-    pub warnings: Vec<String>,
+    /// What the time and memory rest on.
+    pub basis: Basis,
+    /// Reasons to doubt the request.
+    #[serde(flatten)]
+    pub warnings: Warnings,
+    /// Reasons to doubt the counts and misses that leave the request as it is.
+    pub notes: Vec<String>,
+    /// Why no request can be made, if none can.
+    #[serde(skip)]
+    pub refusal: Option<Error>,
 }
 
 /// The communication of one MPI rank.
@@ -93,27 +132,30 @@ pub struct Communication {
     pub gamma: Option<f64>,
 }
 
-/// What to ask a batch system for.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+/// What to ask a batch system for: the one-sided 99% bounds, plus an allowance for start-up.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Request {
     /// The time limit.
-    pub time: Seconds,
+    pub seconds: Seconds,
     /// The memory of all processes together, if the model knows it.
-    pub memory: Option<Bytes>,
+    pub bytes: Option<Bytes>,
+}
+
+impl Request {
+    /// The request for a run of this time and peak memory.
+    pub fn covering(seconds: Interval, peak_bytes: Option<Interval>) -> Self {
+        let bytes = peak_bytes.map(|peak| peak.upper_bound(CONFIDENCE) + START_UP_BYTES);
+        Self {
+            seconds: Seconds(seconds.upper_bound(CONFIDENCE) + START_UP_SECONDS),
+            bytes: bytes.map(|bytes| Bytes(bytes.ceil() as u64)),
+        }
+    }
 }
 
 impl Prediction {
-    /// The one-sided 99% bounds, plus a floor for start-up that covers a job's prolog, a cold
-    /// file system and the shell around the program.
-    pub fn request(&self) -> Request {
-        const CONFIDENCE: f64 = 0.99;
-        const START_UP_SECONDS: f64 = 30.0;
-        const START_UP_BYTES: f64 = (64 << 20) as f64;
-        let memory = self.peak_bytes.map(|peak| peak.upper_bound(CONFIDENCE) + START_UP_BYTES);
-        Request {
-            time: Seconds(self.seconds.upper_bound(CONFIDENCE) + START_UP_SECONDS),
-            memory: memory.map(|bytes| Bytes(bytes.ceil() as u64)),
-        }
+    /// The request, unless it has no foundation or cannot be meant.
+    pub fn request(&self) -> Result<Request> {
+        self.refusal.clone().map_or(Ok(Request::covering(self.seconds, self.peak_bytes)), Err)
     }
 }
 

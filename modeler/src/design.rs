@@ -2,6 +2,7 @@
 
 use ecost_formats::model::{Measured, Model};
 use ecost_formats::profile::Profile;
+use ecost_formats::warning::{Code, Warning};
 use ecost_formats::{Error, Point, Result};
 
 use crate::curve::{Axis, Fitter};
@@ -46,11 +47,15 @@ impl Design {
                 "profile more sizes with -L; six over a factor of three or more work well",
             ))
         };
-        if design.varying.is_empty() {
+        // A survey has done what its budget allowed, and the interval says what that is worth.
+        let is_listed = profile.target.is_none();
+        if design.varying.is_empty() && is_listed {
             return too_few(profile.runs.len().min(1), "");
         }
-        if let Some(name) =
-            design.varying.iter().find(|name| distinct(points(), name) < design.needed(name))
+        if let Some(name) = design
+            .varying
+            .iter()
+            .find(|name| is_listed && distinct(points(), name) < design.needed(name))
         {
             return too_few(distinct(points(), name), &format!(" of `{name}`"));
         }
@@ -90,7 +95,8 @@ impl Design {
 
     /// Whether these points alone are enough for a fit.
     pub(crate) fn covers<'a>(&self, points: impl Iterator<Item = &'a Point> + Clone) -> bool {
-        self.varying.iter().all(|name| distinct(points.clone(), name) >= self.needed(name))
+        let is_covered = |name: &String| distinct(points.clone(), name) >= self.needed(name);
+        !self.varying.is_empty() && self.varying.iter().all(is_covered)
     }
 
     /// A fitter for values measured at `points`, which run from the least work to the most.
@@ -123,17 +129,13 @@ impl Design {
             .then(|| (self.fitter(points), known.iter().map(|k| k.1).collect()))
     }
 
-    /// The runs' own warnings, once each, and what is doubtful about the choice of sizes.
-    pub(crate) fn warnings(&self, profile: &Profile, is_traced: bool) -> Vec<String> {
-        let mut warnings: Vec<String> = Vec::new();
-        for warning in profile.runs.iter().flat_map(|run| &run.warnings) {
-            if !warnings.contains(warning) {
-                warnings.push(warning.clone());
-            }
-        }
-        if !is_traced && profile.machine.is_some() {
-            let cause = "too few sizes were instrumented, so this rests on native runs alone";
-            warnings.push(format!("{cause} and has no cache misses; time a size near the target"));
+    /// The runs' own warnings, and what is doubtful about sizes that the user chose.
+    pub(crate) fn warnings(&self, profile: &Profile, is_traced: bool) -> Vec<Warning> {
+        let own = profile.runs.iter().flat_map(|run| &run.warnings);
+        let mut warnings: Vec<Warning> =
+            own.map(|text| (Code::Measurement, text.clone())).collect();
+        if profile.target.is_some() {
+            return warnings;
         }
         let used: Vec<&Point> = profile
             .runs
@@ -143,16 +145,17 @@ impl Design {
             .collect();
         let sizes = || self.varying.iter().filter(|name| self.needed(name) == FEWEST_SIZES);
         if used.len() <= FEWEST_SIZES && sizes().next().is_some() {
-            warnings
-                .push("three sizes can hardly check a formula; measure two larger ones".to_owned());
+            let text = "three sizes can hardly check a formula; measure two larger ones";
+            warnings.push((Code::FewSizes, text.to_owned()));
         }
         for (index, first) in sizes().enumerate() {
             warnings.extend(sizes().skip(index + 1).filter(|second| in_step(&used, first, second)).map(
                 |second| {
-                    format!(
+                    let text = format!(
                         "`{first}` and `{second}` only changed together, so their effects cannot be \
                          told apart; measure sizes at which just one of them changes"
-                    )
+                    );
+                    (Code::ParametersInStep, text)
                 },
             ));
         }

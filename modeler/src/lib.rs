@@ -3,12 +3,14 @@
 
 mod curve;
 mod design;
+mod ensemble;
 mod groups;
 mod growth;
 mod histogram;
 mod loops;
-mod memory;
+mod native;
 mod parallel;
+mod projection;
 mod recursion;
 mod references;
 pub mod survey;
@@ -17,7 +19,7 @@ mod totals;
 mod work;
 
 use ecost_formats::model::{Code, Measured, Model};
-use ecost_formats::profile::{Profile, Run, Trace};
+use ecost_formats::profile::{Native, Profile, Run, Trace};
 use ecost_formats::{Error, Result};
 
 use curve::Fitter;
@@ -53,7 +55,8 @@ impl<'a> Traced<'a> {
             && is_lawless
             && let Some(warning) = work::keep_last_law(&mut runs, name)
         {
-            model.warnings = vec![warning];
+            model.warnings = <_>::default();
+            model.warnings.extend([warning]);
             return Some(Self::of(profile, design, runs, model));
         }
         Some(traced)
@@ -81,6 +84,8 @@ pub fn fit(profile: &Profile) -> Result<Model> {
     let mut model = Model {
         command: profile.command.clone(),
         parameters: profile.parameters.clone(),
+        templates: profile.templates.clone(),
+        target: profile.target.clone(),
         measured: profile.runs.iter().map(measured).collect(),
         machine: profile.machine.clone(),
         ..Model::default()
@@ -94,9 +99,16 @@ pub fn fit(profile: &Profile) -> Result<Model> {
         model.traffic = parallel::traffic(traced, &design);
     } else {
         totals::of_counters(&design, &mut model);
+        model.parallel = parallel::of_native_runs(profile, &design);
     }
+    projection::censor(profile, &design, &mut model);
     of_native_runs(&design, &mut model);
-    if model.totals.seconds.is_none() && model.code.loops.is_empty() {
+    if model.totals.seconds.is_none() && profile.target.is_some() {
+        return Err(Error::new(
+            "no run finished within the budget, and the real size did not show how far it had come",
+            "raise --budget, or name the lines that tell its progress with --progress",
+        ));
+    } else if model.totals.seconds.is_none() && model.code.loops.is_empty() {
         return Err(Error::new(
             "too few of the sizes were timed or instrumented",
             "give a time for at least three sizes, or profile them with `ecost profile`",
@@ -108,15 +120,16 @@ pub fn fit(profile: &Profile) -> Result<Model> {
 /// Adds a native run to a model, or replaces the one at its size, and refits what native runs decide.
 pub fn fold(model: &mut Model, run: &Run) {
     match model.measured.iter_mut().find(|known| known.at == run.at) {
-        Some(known) => known.native = run.native.clone(),
+        Some(known) => known.native = measured(run).native,
         None => model.measured.push(measured(run)),
     }
+    model.censored.retain(|stopped| stopped.at != run.at);
     of_native_runs(&Design::of_model(model), model);
 }
 
 fn of_native_runs(design: &Design, model: &mut Model) {
+    native::fit(design, model);
     totals::of_native_runs(design, model);
-    memory::fit(design, model);
 }
 
 fn code(traced: &Traced) -> Code {
@@ -132,6 +145,6 @@ fn measured(run: &Run) -> Measured {
         flops: run.flops(),
         instructions: run.instructions(),
         footprint_lines: run.trace.as_ref().map(|trace| trace.footprint_lines as f64),
-        native: run.native.clone(),
+        native: run.native.clone().map(|native| Native { timeline: Vec::new(), ..native }),
     }
 }

@@ -41,8 +41,33 @@ pub(crate) fn parameter(profile: &Profile) -> Option<String> {
         let matches = asked().all(|(asked, found)| (0.0..=MOST_BESIDE).contains(&(found - asked)));
         matches && varies(|team| team.1) && varies(|team| team.0)
     };
+    let counts_ranks = |name: &&String| {
+        let mut seen = profile
+            .runs
+            .iter()
+            .filter_map(|run| Some((run, run.native.as_ref()?.ranks?)))
+            .peekable();
+        seen.peek().is_some() && seen.all(|(run, ranks)| run.at.get(name) == Some(ranks.into()))
+    };
     let named = profile.parameters.iter().find(|name| *name == "threads");
-    named.or_else(|| profile.parameters.iter().find(follows)).cloned()
+    let all = || profile.parameters.iter();
+    named.or_else(|| all().find(follows)).or_else(|| all().find(counts_ranks)).cloned()
+}
+
+/// The workers of a program that ecost ran but did not instrument.
+pub(crate) fn of_native_runs(profile: &Profile, design: &Design) -> Option<Parallel> {
+    profile.machine.as_ref()?;
+    let finished = profile.runs.iter().filter_map(|run| run.native.as_ref());
+    let natives = finished.chain(profile.partial.iter().map(|run| &run.native));
+    let ranks = natives.filter_map(|native| native.ranks).max();
+    let asked = profile.runs.iter().filter_map(|run| run.at.get(design.workers.as_ref()?));
+    Some(Parallel {
+        parameter: design.workers.clone(),
+        workers: asked.map(|count| count as u32).max().or(ranks)?,
+        ranks: ranks.is_some() && design.workers.as_deref() != Some("threads"),
+        imbalance: 1.0,
+        ..Parallel::default()
+    })
 }
 
 /// One run's workers, the instructions outside their shared work, and their imbalance.

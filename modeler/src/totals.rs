@@ -47,7 +47,7 @@ fn footprint(fitter: &Fitter, lines: &[f64]) -> Fit {
                 && (last - before).abs() < LEVEL * (last - first)
                 && *last > 0.99 * most =>
         {
-            Fit { formula: Formula::constant(most), error: LEVEL, rivals: Vec::new() }
+            Fit { formula: Formula::constant(most), error: LEVEL, ..Fit::default() }
         }
         // Only the part that grows is extrapolated, and all of the error goes with it.
         ([first, ..], _) if fit.formula.factors().next().is_some() => {
@@ -65,7 +65,6 @@ pub(crate) fn of_counters(design: &Design, model: &mut Model) {
 }
 
 pub(crate) fn of_native_runs(design: &Design, model: &mut Model) {
-    model.totals.seconds = fit(design, model, Style::SECONDS, Measured::undisturbed_seconds);
     let work = model.totals.instructions.as_ref().or(model.totals.seconds.as_ref());
     let counted = |value: fn(&Native) -> Option<u64>, grain: f64| {
         let style = Style::TRAFFIC.with_grain(grain);
@@ -83,7 +82,7 @@ pub(crate) fn of_native_runs(design: &Design, model: &mut Model) {
 /// A fit that does not outgrow `bound`. One step at the largest size, such as a buffer that spills
 /// or a second thread, would otherwise buy a steep power. A single term that follows every value
 /// closely is believed even so.
-pub(crate) fn bounded(fitter: &Fitter, values: &[f64], style: Style, bound: Option<&Fit>) -> Fit {
+fn bounded(fitter: &Fitter, values: &[f64], style: Style, bound: Option<&Fit>) -> Fit {
     const CLOSE: f64 = 0.01;
     let free = fitter.fit(values, style);
     // Work that seems not to grow may only be hidden by start-up.

@@ -6,6 +6,7 @@ use std::ops::Range;
 use ecost_formats::Point;
 use ecost_formats::model::{Fit, Formula, Growth, Model};
 use ecost_formats::profile::{Run, Trace};
+use ecost_formats::warning::{Code, Warning, Warnings};
 
 use crate::curve::{Curve, Fitter, Style};
 use crate::terms::{magnitude, sum};
@@ -50,7 +51,7 @@ impl StartUp {
 
 /// Fits the instructions. A free constant can stand in for a logarithm, so the known one is taken
 /// out first.
-pub(crate) fn fit(fitter: &Fitter, traces: &[&Trace], warnings: &mut Vec<String>) -> Fit {
+pub(crate) fn fit(fitter: &Fitter, traces: &[&Trace], warnings: &mut Warnings) -> Fit {
     /// Small sizes that miss the formula by less, in much the same code, are only warming up.
     const JUMP: f64 = 0.2;
     const SAME_CODE: f64 = 0.6;
@@ -68,7 +69,7 @@ pub(crate) fn fit(fitter: &Fitter, traces: &[&Trace], warnings: &mut Vec<String>
             || start_up.likeness(traces[*run], traces[top]) < SAME_CODE
     };
     if let Some(before) = left_out.checked_sub(1).filter(is_another_law) {
-        warnings.push(another_law(&points[before], &points[left_out], &points[top]));
+        warnings.extend([another_law(&points[before], &points[left_out], &points[top])]);
     }
     fit
 }
@@ -90,19 +91,20 @@ pub(crate) fn at_least_linear(fitter: &Fitter, work: Fit, footprint: impl FnOnce
         return work;
     }
     let formula = size.clone().scaled(work.formula.at(top) / size.at(top)).rounded(6);
-    Fit { formula, error: work.error.max(UNSETTLED), rivals: vec![work.formula] }
+    Fit { formula, error: work.error.max(UNSETTLED), rivals: vec![work.formula], ..work }
 }
 
-fn another_law(before: &Point, after: &Point, top: &Point) -> String {
-    format!(
+fn another_law(before: &Point, after: &Point, top: &Point) -> Warning {
+    let text = format!(
         "the work follows another law up to {before} than from {after} on, so the program may change \
          its algorithm there, and again later; measure sizes beyond {top}"
-    )
+    );
+    (Code::ChangeOfLaw, text)
 }
 
 /// Leaves only the runs after the last change of algorithm, and gives the warning. `runs` differ in
 /// the parameter `name` alone. One run has no law, so a change at the largest size changes nothing.
-pub(crate) fn keep_last_law(runs: &mut Vec<(&Run, &Trace)>, name: &str) -> Option<String> {
+pub(crate) fn keep_last_law(runs: &mut Vec<(&Run, &Trace)>, name: &str) -> Option<Warning> {
     const OTHER_CODE: f64 = 0.3;
     /// The powers of the size by which work can grow under one law.
     const STEADY: Range<f64> = -0.5..4.5;

@@ -44,7 +44,13 @@ fn timings(model: &Model) -> Vec<(&Measured, f64)> {
     const MOST_MISFIT: f64 = 0.7;
     let is_described = |(run, _): &(&Measured, f64)| {
         let misfit = |count: f64| (target::work(model, &run.at) / count).ln().abs();
-        run.instructions.is_none_or(|count| misfit(count) < MOST_MISFIT)
+        let is_larger = || {
+            model
+                .measured
+                .iter()
+                .any(|traced| traced.instructions.is_some() && run.at.covers(&traced.at))
+        };
+        run.instructions.map_or_else(is_larger, |count| misfit(count) < MOST_MISFIT)
     };
     let runs = model.measured.iter();
     let timed = runs.filter_map(|run| Some((run, run.undisturbed_seconds().filter(|s| *s > 0.0)?)));
@@ -84,21 +90,23 @@ fn fitted<'a>(model: &'a Model) -> Option<Calibration> {
     Some(constants)
 }
 
-/// The trend of the model's error from the longest run that is clearly shorter than `top`, to `top`.
-/// A small change may be noise or one cache boundary, so it is mostly discounted.
+/// How far the model's error wanders over a factor of ten in work, from `top` back to the runs that
+/// are long enough to tell. What noise and the shared cache can explain is left out.
 fn drift(runs: &[Timed], top: &Timed, constants: &Calibration) -> f64 {
     const APART: f64 = 2.0;
     const LEAST_SECONDS: f64 = 0.02;
-    const TELLING: f64 = 0.7;
     let work = |run: &Timed| target::work(run.forecast.model, run.forecast.at);
-    let shorter =
-        runs.iter().filter(|run| run.seconds > LEAST_SECONDS && APART * work(run) < work(top));
-    let Some(before) = shorter.max_by(|a, b| a.seconds.total_cmp(&b.seconds)) else { return 0.0 };
     let error = |run: &Timed| (run.seconds / run.forecast.elapsed(constants).total()).ln();
-    let change = error(top) - error(before);
-    let trust =
-        change.powi(4) / (change.powi(4) + (TELLING + 2.0 * (top.sway + before.sway)).powi(4));
-    (trust * change / (work(top) / work(before)).ln()).clamp(-0.7, 0.7)
+    let shorter =
+        runs.iter().filter(|run| run.seconds > LEAST_SECONDS && APART * run.seconds < top.seconds);
+    let (mut sum, mut weights) = (0.0, f64::MIN_POSITIVE);
+    for run in shorter {
+        let decades = (work(top) / work(run)).log10().max(APART.log10());
+        let explained = top.noise.hypot(run.noise).hypot(top.sway).hypot(run.sway);
+        sum += ((error(top) - error(run)).powi(2) - explained.powi(2)).max(0.0) / decades.powi(2);
+        weights += decades.recip();
+    }
+    (sum / weights).sqrt()
 }
 
 /// How far the fastest of a size's runs may lie from the undisturbed time.

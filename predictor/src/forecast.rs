@@ -6,6 +6,7 @@ use ecost_formats::prediction::Communication;
 use ecost_formats::profile::LINE_BYTES;
 use ecost_formats::{Point, Seconds};
 
+use crate::belief::{self, Belief};
 use crate::interval;
 use crate::parallel::Team;
 use crate::target;
@@ -13,7 +14,10 @@ use crate::time::{self, Demand, LoopTime};
 use crate::workload::Workload;
 
 /// Rises when the time model changes so that constants fitted before no longer suit it.
-pub(crate) const METHOD: u32 = 2;
+pub(crate) const METHOD: u32 = 3;
+
+/// No run takes less.
+const SHORTEST: f64 = 1e-6;
 
 /// The constants for a model without timed runs. Real cores stall more than the nominal one.
 pub(crate) const UNCALIBRATED: Calibration = Calibration {
@@ -143,44 +147,34 @@ impl<'a> Forecast<'a> {
         ((slower - faster).max(0.0) * self.elapsed_share / seconds).ln_1p() / 2.0
     }
 
-    /// The run's time from the machine's description alone.
-    fn described_seconds(&self) -> f64 {
-        const SHORTEST: f64 = 1e-6;
-        if self.is_traced() {
-            let constants = self.calibration();
-            let decades =
-                target::decades_beyond(self.model, self.at, |run| run.seconds().is_some());
-            let described =
-                self.elapsed(&constants).total() * 10f64.powf(constants.drift * decades);
-            return described.max(self.lawless_floor() * self.slowness()).max(SHORTEST);
-        }
-        (self.total(&self.model.totals.seconds).max(self.timed_below()) * self.slowness())
-            .max(SHORTEST)
+    /// The run's time from the trace and the machine's description.
+    pub(crate) fn traced_seconds(&self) -> f64 {
+        self.elapsed(&self.calibration()).total().max(SHORTEST)
     }
 
-    /// Nearly the longest time measured at this size or a smaller one. A plain curve may pass far
-    /// under a run that it cannot follow, but a larger size will hardly be quicker.
-    fn timed_below(&self) -> f64 {
-        const NOISE: f64 = 0.75;
-        let Some(fit) = &self.model.totals.seconds else { return 0.0 };
-        let here = fit.formula.at(self.at);
-        let is_below = |run: &&Measured| self.at.covers(&run.at) && fit.formula.at(&run.at) <= here;
-        let timings =
-            self.model.measured.iter().filter(is_below).filter_map(Measured::undisturbed_seconds);
-        NOISE * timings.fold(0.0, f64::max)
-    }
-
-    /// Where no formula follows the work, the largest timed run below this size, grown with the size.
-    fn lawless_floor(&self) -> f64 {
-        if !target::is_lawless(self.model) || self.model.parallel.is_some() {
-            return 0.0;
+    /// What the trace and the native runs together say of the run with a core to itself.
+    fn undisturbed(&self) -> Belief {
+        let Self { model, at, .. } = *self;
+        let Some(native) = belief::native_seconds(model, at).filter(|_| self.is_traced()) else {
+            return match self.is_traced() {
+                true => interval::traced(self),
+                false => {
+                    belief::native_seconds(model, at).unwrap_or_default().scaled(self.slowness())
+                }
+            };
+        };
+        // The native runs speak of their own machine and workers. The trace carries that over.
+        let familiar = target::with_measured_workers(model, at);
+        let home = model.machine.as_ref().unwrap_or(self.machine);
+        let is_home = !self.is_abroad()
+            && (&home.caches, home.cores) == (&self.machine.caches, self.machine.cores);
+        let traced = interval::traced(self);
+        if is_home && familiar == *at {
+            return traced.with(native);
         }
-        let size = |at: &Point| at.iter().map(|(_, value)| value).product::<f64>();
-        let below = self.model.measured.iter().filter(|run| self.at.covers(&run.at));
-        let timed = below.filter_map(|run| Some((size(&run.at), run.undisturbed_seconds()?)));
-        let largest = timed.filter(|(own, _)| *own > 0.0).max_by(|a, b| a.0.total_cmp(&b.0));
-        let startup = self.calibration().startup.0;
-        largest.map_or(0.0, |(own, seconds)| (seconds - startup) * size(self.at) / own)
+        let at_home = Forecast::new(model, &familiar, home).traced_seconds();
+        let native = belief::native_seconds(model, &familiar).unwrap_or(native);
+        traced.with(native.scaled(traced.estimate / at_home))
     }
 
     /// Measured over predicted time for the longest run timed on this other machine, if any was.
@@ -191,7 +185,9 @@ impl<'a> Forecast<'a> {
             .iter()
             .filter(|run| run.machine.identity() == self.machine.identity());
         let run = here.max_by(|a, b| a.seconds.0.total_cmp(&b.seconds.0))?;
-        Some(run.seconds.0 / Forecast::new(self.model, &run.at, &run.machine).described_seconds())
+        Some(
+            run.seconds.0 / Forecast::new(self.model, &run.at, &run.machine).undisturbed().estimate,
+        )
     }
 
     /// How much longer the run is than the fastest timed runs suggest. On a shared machine a short
@@ -201,20 +197,28 @@ impl<'a> Forecast<'a> {
         const EXPOSURE: f64 = 0.2;
         /// What cold caches and predictors add to a short run.
         const COLD: f64 = 0.025;
+        let cold = if self.is_traced() { COLD } else { 0.0 };
         let longest = self.model.measured.iter().filter_map(Measured::seconds).fold(0.0, f64::max);
         let unseen = (1.0 - longest / undisturbed).max(0.0);
-        (unseen * (EXPOSURE * interval::jitter(self.model) - COLD)).exp()
+        (unseen * (EXPOSURE * interval::jitter(self.model) - cold)).exp()
+    }
+
+    /// The time of the run.
+    pub(crate) fn belief(&self) -> Belief {
+        let undisturbed = self.undisturbed();
+        match self.local_correction() {
+            Some(correction) => undisturbed.scaled(correction),
+            None if self.is_abroad() => undisturbed,
+            None => {
+                let usual = undisturbed.scaled(self.disturbance(undisturbed.estimate));
+                usual.beyond(target::least(self.model, self.at, |run| run.seconds))
+            }
+        }
     }
 
     /// The likeliest time of the run.
     pub(crate) fn seconds(&self) -> f64 {
-        let described = self.described_seconds();
-        let correction = match self.local_correction() {
-            Some(correction) => correction,
-            None if self.is_traced() && !self.is_abroad() => self.disturbance(described),
-            None => 1.0,
-        };
-        described * correction
+        self.belief().estimate
     }
 
     pub(crate) fn communication(&self) -> Option<Communication> {
@@ -222,35 +226,5 @@ impl<'a> Forecast<'a> {
         let elapsed = self.elapsed(&self.calibration());
         let computing = elapsed.compute + elapsed.memory + elapsed.saturation;
         self.team.communication(self.model, self.at, self.machine, computing)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use ecost_formats::profile::{Native, Timing};
-
-    use super::*;
-    use crate::questions::fixtures::{at, machine, timed, traced};
-
-    #[test]
-    fn a_plain_curve_does_not_pass_far_under_a_measured_run() {
-        let mut model = timed("0.01*n");
-        let [min, median, max] = [Seconds(400.0); 3];
-        let wall = Some(Timing { runs: 1, min, median, max });
-        model.measured[2].native = Some(Native { wall, ..Native::default() });
-        let seconds = |n| Forecast::new(&model, &at(n), &machine()).seconds();
-        assert_eq!([200.0, 400.0, 800.0].map(seconds), [2.0, 300.0, 300.0]);
-    }
-
-    #[test]
-    fn work_without_a_law_goes_on_from_its_largest_run() {
-        let mut model = traced();
-        let [min, median, max] = [Seconds(50.0); 3];
-        let wall = Some(Timing { runs: 1, min, median, max });
-        model.measured[2].native = Some(Native { wall, ..Native::default() });
-        let seconds = |model: &Model| Forecast::new(model, &at(1600.0), &machine()).seconds();
-        assert!(seconds(&model) < 1.0);
-        model.totals.instructions.as_mut().unwrap().error = 0.5;
-        assert!((seconds(&model) / 200.0 - 1.0).abs() < 0.03);
     }
 }

@@ -1,11 +1,12 @@
 //! The 90% intervals. Each source of doubt is a deviation of the logarithm; they add in squares.
 
 use ecost_formats::Point;
-use ecost_formats::model::{Fit, Model};
+use ecost_formats::model::{Fit, Measured, Model};
 use ecost_formats::prediction::Interval;
 
+use crate::belief::{self, Belief};
 use crate::forecast::Forecast;
-use crate::{TimeModel, target};
+use crate::target;
 
 /// One run against another on the same machine.
 const RUN_TO_RUN: f64 = 0.09;
@@ -13,8 +14,6 @@ const RUN_TO_RUN: f64 = 0.09;
 const CARRIED_ERROR: f64 = 0.45;
 /// For each factor of ten in work beyond the longest timed run.
 const PER_DECADE: f64 = 0.033;
-/// The same for a plain curve through timings, which sees no cache boundary coming.
-const PER_DECADE_UNTRACED: f64 = 0.2;
 /// All memory time, since what it costs changes with the neighbours from minute to minute.
 const ANY_MEMORY: f64 = 0.17;
 /// Memory time that the timed runs did not exercise.
@@ -27,11 +26,10 @@ const PER_FOOTPRINT_ERROR: f64 = 1.0;
 const ABROAD: (f64, f64) = (0.25, 0.1);
 /// For each doubling of the workers beyond the most that were measured.
 const PER_DOUBLING_OF_WORKERS: f64 = 0.08;
-/// The GrADS formula, which ignores overlap and prefetching.
-const GRADS: f64 = 1.0;
 /// Surprises make programs slower more often than faster, and more so where formulas do not follow
 /// the counts exactly: such programs have not settled at the measured sizes.
-const SKEW: (f64, f64) = (1.25, 1.8);
+const SKEW: f64 = 1.25;
+const UNSETTLED: f64 = 1.45;
 
 /// How far below and above its formula a fit's rivals lie at `at`, as logarithms.
 pub(crate) fn rivals(fit: &Fit, at: &Point) -> (f64, f64) {
@@ -71,19 +69,14 @@ fn spread(model: &Model) -> f64 {
 }
 
 /// What the cost may grow by through parameters whose effect start-up hid at the measured sizes.
-/// Nothing is known of it, so this allows for linear growth, and a warning says the rest.
+/// Nothing is known of it, so this allows for linear growth, and no request is made.
 pub(crate) fn hidden_growth(model: &Model, at: &Point) -> f64 {
     let beyond = |name: &String| Some(at.get(name)? / model.range(name)?.1);
-    let unseen = model.parameters.iter().filter(|name| {
-        let workers = model.parallel.as_ref().and_then(|parallel| parallel.parameter.as_ref());
-        let mut fits = model.totals.instructions.iter().chain(&model.totals.seconds);
-        workers != Some(name) && !fits.any(|fit| fit.formula.factors().any(|(own, _)| own == *name))
+    let ratios = model.parameters.iter().filter_map(|name| Some((name, beyond(name)?)));
+    let hidden = ratios.filter(|(name, ratio)| {
+        *ratio > 1.0 && ratio.is_finite() && !target::has_effect(model, name)
     });
-    unseen
-        .filter_map(beyond)
-        .filter(|ratio| ratio.is_finite())
-        .map(|ratio| ratio.max(1.0))
-        .product()
+    hidden.map(|(_, ratio)| ratio).product()
 }
 
 fn is_unsettled(model: &Model) -> bool {
@@ -91,70 +84,78 @@ fn is_unsettled(model: &Model) -> bool {
     exceeds(&model.totals.instructions, 1e-3) || exceeds(&model.totals.footprint_lines, 0.02)
 }
 
-/// The interval around `estimate` seconds.
-pub(crate) fn seconds(forecast: &Forecast, estimate: f64, time_model: TimeModel) -> Interval {
+/// The time of a run by its trace alone.
+pub(crate) fn traced(forecast: &Forecast) -> Belief {
     let Forecast { model, at, .. } = *forecast;
-    let decades = target::decades_beyond(model, at, |run| run.seconds().is_some());
-    let mut doubts = vec![RUN_TO_RUN];
-    let growth =
-        if forecast.is_traced() { &model.totals.instructions } else { &model.totals.seconds };
-    let fit_error = growth.as_ref().map_or(0.0, |fit| fit.error);
-    doubts.push(fit_error * (1.0 + decades));
-    if forecast.is_traced() {
-        let constants = forecast.calibration();
-        let elapsed = forecast.elapsed(&constants);
-        let memory = elapsed.memory_share();
-        let footprint = model.totals.footprint_lines.as_ref().map_or(0.0, |fit| fit.error);
-        doubts.extend([
-            CARRIED_ERROR * constants.error,
-            PER_DECADE * decades,
-            ANY_MEMORY * memory,
-            UNSEEN_MEMORY * (memory - constants.memory_share),
-            PAGE_FAULTS * elapsed.page_faults / elapsed.total().max(f64::MIN_POSITIVE),
-            PER_FOOTPRINT_ERROR * footprint * memory,
-            forecast.sway(&constants),
-        ]);
-        doubts.push(constants.drift * decades * std::f64::consts::LN_10 / 2.0);
-    } else {
-        doubts.push(PER_DECADE_UNTRACED * decades);
+    let is_timed = |run: &Measured| run.seconds().is_some();
+    let decades = target::decades_beyond(model, at, is_timed);
+    let error = |fit: &Option<Fit>| fit.as_ref().map_or(0.0, |fit| fit.error);
+    let constants = forecast.calibration();
+    let elapsed = forecast.elapsed(&constants);
+    let memory = elapsed.memory_share();
+    let doubts = [
+        error(&model.totals.instructions) * (1.0 + decades),
+        CARRIED_ERROR * constants.error,
+        constants.drift * decades.sqrt(),
+        PER_DECADE * decades,
+        ANY_MEMORY * memory,
+        UNSEEN_MEMORY * (memory - constants.memory_share),
+        PAGE_FAULTS * elapsed.page_faults / elapsed.total().max(f64::MIN_POSITIVE),
+        PER_FOOTPRINT_ERROR * error(&model.totals.footprint_lines) * memory,
+        forecast.sway(&constants),
+    ];
+    let doubt = doubts.into_iter().fold(0.0, f64::hypot);
+    let (below, above) =
+        model.totals.instructions.as_ref().map_or((0.0, 0.0), |fit| rivals(fit, at));
+    let skew = if is_unsettled(model) { UNSETTLED } else { 1.0 };
+    Belief {
+        estimate: forecast.traced_seconds(),
+        below: doubt.hypot(below / 2.0),
+        above: (skew * doubt).hypot(above / 2.0),
     }
+}
+
+/// The interval around a `belief` about the time.
+pub(crate) fn seconds(forecast: &Forecast, belief: Belief) -> Interval {
+    let Forecast { model, at, .. } = *forecast;
+    let mut doubt = RUN_TO_RUN;
     if forecast.is_abroad() {
-        doubts.push(if forecast.local_correction().is_some() { ABROAD.1 } else { ABROAD.0 });
+        doubt =
+            doubt.hypot(if forecast.local_correction().is_some() { ABROAD.1 } else { ABROAD.0 });
     }
     if let Some(parallel) = &model.parallel {
         let more = forecast.team.running(forecast.machine) / f64::from(parallel.workers);
-        doubts.push(PER_DOUBLING_OF_WORKERS * more.log2().max(0.0));
+        doubt = doubt.hypot(PER_DOUBLING_OF_WORKERS * more.log2().max(0.0));
     }
-    if time_model == TimeModel::Grads {
-        doubts.push(GRADS);
-    }
-    let doubt = doubts.iter().fold(0.0, |sum: f64, doubt| sum.hypot(*doubt));
-    let (below, above) = growth.as_ref().map_or((0.0, 0.0), |fit| rivals(fit, at));
     // Noise only slows a run, so it counts upward alone. Neighbours that were seen may stay,
     // so the top, 1.65 deviations up, allows for all that they took.
     let noise = shared_core(model).map_or_else(|| spread(model) / 4.0, |excess| excess / 1.65);
-    let skew = if is_unsettled(model) { SKEW.1 } else { SKEW.0 };
-    let slower = (skew * doubt).hypot(above / 2.0).hypot(noise);
-    let interval = Interval::around(estimate, doubt.hypot(below / 2.0), slower);
+    let slower = (SKEW * doubt.hypot(belief.above)).hypot(noise);
+    let interval = Interval::around(belief.estimate, doubt.hypot(belief.below), slower);
     Interval { high: interval.high * hidden_growth(model, at), ..interval }
 }
 
 /// Peak memory. A job dies when it passes its limit, so the top covers every rival in full.
 pub(crate) fn peak_bytes(model: &Model, at: &Point) -> Option<Interval> {
-    /// The allocator's slack, and how it grows with each factor of ten beyond the measurements.
-    const SLACK: (f64, f64) = (0.02, 0.015);
+    /// The allocator's slack.
+    const SLACK: f64 = 0.015;
     /// The resident size of one run against another, which address randomisation changes.
-    const JITTER_BYTES: f64 = 400e3;
-    let fit = model.totals.peak_bytes.as_ref()?;
-    let estimate = fit.formula.at(at).round().max(1.0);
-    let largest = model.measured.iter().filter_map(|run| run.peak_bytes()).fold(0.0, f64::max);
-    let decades = if largest > 0.0 { (estimate / largest).log10().max(0.0) } else { 1.0 };
-    let margin =
-        SLACK.0 + SLACK.1 * decades + 2.0 * fit.error * (1.0 + decades) + JITTER_BYTES / estimate;
-    let (below, above) = rivals(fit, at);
-    Some(Interval {
-        estimate,
-        low: (estimate * (-below).exp() / (1.0 + margin)).floor(),
-        high: (estimate * above.exp() * (1.0 + margin) * hidden_growth(model, at)).ceil(),
-    })
+    const JITTER_BYTES: f64 = 250e3;
+    let belief = belief::peak_bytes(model, at)?;
+    let estimate = belief.estimate.round().max(1.0);
+    let jitter = SLACK + JITTER_BYTES / estimate;
+    let Interval { low, high, .. } =
+        Interval::around(estimate, belief.below.hypot(jitter), belief.above.hypot(jitter));
+    Some(Interval { estimate, low: low.floor(), high: (high * hidden_growth(model, at)).ceil() })
+}
+
+/// The least memory limit under which a Java heap of the default size holds the program's data.
+pub(crate) fn heap_limit(model: &Model, at: &Point) -> Option<f64> {
+    /// The default heap is a quarter of the limit, and a collector needs room beside the data.
+    const LIMIT_PER_BYTE: f64 = 4.0 * 1.25;
+    let fitted =
+        model.totals.heap_bytes.as_ref().map(|fit| (fit.formula.at(at) * fit.highest(at)).sqrt());
+    let seen =
+        model.censored.iter().filter(|run| at.covers(&run.at)).filter_map(|run| run.heap_bytes);
+    seen.chain(fitted).reduce(f64::max).map(|bytes| LIMIT_PER_BYTE * bytes)
 }

@@ -1,6 +1,7 @@
 //! Predicts misses, time and memory from a model and a machine.
 #![forbid(unsafe_code)]
 
+mod belief;
 mod breakdown;
 mod calibrate;
 mod curves;
@@ -10,6 +11,7 @@ mod interval;
 mod misses;
 mod parallel;
 pub mod questions;
+mod refusal;
 mod target;
 mod time;
 mod warnings;
@@ -23,6 +25,7 @@ use ecost_formats::prediction::Prediction;
 use ecost_formats::profile::{Profile, Trace};
 use ecost_formats::{Error, Point, Result};
 
+use belief::Belief;
 pub use breakdown::{Breakdown, LoopCost, Part, ReferenceCost, breakdown};
 pub use calibrate::{calibrate, renew};
 use forecast::Forecast;
@@ -58,11 +61,16 @@ pub fn predict(
     let total = |fit: &Option<Fit>| fit.as_ref().map(|fit| fit.formula.at(&at).round());
     let misses = misses::by_level(&forecast.workload, &machine.caches, forecast.team);
     let seconds = match options.time_model {
-        TimeModel::Curves => forecast.seconds(),
-        TimeModel::Grads => grads::seconds(&forecast, &misses)?,
+        TimeModel::Curves => forecast.belief(),
+        // It ignores overlap and prefetching.
+        TimeModel::Grads => {
+            Belief { estimate: grads::seconds(&forecast, &misses)?, below: 1.0, above: 1.0 }
+        }
     };
-    let peak_bytes = interval::peak_bytes(model, &at);
-    let seconds = interval::seconds(&forecast, seconds, options.time_model);
+    let heap_limit = interval::heap_limit(model, &at).unwrap_or(0.0);
+    let usual_peak = interval::peak_bytes(model, &at);
+    let peak_bytes = usual_peak.map(|peak| peak.requesting(heap_limit));
+    let seconds = interval::seconds(&forecast, seconds);
     let flops = total(&model.totals.flops);
     let figures = [seconds.high, peak_bytes.map_or(0.0, |peak| peak.high), flops.unwrap_or(0.0)];
     if !figures.iter().chain(&misses).all(|figure| figure.is_finite()) {
@@ -84,12 +92,14 @@ pub fn predict(
         peak_bytes,
         read_bytes: total(&model.totals.read_bytes),
         written_bytes: total(&model.totals.written_bytes),
-        threads: forecast.team.threads(),
+        threads: forecast.team.cores_for_each(model),
         ranks: forecast.team.ranks(),
         communication: forecast.communication(),
-        warnings: Vec::new(),
+        basis: target::basis(model, &at),
+        ..Prediction::default()
     };
-    prediction.warnings = warnings::all(&forecast, &prediction, options.time_model);
+    prediction.refusal = refusal::of(model, &prediction);
+    warnings::add(&forecast, &mut prediction, usual_peak, options.time_model);
     Ok(prediction)
 }
 

@@ -33,6 +33,26 @@ impl Team {
         if self.are_ranks { 1 } else { self.workers as u32 }
     }
 
+    /// The cores that one process needs. The longest native run knows better than a trace, whose
+    /// sizes may have been too small to be shared among threads.
+    pub(crate) fn cores_for_each(self, model: &Model) -> u32 {
+        /// Helper threads, such as a compiler's or a collector's, may be this busy without a core.
+        const SLIGHT: f64 = 0.3;
+        /// Libraries start threads that spin for a moment.
+        const LEAST_SECONDS: f64 = 0.5;
+        let is_stated =
+            self.are_ranks || model.parallel.as_ref().is_some_and(|p| p.parameter.is_some());
+        let timed =
+            model.measured.iter().filter_map(|run| Some((run.seconds()?, run.native.as_ref()?)));
+        let longest = timed
+            .filter(|(seconds, _)| *seconds > LEAST_SECONDS)
+            .max_by(|a, b| a.0.total_cmp(&b.0));
+        let busy = longest
+            .filter(|_| !is_stated && model.machine.is_some())
+            .and_then(|(_, native)| native.busy_cores());
+        self.threads().max(busy.map_or(1, |cores| (cores - SLIGHT).ceil() as u32))
+    }
+
     pub(crate) fn ranks(self) -> u32 {
         if self.are_ranks { self.workers as u32 } else { 1 }
     }

@@ -1,6 +1,8 @@
 //! The point that a prediction is asked for.
 
-use ecost_formats::model::{Measured, Model, significant};
+use ecost_formats::model::{Bound, Censored, Fit, Measured, Model, significant};
+use ecost_formats::prediction::Basis;
+use ecost_formats::profile::Cutoff;
 use ecost_formats::{Error, Point, Result, text};
 
 /// `at`, checked against the model's parameters. One that never varied may be left out.
@@ -44,10 +46,72 @@ pub(crate) fn work(model: &Model, at: &Point) -> f64 {
     fit.map_or(0.0, |fit| fit.formula.at(at)).max(f64::MIN_POSITIVE)
 }
 
-/// Whether the formula for the instructions is too far off to say how they grow.
-pub(crate) fn is_lawless(model: &Model) -> bool {
-    const MOST_ERROR: f64 = 0.15;
-    model.totals.instructions.as_ref().is_some_and(|fit| fit.error > MOST_ERROR)
+fn workers(model: &Model) -> Option<&str> {
+    model.parallel.as_ref()?.parameter.as_deref()
+}
+
+/// Whether the measurements show that the parameter changes the cost.
+pub(crate) fn has_effect(model: &Model, name: &str) -> bool {
+    /// The least change that counts, in exact counts and in timings.
+    const LEAST_EFFECT: (f64, f64) = (0.02, 0.15);
+    /// Counts that the best formula misses by this much do change.
+    const LAWLESS: f64 = 0.15;
+    let (Some((least, most)), Some(top)) = (model.range(name), model.sizes().last()) else {
+        return true;
+    };
+    let changes = |fit: &Option<Fit>, by: f64| {
+        fit.as_ref().is_some_and(|fit| {
+            let [low, high] =
+                [least, most].map(|value| fit.formula.at(&top.clone().with(name, value)));
+            (high - low).abs() > by * high.max(low)
+        })
+    };
+    let totals = &model.totals;
+    least == most
+        || workers(model) == Some(name)
+        || changes(&totals.instructions, LEAST_EFFECT.0)
+        || changes(
+            &totals.seconds,
+            if totals.instructions.is_some() { 0.5 } else { LEAST_EFFECT.1 },
+        )
+        || totals.instructions.as_ref().is_some_and(|fit| fit.error > LAWLESS)
+}
+
+/// `at` with no more and no fewer threads or ranks than were measured.
+pub(crate) fn with_measured_workers(model: &Model, at: &Point) -> Point {
+    let clamped = |name: &str| {
+        let (least, most) = model.range(name)?;
+        Some(at.clone().with(name, at.get(name)?.clamp(least, most)))
+    };
+    workers(model).and_then(clamped).unwrap_or_else(|| at.clone())
+}
+
+/// The stopped runs that were no larger than `at`, and had as many workers.
+pub(crate) fn stopped_below<'a>(
+    model: &'a Model,
+    at: &'a Point,
+) -> impl Iterator<Item = &'a Censored> {
+    let is_alike =
+        |run: &&Censored| workers(model).is_none_or(|name| run.at.get(name) == at.get(name));
+    let is_passed = |run: &&Censored| model.measured.iter().any(|done| done.at.covers(&run.at));
+    model.censored.iter().filter(move |run| at.covers(&run.at) && is_alike(run) && !is_passed(run))
+}
+
+/// The most that any of those runs had reached.
+pub(crate) fn least(model: &Model, at: &Point, of: fn(&Censored) -> Bound) -> f64 {
+    stopped_below(model, at).map(|run| of(run).least).fold(0.0, f64::max)
+}
+
+/// What a prediction at `at` rests on.
+pub(crate) fn basis(model: &Model, at: &Point) -> Basis {
+    let is_cut_short = |run: &Censored| run.at == *at && run.cutoff == Cutoff::Time;
+    if model.measured.iter().any(|run| run.at == *at && run.seconds().is_some()) {
+        Basis::Measured
+    } else if model.censored.iter().any(is_cut_short) {
+        Basis::Partial
+    } else {
+        Basis::Extrapolated
+    }
 }
 
 /// The measurement with the most work, among those that `wanted` accepts.

@@ -2,40 +2,80 @@
 
 use ecost_formats::machine::{Cache, Ways};
 use ecost_formats::model::{Fit, Growth, Measured, significant};
-use ecost_formats::prediction::Prediction;
+use ecost_formats::prediction::{Basis, Interval, Prediction, Request};
+use ecost_formats::profile::Cutoff;
+use ecost_formats::warning::{Code, Warning};
 use ecost_formats::{Bytes, Point, Seconds};
 
 use crate::forecast::Forecast;
 use crate::parallel::Team;
 use crate::{TimeModel, interval, target};
 
-/// The model's own warnings, and those that this size and machine bring.
-pub(crate) fn all(
+/// Adds the model's own warnings, and those that this size and machine bring. `usual_peak` is the
+/// peak memory before any allowance for a Java heap.
+///
+/// A warning should change what the user does. Where native runs came near the size, a doubt about
+/// the trace does not, and is only a note beside the counts.
+pub(crate) fn add(
     forecast: &Forecast,
-    prediction: &Prediction,
+    prediction: &mut Prediction,
+    usual_peak: Option<Interval>,
     time_model: TimeModel,
-) -> Vec<String> {
-    let mut warnings = forecast.model.warnings.clone();
-    warnings.extend(without_effect(forecast));
-    warnings.extend(exponential(forecast).or_else(|| irregular_growth(forecast)));
-    warnings.extend(at_capacity(forecast, prediction));
-    warnings.extend(little_data(forecast));
-    warnings.extend(poorly_timed(forecast));
-    warnings.extend(contradicted(forecast));
-    warnings.extend(uncertain_memory(forecast, prediction));
-    warnings.extend(small_samples(forecast, prediction));
-    warnings.extend(side_by_side(forecast));
-    warnings.extend(beyond_workers(forecast));
-    warnings.extend(blind_to_machine(forecast));
-    warnings.extend(very_far(forecast));
-    if time_model == TimeModel::Grads {
-        warnings.push(
-            "the GrADS formula ignores overlap, prefetching and waiting, and is often far off; \
-             submit with the default time model"
-                .to_owned(),
-        );
-    }
-    warnings
+) {
+    const GRADS: &str = "the GrADS formula ignores overlap, prefetching and waiting, and is often \
+                         far off; submit with the default time model";
+    const OF_THE_TRACE: [Code; 4] =
+        [Code::ChangeOfLaw, Code::CacheBoundary, Code::LittleData, Code::PoorTimings];
+    let refusal =
+        prediction.refusal.as_ref().map(|error| format!("{}; {}", error.cause(), error.remedy()));
+    let found = [
+        (Code::NoEffect, without_effect(forecast)),
+        (Code::Exponential, exponential(forecast)),
+        (Code::ChangeOfLaw, irregular_growth(forecast)),
+        (Code::CacheBoundary, at_capacity(forecast, prediction)),
+        (Code::LittleData, little_data(forecast)),
+        (Code::PoorTimings, poorly_timed(forecast).or_else(|| contradicted(forecast))),
+        (
+            Code::UncertainTime,
+            uncertain_time(forecast, prediction).filter(|_| time_model != TimeModel::Grads),
+        ),
+        (Code::UncertainMemory, usual_peak.and_then(|peak| uncertain_memory(forecast, peak))),
+        (Code::SmallSamples, small_samples(forecast, prediction)),
+        (Code::JavaHeap, java_heap(prediction, usual_peak)),
+        (Code::Workers, side_by_side(forecast).or_else(|| beyond_workers(forecast))),
+        (Code::OtherMachine, blind_to_machine(forecast)),
+        (Code::VeryFar, very_far(forecast, prediction)),
+        (Code::Grads, (time_model == TimeModel::Grads).then(|| GRADS.to_owned())),
+        (Code::NoRequest, refusal),
+    ];
+    let found = found.into_iter().filter_map(|(code, text)| Some((code, text?)));
+    let all = forecast.model.warnings.iter().chain(stopped(forecast)).chain(found);
+    let is_note = |(code, _): &Warning| {
+        prediction.basis != Basis::Extrapolated && OF_THE_TRACE.contains(code)
+    };
+    let (notes, warnings): (Vec<_>, Vec<_>) = all.partition(is_note);
+    prediction.notes =
+        notes.into_iter().map(|(_, text)| text).filter(|_| forecast.is_traced()).collect();
+    prediction.warnings.extend(warnings);
+}
+
+/// Many programs refuse small sizes, but one that fails above all that worked may fail for good.
+fn stopped(forecast: &Forecast) -> Option<Warning> {
+    target::stopped_below(forecast.model, forecast.at).find_map(|run| match &run.cutoff {
+        Cutoff::Time => None,
+        Cutoff::Failure(what) => Some((
+            Code::Failure,
+            format!("{what}, and no larger size worked, so the real run may fail too; run that size by hand"),
+        )),
+        Cutoff::Memory => Some((
+            Code::OutOfMemory,
+            format!(
+                "the run at {} was ended at {}, since no more was free; measure where there is more",
+                run.at,
+                Bytes(run.peak_bytes.least as u64)
+            ),
+        )),
+    })
 }
 
 fn measure_next(forecast: &Forecast) -> String {
@@ -55,37 +95,27 @@ fn is_extrapolated(forecast: &Forecast) -> bool {
     forecast.at.iter().any(outside)
 }
 
-fn without_effect<'a>(forecast: &'a Forecast) -> impl Iterator<Item = String> + 'a {
-    const LEAST_EFFECT: f64 = 0.02;
+fn without_effect(forecast: &Forecast) -> Option<String> {
     let model = forecast.model;
-    let workers = model.parallel.as_ref().and_then(|parallel| parallel.parameter.as_ref());
-    model.parameters.iter().filter(move |name| Some(*name) != workers).filter_map(move |name| {
-        let (least, most) = model.range(name).filter(|(least, most)| least < most)?;
-        let top = &target::largest(model, |_| true)?.at;
-        let changes = |fit: &Fit| {
-            let [low, high] =
-                [least, most].map(|value| fit.formula.at(&top.clone().with(name, value)));
-            (high - low).abs() > LEAST_EFFECT * high.max(low)
-        };
-        // Counts that even a constant cannot follow do change.
-        let matters = work(forecast).into_iter().chain(&model.totals.waiting_seconds).any(changes)
-            || target::is_lawless(model);
-        (!matters).then(|| {
-            format!(
-                "`{name}` has no effect on the work from {least} to {most}: start-up may hide it, \
-                 or the program may not read it; {}",
-                measure_next(forecast)
-            )
-        })
+    let name = model.parameters.iter().find(|name| !target::has_effect(model, name))?;
+    let (least, most) = model.range(name)?;
+    (target::basis(model, forecast.at) != Basis::Measured).then(|| {
+        format!(
+            "`{name}` has no effect on the work from {least} to {most}: start-up may hide it, or the \
+             program may not read it; {}",
+            measure_next(forecast)
+        )
     })
 }
 
 fn exponential(forecast: &Forecast) -> Option<String> {
     let (name, base) =
-        work(forecast)?.formula.factors().find_map(|(name, growth)| match growth {
-            Growth::Exponential(base) => Some((name, base)),
-            _ => None,
-        })?;
+        work(forecast).filter(|_| is_extrapolated(forecast))?.formula.factors().find_map(
+            |(name, growth)| match growth {
+                Growth::Exponential(base) => Some((name, base)),
+                _ => None,
+            },
+        )?;
     Some(format!(
         "the work grows exponentially, about {base:.3} times for each step of `{name}`, so a small \
          error in that rate becomes a large one; {}",
@@ -94,11 +124,10 @@ fn exponential(forecast: &Forecast) -> Option<String> {
 }
 
 fn irregular_growth(forecast: &Forecast) -> Option<String> {
+    const MOST_ERROR: f64 = 0.04;
     const RIVALS_APART: f64 = 0.35;
-    let fit = work(forecast)?;
-    // Counts are exact, and timings are not.
-    let most_error = if forecast.model.totals.instructions.is_some() { 0.04 } else { 0.15 };
-    if fit.error > most_error {
+    let fit = forecast.model.totals.instructions.as_ref()?;
+    if fit.error > MOST_ERROR {
         return Some(format!(
             "no formula follows the work at the measured sizes (the best is {:.0}% off): the \
              program may change its algorithm between sizes; {}",
@@ -116,14 +145,14 @@ fn irregular_growth(forecast: &Forecast) -> Option<String> {
     })
 }
 
-fn at_capacity(forecast: &Forecast, prediction: &Prediction) -> Vec<String> {
+fn at_capacity(forecast: &Forecast, prediction: &Prediction) -> Option<String> {
     /// The change in misses that matters.
     const CLIFF: f64 = 1.5;
     let negligible = prediction.accesses.unwrap_or(0.0) / 1000.0;
     let beyond = |lines: f64| -> f64 {
         forecast.workload.references.iter().map(|reference| reference.private.beyond(lines)).sum()
     };
-    let caches = forecast.machine.caches.iter().enumerate();
+    let mut caches = forecast.machine.caches.iter().enumerate();
     let warn = |(level, cache): (usize, &Cache)| {
         // Sets overflow one by one, within about a way of the capacity.
         let near = match cache.ways {
@@ -141,7 +170,7 @@ fn at_capacity(forecast: &Forecast, prediction: &Prediction) -> Vec<String> {
             )
         })
     };
-    caches.filter_map(warn).collect()
+    caches.find_map(warn)
 }
 
 /// While start-up's lines are nearly all there are, the distances of the real data cannot be seen.
@@ -206,11 +235,11 @@ fn poorly_timed(forecast: &Forecast) -> Option<String> {
 fn contradicted(forecast: &Forecast) -> Option<String> {
     /// No core is this many times faster than the nominal one.
     const IMPOSSIBLE_SPEED: f64 = 4.0;
-    const STEEP_DRIFT: f64 = 0.25;
+    const STEEP_DRIFT: f64 = 0.5;
     let constants = forecast.model.calibration?;
     let is_timed_beyond = target::largest(forecast.model, |_| true)?.footprint_lines.is_none();
     let is_too_fast = is_timed_beyond && constants.compute * IMPOSSIBLE_SPEED < 1.0;
-    (is_too_fast || constants.drift.abs() > STEEP_DRIFT).then(|| {
+    (is_too_fast || constants.drift > STEEP_DRIFT).then(|| {
         format!(
             "the longer timed runs do not grow as the instrumented ones did, so the program may \
              change its algorithm between them and the counts may be wrong; {}, instrumented",
@@ -219,15 +248,29 @@ fn contradicted(forecast: &Forecast) -> Option<String> {
     })
 }
 
-fn uncertain_memory(forecast: &Forecast, prediction: &Prediction) -> Option<String> {
-    const WIDEST: f64 = 1.9;
-    const NEGLIGIBLE_BYTES: f64 = 4e6;
-    let peak = prediction.peak_bytes?;
+fn uncertain_time(forecast: &Forecast, prediction: &Prediction) -> Option<String> {
+    const WIDEST: f64 = 4.0;
+    const NEGLIGIBLE_SECONDS: f64 = 30.0;
+    let Interval { low, high, .. } = prediction.seconds;
     // A parameter without effect has its own warning.
-    let high = peak.high / interval::hidden_growth(forecast.model, forecast.at);
-    (high > WIDEST * peak.low && high - peak.low > NEGLIGIBLE_BYTES).then(|| {
+    let seen = high / interval::hidden_growth(forecast.model, forecast.at);
+    (seen > WIDEST * low && seen - low > NEGLIGIBLE_SECONDS).then(|| {
         format!(
-            "peak memory does not grow smoothly at the measured sizes, and if it goes on so may be {} to {}; {}",
+            "the runs leave the time open, from {} to {}; raise --budget, or {}",
+            Seconds(low),
+            Seconds(high),
+            measure_next(forecast)
+        )
+    })
+}
+
+fn uncertain_memory(forecast: &Forecast, peak: Interval) -> Option<String> {
+    const WIDEST: f64 = 2.5;
+    const NEGLIGIBLE_BYTES: f64 = 32e6;
+    let seen = peak.high / interval::hidden_growth(forecast.model, forecast.at);
+    (seen > WIDEST * peak.low && seen - peak.low > NEGLIGIBLE_BYTES).then(|| {
+        format!(
+            "peak memory does not grow smoothly at the measured sizes, and may be {} to {}; {}",
             Bytes(peak.low as u64),
             Bytes(peak.high as u64),
             measure_next(forecast)
@@ -235,11 +278,24 @@ fn uncertain_memory(forecast: &Forecast, prediction: &Prediction) -> Option<Stri
     })
 }
 
+fn java_heap(prediction: &Prediction, usual_peak: Option<Interval>) -> Option<String> {
+    const NOTABLE: f64 = 1.25;
+    let [usual, raised] = [usual_peak, prediction.peak_bytes]
+        .map(|peak| Request::covering(prediction.seconds, peak).bytes);
+    let (usual, raised) =
+        usual.zip(raised).filter(|(usual, raised)| raised.0 as f64 > NOTABLE * usual.0 as f64)?;
+    Some(format!(
+        "Java limits its heap to a quarter of a job's memory, so the request is {raised} and not \
+         {usual}; to ask for less, give java -Xmx and estimate again"
+    ))
+}
+
 /// Compressors and other filters hold a block or a window of their input, of up to about a megabyte.
 fn small_samples(forecast: &Forecast, prediction: &Prediction) -> Option<String> {
     const LEAST_BYTES: f64 = 1e6;
     const GROWTH: f64 = 2.0;
-    let (_, largest) = forecast.model.range(Point::INPUT)?;
+    let (_, largest) =
+        forecast.model.range(Point::INPUT).filter(|_| prediction.basis == Basis::Extrapolated)?;
     let seen = forecast.model.measured.iter().filter_map(Measured::peak_bytes).reduce(f64::max)?;
     (largest < LEAST_BYTES && prediction.peak_bytes?.estimate > GROWTH * seen).then(|| {
         format!(
@@ -258,8 +314,7 @@ fn side_by_side(forecast: &Forecast) -> Option<String> {
     let model = forecast.model;
     let home = model.machine.as_ref().filter(|_| model.totals.waiting_seconds.is_none())?;
     let run = target::largest(model, |run| run.seconds().is_some_and(|s| s > LEAST_SECONDS))?;
-    let native = run.native.as_ref()?;
-    let busy = (native.user?.0 + native.system?.0) / run.seconds()?;
+    let busy = run.native.as_ref()?.busy_cores()?;
     let team = Team::of_model(model, &run.at);
     let expected = team.elapsed_share(model, &run.at, home).recip();
     let is_moved = forecast.team.running(forecast.machine) != team.running(home);
@@ -305,10 +360,11 @@ fn blind_to_machine(forecast: &Forecast) -> Option<String> {
     })
 }
 
-fn very_far(forecast: &Forecast) -> Option<String> {
+fn very_far(forecast: &Forecast, prediction: &Prediction) -> Option<String> {
     let decades = target::decades_beyond(forecast.model, forecast.at, |_| true);
     let (most, blind) = match forecast.is_traced() {
         true => (5.0, ""),
+        false if prediction.basis == Basis::Partial => (3.0, ""),
         false => (1.0, ", and a model from timings alone cannot see a cache overflow coming"),
     };
     (decades > most).then(|| {
@@ -332,7 +388,7 @@ mod tests {
 
     fn says(model: &Model, at: &Point, words: &str) -> bool {
         let prediction = crate::predict(model, at, &machine(), &Default::default()).unwrap();
-        prediction.warnings.iter().any(|warning| warning.contains(words))
+        prediction.warnings.texts().iter().any(|warning| warning.contains(words))
     }
 
     #[test]

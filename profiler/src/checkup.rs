@@ -3,6 +3,7 @@
 use std::env::consts::{ARCH, OS};
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ecost_formats::profile::Run;
@@ -10,7 +11,7 @@ use ecost_formats::{Error, Point, Result, Seconds};
 use serde::Serialize;
 
 use crate::platform::{self, Cpu};
-use crate::{Mode, Options, Profiler, Repeats, What, counters, process};
+use crate::{Mode, Options, Profiler, Repeats, What, Workspace, counters, process};
 
 /// The answer to one question about the machine.
 #[derive(Clone, Debug, Serialize)]
@@ -49,6 +50,7 @@ pub fn checkup(cache_dir: &Path) -> Vec<Finding> {
         let from_run = |read: fn(&Run) -> Result<String>| read(run.as_ref().map_err(Error::clone)?);
         findings.extend([
             Finding::of("instrumentation", from_run(instrumentation)),
+            Finding::of("isolation", Workspace::isolated().map(|found| found.to_string())),
             Finding::of("timing", from_run(timing)),
             Finding::of("memory", from_run(memory)),
             Finding::of("input and output", from_run(traffic)),
@@ -69,16 +71,19 @@ fn trial_run(cache_dir: &Path) -> Result<Run> {
         mode: Mode::Exact,
         timeout: Some(Duration::from_secs(30)),
         cache_dir: cache_dir.to_owned(),
-        input: None,
+        workspace: Arc::new(Workspace::in_place()?),
+        templates: Vec::new(),
+        progress: None,
         stdin: None,
         jobs: None,
         ignore_failure: false,
         show_output: false,
     };
-    let mut profiler = Profiler::new(["sh", "-c", ":"].map(String::from).into(), vec![], options)?;
-    let what = What { trace: true, timing: Some(Repeats::Exactly(20)), deadline: None };
+    let mut profiler =
+        Profiler::new(["sh", "-c", ":"].map(String::from).into(), vec![], None, options)?;
+    let what = What { trace: true, timing: Some(Repeats::Exactly(20)), ..What::default() };
     profiler.measure(&[Point::default()], what, &mut |_| {})?;
-    Ok(profiler.profile().runs.remove(0))
+    Ok(profiler.into_profile().runs.remove(0))
 }
 
 fn instrumentation(run: &Run) -> Result<String> {

@@ -44,11 +44,6 @@ impl Cpu {
     }
 }
 
-/// The bytes of memory that new processes can have.
-pub(crate) fn available_memory() -> Option<u64> {
-    Some(field(&fs::read_to_string("/proc/meminfo").ok()?, "MemAvailable")? * 1024)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -19,11 +19,29 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    match Cli::parse().command.run() {
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        if error.use_stderr() {
+            spoil_request();
+        }
+        error.exit()
+    });
+    match cli.command.run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             output::note(format_args!("error: {error}"));
+            spoil_request();
             ExitCode::from(error.exit_code())
         }
+    }
+}
+
+/// A shell ignores the status of `$(…)`, so `sbatch $(ecost predict …) job.sh` would submit the job
+/// without a request. It gets an option that every batch system refuses instead.
+fn spoil_request() {
+    let words: Vec<_> = std::env::args_os().skip(1).take_while(|word| word != "--").collect();
+    let makes_requests = words.first().is_some_and(|name| name == "predict" || name == "estimate");
+    if makes_requests && words.iter().any(|word| word.as_encoded_bytes().starts_with(b"--format")) {
+        // The error has been told, and there may be no reader.
+        let _ = output::print("--ecost-made-no-request");
     }
 }

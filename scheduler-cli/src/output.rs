@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
 
+use ecost_formats::warning::Warnings;
 use ecost_formats::{Error, Result};
 use serde::Serialize;
 
@@ -57,6 +58,21 @@ fn distinct<'a>(places: impl IntoIterator<Item = (impl Display, &'a Vec<String>)
         printable(&(lead + warning))
     };
     warnings.map(placed).collect()
+}
+
+/// Examples for `--help`. clap would turn `{n}` into a line end, so a style's reset stands within it.
+pub(crate) fn examples(text: &str) -> String {
+    text.replace("{n}", "{\x1b[0mn}")
+}
+
+/// Warns the user of each, with its code.
+pub(crate) fn warn_all(warnings: &Warnings) {
+    coded(warnings).into_iter().for_each(warn);
+}
+
+/// Each warning's text, and its code in brackets.
+pub(crate) fn coded(warnings: &Warnings) -> Vec<String> {
+    warnings.iter().map(|(code, text)| format!("{text} [{code}]")).collect()
 }
 
 /// A count to four significant digits: `1234`, `1.235e7`.

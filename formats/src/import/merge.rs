@@ -65,7 +65,11 @@ pub fn merge(mut into: Profile, mut other: Profile) -> Result<Profile> {
             None => into.runs.push(run),
         }
     }
+    into.partial.extend(other.partial);
+    into.partial.retain(|stopped| !sizes.contains_key(&stopped.at.to_string()));
+    into.target = into.target.or(other.target);
     if into.command.is_empty() {
+        into.templates = other.templates;
         into.command = other.command;
     }
     into.machine = into.machine.or(other.machine);

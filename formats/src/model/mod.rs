@@ -1,16 +1,19 @@
 //! How a program's work and memory grow with its parameters.
 
+mod censored;
 mod code;
 mod formula;
 
 use serde::{Deserialize, Serialize};
 
+pub use censored::{Bound, Censored, Projection};
 pub use code::{Code, Group, Loop, Place, Reference, Reuse};
 pub use formula::{Formula, Growth, Term, significant};
 
 use crate::machine::Machine;
 use crate::profile::Native;
 use crate::stored::Stored;
+use crate::warning::Warnings;
 use crate::{Error, Point, Result, Seconds};
 
 /// The scaling model of one command.
@@ -20,6 +23,12 @@ pub struct Model {
     pub command: Vec<String>,
     /// The names of the parameters.
     pub parameters: Vec<String>,
+    /// The input files in which the placeholders are filled too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub templates: Vec<String>,
+    /// The size for whose sake ecost chose the others, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<Point>,
     /// Formulas for the whole program.
     pub totals: Totals,
     /// How threads or ranks share the work, if there are several.
@@ -30,6 +39,9 @@ pub struct Model {
     pub traffic: Option<Traffic>,
     /// The measurements that the model came from.
     pub measured: Vec<Measured>,
+    /// The sizes whose run was stopped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub censored: Vec<Censored>,
     /// How the time model was brought into line with the timed runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub calibration: Option<Calibration>,
@@ -40,8 +52,8 @@ pub struct Model {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub elsewhere: Vec<Elsewhere>,
     /// Doubts about the measurements, which every prediction repeats.
-    #[serde(default)]
-    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub warnings: Warnings,
     /// The loops and memory references. Empty if no run was instrumented.
     #[serde(flatten)]
     pub code: Code,
@@ -50,13 +62,33 @@ pub struct Model {
 /// A formula, and how far it can be trusted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Fit {
-    /// The formula that cross-validation chose.
+    /// The likeliest formula.
     pub formula: Formula,
-    /// Its relative error on each measurement when fitted without it, as a root mean square.
+    /// Its relative error on a measurement that it was not fitted to.
     pub error: f64,
+    /// For what native runs measure: how far the truth wanders from it, as the deviation of a random
+    /// walk over one e-fold of a size.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub drift: f64,
     /// Formulas of other shapes that the measurements cannot rule out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rivals: Vec<Formula>,
+}
+
+fn is_zero(value: &f64) -> bool {
+    *value == 0.0
+}
+
+impl Fit {
+    /// The least value of the formula and its rivals.
+    pub fn lowest(&self, at: &Point) -> f64 {
+        self.rivals.iter().map(|rival| rival.at(at)).fold(self.formula.at(at), f64::min)
+    }
+
+    /// The greatest value of the formula and its rivals.
+    pub fn highest(&self, at: &Point) -> f64 {
+        self.rivals.iter().map(|rival| rival.at(at)).fold(self.formula.at(at), f64::max)
+    }
 }
 
 macro_rules! totals {
@@ -86,12 +118,13 @@ totals! {
     accesses: "Loads and stores.",
     footprint_lines: "Distinct cache lines touched.",
     peak_bytes: "Peak resident memory.",
+    heap_bytes: "The data in a Java heap whose size follows the memory limit.",
     page_faults: "Page faults.",
     read_bytes: "Bytes read.",
     written_bytes: "Bytes written.",
     io_calls: "Read and write calls.",
     waiting_seconds: "Time spent off the CPU, where that is a real share of the run.",
-    seconds: "A plain curve through the timings. It is the time model when there is no trace.",
+    seconds: "Elapsed time, from the native runs alone.",
 }
 
 /// How threads or ranks share the work.
@@ -150,8 +183,7 @@ impl Measured {
 
     /// What that run would have taken with a core to itself.
     pub fn undisturbed_seconds(&self) -> Option<f64> {
-        let sharing = self.native.as_ref()?.sharing;
-        Some(self.seconds()? / sharing.map_or(1.0, |sharing| sharing.excess(sharing.least)))
+        Some(self.seconds()? / self.native.as_ref()?.excess())
     }
 
     /// The peak resident memory.
@@ -173,8 +205,8 @@ pub struct Calibration {
     pub system: f64,
     /// The share of the time that was memory stalls, in the largest timed run.
     pub memory_share: f64,
-    /// How much faster than modelled the time grew between the two longest timed runs, as a power
-    /// of the work. It is 0 unless they are long enough to tell.
+    /// How far the timed runs wander from the time model over a factor of ten in work, as a
+    /// relative deviation. It is 0 unless they are long enough to tell.
     #[serde(default)]
     pub drift: f64,
     /// How far off the time beyond start-up may be at the timed sizes, as a relative deviation.
@@ -196,16 +228,22 @@ pub struct Elsewhere {
 }
 
 impl Model {
-    /// The least and greatest value of a parameter among the measurements.
+    /// The sizes whose cost was measured, or projected from a part of their run.
+    pub fn sizes(&self) -> impl Iterator<Item = &Point> + Clone {
+        let projected = self.censored.iter().filter(|run| run.seconds.projected.is_some());
+        self.measured.iter().map(|run| &run.at).chain(projected.map(|run| &run.at))
+    }
+
+    /// The least and greatest value of a parameter among those sizes.
     pub fn range(&self, parameter: &str) -> Option<(f64, f64)> {
-        let values = self.measured.iter().filter_map(|run| run.at.get(parameter));
+        let values = self.sizes().filter_map(|at| at.get(parameter));
         values.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
     }
 }
 
 impl Stored for Model {
     const FORMAT: &'static str = "ecost-model";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
     const MADE_BY: &'static str = "ecost fit";
 
     fn validate(&self) -> Result<()> {
@@ -213,7 +251,8 @@ impl Stored for Model {
         if self.totals.seconds.is_none() && self.code.loops.is_empty() {
             return damaged("the model has neither timings nor loops".into());
         }
-        if self.measured.is_empty() || self.parameters.iter().any(|p| self.range(p).is_none()) {
+        if self.sizes().next().is_none() || self.parameters.iter().any(|p| self.range(p).is_none())
+        {
             return damaged("the model's measurements are missing".into());
         }
         if self.code.references.iter().any(|r| r.in_loop as usize >= self.code.loops.len()) {

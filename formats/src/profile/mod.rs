@@ -1,11 +1,13 @@
 //! What was measured of one program at several sizes.
 
 mod native;
+mod partial;
 mod trace;
 
 use serde::{Deserialize, Serialize};
 
 pub use native::{Counted, Native, Sharing, Timing};
+pub use partial::{Cutoff, Partial, Snapshot};
 pub use trace::{Accesses, Bin, Block, Class, Flops, Rank, Reference, Site, Thread, Trace};
 
 use crate::machine::Machine;
@@ -22,6 +24,12 @@ pub struct Profile {
     pub command: Vec<String>,
     /// The names of the parameters. Every run has a value for each.
     pub parameters: Vec<String>,
+    /// The input files in which the placeholders are filled too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub templates: Vec<String>,
+    /// The size for whose sake ecost chose the others, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<Point>,
     /// The machine that the native runs were timed on; `None` if untimed or imported.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub machine: Option<Machine>,
@@ -36,6 +44,9 @@ pub struct Profile {
     pub references: Vec<Reference>,
     /// One entry for each size.
     pub runs: Vec<Run>,
+    /// The sizes whose run did not reach its end.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partial: Vec<Partial>,
 }
 
 /// An executable or library.
@@ -83,7 +94,7 @@ impl Run {
 
 impl Stored for Profile {
     const FORMAT: &'static str = "ecost-profile";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
     const MADE_BY: &'static str = "ecost profile";
 
     fn validate(&self) -> Result<()> {
@@ -96,10 +107,12 @@ impl Stored for Profile {
         if !self.references.iter().all(|reference| is_site(reference.site)) {
             return damaged("a reference names a site that is not listed");
         }
+        let finished = self.runs.iter().map(|run| &run.at);
+        let mut points = finished.chain(self.partial.iter().map(|run| &run.at)).chain(&self.target);
+        if points.any(|at| self.parameters.iter().any(|name| at.get(name).is_none())) {
+            return damaged("a run lacks a value for a parameter");
+        }
         for run in &self.runs {
-            if self.parameters.iter().any(|name| run.at.get(name).is_none()) {
-                return damaged("a run lacks a value for a parameter");
-            }
             let Some(trace) = &run.trace else { continue };
             let is_reference = |a: &Accesses| (a.reference as usize) < self.references.len();
             if !trace.accesses.iter().all(is_reference)

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Snapshot;
 use crate::{Bytes, Seconds};
 
 /// The uninstrumented runs at one size. Sums are over the whole process tree.
@@ -34,6 +35,27 @@ pub struct Native {
     /// What the other hardware thread of the core took, if the program ran on one core at a time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sharing: Option<Sharing>,
+    /// The most data that survived a collection in a Java heap whose size follows the memory limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heap: Option<Bytes>,
+    /// The MPI ranks that were seen, if there were any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<u32>,
+    /// The course of the first run, if it was long enough to have one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub timeline: Vec<Snapshot>,
+}
+
+impl Native {
+    /// How many times longer the fastest run took than it would have with a core to itself.
+    pub fn excess(&self) -> f64 {
+        self.sharing.map_or(1.0, |sharing| sharing.excess(sharing.least))
+    }
+
+    /// The cores that the fastest run kept busy, on average.
+    pub fn busy_cores(&self) -> Option<f64> {
+        Some((self.user?.0 + self.system?.0) / self.wall?.min.0).filter(|cores| cores.is_finite())
+    }
 }
 
 /// How much a core was shared during timed runs. A slowdown is the factor by which fewer

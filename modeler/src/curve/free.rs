@@ -71,5 +71,5 @@ fn log_linear(
     let is_sound = error.is_finite() && term.0.is_normal();
     let formula = Formula(vec![term]);
     let formula = if offset > 0.0 { formula.shifted(offset) } else { formula };
-    is_sound.then(|| Fit { formula: formula.rounded(6), error, rivals: Vec::new() })
+    is_sound.then(|| Fit { formula: formula.rounded(6), error, ..Fit::default() })
 }

@@ -38,9 +38,6 @@ enum Freedom {
 impl Style {
     /// The program's work, counted exactly.
     pub(crate) const WORK: Self = Self { freedom: Freedom::Exponential, ..Self::TOTAL };
-    /// The program's work, timed.
-    pub(crate) const SECONDS: Self =
-        Self { freedom: Freedom::Exponential, small: 0.0, ..Self::NOISY };
     /// Another exact count for the whole program.
     pub(crate) const TOTAL: Self = Self {
         most_terms: 4,

@@ -56,7 +56,7 @@ pub(super) fn best(basis: &Basis, samples: &[Sample], style: Style) -> Fit {
     found.sort_by(|a, b| a.score.total_cmp(&b.score));
     let Some(best) = found.first() else {
         let last = samples.last().map_or(0.0, |sample| sample.value);
-        return Fit { formula: Formula::constant(last).rounded(9), error: 1.0, rivals: Vec::new() };
+        return Fit { formula: Formula::constant(last).rounded(9), error: 1.0, ..Fit::default() };
     };
     let is_as_good = |rival: &&Candidate| rival.error <= RIVALRY * best.error + style.noise / 4.0;
     let close = || {
@@ -70,6 +70,7 @@ pub(super) fn best(basis: &Basis, samples: &[Sample], style: Style) -> Fit {
     Fit {
         formula: problem.formula(best),
         error: best.error,
+        drift: 0.0,
         rivals: rivals.map(|rival| problem.formula(rival)).collect(),
     }
 }

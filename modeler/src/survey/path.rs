@@ -1,61 +1,103 @@
-//! The sizes that a survey may choose from: a path from the smallest to the target.
+//! The sizes that a survey may choose from: a straight line on logarithmic scales.
 
-use ecost_formats::{Error, Point, Result};
+use ecost_formats::Point;
 
-/// No size is tried below this, and a parameter whose target is no larger keeps its value.
+/// No size is tried below this, unless no parameter is larger than twice as much.
 const SMALLEST: f64 = 4.0;
+/// Nor is any this many times below its target.
+const WIDEST: f64 = 1e7;
+/// A sample of a few records says nothing about a file, unless the file is small too.
+const SMALLEST_SAMPLE: (f64, f64) = (16_384.0, 1e-3);
 
-/// Sizes by their position, from 0 at the smallest to 1 at the target. Every free parameter grows
-/// geometrically along the way.
+/// Sizes by their position, from 0 to 1. Every free parameter grows geometrically along the way.
 pub(super) struct Path {
-    target: Point,
-    free: Vec<(String, f64)>,
+    /// The size that all others should resemble.
+    top: Point,
+    end: Point,
+    /// Each free parameter, with its first value and the logarithm of its growth.
+    free: Vec<(String, f64, f64)>,
 }
 
 impl Path {
-    pub(super) fn new(target: &Point, is_listed: impl Fn(&str) -> bool) -> Result<Self> {
-        let unlisted = || target.iter().filter(|(name, _)| !is_listed(name));
-        let free: Vec<_> = unlisted()
-            .filter(|(_, value)| *value > 2.0 * SMALLEST)
-            .map(|(n, v)| (n.to_owned(), v))
-            .collect();
-        if free.is_empty() {
-            return Err(Error::new(
-                format!("there are no smaller sizes to choose for {target}"),
-                "list the sizes to measure with -L NAME 1,2,3",
-            ));
-        }
-        Ok(Self { target: target.clone(), free })
+    /// From the smallest sizes to `top`. `None` if there is no parameter to lower.
+    pub(super) fn up_to(top: &Point, is_listed: impl Fn(&str) -> bool) -> Option<Self> {
+        let from = |smallest: f64| -> Point {
+            let first = |name: &str, value: f64| match name {
+                _ if is_listed(name) || value <= 2.0 * smallest => value,
+                Point::INPUT => SMALLEST_SAMPLE.0.min(SMALLEST_SAMPLE.1 * value).max(smallest),
+                _ => smallest.max(value / WIDEST),
+            };
+            top.iter().map(|(name, value)| (name, first(name, value))).collect()
+        };
+        [SMALLEST, 1.0].into_iter().find_map(|smallest| Self::between(&from(smallest), top, top))
+    }
+
+    /// `None` if no parameter grows from `start` to `end`.
+    pub(super) fn between(start: &Point, end: &Point, top: &Point) -> Option<Self> {
+        let growing = |(name, last): (&str, f64)| {
+            let first = start.get(name).filter(|first| *first < last)?;
+            Some((name.to_owned(), first, (last / first).ln()))
+        };
+        let free: Vec<_> = end.iter().filter_map(growing).collect();
+        (!free.is_empty()).then(|| Self { top: top.clone(), end: end.clone(), free })
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
-        self.free.iter().map(|(name, _)| name.as_str())
+        self.free.iter().map(|(name, ..)| name.as_str())
     }
 
     /// The step in position that multiplies the widest-ranging parameter by `factor`.
     pub(super) fn step(&self, factor: f64) -> f64 {
-        factor.ln()
-            / self.free.iter().map(|(_, target)| (target / SMALLEST).ln()).fold(0.0, f64::max)
+        factor.ln() / self.free.iter().map(|(.., growth)| *growth).fold(0.0, f64::max)
     }
 
     /// The position of a size on the path, after its rounding.
     pub(super) fn position_of(&self, size: &Point) -> f64 {
         let reached =
-            self.names().filter_map(|name| size.get(name)).map(|value| (value / SMALLEST).ln());
-        reached.sum::<f64>()
-            / self.free.iter().map(|(_, target)| (target / SMALLEST).ln()).sum::<f64>()
+            self.free.iter().filter_map(|(name, first, _)| Some((size.get(name)? / first).ln()));
+        reached.sum::<f64>() / self.free.iter().map(|(.., growth)| growth).sum::<f64>()
     }
 
     pub(super) fn at(&self, position: f64) -> Point {
-        self.skewed(position, "", 1.0)
+        if position >= 1.0 { self.end.clone() } else { self.skewed(position, "", 1.0) }
     }
 
     /// The size at `position`, with the parameter `name` times `factor`.
     pub(super) fn skewed(&self, position: f64, name: &str, factor: f64) -> Point {
-        self.free.iter().fold(self.target.clone(), |point, (own, target)| {
-            let value = SMALLEST * (target / SMALLEST).powf(position.clamp(0.0, 1.0));
-            point.with(own, like(value * if own == name { factor } else { 1.0 }, *target))
+        self.free.iter().fold(self.end.clone(), |point, (own, first, growth)| {
+            let value = first * (growth * position.clamp(0.0, 1.0)).exp();
+            point.with(own, self.rounded(own, value * if own == name { factor } else { 1.0 }))
         })
+    }
+
+    /// A `share` of one parameter's top value, but no less than the smallest size.
+    pub(super) fn share_of_top(&self, name: &str, share: f64) -> f64 {
+        let top = self.top.get(name).unwrap_or(0.0);
+        self.rounded(name, (share * top).max(SMALLEST).min(top))
+    }
+
+    /// The furthest position from `low` to `high` up to which the sizes have a property.
+    pub(super) fn last_where(
+        &self,
+        mut low: f64,
+        mut high: f64,
+        holds: impl Fn(&Point) -> bool,
+    ) -> f64 {
+        if holds(&self.at(high)) {
+            return high;
+        }
+        for _ in 0..16 {
+            let middle = f64::midpoint(low, high);
+            *(if holds(&self.at(middle)) { &mut low } else { &mut high }) = middle;
+        }
+        low
+    }
+
+    fn rounded(&self, name: &str, value: f64) -> f64 {
+        match self.top.get(name) {
+            Some(top) if name != Point::INPUT => like(value, top),
+            _ => value.round().max(1.0),
+        }
     }
 }
 

@@ -3,32 +3,47 @@ use proptest::prelude::*;
 
 use super::*;
 
-/// A program whose time is a formula, and which the profiler slows twentyfold.
+/// A program whose time and memory are formulas, and which the profiler slows twentyfold.
 struct Simulated {
     seconds: Formula,
+    bytes: Formula,
     smallest_accepted: f64,
     start_up: f64,
     engine_start_up: f64,
-    /// What the fitted model takes the time to be, if not the truth.
-    believed: Option<Formula>,
+    memory: f64,
     clock: f64,
-    longest: f64,
+    /// Every native run that was begun, and whether it finished.
+    runs: Vec<(Point, bool)>,
+    traced: Vec<Point>,
+}
+
+impl Simulated {
+    fn spend(&mut self, seconds: f64, limit: f64) -> bool {
+        self.clock += seconds.min(limit.max(0.0));
+        seconds <= limit
+    }
+
+    fn survey(&mut self, target: &Point, budget: f64) -> Result<()> {
+        survey(self, Goal { target, listed: &[], workers: None, can_run_target: true, budget })
+    }
+
+    fn longest_below(&self, target: &Point) -> f64 {
+        let finished = self.runs.iter().filter(|(at, is_done)| *is_done && at != target);
+        finished.map(|(at, _)| self.seconds.at(at)).fold(0.0, f64::max)
+    }
 }
 
 impl Lab for Simulated {
-    fn run(&mut self, at: &Point, trace: bool, limit: f64) -> Result<Trial> {
+    fn run(&mut self, at: &Point, limit: f64) -> Result<Trial> {
         if at.get("n").unwrap() < self.smallest_accepted {
+            self.clock += self.start_up;
             return Ok(Trial::Failed(Error::new("too small", "try more")));
         }
         let seconds = self.start_up + self.seconds.at(at);
-        let cost = seconds + if trace { self.engine_start_up + 20.0 * seconds } else { 0.0 };
-        self.clock += cost.min(limit);
-        self.longest = self.longest.max(seconds - self.start_up);
-        Ok(if cost > limit {
-            Trial::TimedOut
-        } else {
-            Trial::Done(seconds, trace.then_some(seconds * 5e9))
-        })
+        let is_done = self.spend(seconds, limit);
+        self.runs.push((at.clone(), is_done));
+        let run = Timed { at: at.clone(), seconds, bytes: 2e6 + self.bytes.at(at) };
+        Ok(if is_done { Trial::Done(run) } else { Trial::Stopped })
     }
 
     fn repeat(&mut self, _: &[Point], seconds: f64) -> Result<()> {
@@ -36,13 +51,19 @@ impl Lab for Simulated {
         Ok(())
     }
 
-    fn refit(&mut self, _: &[Point]) -> Result<()> {
-        Ok(())
+    fn can_trace(&self) -> bool {
+        true
     }
 
-    fn predict(&self, at: &Point) -> Result<(f64, f64)> {
-        let seconds = self.believed.as_ref().unwrap_or(&self.seconds).at(at);
-        Ok((seconds, self.start_up + seconds))
+    fn trace(&mut self, at: &Point, limit: f64) -> Result<Option<f64>> {
+        let seconds = self.start_up + self.seconds.at(at);
+        let is_done = self.spend(self.engine_start_up + 20.0 * seconds, limit);
+        self.traced.extend(is_done.then(|| at.clone()));
+        Ok(is_done.then_some(seconds * 5e9))
+    }
+
+    fn memory(&self) -> f64 {
+        self.memory
     }
 
     fn spent(&self) -> f64 {
@@ -50,94 +71,97 @@ impl Lab for Simulated {
     }
 }
 
-fn program(shape: &str, target: &Point, real: f64) -> Simulated {
-    let shape: Formula = shape.parse().unwrap();
-    let seconds = shape.clone().scaled(real / shape.at(target));
-    Simulated {
-        seconds,
+fn program(shape: &str, target: &str, real: f64) -> (Simulated, Point) {
+    let (shape, target): (Formula, Point) = (shape.parse().unwrap(), target.parse().unwrap());
+    let lab = Simulated {
+        seconds: shape.clone().scaled(real / shape.at(&target)),
+        bytes: Formula::default(),
         smallest_accepted: 0.0,
         start_up: 1e-3,
         engine_start_up: 0.05,
-        believed: None,
+        memory: 1e12,
         clock: 0.0,
-        longest: 0.0,
-    }
+        runs: Vec::new(),
+        traced: Vec::new(),
+    };
+    (lab, target)
 }
 
 #[test]
 fn sizes_that_the_program_refuses_are_passed_over() {
-    let target = "n=2000".parse().unwrap();
-    let mut lab = Simulated { smallest_accepted: 50.0, ..program("1*n^3", &target, 30.0) };
-    let used = survey(&mut lab, &target, &[], 60.0).unwrap();
-    assert!(used.len() >= WANTED_SIZES && used.iter().all(|at| at.get("n").unwrap() >= 50.0));
+    let (mut lab, target) = program("1*n^3", "n=2000", 100.0);
+    lab.smallest_accepted = 50.0;
+    lab.survey(&target, 60.0).unwrap();
+    assert!(lab.traced.len() >= 4 && lab.longest_below(&target) > 4.0, "{:?}", lab.traced);
 
     lab.smallest_accepted = 1e9;
-    assert_eq!(survey(&mut lab, &target, &[], 60.0).unwrap_err().cause(), "too small");
+    assert_eq!(lab.survey(&target, 600.0).unwrap_err().cause(), "too small");
 }
 
 #[test]
-fn native_runs_rise_above_a_start_up_that_is_too_slow_to_instrument() {
-    let target = "n=3600".parse().unwrap();
-    let mut lab =
-        Simulated { start_up: 0.1, engine_start_up: 8.0, ..program("1*n^3", &target, 3.0) };
-    survey(&mut lab, &target, &[], 10.0).unwrap();
-    assert!((0.2..0.3).contains(&lab.longest) && lab.clock <= 10.0, "{}", lab.longest);
-
-    (lab.believed, lab.clock) = (Some(program("1*n^6", &target, 3.0).seconds), 0.0);
-    survey(&mut lab, &target, &[], 10.0).unwrap();
-    assert!(lab.longest < 0.3, "{}", lab.longest);
+fn a_slow_start_up_neither_eats_the_budget_nor_keeps_the_runs_small() {
+    for start_up in [0.1, 1.5] {
+        let (mut lab, target) = program("1*n^3", "n=3600", 100.0);
+        (lab.start_up, lab.engine_start_up) = (start_up, 80.0 * start_up);
+        lab.survey(&target, 60.0).unwrap();
+        assert!(lab.longest_below(&target) > 1.5 && lab.clock < 30.0, "{:?}", lab.runs);
+        assert!(lab.runs.contains(&(target, false)));
+    }
 }
 
 #[test]
-fn an_exponential_program_is_never_run_near_its_target() {
-    let target = "n=48".parse().unwrap();
-    let mut lab = program("1*1.618^n", &target, 40.0);
-    assert!(survey(&mut lab, &target, &[], 60.0).unwrap().len() >= WANTED_SIZES);
-    assert!(lab.longest <= 4.0, "{}", lab.longest);
+fn a_short_real_run_is_finished() {
+    let (mut lab, target) = program("1*n^2", "n=5000", 30.0);
+    lab.survey(&target, 60.0).unwrap();
+    assert!(lab.runs.contains(&(target, true)) && lab.clock < 45.0, "{}", lab.clock);
 }
 
 #[test]
-fn growth_that_jitter_hides_at_first_is_still_found() {
-    let target = "n=44".parse().unwrap();
-    let seconds = "1e-9*1.618^n + 1e-6*n".parse().unwrap();
-    let mut lab = Simulated { seconds, ..program("1*n", &target, 1.0) };
-    lab.believed = Some("1e-6*n".parse().unwrap());
-    let used = survey(&mut lab, &target, &[], 10.0).unwrap();
-    assert!(used.iter().any(|at| at.get("n").unwrap() >= 18.0), "{used:?}");
+fn steps_are_shortened_and_the_size_that_sets_memory_is_kept() {
+    let (mut lab, target) = program("1*n^3*t", "n=100,t=20000", 600.0);
+    lab.bytes = "500*n^3".parse().unwrap();
+    lab.survey(&target, 60.0).unwrap();
+    let full = lab.runs.iter().filter(|(at, is_done)| *is_done && at.get("n") == Some(100.0));
+    assert!(full.count() >= 2, "{:?}", lab.runs);
 }
 
 #[test]
-fn a_program_too_slow_to_instrument_is_timed_instead() {
-    let target = "n=4000".parse().unwrap();
-    let mut lab = Simulated { engine_start_up: 8.0, ..program("1*n^3", &target, 30.0) };
-    assert!(survey(&mut lab, &target, &[], 20.0).unwrap().len() >= WANTED_SIZES);
-    assert!(lab.clock <= 20.0 && lab.longest > 1.0, "{} {}", lab.clock, lab.longest);
+fn no_size_is_begun_that_would_not_fit_in_memory() {
+    for (shape, target) in [("1*n^4", "n=2000"), ("1*2^n", "n=40"), ("1*n", "n=1e11")] {
+        let (mut lab, target) = program(shape, target, 1.0);
+        lab.bytes = shape.parse().unwrap();
+        (lab.seconds, lab.memory) = (lab.bytes.clone().scaled(3e-10), 9e7);
+        lab.survey(&target, 60.0).unwrap();
+        let most = lab.runs.iter().map(|(at, _)| lab.bytes.at(at)).fold(0.0, f64::max);
+        assert!((1e7..9e7).contains(&most), "{shape}: {:?}", lab.runs);
+    }
 }
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(6), ..ProptestConfig::default()
+        rng_seed: proptest::test_runner::RngSeed::Fixed(6), ..ProptestConfig::with_cases(48)
     })]
 
     #[test]
-    fn the_limits_on_work_and_cost_hold(
+    fn the_limits_on_cost_hold_and_the_runs_are_long(
         (shape, target) in prop::sample::select(vec![
             ("1*n", "n=3e8"),
             ("1*n*log2(n)", "n=16777216"),
             ("1*n^2", "n=20000"),
             ("1*n^3", "n=1500"),
             ("1*n^3", "n=4096"),
+            ("1*1.618^n", "n=48"),
             ("1*n^2*t", "n=3000,t=500"),
         ]),
         real in (-1.0..4.0f64).prop_map(|power| 10f64.powf(power)),
         budget in 10.0..300.0f64,
     ) {
-        let target = target.parse().unwrap();
-        let mut lab = program(shape, &target, real);
-        let used = survey(&mut lab, &target, &[], budget).unwrap();
-        prop_assert!(used.len() >= 5, "{used:?}");
-        prop_assert!(lab.longest <= real / 10.0, "{} of {real}", lab.longest);
+        let (mut lab, target) = program(shape, target, real);
+        lab.survey(&target, budget).unwrap();
+        prop_assert!(lab.traced.len() >= 4, "{:?}", lab.traced);
+        prop_assert!(lab.runs.iter().any(|(at, _)| *at == target));
+        prop_assert!(lab.longest_below(&target) > (real / 100.0).min(0.4), "{:?}", lab.runs);
         prop_assert!(lab.clock <= budget);
-        prop_assert!(real < 60.0 || lab.clock <= real / 5.0, "{} of {real}", lab.clock);
+        prop_assert!(real < 120.0 || lab.clock <= real / 4.0, "{} of {real}", lab.clock);
     }
 }

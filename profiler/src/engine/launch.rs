@@ -7,7 +7,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ecost_formats::{Error, Result};
-use tempfile::TempDir;
 
 use super::Mode;
 use super::unpack::{CLIENT, ENGINE};
@@ -21,18 +20,14 @@ const OPTIONS: &str = "-code_api -early_inject -disable_traces -max_elide_jmp 0 
 /// By default the engine reserves gigabytes of addresses.
 const SMALL_RESERVATIONS: &str = " -vm_size 256M -vmheap_size 256M";
 
+/// Open MPI 5 maps its shared store where the engine is, and patches the C library's code.
+const OPEN_MPI: [(&str, &str); 2] = [("PMIX_MCA_gds", "hash"), ("OMPI_MCA_memory", "^patcher")];
+
 /// Whether the engine's option parser takes `path` as it is.
 fn is_plain(path: &Path) -> bool {
     let bytes = path.as_os_str().as_bytes();
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+@".contains(byte);
     path.is_absolute() && bytes.len() < 150 && bytes.iter().all(is_plain)
-}
-
-/// A new private folder whose path can stand among the engine's options.
-pub(super) fn report_folder() -> Result<TempDir> {
-    let parent = Some(std::env::temp_dir()).filter(|path| is_plain(path)).unwrap_or("/tmp".into());
-    let made = tempfile::Builder::new().prefix("ecost-").tempdir_in(&parent);
-    made.map_err(|error| Error::io("create a folder in", &parent, &error))
 }
 
 pub(super) fn launch(engine: &Path, argv: &[String], mode: Mode, reports: &Path) -> Result<Launch> {
@@ -46,11 +41,13 @@ pub(super) fn launch(engine: &Path, argv: &[String], mode: Mode, reports: &Path)
     let (client, reports, exact) = (client.display(), reports.display(), mode.exact_accesses());
     let sizes = if has_address_limit() { SMALL_RESERVATIONS } else { "" };
     let options = format!("{OPTIONS}{sizes} -client_lib '{client};0;{exact} {reports}'");
-    let env = vec![
+    let mut env = vec![
         ("DYNAMORIO_EXE_PATH".into(), program.into()),
         ("DYNAMORIO_OPTIONS".into(), options.into()),
     ];
-    Ok(Launch { program: engine.join(ENGINE), argv, env })
+    let unset = OPEN_MPI.iter().filter(|(name, _)| std::env::var_os(name).is_none());
+    env.extend(unset.map(|(name, value)| (name.into(), value.into())));
+    Ok(Launch { program: engine.join(ENGINE), argv, env, ..Launch::default() })
 }
 
 fn has_address_limit() -> bool {

@@ -53,9 +53,15 @@ impl Engine {
         Ok(Self { folder: unpack::unpack(cache)? })
     }
 
-    /// How to run `argv` under the engine, and where that run reports.
-    pub(crate) fn launch(&self, argv: &[String], mode: Mode) -> Result<(Launch, Session)> {
-        let reports = launch::report_folder()?;
+    /// How to run `argv` under the engine, and where in `scratch` that run reports.
+    pub(crate) fn launch(
+        &self,
+        argv: &[String],
+        mode: Mode,
+        scratch: &Path,
+    ) -> Result<(Launch, Session)> {
+        let reports = tempfile::Builder::new().prefix("reports-").tempdir_in(scratch);
+        let reports = reports.map_err(|error| Error::io("create a folder in", scratch, &error))?;
         Ok((launch::launch(&self.folder, argv, mode, reports.path())?, Session { reports }))
     }
 }
@@ -66,6 +72,10 @@ pub(crate) struct Session {
 }
 
 impl Session {
+    pub(crate) fn folder(&self) -> &Path {
+        self.reports.path()
+    }
+
     fn files(&self) -> Vec<PathBuf> {
         let paths = fs::read_dir(&self.reports).into_iter().flatten().flatten().map(|e| e.path());
         let mut reports: Vec<_> =

@@ -5,13 +5,14 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use ecost_formats::Result;
 
 use super::crowding::{self, Ticks, Turns};
 use super::neighbours::Neighbours;
 use super::os::{self, Reaped};
+use super::timeline::Timeline;
 use super::tree::{self, Tree};
 use super::{End, Job, Shield, Stdout, Usage, cannot_supervise, interruption};
 use crate::calm::Seat;
@@ -23,6 +24,9 @@ const LINGER: Duration = Duration::from_secs(1);
 const GRACE: Duration = Duration::from_millis(500);
 /// How long to wait for a killed process, which may be stuck on a dead file server.
 const PATIENCE: Duration = Duration::from_secs(30);
+
+/// When a run whose memory is not wanted is first held to its limit.
+const FIRST_CHECK: Duration = Duration::from_millis(50);
 
 /// Serves as the keeper of one run: standard input is a socket that brings the job and takes the
 /// report. The executable calls this, and nothing else, when given [`super::KEEPER_COMMAND`].
@@ -40,13 +44,18 @@ pub fn keep() -> Result<()> {
 }
 
 fn run(job: &Job) -> io::Result<(End, Usage)> {
+    // Standard input is opened through ecost's own, which is out of reach from the sandbox.
     let mut command = command(job)?;
+    if let Some(sandbox) = &job.sandbox {
+        sandbox.enter()?;
+    }
     let mut calm = job.calm;
     let seat = calm.as_mut().and_then(Seat::find);
     seat.iter().for_each(|seat| seat.release_child(&mut command));
     let counters = counters::Open::for_children(&job.events).ok();
     let ticks = Ticks::now();
-    let mut watch = Watch::start(job.width.map(Neighbours::start));
+    let mut watch = Watch::start(job);
+    let started = Some(SystemTime::now());
     let program = match command.spawn() {
         Ok(child) => child.id() as i32,
         Err(error) => return Ok((End::NotStarted(error.to_string()), Usage::default())),
@@ -60,14 +69,15 @@ fn run(job: &Job) -> io::Result<(End, Usage)> {
     let finished = matches!(end, End::Exited(_));
     let strays = !reap_all(if finished { LINGER } else { Duration::ZERO });
     if strays {
-        end_all(&mut watch.tree);
+        end_all(&mut watch.tree, if end == End::OutOfMemory { Duration::ZERO } else { GRACE });
     }
     let used = os::usage_of_children();
     let counted = counters.and_then(counters::Open::read);
-    let peak = used.peak.max(watch.together);
     let io = tree::io_of_children();
     let slowdown = slowdown.filter(|_| used.user + used.system < watch.wall.mul_f64(1.15));
-    let mut usage = Usage { wall: watch.wall, peak, io, counted, strays, calm, slowdown, ..used };
+    let mut usage =
+        Usage { wall: watch.wall, started, io, counted, strays, calm, slowdown, ..used };
+    watch.timeline.report(&mut usage);
     crowding::discount(&mut usage, watch.turns, late, ticks);
     Ok((end, usage))
 }
@@ -98,8 +108,7 @@ struct Watch {
     started: Instant,
     wall: Duration,
     tree: Tree,
-    /// The most that several processes held at once.
-    together: u64,
+    timeline: Timeline,
     /// The program's account, as it ended.
     turns: Option<Turns>,
     /// The keeper's wait for a core, up to its last sleep.
@@ -114,14 +123,15 @@ fn own_wait() -> Duration {
 }
 
 impl Watch {
-    fn start(neighbours: Option<Neighbours>) -> Self {
+    fn start(job: &Job) -> Self {
+        let (timeline, neighbours) = (Timeline::new(job), job.width.map(Neighbours::start));
         let (queued, tree) = (own_wait(), Tree::default());
         Self {
             queued,
             tree,
             neighbours,
             core: None,
-            together: 0,
+            timeline,
             turns: None,
             wall: Duration::ZERO,
             started: Instant::now(),
@@ -129,7 +139,7 @@ impl Watch {
     }
 
     fn until_end(&mut self, job: &Job, program: i32) -> End {
-        let mut next_sample = if job.memory { Duration::from_millis(1) } else { Duration::MAX };
+        let mut next_sample = if job.memory { Duration::from_millis(1) } else { FIRST_CHECK };
         let deadline = job.timeout.unwrap_or(Duration::MAX);
         loop {
             if let Some(end) = self.reap(program) {
@@ -144,7 +154,10 @@ impl Watch {
             }
             self.queued = own_wait();
             if self.wall >= next_sample {
-                next_sample = self.wall + self.sample();
+                let Some(pause) = self.timeline.sample(self.wall, &mut self.tree) else {
+                    return End::OutOfMemory;
+                };
+                next_sample = self.wall + pause;
             }
             let next_visit = self.neighbours.as_ref().map_or(Duration::MAX, Neighbours::due);
             let due =
@@ -179,15 +192,6 @@ impl Watch {
             }
         }
     }
-
-    /// Samples memory, and returns the time until the next sample: sampling takes at most a tenth
-    /// of one core, and less as the run grows long.
-    fn sample(&mut self) -> Duration {
-        let started = Instant::now();
-        self.together = self.together.max(self.tree.resident_together().unwrap_or(0));
-        let cost = started.elapsed();
-        (self.wall / 200).clamp(Duration::from_millis(1), Duration::from_millis(50)).max(cost * 10)
-    }
 }
 
 fn end_of(status: ExitStatus, is_program: bool) -> Option<End> {
@@ -212,13 +216,13 @@ fn reap_all(time: Duration) -> bool {
 }
 
 /// Asks every descendant to end, so that it can remove its temporary files, and then insists.
-fn end_all(tree: &mut Tree) {
+fn end_all(tree: &mut Tree, grace: Duration) {
     for pid in tree.descendants() {
         os::kill(pid, libc::SIGTERM);
         os::kill(pid, libc::SIGCONT);
     }
     let started = Instant::now();
-    let mut wait = GRACE;
+    let mut wait = grace;
     while !reap_all(wait) && started.elapsed() < PATIENCE {
         Tree::default().descendants().into_iter().for_each(|pid| os::kill(pid, libc::SIGKILL));
         wait = Duration::from_millis(20);

@@ -8,13 +8,18 @@
 mod crowding;
 mod interrupt;
 #[cfg(target_os = "linux")]
+mod jvm;
+#[cfg(target_os = "linux")]
 mod keeper;
 #[cfg(target_os = "linux")]
 mod neighbours;
 #[cfg(target_os = "linux")]
 mod os;
+mod progress;
 #[cfg(target_os = "linux")]
 mod start;
+#[cfg(target_os = "linux")]
+mod timeline;
 #[cfg(target_os = "linux")]
 mod tree;
 
@@ -22,10 +27,11 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use ecost_formats::profile::Counted;
+use ecost_formats::profile::{Counted, Snapshot};
 use ecost_formats::{Error, Result};
+use ecost_sandbox::Sandbox;
 use serde::{Deserialize, Serialize};
 
 use crate::calm::Calm;
@@ -43,6 +49,10 @@ pub(crate) struct Launch {
     pub(crate) argv: Vec<OsString>,
     /// Additions to the environment.
     pub(crate) env: Vec<(OsString, OsString)>,
+    /// The files whose size is the parameter `input`.
+    pub(crate) inputs: Vec<PathBuf>,
+    /// Each template, and the filled copy that the program should find in its place.
+    pub(crate) templates: Vec<(PathBuf, PathBuf)>,
 }
 
 /// One run, and what to measure of it.
@@ -53,6 +63,13 @@ pub(crate) struct Job {
     pub(crate) stdin: Option<PathBuf>,
     pub(crate) stdout: Stdout,
     pub(crate) timeout: Option<Duration>,
+    /// The resident bytes at which the run is ended.
+    pub(crate) memory_limit: Option<u64>,
+    /// What keeps the run's writes from the user's files.
+    pub(crate) sandbox: Option<Sandbox>,
+    /// The lines in which the program tells its progress.
+    #[serde(skip)]
+    pub(crate) progress: Option<ProgressPattern>,
     /// Whether to measure peak memory, which disturbs the timing of a short run.
     pub(crate) memory: bool,
     /// Whether the engine runs it, which can lose the SIGCHLD that a shell's `wait` sleeps for.
@@ -73,6 +90,8 @@ pub(crate) enum Stdout {
     Discard,
     /// Counted and thrown away.
     Count,
+    /// The same through a terminal, to which programs write each line at once.
+    Terminal,
     /// Copied to ecost's standard error, as is the program's own.
     Show,
 }
@@ -83,6 +102,8 @@ pub(crate) enum End {
     Exited(u8),
     Killed(i32),
     TimedOut,
+    /// It reached [`Job::memory_limit`].
+    OutOfMemory,
     /// ecost was told to stop, by this signal.
     Interrupted(i32),
     /// The program stopped to wait for the terminal.
@@ -112,6 +133,14 @@ pub(crate) struct Usage {
     /// How many times fewer instructions than [`Job::width`] the run's core could start. `None` if
     /// it was not watched, or ran on several cores, where it may be its own neighbour.
     pub(crate) slowdown: Option<f64>,
+    pub(crate) started: Option<SystemTime>,
+    pub(crate) timeline: Vec<Snapshot>,
+    /// Whether a JVM ran, which the engine cannot follow.
+    pub(crate) is_java: bool,
+    /// The most data that survived in a Java heap whose size follows the memory limit.
+    pub(crate) heap: Option<u64>,
+    /// The MPI ranks that were seen.
+    pub(crate) ranks: u32,
 }
 
 /// The traffic through `read`, `write` and their kin.
@@ -136,6 +165,7 @@ pub(crate) struct Outcome {
 pub(crate) use interrupt::{Shield, interruption};
 #[cfg(target_os = "linux")]
 pub use keeper::keep;
+pub use progress::ProgressPattern;
 #[cfg(target_os = "linux")]
 pub(crate) use start::run;
 

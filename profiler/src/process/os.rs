@@ -1,5 +1,6 @@
 //! The system calls that supervision needs, behind safe functions.
 
+use std::os::fd::OwnedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
@@ -25,6 +26,16 @@ pub(super) fn become_keeper() -> io::Result<()> {
 pub(super) fn start_by_fork(command: &mut Command) {
     // SAFETY: the closure does nothing, which is safe between `fork` and `exec`.
     unsafe { command.pre_exec(|| Ok(())) };
+}
+
+/// The two ends of a new terminal: the one to read, and the one for a program to write to.
+pub(super) fn terminal() -> io::Result<(OwnedFd, OwnedFd)> {
+    use rustix::pty::{self, OpenptFlags};
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let reader = pty::openpt(flags)?;
+    pty::unlockpt(&reader)?;
+    let writer = pty::ioctl_tiocgptpeer(&reader, flags)?;
+    Ok((reader, writer))
 }
 
 pub(super) fn kill(pid: i32, signal: i32) {

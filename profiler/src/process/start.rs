@@ -1,5 +1,6 @@
 //! ecost's side of a run: starts the keeper, drains the program's output and awaits the report.
 
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
@@ -7,10 +8,11 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use ecost_formats::Result;
 
+use super::progress::{self, Reader};
 use super::{End, Job, KEEPER_COMMAND, Outcome, Stdout, Usage, cannot_supervise, interruption, os};
 
 /// How much of the program's standard error is kept.
@@ -27,6 +29,10 @@ pub(crate) fn run(job: &Job) -> Result<Outcome> {
 
 fn supervise(job: &Job) -> io::Result<Outcome> {
     let (channel, keepers_end) = UnixStream::pair()?;
+    let (stdout, programs_end) = match job.stdout {
+        Stdout::Terminal => os::terminal()?,
+        _ => io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))?,
+    };
     // The link works even after the executable was replaced. In a group of its own, the keeper
     // outlives whatever is sent to ecost's.
     let mut keeper = Command::new("/proc/self/exe")
@@ -34,21 +40,22 @@ fn supervise(job: &Job) -> io::Result<Outcome> {
         .arg(KEEPER_COMMAND)
         .process_group(0)
         .stdin(OwnedFd::from(keepers_end))
-        .stdout(Stdio::piped())
+        .stdout(programs_end)
         .stderr(Stdio::piped())
         .spawn()?;
-    let stdout = keeper.stdout.take().expect("stdout is piped");
     let stderr = keeper.stderr.take().expect("stderr is piped");
     let show = job.stdout == Stdout::Show;
     thread::scope(|scope| {
-        let stdout = scope.spawn(move || drain(stdout, show));
-        let stderr = scope.spawn(move || drain(stderr, show));
+        let [stdout, stderr] = [stdout, stderr.into()].map(|stream| {
+            let mut reader = job.progress.as_ref().map(Reader::new);
+            scope.spawn(move || (drain(File::from(stream), show, &mut reader), reader))
+        });
         let report = converse(channel, job, keeper.id());
         let status = keeper.wait()?;
-        let (out_bytes, _) = stdout.join().expect("draining does not panic");
-        let (err_bytes, stderr) = stderr.join().expect("draining does not panic");
+        let ((out_bytes, _), out_reader) = stdout.join().expect("draining does not panic");
+        let ((err_bytes, stderr), err_reader) = stderr.join().expect("draining does not panic");
         let report = report.ok().and_then(|report| serde_json::from_slice(&report).ok());
-        let (end, usage) = match (interruption(), report) {
+        let (end, mut usage): (End, Usage) = match (interruption(), report) {
             (_, Some((End::Exited(0), usage))) => (End::Exited(0), usage),
             (Some(signal), _) => (End::Interrupted(signal), Usage::default()),
             (None, Some(report)) => report,
@@ -56,6 +63,11 @@ fn supervise(job: &Job) -> io::Result<Outcome> {
                 return Err(io::Error::other(format!("its keeper ended ({status}) {stderr}")));
             }
         };
+        if let Some(started) = usage.started {
+            let readers = out_reader.into_iter().chain(err_reader);
+            let readings = readers.flat_map(|reader| reader.readings).collect();
+            progress::annotate(&mut usage.timeline, started, readings);
+        }
         Ok(Outcome { end, usage, stderr, printed: out_bytes + err_bytes })
     })
 }
@@ -78,7 +90,7 @@ fn converse(mut channel: UnixStream, job: &Job, keeper: u32) -> io::Result<Vec<u
 }
 
 /// Reads to the end, and returns the number of bytes and the last lines.
-fn drain(mut pipe: impl Read, show: bool) -> (u64, String) {
+fn drain(mut pipe: impl Read, show: bool, progress: &mut Option<Reader>) -> (u64, String) {
     let mut buffer = vec![0; 1 << 16];
     let (mut total, mut tail) = (0, Vec::new());
     loop {
@@ -91,6 +103,7 @@ fn drain(mut pipe: impl Read, show: bool) -> (u64, String) {
             // With stderr closed there is nobody to show it to.
             let _ = io::stderr().write_all(chunk);
         }
+        progress.iter_mut().for_each(|reader| reader.feed(chunk, SystemTime::now()));
         total += chunk.len() as u64;
         tail.extend_from_slice(&chunk[chunk.len().saturating_sub(TAIL_BYTES)..]);
         tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
@@ -112,7 +125,7 @@ mod tests {
     #[test]
     fn the_last_whole_lines_are_kept_without_control_characters() {
         let text = "a long line of progress\n".repeat(10_000) + "\x1b[31mfailed\r\n";
-        let (total, tail) = drain(text.as_bytes(), false);
+        let (total, tail) = drain(text.as_bytes(), false, &mut None);
         assert_eq!(total, text.len() as u64);
         assert!(tail.starts_with("a long") && tail.ends_with("\n?[31mfailed"), "{tail}");
         assert!(tail.len() <= TAIL_BYTES);

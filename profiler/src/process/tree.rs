@@ -47,27 +47,28 @@ impl Tree {
             .collect()
     }
 
-    /// The bytes that the descendants hold resident now, counting shared pages once. `None` if
-    /// there is only one, whose peak the kernel knows exactly, or if one ended meanwhile, which
-    /// shifts the others' shares.
-    pub(super) fn resident_together(&mut self) -> Option<u64> {
+    /// The descendants that hold memory of their own.
+    pub(super) fn holders(&mut self) -> Vec<Holder> {
         let mut holders: Vec<_> = self.descendants().into_iter().filter_map(Holder::of).collect();
         // Between `vfork` and `exec`, a child shows its parent's memory as its own.
         let sizes: HashMap<_, _> = holders.iter().map(|h| (h.pid, (h.size, h.files))).collect();
         holders.retain(|h| sizes.get(&h.parent) != Some(&(h.size, h.files)));
-        if holders.len() < 2 {
-            return None;
-        }
-        let private: u64 = holders.iter().map(Holder::share).sum();
-        let mut files: HashMap<_, u64> = HashMap::new();
-        for holder in &holders {
-            let most = files.entry(fs::read_link(format!("/proc/{}/exe", holder.pid)).ok());
-            let most = most.or_default();
-            *most = holder.files.max(*most);
-        }
-        let unchanged = holders.iter().all(|holder| Holder::of(holder.pid).is_some());
-        unchanged.then(|| (private + files.values().sum::<u64>()) * 1024)
+        holders
     }
+}
+
+/// The bytes that `holders` have resident now, counting shared pages once. `None` if one ended
+/// meanwhile, which shifts the others' shares.
+pub(super) fn resident_together(holders: &[Holder]) -> Option<u64> {
+    let private: u64 = holders.iter().map(Holder::share).sum();
+    let mut files: HashMap<_, u64> = HashMap::new();
+    for holder in holders {
+        let most = files.entry(fs::read_link(format!("/proc/{}/exe", holder.pid)).ok());
+        let most = most.or_default();
+        *most = holder.files.max(*most);
+    }
+    let unchanged = holders.iter().all(|holder| Holder::of(holder.pid).is_some());
+    unchanged.then(|| private + files.values().sum::<u64>())
 }
 
 /// Takes everything below `roots` out of `children`.
@@ -81,7 +82,7 @@ fn offspring(children: &mut HashMap<i32, Vec<i32>>, mut roots: Vec<i32>) -> Vec<
     found
 }
 
-fn read(pid: i32, file: &str) -> Option<String> {
+pub(super) fn read(pid: i32, file: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).ok()?).into_owned())
 }
 
@@ -89,25 +90,31 @@ fn parent_of(pid: i32) -> Option<i32> {
     Some(Stat::parse(read(pid, "stat")?.as_bytes())?.parent)
 }
 
-/// A process that holds memory. Sizes are in KiB.
-struct Holder {
-    pid: i32,
+/// A process that holds memory. Sizes are in bytes.
+pub(super) struct Holder {
+    pub(super) pid: i32,
     parent: i32,
     size: u64,
-    anonymous: u64,
+    pub(super) resident: u64,
+    /// The most that it has had resident.
+    pub(super) peak: u64,
+    pub(super) allocated: u64,
     files: u64,
 }
 
 impl Holder {
     fn of(pid: i32) -> Option<Self> {
         let status = read(pid, "status")?;
-        let files = field(&status, "RssFile").unwrap_or(0);
+        let bytes = |name| field(&status, name).map(|kib| kib * 1024);
+        let parts = ["VmData", "VmStk", "RssFile", "RssShmem"];
         Some(Self {
             pid,
             parent: field(&status, "PPid")? as i32,
-            size: field(&status, "VmSize")?,
-            anonymous: field(&status, "VmRSS")?.saturating_sub(files),
-            files,
+            size: bytes("VmSize")?,
+            resident: bytes("VmRSS")?,
+            peak: bytes("VmHWM")?,
+            allocated: parts.into_iter().filter_map(bytes).sum(),
+            files: bytes("RssFile").unwrap_or(0),
         })
     }
 
@@ -115,9 +122,10 @@ impl Holder {
     /// processes that map the same library would take a share of those.
     fn share(&self) -> u64 {
         let rollup = read(self.pid, "smaps_rollup").unwrap_or_default();
-        match (field(&rollup, "Pss_Anon"), field(&rollup, "Pss_Shmem")) {
+        let bytes = |name| field(&rollup, name).map(|kib| kib * 1024);
+        match (bytes("Pss_Anon"), bytes("Pss_Shmem")) {
             (Some(anonymous), Some(shared)) => anonymous + shared,
-            _ => field(&rollup, "Pss").unwrap_or(u64::MAX).min(self.anonymous),
+            _ => bytes("Pss").unwrap_or(u64::MAX).min(self.resident.saturating_sub(self.files)),
         }
     }
 }

@@ -1,8 +1,9 @@
 //! Measures one command at many sizes.
 //!
-//! Sizes are taken in waves. A wave is instrumented, in parallel where that is safe, and then each
-//! of its sizes runs natively, alone. The repeated timings come last, interleaved.
+//! Each size first runs natively, alone. Then the sizes are instrumented, in waves that go in
+//! parallel where that is safe. The repeated timings come last, interleaved.
 
+mod native;
 mod sharing;
 mod stop;
 mod template;
@@ -11,23 +12,27 @@ mod tracing;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ecost_formats::machine::Machine;
-use ecost_formats::profile::{Native, Profile, Run};
+use ecost_formats::profile::{Cutoff, Native, Partial, Profile, Run};
 use ecost_formats::{Point, Result};
+use ecost_samples::Input;
+use ecost_sandbox::Guard;
 
 pub use stop::Stop;
 pub use timings::Repeats;
 
 use crate::calm::Calm;
 use crate::engine::{Engine, Mode};
-use crate::process::{self, End, Job, Launch, Outcome, Shield, Stdout};
-use crate::{Input, counters, platform};
+use crate::process::{self, End, Job, Launch, Outcome, ProgressPattern, Shield, Stdout, Usage};
+use crate::{Workspace, counters, platform, usable_memory};
+use template::Template;
 use timings::Timings;
 
 /// How a command is run.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Options {
     /// How distances are measured.
     pub mode: Mode,
@@ -35,8 +40,12 @@ pub struct Options {
     pub timeout: Option<Duration>,
     /// Where the engine is unpacked.
     pub cache_dir: PathBuf,
-    /// The files for `{input}`.
-    pub input: Option<Input>,
+    /// Where samples go, and what keeps the runs from the user's files.
+    pub workspace: Arc<Workspace>,
+    /// The input files in which placeholders are filled, as they are in the command.
+    pub templates: Vec<PathBuf>,
+    /// The lines in which the program tells its progress.
+    pub progress: Option<ProgressPattern>,
     /// The file that each run reads as standard input.
     pub stdin: Option<PathBuf>,
     /// How many instrumented runs go at once; `None` for as many as is safe.
@@ -52,6 +61,8 @@ pub struct Options {
 pub struct What {
     /// Whether to make the instrumented run, unless it was made before.
     pub trace: bool,
+    /// Whether a size that cannot be instrumented is simply left so, without a warning.
+    pub is_trace_optional: bool,
     /// The native timings to add. The first at a size also measures memory and reads counters.
     pub timing: Option<Repeats>,
     /// When to be done. A run still going then times out; repeats that would not fit are left out.
@@ -71,21 +82,15 @@ pub struct Progress<'a> {
     pub total: usize,
 }
 
-/// The elapsed time that measuring one size has taken.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Cost {
-    /// The instrumented run, with the gathering of its trace.
-    pub traced: Option<Duration>,
-    /// All native runs together.
-    pub native: Duration,
-}
-
 /// Everything known about one size.
 struct Size {
     run: Run,
     launch: Launch,
     timings: Option<Timings>,
-    cost: Cost,
+    /// The last native run that did not reach its end.
+    stopped: Option<(Cutoff, Usage)>,
+    /// What the instrumented run took, with the gathering of its trace.
+    tracing_time: Option<Duration>,
     /// Whether the instrumented run was made, or is known to be impossible.
     traced: bool,
     /// Whether timings were asked for.
@@ -98,6 +103,10 @@ struct Size {
 /// must serve [`crate::KEEPER_COMMAND`].
 pub struct Profiler {
     options: Options,
+    template: Template,
+    input: Option<Input>,
+    /// Whether native runs write to a terminal, so that their progress comes line by line.
+    wants_terminal: bool,
     /// All but the runs, which are in `sizes`.
     profile: Profile,
     sizes: Vec<Size>,
@@ -123,13 +132,24 @@ impl Tally<'_> {
 }
 
 impl Profiler {
-    /// Checks the platform, and that `command` has a `{name}` for each of the `parameters`.
-    pub fn new(command: Vec<String>, parameters: Vec<String>, options: Options) -> Result<Self> {
+    /// Checks the platform, and that `command` or a template has a `{name}` for each of the
+    /// `parameters`. `input` holds the files whose size is the parameter `input`.
+    pub fn new(
+        command: Vec<String>,
+        parameters: Vec<String>,
+        input: Option<Input>,
+        options: Options,
+    ) -> Result<Self> {
         platform::check_platform()?;
-        template::check(&command, &parameters)?;
+        let template = Template::new(&command, &options)?;
+        template.check(&parameters, &input.as_ref().map_or_else(Vec::new, Input::names))?;
+        let templates = options.templates.iter().map(|path| path.display().to_string()).collect();
         Ok(Self {
+            wants_terminal: options.progress.is_some(),
             options,
-            profile: Profile { command, parameters, ..Profile::default() },
+            template,
+            input,
+            profile: Profile { command, parameters, templates, ..Profile::default() },
             sizes: Vec::new(),
             engine: None,
             manners: tracing::Manners::default(),
@@ -143,18 +163,32 @@ impl Profiler {
         &mut self.profile.machine
     }
 
-    /// The files for `{input}`.
+    /// The files whose size is the parameter `input`.
     pub fn input(&self) -> Option<&Input> {
-        self.options.input.as_ref()
+        self.input.as_ref()
+    }
+
+    /// Ends the measuring, and gives those files back.
+    pub fn into_input(self) -> Option<Input> {
+        self.input
+    }
+
+    /// Whether a run has shown the program to be Java, which is only measured natively.
+    pub fn is_java(&self) -> bool {
+        self.sizes.iter().filter_map(|size| size.timings.as_ref()).any(|t| t.first.is_java)
     }
 
     /// The point that is measured when `wanted` is asked for. The two differ only in `input`,
     /// which becomes the true size of the nearest file; a sample is cut for it if need be.
-    pub fn settle(&mut self, wanted: &Point) -> Result<Point> {
+    pub fn settle(&mut self, wanted: &Point) -> Result<Point, Stop> {
         self.shield.get_or_insert_with(Shield::raise);
-        Ok(match (&mut self.options.input, wanted.get(Input::PARAMETER)) {
+        Ok(match (&mut self.input, wanted.get(Point::INPUT)) {
             (Some(input), Some(bytes)) => {
-                wanted.clone().with(Input::PARAMETER, input.prepare(bytes)? as f64)
+                let bytes = input.prepare(bytes, &|| process::interruption().is_some());
+                match process::interruption() {
+                    Some(signal) => return Err(Stop::interrupted(signal)),
+                    None => wanted.clone().with(Point::INPUT, bytes? as f64),
+                }
             }
             _ => wanted.clone(),
         })
@@ -181,11 +215,18 @@ impl Profiler {
         let timed_before: Vec<_> = self.sizes.iter().map(Size::timed).collect();
         let total = indices.len() * (usize::from(what.trace) + usize::from(what.timing.is_some()));
         let mut tally = Tally { report: progress, done: 0, total };
-        let (mut result, mut rest) = (Ok(()), &indices[..]);
-        while result.is_ok() && !rest.is_empty() {
-            let wave;
-            (wave, rest) = rest.split_at(if what.trace { self.wave_width(rest) } else { 1 });
-            result = self.measure_wave(wave, what, &mut tally);
+        let mut result = Ok(());
+        if what.timing.is_some() {
+            result = indices.iter().try_for_each(|&index| self.run_first(index, what, &mut tally));
+            indices.retain(|&index| self.sizes[index].timings.is_some());
+        }
+        if what.trace && !matches!(result, Err(Stop::Interrupted(_))) {
+            let traced = self.trace_in_waves(&indices, what, &mut tally);
+            result = if matches!(traced, Err(Stop::Interrupted(_))) {
+                traced
+            } else {
+                result.and(traced)
+            };
         }
         match what.timing {
             Some(repeats) if !matches!(result, Err(Stop::Interrupted(_))) => {
@@ -196,37 +237,37 @@ impl Profiler {
         }
     }
 
-    /// The measurements so far, ascending by size.
-    pub fn profile(&self) -> Profile {
+    /// Ends the measuring, and gives the measurements, ascending by size.
+    pub fn into_profile(mut self) -> Profile {
         let sensitivity = self.sensitivity();
-        let runs =
-            self.sizes.iter().filter_map(|size| size.finished(size.run.clone(), sensitivity));
-        with_runs(self.profile.clone(), runs.collect())
-    }
-
-    /// The same without a copy, which for a large program is large. No measurement stays behind.
-    pub fn take_profile(&mut self) -> Profile {
-        let sensitivity = self.sensitivity();
-        let finish = |mut size: Size| {
+        for mut size in self.sizes {
             let run = std::mem::take(&mut size.run);
-            size.finished(run, sensitivity)
-        };
-        let runs = self.sizes.drain(..).filter_map(finish).collect();
-        let Profile { command, parameters, machine, .. } = &self.profile;
-        let (command, parameters, machine) = (command.clone(), parameters.clone(), machine.clone());
-        let empty = Profile { command, parameters, machine, ..Profile::default() };
-        with_runs(std::mem::replace(&mut self.profile, empty), runs)
+            let partial = size.stopped.take().filter(|_| size.timings.is_none());
+            self.profile.partial.extend(partial.map(|(cutoff, usage)| {
+                let native = Timings::of_one(usage).summary(sensitivity);
+                Partial { at: run.at.clone(), cutoff, native }
+            }));
+            self.profile.runs.extend(size.finished(run, sensitivity));
+        }
+        let Profile { runs, parameters, .. } = &mut self.profile;
+        let key =
+            |run: &Run| -> Vec<_> { parameters.iter().map(|name| run.at.get(name)).collect() };
+        runs.sort_by(|a, b| key(a).partial_cmp(&key(b)).expect("sizes are numbers"));
+        self.profile
     }
 
-    /// The measurements at one size. `at` is a run's point, as [`Self::settle`] gives it.
-    pub fn run(&self, at: &Point) -> Option<Run> {
-        let size = self.sizes.iter().find(|size| size.run.at == *at)?;
-        size.finished(size.run.clone(), self.sensitivity())
+    /// The native measurements at one size. `at` is a run's point, as [`Self::settle`] gives it.
+    pub fn native(&self, at: &Point) -> Option<Native> {
+        Some(self.size(at)?.timings.as_ref()?.summary(self.sensitivity()))
     }
 
-    /// What a size has cost so far. `at` is a run's point, as [`Self::settle`] gives it.
-    pub fn cost(&self, at: &Point) -> Cost {
-        self.sizes.iter().find(|size| size.run.at == *at).map(|size| size.cost).unwrap_or_default()
+    /// The instructions at one size, if it was instrumented.
+    pub fn instructions(&self, at: &Point) -> Option<u64> {
+        Some(self.size(at)?.run.trace.as_ref()?.instructions)
+    }
+
+    fn size(&self, at: &Point) -> Option<&Size> {
+        self.sizes.iter().find(|size| size.run.at == *at)
     }
 
     fn sensitivity(&self) -> f64 {
@@ -241,136 +282,79 @@ impl Profiler {
         } else if let Some(index) = self.sizes.iter().position(|size| size.run.at == at) {
             return Ok(index);
         }
-        let input = || self.input()?.path(at.get(Input::PARAMETER)? as u64);
-        let launch = template::fill(&self.profile.command, &at, input())?;
+        let files = self.input().zip(at.get(Point::INPUT));
+        let files = files.map_or_else(Vec::new, |(input, bytes)| input.paths(bytes as u64));
+        let launch = self.template.fill(&at, &files, &self.options.workspace)?;
         let run = Run { at, ..Run::default() };
         self.sizes.push(Size {
             run,
             launch,
             timings: None,
-            cost: Cost::default(),
+            stopped: None,
+            tracing_time: None,
             traced: false,
             wants_timing: false,
         });
         Ok(self.sizes.len() - 1)
     }
 
-    fn measure_wave(&mut self, wave: &[usize], what: What, tally: &mut Tally) -> Result<(), Stop> {
-        let mut result = if what.trace { self.trace(wave, what.deadline, tally) } else { Ok(()) };
-        for &index in wave {
-            let size = &self.sizes[index];
-            let is_due = match what.timing {
-                Some(_) => size.traced || !what.trace,
-                None => self.can_run_unasked(size),
-            };
-            if is_due && size.timings.is_none() {
-                tally.start("running", &size.run.at);
-                result = result.and(self.run_natively(index, what.deadline));
+    fn trace_in_waves(
+        &mut self,
+        mut rest: &[usize],
+        what: What,
+        tally: &mut Tally,
+    ) -> Result<(), Stop> {
+        while !rest.is_empty() {
+            let wave;
+            (wave, rest) = rest.split_at(self.wave_width(rest));
+            let mut result = self.trace(wave, what, tally);
+            for &index in wave {
+                if self.can_run_unasked(&self.sizes[index]) {
+                    result = result.and(self.run_first(index, what, tally));
+                }
             }
+            result?;
         }
-        result
+        Ok(())
     }
 
     /// Whether a native run, for its memory and traffic, is cheap and leaves no mark.
     fn can_run_unasked(&self, size: &Size) -> bool {
-        let is_cheap = size.cost.traced.is_some_and(|time| time < Duration::from_secs(1))
+        let is_cheap = size.tracing_time.is_some_and(|time| time < Duration::from_secs(1))
             && size.run.instructions().is_none_or(|count| count < 2.5e8);
         is_cheap && !self.manners.writes_files && !self.options.show_output
     }
 
-    /// The sizes to time, once for each run still owed, in the order to do so.
-    fn plan_repeats(&self, indices: &[usize], repeats: Repeats, before: &[u32]) -> Vec<usize> {
-        let owed = |&index: &usize| {
-            self.sizes[index].timings.as_ref().map_or(0, |timings| {
-                (before[index] + repeats.count(timings.fastest.wall))
-                    .saturating_sub(timings.count())
-            })
-        };
-        let counts: Vec<_> = indices.iter().map(owed).collect();
-        timings::interleave(&counts).into_iter().map(|position| indices[position]).collect()
-    }
-
-    fn repeat(
-        &mut self,
-        plan: &[usize],
-        repeats: Repeats,
+    /// A run of `launch`, whose writes last as long as the guard, except in the `shared` folders.
+    fn job(
+        &self,
+        launch: Launch,
         deadline: Option<Instant>,
-        tally: &mut Tally,
-    ) -> Result<(), Stop> {
-        tally.total = tally.done + plan.len();
-        let is_late = |time| deadline.is_some_and(|deadline| Instant::now() + time >= deadline);
-        let started = Instant::now();
-        let left = deadline.map(|deadline| deadline.saturating_duration_since(started));
-        self.calm.patience = repeats.patience(left);
-        for (position, &index) in plan.iter().enumerate() {
-            let due = repeats.earliest_start(position, plan.len(), left);
-            std::thread::sleep(due.saturating_sub(started.elapsed()));
-            let size = &self.sizes[index];
-            if size.timings.as_ref().is_some_and(|t| is_late(t.fastest.wall.mul_f64(1.2))) {
-                continue;
-            }
-            tally.start("timing", &size.run.at);
-            match self.run_natively(index, deadline) {
-                Err(Stop::TimedOut(_)) if is_late(Duration::ZERO) => break,
-                result => result?,
-            }
-        }
-        Ok(())
-    }
-
-    fn run_natively(&mut self, index: usize, deadline: Option<Instant>) -> Result<(), Stop> {
-        let mut job = self.job(self.sizes[index].launch.clone(), deadline);
-        if self.sizes[index].timings.is_none() {
-            job.memory = true;
-            job.events = counters::available().events.clone();
-            self.calm.patience = Duration::ZERO;
-        }
-        // The width is rounded, so the true rate may be half an instruction a cycle less.
-        let described =
-            self.profile.machine.as_ref().map(|m| (m.issue_width - 0.5) * m.clock_ghz * 1e9);
-        job.calm = Some(Calm { rate: self.calm.rate.max(described.unwrap_or(0.0)), ..self.calm });
-        // Visits would hold up a program that turned out to use several cores.
-        let is_serial =
-            self.sizes[index].timings.as_ref().is_none_or(|t| t.first.slowdown.is_some());
-        job.width = self.profile.machine.as_ref().map(|m| m.issue_width).filter(|_| is_serial);
-        let started = Instant::now();
-        let outcome = process::run(&job)?;
-        self.calm = outcome.usage.calm.unwrap_or(self.calm);
-        let succeeded = self.succeeded(&outcome);
-        let size = &mut self.sizes[index];
-        size.cost.native += started.elapsed();
-        if !succeeded {
-            return Err(Stop::of(&outcome, &size.launch, &size.run.at, false));
-        }
-        match &mut size.timings {
-            Some(timings) => timings.add(outcome.usage),
-            None => size.timings = Some(Timings::new(outcome.usage)),
-        }
-        Ok(())
-    }
-
-    fn job(&self, launch: Launch, deadline: Option<Instant>) -> Job {
+        shared: Vec<PathBuf>,
+    ) -> Result<(Job, Option<Guard>)> {
+        let (sandbox, guard) = self.options.workspace.sandbox(shared, &launch.templates)?.unzip();
+        let filled = |stdin: &PathBuf| {
+            let is_stdin = |(template, _): &&(PathBuf, _)| {
+                stdin.canonicalize().is_ok_and(|file| file == *template)
+            };
+            launch.templates.iter().find(is_stdin).map_or(stdin, |(_, filled)| filled).clone()
+        };
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        Job {
+        let job = Job {
+            stdin: self.options.stdin.as_ref().map(filled),
             launch,
-            stdin: self.options.stdin.clone(),
+            sandbox,
             stdout: if self.options.show_output { Stdout::Show } else { Stdout::Discard },
             timeout: self.options.timeout.into_iter().chain(left).min(),
+            memory_limit: usable_memory(),
             ..Job::default()
-        }
+        };
+        Ok((job, guard))
     }
 
     fn succeeded(&self, outcome: &Outcome) -> bool {
         matches!(outcome.end, End::Exited(code) if code == 0 || self.options.ignore_failure)
     }
-}
-
-/// `profile` with these `runs`, ascending by size.
-fn with_runs(profile: Profile, mut runs: Vec<Run>) -> Profile {
-    let key =
-        |run: &Run| -> Vec<_> { profile.parameters.iter().map(|name| run.at.get(name)).collect() };
-    runs.sort_by(|a, b| key(a).partial_cmp(&key(b)).expect("sizes are numbers"));
-    Profile { runs, ..profile }
 }
 
 impl Size {

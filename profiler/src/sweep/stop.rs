@@ -1,6 +1,7 @@
 //! Why a sweep ended early, in words for the user.
 
-use ecost_formats::{Error, Point, Seconds};
+use ecost_formats::profile::Cutoff;
+use ecost_formats::{Bytes, Error, Point, Seconds};
 
 use crate::process::{End, Launch, Outcome, signal_code};
 
@@ -9,6 +10,8 @@ use crate::process::{End, Launch, Outcome, signal_code};
 pub enum Stop {
     /// A run reached its timeout or the deadline.
     TimedOut(Error),
+    /// A run was about to take all the free memory.
+    OutOfMemory(Error),
     /// ecost was told to stop.
     Interrupted(Error),
     /// The program failed, or could not be run.
@@ -23,7 +26,10 @@ impl From<Error> for Stop {
 
 impl From<Stop> for Error {
     fn from(stop: Stop) -> Self {
-        let (Stop::TimedOut(error) | Stop::Interrupted(error) | Stop::Failed(error)) = stop;
+        let (Stop::TimedOut(error)
+        | Stop::OutOfMemory(error)
+        | Stop::Interrupted(error)
+        | Stop::Failed(error)) = stop;
         error
     }
 }
@@ -33,6 +39,18 @@ impl Stop {
         let cause = format!("interrupted by {}", signal_name(signal));
         let error = Error::new(cause, "run the command again, which starts afresh");
         Self::Interrupted(error.with_exit_code(signal_code(signal)))
+    }
+
+    /// What this made of the run that it stopped, unless it stopped ecost.
+    pub(super) fn cutoff(&self) -> Option<Cutoff> {
+        match self {
+            Self::TimedOut(_) => Some(Cutoff::Time),
+            Self::OutOfMemory(_) => Some(Cutoff::Memory),
+            Self::Failed(error) => {
+                Some(Cutoff::Failure(error.cause().split("; its stderr").next()?.to_owned()))
+            }
+            Self::Interrupted(_) => None,
+        }
     }
 
     /// The stop for a run of `launch` that did not succeed.
@@ -58,6 +76,12 @@ impl Stop {
                     "use smaller sizes, or a longer --timeout",
                     124,
                 ));
+            }
+            End::OutOfMemory => {
+                let what =
+                    format!("was ended at {}, since no more is free", Bytes(outcome.usage.peak));
+                let remedy = "use smaller sizes, or a machine or allocation with more memory";
+                return Self::OutOfMemory(error(&what, remedy, signal_code(libc::SIGKILL)));
             }
             End::Exited(code) => error(
                 &format!("exited with status {code}"),

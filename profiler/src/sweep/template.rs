@@ -1,11 +1,20 @@
-//! A command with `{name}` placeholders.
+//! A command and its input decks, with `{name}` placeholders.
 
 use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
 
-use ecost_formats::{Error, Point, Result};
+use bstr::ByteSlice;
+use ecost_formats::{Bytes, Error, Point, Result};
 
-use crate::Input;
+use super::Options;
+use crate::Workspace;
 use crate::process::{self, Launch};
+
+/// The largest template.
+const MOST_BYTES: u64 = 256 << 20;
 
 /// The parameter that sets the thread count through the environment, if the command lacks it.
 pub(super) const THREADS: &str = "threads";
@@ -22,60 +31,162 @@ const THREAD_VARIABLES: [&str; 9] = [
     "GOMAXPROCS",
 ];
 
-fn mentions(command: &[String], name: &str) -> bool {
-    command.iter().any(|word| word.contains(&format!("{{{name}}}")))
+/// A file in which placeholders are filled.
+struct Deck {
+    path: PathBuf,
+    content: Vec<u8>,
 }
 
-/// Checks that the command and the parameters belong together.
-pub(super) fn check(command: &[String], parameters: &[String]) -> Result<()> {
-    let Some(program) = command.first() else {
-        return Err(Error::new("there is no command to run", "put it last, after `--`"));
-    };
-    if let Some(name) = parameters.iter().find(|name| *name != THREADS && !mentions(command, name))
-    {
-        return Err(Error::new(
-            format!("the command has no {{{name}}}, so every size would do the same work"),
-            format!("write {{{name}}} where the value goes, as in `-- {program} {{{name}}}`"),
-        ));
+pub(super) struct Template {
+    command: Vec<String>,
+    decks: Vec<Deck>,
+}
+
+impl Deck {
+    fn read(path: &Path) -> Result<Self> {
+        let (failed, mut content) = (|error| Error::io("read", path, &error), Vec::new());
+        let file = File::open(path).map_err(failed)?;
+        file.take(MOST_BYTES + 1).read_to_end(&mut content).map_err(failed)?;
+        if content.len() as u64 > MOST_BYTES {
+            let cause = format!("the template is larger than the limit of {}", Bytes(MOST_BYTES));
+            return Err(Error::new(cause, "keep the size in a small file of its own").in_file(path));
+        } else if content.contains(&0) {
+            let cause = "the template is binary or UTF-16, so its placeholders cannot be found";
+            return Err(Error::new(cause, "save it as UTF-8 text").in_file(path));
+        }
+        Ok(Self { path: path.canonicalize().map_err(failed)?, content })
     }
-    let is_unknown = |name: &&str| !parameters.iter().any(|known| known == name);
-    if let Some(name) = command.iter().filter_map(|word| placeholder(word)).find(is_unknown) {
-        let remedy = match name {
-            Input::PARAMETER => "name the file with `--input FILE`".to_owned(),
-            _ => format!("give its values, as in `-L {name} 100,200,400`"),
+
+    fn is_named_by(&self, word: impl AsRef<Path>) -> bool {
+        word.as_ref().canonicalize().is_ok_and(|path| path == self.path)
+    }
+
+    /// Writes a copy with `values` filled in, under the same name in a new folder.
+    fn fill(&self, values: &[(String, String)], scratch: &Path) -> Result<PathBuf> {
+        let write = || {
+            let folder = tempfile::Builder::new().prefix("deck-").tempdir_in(scratch)?.keep();
+            let path = folder.join(self.path.file_name().unwrap_or_default());
+            fs::write(&path, filled(&self.content, values))?;
+            fs::set_permissions(&path, self.path.metadata()?.permissions()).map(|()| path)
         };
-        return Err(Error::new(format!("the command's {{{name}}} has no values"), remedy));
+        write().map_err(|error| Error::io("write to", scratch, &error))
     }
-    if !program.contains('{') {
-        process::resolve(program)?;
+}
+
+fn filled(text: &[u8], values: &[(String, String)]) -> Vec<u8> {
+    values.iter().fold(text.to_owned(), |text, (name, value)| text.replace(braced(name), value))
+}
+
+fn braced(name: &str) -> String {
+    format!("{{{name}}}")
+}
+
+impl Template {
+    pub(super) fn new(command: &[String], options: &Options) -> Result<Self> {
+        let decks: Vec<Deck> =
+            options.templates.iter().map(|path| Deck::read(path)).collect::<Result<_>>()?;
+        let is_named = |deck: &&Deck| {
+            command.iter().any(|word| deck.is_named_by(word))
+                || options.stdin.iter().any(|stdin| deck.is_named_by(stdin))
+        };
+        match decks.iter().find(|deck| !is_named(deck)) {
+            Some(deck) if options.workspace.is_in_place() => Err(Error::new(
+                "with --in-place, the filled template cannot take the place of this file",
+                "name the file in the command, or leave out --in-place",
+            )
+            .in_file(&deck.path)),
+            _ => Ok(Self { command: command.to_owned(), decks }),
+        }
     }
-    Ok(())
+
+    fn mentions(&self, name: &str) -> bool {
+        let words = self.command.iter().map(String::as_bytes);
+        let mut texts = words.chain(self.decks.iter().map(|deck| &deck.content[..]));
+        texts.any(|text| text.contains_str(braced(name)))
+    }
+
+    /// Checks that the placeholders and the parameters belong together. The parameter `input` has
+    /// a placeholder for each of its `files`, if there are any.
+    pub(super) fn check(&self, parameters: &[String], files: &[String]) -> Result<()> {
+        let Some(program) = self.command.first() else {
+            return Err(Error::new("there is no command to run", "put it last, after `--`"));
+        };
+        let sizes = parameters.iter().filter(|name| *name != Point::INPUT || files.is_empty());
+        let names: Vec<&String> = sizes.chain(files).collect();
+        if let Some(name) = names.iter().find(|name| **name != THREADS && !self.mentions(name)) {
+            let remedy = format!("write {{{name}}} where the value goes");
+            return Err(match self.decks.first() {
+                Some(deck) => Error::new(
+                    format!("neither the command nor the template has {{{name}}}, so every size would do the same work"),
+                    remedy,
+                )
+                .in_file(&deck.path),
+                None => Error::new(
+                    format!("the command has no {{{name}}}, so every size would do the same work"),
+                    format!("{remedy}, as in `-- {program} {{{name}}}`, or in a file given with --template"),
+                ),
+            });
+        }
+        let is_unknown = |name: &&str| !names.iter().any(|known| known == name);
+        if let Some(name) =
+            self.command.iter().filter_map(|word| placeholder(word)).find(is_unknown)
+        {
+            let remedy = match name {
+                Point::INPUT => "name the file with `--input FILE`".to_owned(),
+                _ => format!("give its values, as in `-L {name} 100,200,400`"),
+            };
+            return Err(Error::new(format!("the command's {{{name}}} has no values"), remedy));
+        }
+        if !program.contains('{') {
+            process::resolve(program)?;
+        }
+        Ok(())
+    }
+
+    /// The command at one point, with the paths of `files` for their names.
+    pub(super) fn fill(
+        &self,
+        at: &Point,
+        files: &[(String, String)],
+        workspace: &Workspace,
+    ) -> Result<Launch> {
+        let numbers = at.iter().map(|(name, value)| (name.to_owned(), value.to_string()));
+        let values: Vec<_> = files.iter().cloned().chain(numbers).collect();
+        let fill = |deck: &Deck| Ok((deck.path.clone(), deck.fill(&values, workspace.path())?));
+        let templates: Vec<_> = self.decks.iter().map(fill).collect::<Result<_>>()?;
+        let word = |word: &String| match self.decks.iter().position(|deck| deck.is_named_by(word)) {
+            Some(deck) if workspace.is_in_place() => templates[deck].1.clone().into(),
+            _ => OsString::from_vec(filled(word.as_bytes(), &values)),
+        };
+        let argv: Vec<OsString> = self.command.iter().map(word).collect();
+        let inputs = files.iter().map(|(_, path)| path.into()).collect();
+        Ok(Launch {
+            program: process::resolve(&argv[0])?,
+            argv,
+            env: self.environment(at)?,
+            inputs,
+            templates,
+        })
+    }
+
+    fn environment(&self, at: &Point) -> Result<Vec<(OsString, OsString)>> {
+        match at.get(THREADS).filter(|_| !self.mentions(THREADS)) {
+            None => Ok(Vec::new()),
+            Some(count) if count >= 1.0 && count.fract() == 0.0 => {
+                Ok(THREAD_VARIABLES.map(|name| (name.into(), count.to_string().into())).into())
+            }
+            Some(count) => {
+                Err(Error::new(format!("there cannot be {count} threads"), "give 1 or more"))
+            }
+        }
+    }
 }
 
 /// The name in a word such as `{n}` or `--size={n}`, if it cannot well be code like `{print}`.
 fn placeholder(word: &str) -> Option<&str> {
     let name = word.rsplit('=').next()?.strip_prefix('{')?.strip_suffix('}')?;
     let is_letter = name.len() == 1 && name.as_bytes()[0].is_ascii_alphabetic();
-    (is_letter || [Input::PARAMETER, THREADS, "size"].contains(&name)).then_some(name)
-}
-
-/// The command at one point, with `input` for `{input}`.
-pub(super) fn fill(command: &[String], at: &Point, input: Option<&str>) -> Result<Launch> {
-    let fill = |word: &String| match input {
-        Some(path) => at.fill(&word.replace("{input}", path)).into(),
-        None => at.fill(word).into(),
-    };
-    let argv: Vec<OsString> = command.iter().map(fill).collect();
-    let env = match at.get(THREADS).filter(|_| !mentions(command, THREADS)) {
-        None => Vec::new(),
-        Some(count) if count >= 1.0 && count.fract() == 0.0 => {
-            THREAD_VARIABLES.map(|name| (name.into(), count.to_string().into())).into()
-        }
-        Some(count) => {
-            return Err(Error::new(format!("there cannot be {count} threads"), "give 1 or more"));
-        }
-    };
-    Ok(Launch { program: process::resolve(&argv[0])?, argv, env })
+    (is_letter || [Point::INPUT, THREADS, "size"].contains(&name)).then_some(name)
 }
 
 #[cfg(test)]
@@ -86,9 +197,19 @@ mod tests {
         text.split_whitespace().map(str::to_owned).collect()
     }
 
+    fn template(command: &str) -> Template {
+        Template { command: words(command), decks: Vec::new() }
+    }
+
+    #[test]
+    fn a_deck_keeps_every_byte_but_its_placeholders() {
+        let values = [("n".to_owned(), "40".to_owned())];
+        assert_eq!(filled(b"\xC5 {n}x{n} ${m} {\r\n", &values), b"\xC5 40x40 ${m} {\r\n");
+    }
+
     #[test]
     fn placeholders_and_parameters_must_match_but_code_in_braces_is_left_alone() {
-        let verdict = |command, names| check(&words(command), &words(names));
+        let verdict = |command, names| template(command).check(&words(names), &[]);
         assert!(verdict("awk {print} f{n}.txt ${x}", "n threads").is_ok());
         assert!(verdict("prog 100", "n").unwrap_err().cause().contains("has no {n}"));
         assert!(verdict("prog {n} --m={m}", "n").unwrap_err().remedy().contains("-L m"));
@@ -97,7 +218,7 @@ mod tests {
 
     #[test]
     fn threads_go_to_the_environment_only_if_the_command_lacks_them() {
-        let env = |command| fill(&words(command), &"threads=4".parse().unwrap(), None).unwrap().env;
+        let env = |command| template(command).environment(&"threads=4".parse().unwrap()).unwrap();
         assert!(env("sh").contains(&("OMP_NUM_THREADS".into(), "4".into())));
         assert!(env("sh {threads}").is_empty());
     }

@@ -17,8 +17,6 @@ pub enum Repeats {
     Auto,
     /// This many times.
     Exactly(u32),
-    /// As often as fits in this time for each size: at least once, and at most 30 times.
-    Within(Duration),
 }
 
 const MOST_REPEATS: u32 = 30;
@@ -61,7 +59,6 @@ impl Repeats {
         let within = |time: Duration| (time.div_duration_f64(length) as u32).min(MOST_REPEATS);
         match self {
             Self::Exactly(count) => count,
-            Self::Within(time) => within(time),
             Self::Auto => {
                 within(Duration::from_millis(300)).max(within(Duration::from_secs(15)).min(3))
             }
@@ -102,6 +99,15 @@ impl Timings {
         timings
     }
 
+    /// A single run, however short.
+    pub(super) fn of_one(run: Usage) -> Self {
+        let mut timings = Self::new(run.clone());
+        if timings.count() == 0 {
+            timings.add(run);
+        }
+        timings
+    }
+
     pub(super) fn add(&mut self, usage: Usage) {
         self.nanoseconds.record(usage.wall.as_nanos() as u64).expect("the histogram grows");
         usage.slowdown.into_iter().for_each(|slowdown| self.slowdowns.add(slowdown, usage.wall));
@@ -136,6 +142,9 @@ impl Timings {
             written: fastest.io.map(|io| Bytes(io.written)),
             io_calls: fastest.io.map(|io| io.calls),
             sharing: slowdowns.summary(sensitivity),
+            heap: first.heap.map(Bytes),
+            ranks: Some(first.ranks).filter(|ranks| *ranks > 1),
+            timeline: first.timeline.clone(),
         }
     }
 }

@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 use ecost_formats::profile::Trace;
 use ecost_formats::{Error, Result};
 
-use super::{Profiler, Stop, Tally, template};
+use ecost_sandbox::Guard;
+
+use super::{Profiler, Stop, Tally, What, template};
 use crate::engine::{Engine, Session};
-use crate::platform;
 use crate::process::{self, End, Job, Outcome, Stdout};
+use crate::usable_memory;
 
 /// What the instrumented runs so far say about running several at once.
 #[derive(Debug, Default)]
@@ -42,7 +44,7 @@ impl Manners {
             return 1;
         };
         let cores = thread::available_parallelism().map_or(1, usize::from);
-        let room = platform::available_memory().unwrap_or(0) / (peak * GROWTH).max(1);
+        let room = usable_memory().unwrap_or(0) / (peak * GROWTH).max(1);
         cores.min(room as usize).max(1)
     }
 }
@@ -67,17 +69,24 @@ impl Profiler {
     pub(super) fn trace(
         &mut self,
         wave: &[usize],
-        deadline: Option<Instant>,
+        what: What,
         tally: &mut Tally,
     ) -> Result<(), Stop> {
         let wave: Vec<_> =
             wave.iter().copied().filter(|&index| !self.sizes[index].traced).collect();
+        if self.is_java() {
+            let fault = Error::new("it runs on a JVM", "add --no-trace");
+            return wave.iter().try_for_each(|&at| self.fall_back(at, &fault, what, tally));
+        }
         wave.iter().for_each(|&index| tally.start("tracing", &self.sizes[index].run.at));
-        let prepared: Vec<_> = wave.iter().map(|&index| self.prepare(index, deadline)).collect();
+        let prepared: Vec<_> =
+            wave.iter().map(|&index| self.prepare(index, what.deadline)).collect();
         let attempts: Vec<Attempt> = thread::scope(|scope| {
-            let start = |prepared: Result<(Job, Session)>| {
+            let start = |prepared: Result<(Job, Option<Guard>, Session)>| {
                 scope.spawn(|| {
-                    prepared.and_then(|(job, session)| Ok((process::run(&job)?, session)))
+                    let (mut job, _guard, session) = prepared?;
+                    job.memory_limit = job.memory_limit.map(|all| all / wave.len() as u64);
+                    Ok((process::run(&job)?, session))
                 })
             };
             let running: Vec<_> = prepared.into_iter().map(start).collect();
@@ -91,27 +100,34 @@ impl Profiler {
                 Ok(Some(_)) if result.is_err() => continue,
                 Ok(Some(_)) if wave.len() > 1 => {
                     self.manners.needs_solitude = true;
-                    self.trace(&[index], deadline, tally)
+                    self.trace(&[index], what, tally)
                 }
-                Ok(Some(fault)) => self.fall_back(index, &fault, deadline, tally),
+                Ok(Some(fault)) => self.fall_back(index, &fault, what, tally),
             };
             result = result.and(concluded);
         }
         result
     }
 
-    fn prepare(&mut self, index: usize, deadline: Option<Instant>) -> Result<(Job, Session)> {
+    fn prepare(
+        &mut self,
+        index: usize,
+        deadline: Option<Instant>,
+    ) -> Result<(Job, Option<Guard>, Session)> {
         let engine = self.engine.get_or_insert_with(|| Engine::unpack(&self.options.cache_dir));
         let native = &self.sizes[index].launch;
         let argv: Vec<_> = native.argv.iter().map(|w| w.to_string_lossy().into_owned()).collect();
+        let (mode, scratch) = (self.options.mode, self.options.workspace.path());
         let (mut launch, session) =
-            engine.as_ref().map_err(Error::clone)?.launch(&argv, self.options.mode)?;
+            engine.as_ref().map_err(Error::clone)?.launch(&argv, mode, scratch)?;
         launch.env.extend(native.env.iter().cloned());
-        let mut job = Job { instrumented: true, ..self.job(launch, deadline) };
+        launch.templates.clone_from(&native.templates);
+        let (mut job, guard) = self.job(launch, deadline, vec![session.folder().to_owned()])?;
+        job.instrumented = true;
         if job.stdout == Stdout::Discard {
             job.stdout = Stdout::Count;
         }
-        Ok((job, session))
+        Ok((job, guard, session))
     }
 
     /// Stores the attempt's trace, or returns what went wrong, which may be the engine's fault.
@@ -134,7 +150,7 @@ impl Profiler {
         };
         self.manners.note(&outcome, &trace, engine_bytes);
         let size = &mut self.sizes[index];
-        size.cost.traced = Some(outcome.usage.wall + started.elapsed());
+        size.tracing_time = Some(outcome.usage.wall + started.elapsed());
         size.run.warnings.extend(warnings);
         (size.run.trace, size.traced) = (Some(trace), true);
         Ok(None)
@@ -145,21 +161,18 @@ impl Profiler {
         &mut self,
         index: usize,
         fault: &Error,
-        deadline: Option<Instant>,
+        what: What,
         tally: &mut Tally,
     ) -> Result<(), Stop> {
-        if self.sizes[index].timings.is_none() {
-            tally.start("running", &self.sizes[index].run.at);
-            self.run_natively(index, deadline)?;
-        }
+        self.run_first(index, what, tally)?;
         let size = &mut self.sizes[index];
         let cause = fault.to_string();
         let cause = cause.lines().next().unwrap_or_default().trim_end_matches("; its stderr ends:");
-        size.run.warnings.push(format!(
+        size.run.warnings.extend((!what.is_trace_optional).then(|| format!(
             "the program could not be instrumented, so only native runs were measured and cache \
              effects cannot be foreseen: {cause}"
-        ));
-        (size.cost.traced, size.traced) = (Some(Duration::ZERO), true);
+        )));
+        (size.tracing_time, size.traced) = (Some(Duration::ZERO), true);
         Ok(())
     }
 }

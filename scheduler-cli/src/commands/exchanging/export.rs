@@ -98,7 +98,7 @@ fn callgrind(path: &Path, at: &Point, machines: &MachineArgs) -> Result<String> 
         return Err(Error::new("a Callgrind file is of one machine", "give --machine once"));
     };
     let prediction = ecost_predictor::predict(&model, at, machine, &Options::default())?;
-    prediction.warnings.iter().for_each(output::warn);
+    output::warn_all(&prediction.warnings);
     let title = format!(
         "{} (predicted for {})",
         prediction.at.fill(&model.command.join(" ")),

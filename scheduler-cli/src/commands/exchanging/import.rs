@@ -18,7 +18,7 @@ Examples:
 
 /// Turn measurements from CSV, Extra-P, Snakemake, Nextflow or sacct into a profile
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = output::examples(EXAMPLES))]
 pub(crate) struct Args {
     /// Where to write the profile
     #[arg(short, long, value_name = "PROFILE")]

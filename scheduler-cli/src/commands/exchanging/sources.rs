@@ -15,7 +15,7 @@ pub(crate) struct Sources {
     /// Profiles, tables of measurements, or files from Extra-P, Snakemake, Nextflow or sacct
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// Where the sizes stand in the names of jobs, tasks or files, such as 'align_{n}_*'
+    /// Where the sizes stand in the names of jobs, tasks or files, such as 'align_{size}_*'
     #[arg(long, value_name = "PATTERN", help_heading = IMPORTING)]
     pattern: Option<String>,
     /// Take only this process, rule, job name or call path, or the rows with this text

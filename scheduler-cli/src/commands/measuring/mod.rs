@@ -7,6 +7,7 @@ mod sweep;
 
 use ecost_formats::Result;
 
+pub(crate) use scan::Scan;
 pub(crate) use sweep::{RunArgs, SweepArgs, measure};
 
 #[derive(clap::Subcommand)]

@@ -1,10 +1,11 @@
 //! `ecost profile`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use ecost_formats::profile::{Profile, Run};
-use ecost_formats::{Error, Result};
-use ecost_profiler::{Input, Profiler};
+use ecost_formats::{Error, Point, Result};
+use ecost_profiler::Profiler;
+use ecost_samples::Input;
 use serde_json::{Value, json};
 
 use super::{SweepArgs, measure};
@@ -16,10 +17,10 @@ const LARGEST_SAMPLE: u64 = 16 << 20;
 
 /// Measure a program at several small sizes
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
+#[command(after_help = output::examples("Examples:
   ecost profile -L n 60,90,120,150,180,210 -o matmul.profile.json -- ./matmul {n}
   ecost profile -P n 100 500 -D 100 -L threads 1,2,4 -- ./solver --size {n}
-  ecost profile --input reads.fastq.gz -- aligner genome.fa {input}")]
+  ecost profile --input reads.fastq.gz -- aligner genome.fa {input}"))]
 pub(crate) struct Args {
     /// Where to write the profile [default: PROGRAM.profile.json]
     #[arg(short, long, value_name = "PROFILE")]
@@ -39,17 +40,15 @@ impl Args {
             .clone()
             .unwrap_or_else(|| files::named_after(self.sweep.command[0].as_ref(), "profile"));
         files::check_writable(&path)?;
-        let named = self.sweep.command.iter().map(Path::new);
-        for input in named.chain(self.sweep.run.input.iter().map(PathBuf::as_path)) {
-            files::check_distinct(&path, input)?;
-        }
+        self.sweep.files().try_for_each(|input| files::check_distinct(&path, &input))?;
         let options = self.sweep.run.options()?;
-        if let Some(input) = options.input.as_ref().filter(|_| !scan.has(Input::PARAMETER)) {
-            scan.add(Input::PARAMETER, input_sizes(input))?;
+        let input = self.sweep.run.input(&options)?;
+        if let Some(input) = input.as_ref().filter(|_| !scan.has(Point::INPUT)) {
+            scan.add(Point::INPUT, input_sizes(input))?;
         }
-        let mut profiler = Profiler::new(self.sweep.command.clone(), scan.names(), options)?;
+        let mut profiler = Profiler::new(self.sweep.command.clone(), scan.names(), input, options)?;
         let result = measure(&mut profiler, &scan.points(), self.sweep.what());
-        let profile = profiler.take_profile();
+        let profile = profiler.into_profile();
         let path = if result.is_ok() { path } else { files::for_unfinished(path) };
         if !profile.runs.is_empty() {
             files::save(&path, &profile)?;

@@ -3,10 +3,12 @@
 use std::num::NonZeroUsize;
 use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ecost_formats::{Error, Point, Result, Seconds};
-use ecost_profiler::{Input, Mode, Options, Profiler, Progress, Repeats, Stop, What};
+use ecost_profiler::{Mode, Options, Profiler, Progress, Repeats, Stop, What, Workspace};
+use ecost_samples::{Input, Named};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::scan::ScanArgs;
@@ -15,9 +17,16 @@ use crate::{files, machines, output};
 /// How to run a program.
 #[derive(clap::Args, Clone, Debug, Default)]
 pub(crate) struct RunArgs {
-    /// The file for {input}, from which smaller samples are cut; repeat it to list your own
+    /// The file or folder for {input}, from which samples are cut. Repeat it to list your own
+    /// samples, or give each file a NAME, for {NAME}, to have them cut in step
+    #[arg(long, value_name = "[NAME=]FILE")]
+    input: Vec<String>,
+    /// An input file in which {NAME} is filled too; the program finds it under its own name
     #[arg(long, value_name = "FILE")]
-    pub(crate) input: Vec<PathBuf>,
+    pub(crate) template: Vec<PathBuf>,
+    /// Let the trial runs write to your files, as the real run would
+    #[arg(long)]
+    in_place: bool,
     /// Measure the distance of every access, however long the run
     #[arg(long, conflicts_with = "sample")]
     exact: bool,
@@ -45,6 +54,9 @@ pub(crate) struct SweepArgs {
     pub(crate) scan: ScanArgs,
     #[command(flatten)]
     pub(crate) run: RunArgs,
+    /// Only run the program natively: no flops, no cache misses
+    #[arg(long, conflicts_with_all = ["no_timing", "exact", "sample"])]
+    pub(crate) no_trace: bool,
     /// Do not time the program
     #[arg(long)]
     pub(crate) no_timing: bool,
@@ -58,7 +70,16 @@ pub(crate) struct SweepArgs {
 }
 
 impl RunArgs {
-    /// The profiler's options. This opens the files of `--input`.
+    fn inputs(&self) -> Result<Vec<Named>> {
+        self.input.iter().map(|text| text.parse()).collect()
+    }
+
+    /// Opens the files of `--input`.
+    pub(crate) fn input(&self, options: &Options) -> Result<Option<Input>> {
+        options.workspace.open(&self.inputs()?)
+    }
+
+    /// The profiler's options. This fails if trial runs cannot be kept from the user's files.
     pub(crate) fn options(&self) -> Result<Options> {
         ecost_profiler::check_platform()?;
         let timeout = self.timeout.map(|time| Duration::try_from_secs_f64(time.0));
@@ -83,7 +104,13 @@ impl RunArgs {
             },
             timeout: timeout.and_then(|time| time.ok()),
             cache_dir: cache_dir(),
-            input: Input::open(&self.input)?,
+            workspace: Arc::new(if self.in_place {
+                Workspace::in_place()?
+            } else {
+                Workspace::isolated()?
+            }),
+            templates: self.template.clone(),
+            progress: None,
             stdin: stdin.is_file().then_some(stdin),
             jobs: self.jobs,
             ignore_failure: self.ignore_failure,
@@ -105,10 +132,20 @@ pub(super) fn cache_dir() -> PathBuf {
 }
 
 impl SweepArgs {
+    /// The files that the program may read, which no result must replace.
+    pub(crate) fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let inputs = self.run.inputs().into_iter().flatten().map(|file| file.path);
+        self.command.iter().map(PathBuf::from).chain(inputs).chain(self.run.template.clone())
+    }
+
     /// A full measurement, as the flags ask for it.
     pub(crate) fn what(&self) -> What {
         let repeats = self.runs.map_or(Repeats::Auto, Repeats::Exactly);
-        What { trace: true, timing: (!self.no_timing).then_some(repeats), deadline: None }
+        What {
+            trace: !self.no_trace,
+            timing: (!self.no_timing).then_some(repeats),
+            ..What::default()
+        }
     }
 }
 
@@ -125,7 +162,7 @@ pub(crate) fn measure(profiler: &mut Profiler, points: &[Point], what: What) -> 
     bar.enable_steady_tick(Duration::from_millis(500));
     let result = profiler.measure(points, what, &mut |Progress { activity, at, done, total }| {
         let message = format!("{activity} {at}");
-        if bar.is_hidden() && (activity == "tracing" || (activity == "running" && !what.trace)) {
+        if bar.is_hidden() && activity != "timing" {
             output::note(message.trim_end());
         }
         bar.set_length(total as u64);

@@ -203,7 +203,7 @@ impl ModelCosts {
         else {
             return Ok(Vec::new());
         };
-        let mut doubts = prediction.warnings.clone();
+        let mut doubts = prediction.warnings.texts().clone();
         if let (at, true) = self.parameters(task, &self.models[path], hosts) {
             doubts.push(format!("its size depends on a file not yet made; the plan assumes {at}"));
         }

@@ -4,12 +4,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use ecost_formats::profile::Profile;
-use ecost_formats::{Error, Point, Result, Seconds, text};
-use ecost_profiler::{Input, Profiler, Stop, What};
+use ecost_formats::{Error, Result, Seconds};
+use ecost_modeler::survey::{Goal, survey};
+use ecost_profiler::{Profiler, ProgressPattern, Stop, What};
 
-use super::fit;
-use super::lab::{Bench, Surveyed};
+use super::lab::Bench;
 use super::predict::{At, Report};
+use super::sizes::{Sizes, counts_workers};
+use super::{fit, growing_file};
 use crate::commands::measuring::{SweepArgs, measure};
 use crate::{files, machines, output};
 
@@ -17,18 +19,26 @@ const DEFAULT_BUDGET: Seconds = Seconds(60.0);
 /// A week: any longer budget is no limit in practice.
 const LONGEST_BUDGET: f64 = 604_800.0;
 
-/// Measure a program at small sizes, and predict its cost at a large one
+/// The share of the budget for finding the file that the work grows with.
+const FINDING_SHARE: f64 = 0.1;
+
+/// Find out what to ask for: measure a program for a short while, and predict its real run
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
+#[command(after_help = output::examples("Examples:
+  ecost estimate -- aligner genome.fa reads.fastq.gz
   ecost estimate --at n=20000 --budget 60s -- ./solver {n}
-  ecost estimate -L n 60,90,120,150,180,210 --at n=1500 -- ./matmul {n}
-  ecost estimate --input reads.fastq -- aligner genome.fa {input}")]
+  ecost estimate --template melt.in --at n=40,steps=50000 -- lmp -in melt.in
+  ecost estimate --input r1=a_1.fq.gz --input r2=a_2.fq.gz -- aligner {r1} {r2}
+  ecost estimate -L n 60,90,120,150,180,210 --at n=1500 -- ./matmul {n}"))]
 pub(crate) struct Args {
     #[command(flatten)]
     at: At,
     /// The time to spend measuring [default: 60s, or no limit if -L lists every size]
     #[arg(long, value_name = "TIME")]
     budget: Option<Seconds>,
+    /// A regular expression for the lines that tell the program's progress, such as 'step (\d+)'
+    #[arg(long, value_name = "PATTERN")]
+    progress: Option<String>,
     /// Where to write the model [default: PROGRAM.model.json]
     #[arg(short, long, value_name = "MODEL")]
     output: Option<PathBuf>,
@@ -42,27 +52,63 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    let started = Instant::now();
-    let options = args.sweep.run.options()?;
-    let sizes = Sizes::new(&args, options.input.as_ref())?;
+    let began = Instant::now();
+    let (scan, at) = (args.sweep.scan.parse()?, args.at.point()?);
     let program = Path::new(&args.sweep.command[0]);
     let model_path = args.output.clone().unwrap_or_else(|| files::named_after(program, "model"));
     for path in [&model_path].into_iter().chain(&args.save_profile) {
         files::check_writable(path)?;
-        let mut read = args.sweep.run.input.iter().map(PathBuf::as_path).chain([program]);
-        read.try_for_each(|input| files::check_distinct(path, input))?;
+        args.sweep.files().try_for_each(|input| files::check_distinct(path, &input))?;
     }
-    let names = sizes.target.iter().map(|(name, _)| name.to_owned()).collect();
-    let mut profiler = Profiler::new(args.sweep.command.clone(), names, options)?;
     args.report.machines.check()?;
+    let progress: Option<ProgressPattern> = args.progress.as_deref().map(str::parse).transpose()?;
+    let options = ecost_profiler::Options { progress, ..args.sweep.run.options()? };
+    let budget = args.budget.unwrap_or(DEFAULT_BUDGET).0.min(LONGEST_BUDGET);
 
-    let used = sizes.measure(&args, &mut profiler, started);
-    let mut profile = profiler.profile();
-    drop(profiler);
-    let model = used.and_then(|surveyed| {
-        surveyed.into_iter().for_each(|surveyed| surveyed.apply(&mut profile));
-        fit::calibrated(&profile)
-    });
+    let (mut command, mut input) = (args.sweep.command.clone(), args.sweep.run.input(&options)?);
+    if input.is_none()
+        && at.iter().all(|(name, _)| counts_workers(&command, name))
+        && scan.0.is_empty()
+    {
+        match growing_file::find(&command, &at, &options, FINDING_SHARE * budget)? {
+            Some(found) => (command, input) = (found.command, Some(found.input)),
+            None if options.progress.is_some() || !at.is_empty() => {}
+            None => {
+                let cause = "there is no size to predict, and the command names no data file";
+                return Err(Error::new(
+                    cause,
+                    "give a size, as in --at n=2000, or --input FILE, or --progress PATTERN",
+                ));
+            }
+        }
+    }
+    let sizes = Sizes::new(scan, at, &command, input.as_ref())?;
+    let names = sizes.target.iter().map(|(name, _)| name.to_owned()).collect();
+    let mut profiler = Profiler::new(command, names, input, options)?;
+    if !args.sweep.no_timing {
+        *profiler.machine() = machines::this().ok();
+    }
+    // What came before, such as measuring the machine once, takes at most half of the budget.
+    let started = Instant::now() - began.elapsed().min(Duration::from_secs_f64(budget / 2.0));
+    let measured = match sizes.is_complete {
+        true => measure_listed(
+            &args,
+            &sizes,
+            &mut profiler,
+            started + Duration::from_secs_f64(0.93 * budget),
+        ),
+        false => measure_chosen(
+            &args,
+            &sizes,
+            Bench { profiler: &mut profiler, started, may_trace: !args.sweep.no_trace },
+            budget,
+        ),
+    };
+    let mut profile = profiler.into_profile();
+    if !sizes.is_complete {
+        profile.target = Some(sizes.target.clone());
+    }
+    let model = measured.and_then(|()| fit::calibrated(&profile));
     let kept = match (&model, args.save_profile.clone()) {
         (Ok(_), asked) => asked,
         (Err(_), asked) => Some(files::for_unfinished(
@@ -76,9 +122,42 @@ pub(crate) fn run(args: Args) -> Result<()> {
         "wrote {}, from {} sizes measured in {}",
         model_path.display(),
         profile.runs.len(),
-        Seconds(started.elapsed().as_secs_f64())
+        Seconds(began.elapsed().as_secs_f64())
     ));
-    args.report.print(&model, &sizes.target)
+    args.report.print(&model, &sizes.target, true)
+}
+
+fn measure_listed(
+    args: &Args,
+    sizes: &Sizes,
+    profiler: &mut Profiler,
+    deadline: Instant,
+) -> Result<()> {
+    let deadline = args.budget.map(|_| deadline);
+    match measure(profiler, &sizes.listed, What { deadline, ..args.sweep.what() }) {
+        Err(Stop::TimedOut(_)) if deadline.is_some_and(|deadline| Instant::now() >= deadline) => {
+            output::warn("the budget ran out before every listed size was measured");
+            Ok(())
+        }
+        result => Ok(result?),
+    }
+}
+
+fn measure_chosen(args: &Args, sizes: &Sizes, mut bench: Bench, budget: f64) -> Result<()> {
+    if args.sweep.no_timing {
+        return Err(Error::new(
+            "sizes are chosen by timing",
+            "leave out --no-timing, or list sizes with -L",
+        ));
+    }
+    let goal = Goal {
+        target: &sizes.target,
+        listed: &sizes.listed,
+        workers: sizes.workers.as_deref(),
+        can_run_target: sizes.can_run_target(bench.profiler.input()),
+        budget,
+    };
+    survey(&mut bench, goal)
 }
 
 fn keep(profile: &Profile, path: Option<PathBuf>) -> Result<()> {
@@ -86,117 +165,4 @@ fn keep(profile: &Profile, path: Option<PathBuf>) -> Result<()> {
     files::save(&path, profile)?;
     output::note(format_args!("kept {} finished sizes in {}", profile.runs.len(), path.display()));
     Ok(())
-}
-
-/// What the user said about sizes.
-struct Sizes {
-    target: Point,
-    /// Every combination of the listed values.
-    listed: Vec<Point>,
-    /// Whether the listed points name every parameter.
-    is_complete: bool,
-}
-
-impl Sizes {
-    fn new(args: &Args, input: Option<&Input>) -> Result<Self> {
-        let (mut scan, mut target) = (args.sweep.scan.parse()?, args.at.point()?);
-        if let Some(input) = input {
-            let full = target.get(Input::PARAMETER).unwrap_or(input.full().0 as f64);
-            target = target.with(Input::PARAMETER, full);
-            if let Some(listed) = input.listed().filter(|_| !scan.has(Input::PARAMETER)) {
-                let smaller =
-                    listed.iter().map(|bytes| bytes.0 as f64).filter(|bytes| *bytes != full);
-                scan.add(Input::PARAMETER, smaller.collect())?;
-            }
-        }
-        if target.is_empty() {
-            return Err(Error::new("there is no size to predict", "give one, as in --at n=2000"));
-        }
-        let names = scan.names();
-        let first = scan.points().into_iter().next().unwrap_or_default();
-        for (name, value) in first.iter() {
-            if target.get(name).is_none()
-                && scan.points().iter().all(|p| p.get(name) == Some(value))
-            {
-                target = target.with(name, value);
-            }
-        }
-        if let Some(name) = names.iter().find(|name| target.get(name).is_none()) {
-            let stray = target.iter().find(|(name, _)| !scan.has(name) && !mentions(args, name));
-            return Err(match stray {
-                Some((stray, _)) => {
-                    text::unknown("parameter", stray, names.iter().map(String::as_str))
-                }
-                None => Error::new(format!("`{name}` has no target"), format!("add --at {name}=…")),
-            });
-        }
-        for (name, most) in
-            target.iter().filter(|(name, _)| counts_workers(&args.sweep.command, name))
-        {
-            if !scan.has(name) {
-                scan.add(name, worker_counts(most))?;
-            }
-        }
-        let is_complete = target.iter().all(|(name, _)| scan.has(name));
-        Ok(Self { listed: scan.points(), target, is_complete })
-    }
-
-    /// Measures, and returns what a survey found, unless every size was listed.
-    fn measure(
-        &self,
-        args: &Args,
-        profiler: &mut Profiler,
-        started: Instant,
-    ) -> Result<Option<Surveyed>> {
-        let budget = args.budget.unwrap_or(DEFAULT_BUDGET).0.min(LONGEST_BUDGET);
-        if !self.is_complete && args.sweep.no_timing {
-            return Err(Error::new(
-                "sizes are chosen by timing",
-                "leave out --no-timing, or list sizes with -L",
-            ));
-        }
-        if !args.sweep.no_timing {
-            *profiler.machine() = machines::this().ok();
-        }
-        // Measuring the machine, once, comes out of the budget but takes at most half of it.
-        let budget = budget - started.elapsed().as_secs_f64().min(budget / 2.0);
-        if !self.is_complete {
-            return Bench::new(profiler).survey(&self.target, &self.listed, budget).map(Some);
-        }
-        let deadline = args.budget.map(|_| Instant::now() + Duration::from_secs_f64(0.93 * budget));
-        match measure(profiler, &self.listed, What { deadline, ..args.sweep.what() }) {
-            Err(Stop::TimedOut(_))
-                if deadline.is_some_and(|deadline| Instant::now() >= deadline) =>
-            {
-                output::warn("the budget ran out before every listed size was measured");
-                Ok(None)
-            }
-            result => Ok(result.map(|()| None)?),
-        }
-    }
-}
-
-fn mentions(args: &Args, name: &str) -> bool {
-    args.sweep.command.iter().any(|word| word.contains(&format!("{{{name}}}")))
-}
-
-/// Whether `name` is a number of threads or ranks, which must not shrink along with the size.
-fn counts_workers(command: &[String], name: &str) -> bool {
-    let is_launcher = |word: &String| {
-        ["mpirun", "mpiexec", "srun"].iter().any(|launcher| word.contains(launcher))
-    };
-    let follows_flag = |pair: &[String]| {
-        ["-n", "-np"].contains(&pair[0].as_str()) && pair[1] == format!("{{{name}}}")
-    };
-    let counts_ranks = command.iter().any(is_launcher)
-        && command.windows(2).find(|p| p[0].starts_with("-n")).is_some_and(follows_flag);
-    ["threads", "ranks"].contains(&name) || counts_ranks
-}
-
-/// Up to three counts of workers that this machine has cores for.
-fn worker_counts(target: f64) -> Vec<f64> {
-    let most = target.min(ecost_profiler::machine::cores().max(2).into());
-    let mut counts = vec![1.0, most.min(2.0), most];
-    counts.dedup();
-    counts
 }

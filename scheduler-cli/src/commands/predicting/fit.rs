@@ -32,7 +32,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     files::check_distinct(&path, source)?;
     let model = calibrated(&args.sources.load()?).map_err(|error| error.in_file(source))?;
     files::save(&path, &model)?;
-    model.warnings.iter().for_each(output::warn);
+    output::warn_all(&model.warnings);
     output::note(format_args!("wrote {}", path.display()));
     match args.json {
         true => output::print_json(

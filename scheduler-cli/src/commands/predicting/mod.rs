@@ -2,10 +2,12 @@
 
 mod estimate;
 mod fit;
+mod growing_file;
 mod lab;
 mod machine;
 mod predict;
 mod show;
+mod sizes;
 mod validate;
 
 use ecost_formats::Result;

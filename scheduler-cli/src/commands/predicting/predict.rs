@@ -3,14 +3,16 @@
 use std::path::PathBuf;
 
 use ecost_formats::export::{BatchSystem, JobRequest};
-use ecost_formats::model::Model;
-use ecost_formats::prediction::{Interval, Prediction};
+use ecost_formats::model::{Measured, Model};
+use ecost_formats::prediction::{Basis, Interval, Prediction};
+use ecost_formats::warning::{Code, Warnings};
 use ecost_formats::{Bytes, Error, Point, Result, Seconds};
 use ecost_predictor::{Options, TimeModel};
+use ecost_samples::Named;
 use serde_json::{Value, json};
 
 use crate::machines::MachineArgs;
-use crate::table::Table;
+use crate::table::{Table, printable};
 use crate::{files, output};
 
 /// Predict flops, cache misses, time and memory from a model
@@ -18,12 +20,16 @@ use crate::{files, output};
 #[command(after_help = "Examples:
   ecost predict matmul.model.json --at n=2000
   ecost predict matmul.model.json --at n=2000 --machine this --machine epyc-7763
+  ecost predict aligner.model.json --input reads.fastq.gz
   sbatch $(ecost predict matmul.model.json --at n=2000 --format sbatch) job.sh")]
 pub(crate) struct Args {
     /// The model, from `ecost estimate` or `ecost fit`
     model: PathBuf,
     #[command(flatten)]
     at: At,
+    /// Take the parameter `input` from the uncompressed size of these files, added up
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    input: Vec<String>,
     #[command(flatten)]
     report: Report,
 }
@@ -59,12 +65,25 @@ pub(super) struct Report {
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    let at = args.at.point()?;
-    args.report.print(&files::load_model(&args.model)?, &at)
+    let (model, mut at) = (files::load_model(&args.model)?, args.at.point()?);
+    if !args.input.is_empty() {
+        if at.get(Point::INPUT).is_some() {
+            return Err(Error::new(
+                "`input` is given twice",
+                "give either --input or --at input=…",
+            ));
+        }
+        let path = |text: &String| Ok(text.parse::<Named>()?.path);
+        let paths: Vec<PathBuf> = args.input.iter().map(path).collect::<Result<_>>()?;
+        at = at.with(Point::INPUT, ecost_samples::size_of(&paths)?.0 as f64);
+    }
+    args.report.print(&model, &at, false)
 }
 
 impl Report {
-    pub(super) fn print(&self, model: &Model, at: &Point) -> Result<()> {
+    /// Prints the predictions. Having no request is an error for `--format`, and for a table that
+    /// `needs_request`; JSON says so itself.
+    pub(super) fn print(&self, model: &Model, at: &Point, needs_request: bool) -> Result<()> {
         let mut options = Options::default();
         options.time_model =
             if self.time_model == "grads" { TimeModel::Grads } else { TimeModel::Curves };
@@ -73,40 +92,90 @@ impl Report {
         let mut predictions: Vec<Prediction> =
             machines.iter().map(predict).collect::<Result<_>>()?;
         predictions.sort_by(|a, b| a.seconds.estimate.total_cmp(&b.seconds.estimate));
+        let needs_request = self.format.is_some() || (needs_request && !self.json);
+        let refusal = predictions.iter().find_map(|p| p.request().err()).filter(|_| needs_request);
         match (&predictions[..], self.format) {
             _ if self.json => output::print_json(
                 &json!({"predictions": predictions.iter().map(to_json).collect::<Vec<_>>()}),
             )?,
-            ([only], Some(system)) => output::print(request(only).arguments(system).join(" "))?,
+            ([only], Some(system)) => {
+                request(only, system).into_iter().try_for_each(output::print)?
+            }
             (_, Some(_)) => {
                 return Err(Error::new(
                     "a request is for one machine",
                     "give one --machine with --format",
                 ));
             }
-            ([only], None) => output::print(single(only))?,
+            ([only], None) => output::print(answer(model, only))?,
             (several, None) => output::print(ranked(several))?,
         }
-        output::warn_once(predictions.iter().map(|p| (&p.machine, &p.warnings)));
-        Ok(())
+        let coded = |prediction: &Prediction| {
+            let mut warnings = Warnings::default();
+            warnings.extend(
+                prediction
+                    .warnings
+                    .iter()
+                    .filter(|(code, _)| refusal.is_none() || *code != Code::NoRequest),
+            );
+            output::coded(&warnings)
+        };
+        let warnings: Vec<_> = predictions.iter().map(coded).collect();
+        output::warn_once(predictions.iter().map(|p| &p.machine).zip(&warnings));
+        refusal.map_or(Ok(()), Err)
     }
 }
 
 fn to_json(prediction: &Prediction) -> Value {
-    let (mut value, request) = (json!(prediction), prediction.request());
-    value["request"] = json!({"seconds": request.time, "bytes": request.memory});
+    let mut value = json!(prediction);
+    value["request"] = json!(prediction.request().ok());
     value
 }
 
-fn request(prediction: &Prediction) -> JobRequest {
-    let request = prediction.request();
+fn request(prediction: &Prediction, system: BatchSystem) -> Option<String> {
+    let request = prediction.request().ok()?;
     let several = |count: u32| Some(count).filter(|count| *count > 1);
-    JobRequest {
-        time: Some(request.time),
-        memory: request.memory,
-        cores: several(prediction.threads),
-        ranks: several(prediction.ranks),
-    }
+    let (cores, ranks) = (several(prediction.threads), several(prediction.ranks));
+    let job = JobRequest { time: Some(request.seconds), memory: request.bytes, cores, ranks };
+    Some(job.arguments(system).join(" "))
+}
+
+/// The request, how sure it is, and then the figures.
+fn answer(model: &Model, prediction: &Prediction) -> String {
+    let request = request(prediction, BatchSystem::Sbatch);
+    let lead = request.map(|request| {
+        format!("request     {request}\nconfidence  {}\n\n", confidence(model, prediction))
+    });
+    let notes: String = prediction
+        .notes
+        .iter()
+        .map(|note| format!("\nnote on the counts: {}", printable(note)))
+        .collect();
+    format!("{}{}{notes}", lead.unwrap_or_default(), single(prediction))
+}
+
+fn confidence(model: &Model, prediction: &Prediction) -> String {
+    /// The factor that the wider interval spans, for high and for fair confidence.
+    const SPANS: (f64, f64) = (2.0, 4.0);
+    let intervals = [prediction.seconds].into_iter().chain(prediction.peak_bytes);
+    let span = intervals.map(|interval| interval.high / interval.low).fold(1.0, f64::max);
+    let level = match prediction.warnings.texts().is_empty() {
+        true if span < SPANS.0 => "high",
+        _ if span < SPANS.1 => "fair",
+        _ => "low",
+    };
+    let longest = model.measured.iter().filter_map(Measured::seconds).reduce(f64::max);
+    let others = longest.map(|seconds| {
+        format!("{} other sizes, of up to {}", model.measured.len(), Seconds(seconds))
+    });
+    let slice = model.censored.iter().find(|run| run.at == prediction.at);
+    let slice = slice.map(|run| format!("the first {} of this size", Seconds(run.seconds.least)));
+    let evidence: Vec<String> = match prediction.basis {
+        Basis::Measured => vec!["a whole run of this size".to_owned()],
+        Basis::Partial => slice.into_iter().chain(others).collect(),
+        Basis::Extrapolated => vec![others.unwrap_or_else(|| "traces alone".to_owned())],
+    };
+    format!("{level}: from {}", evidence.join(", and "))
 }
 
 /// An interval's estimate and its range, as times.
@@ -127,6 +196,10 @@ fn single(prediction: &Prediction) -> Table {
     const NOTABLE_BYTES: f64 = 1e5;
     let heading = format!("{} on {}", prediction.at, prediction.machine);
     let mut table = Table::new([heading.as_str(), "estimate", "90% interval"]);
+    table.row(["run time".to_owned()].into_iter().chain(times(prediction.seconds)));
+    if let Some(peak) = prediction.peak_bytes {
+        table.row(["peak memory".to_owned()].into_iter().chain(sizes(peak)));
+    }
     let counts =
         [("flops", prediction.flops), ("instructions", prediction.instructions)].into_iter();
     let misses =
@@ -146,10 +219,6 @@ fn single(prediction: &Prediction) -> Table {
         table.row(["sent per rank", &Bytes(sent.bytes as u64).to_string()]);
         table.row(["communication time", &Seconds(sent.seconds).to_string()]);
         sent.gamma.into_iter().for_each(|gamma| table.row(["Γ", &format!("{gamma:.1}")]));
-    }
-    table.row(["run time".to_owned()].into_iter().chain(times(prediction.seconds)));
-    if let Some(peak) = prediction.peak_bytes {
-        table.row(["peak memory".to_owned()].into_iter().chain(sizes(peak)));
     }
     table
 }

@@ -7,7 +7,7 @@ use ecost_formats::model::{Elsewhere, Model};
 use ecost_formats::prediction::{Interval, Prediction};
 use ecost_formats::profile::{Native, Run, Timing};
 use ecost_formats::{Bytes, Error, Point, Result, Seconds};
-use ecost_profiler::{Input, Profiler, Repeats, What};
+use ecost_profiler::{Profiler, Repeats, What};
 use serde_json::json;
 
 use super::predict::{At, sizes, times};
@@ -64,7 +64,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     };
     let prediction = predict(&run.at)?;
     print(&prediction, &run.native.clone().unwrap_or_default(), args.json)?;
-    prediction.warnings.iter().for_each(output::warn);
+    output::warn_all(&prediction.warnings);
     if args.update {
         fold(&mut model, &run, &machine);
         files::save(&args.model, &model)?;
@@ -94,23 +94,27 @@ fn real(
             Error::new("the model does not record its command", remedy).in_file(&args.model)
         );
     }
-    let (options, mut at) = (args.run.options()?, args.at.point()?);
-    if let Some(input) = options.input.as_ref().filter(|_| at.get(Input::PARAMETER).is_none()) {
-        at = at.with(Input::PARAMETER, input.full().0 as f64);
+    let mut options = args.run.options()?;
+    if options.templates.is_empty() {
+        options.templates = model.templates.iter().map(PathBuf::from).collect();
     }
-    if options.input.is_none() && command.iter().any(|word| word.contains("{input}")) {
+    let (input, mut at) = (args.run.input(&options)?, args.at.point()?);
+    if let Some(input) = input.as_ref().filter(|_| at.get(Point::INPUT).is_none()) {
+        at = at.with(Point::INPUT, input.full().0 as f64);
+    }
+    if input.is_none() && model.parameters.iter().any(|name| name == Point::INPUT) {
         return Err(Error::new(
             "the command needs a file for {input}",
             "name it with --input FILE",
         ));
     }
     let at = complete(&at)?;
-    let mut profiler = Profiler::new(command.clone(), model.parameters.clone(), options)?;
+    let mut profiler = Profiler::new(command.clone(), model.parameters.clone(), input, options)?;
     *profiler.machine() = Some(machine.clone());
-    let what = What { trace: false, timing: Some(Repeats::Exactly(args.runs)), deadline: None };
+    let what = What { timing: Some(Repeats::Exactly(args.runs)), ..What::default() };
     measure(&mut profiler, &[at], what)?;
     profiler
-        .profile()
+        .into_profile()
         .runs
         .pop()
         .ok_or_else(|| Error::new("the run left no measurement", "try again"))

@@ -61,7 +61,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
         let sides = [&a, &b].map(|Rival { model, at }| Subject { model, at, machine });
         comparisons.push(questions::compare(sides, &axis, range, args.tolerance)?);
         for (name, side) in ["A", "B"].into_iter().zip(sides) {
-            let doubts = side.predict_with(&axis.name, range.1)?.warnings;
+            let doubts = side.predict_with(&axis.name, range.1)?.warnings.texts().clone();
             warnings.extend(doubts.into_iter().map(|doubt| format!("{name}: {doubt}")));
         }
     }

@@ -52,7 +52,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
         return output::print_json(&serde_json::json!({ "explanations": explanations }));
     }
     for explanation in &explanations {
-        explanation.prediction.warnings.iter().for_each(|text| output::warn(printable(text)));
+        output::warn_all(&explanation.prediction.warnings);
     }
     output::print(explanations.iter().map(describe).collect::<Vec<_>>().join("\n\n\n"))
 }

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use ecost_binder::history::Lessons;
 use ecost_binder::{Forecast, Subject, digest};
 use ecost_formats::planning::{Backend, Cost, Resource, Task};
-use ecost_formats::prediction::{Interval, Prediction};
+use ecost_formats::prediction::{self, Interval};
 use ecost_formats::queue::{Job, Request};
 use ecost_formats::run::Range;
 use ecost_formats::{Bytes, Result, Seconds};
@@ -53,18 +53,13 @@ pub(super) fn forecast(
             .map(|estimate| Interval { estimate, low: estimate, high: estimate * PEAK_MARGIN })
             .or(peak);
     }
-    let request = Prediction {
-        seconds: seconds.unwrap_or_default(),
-        peak_bytes: peak,
-        ..Prediction::default()
-    }
-    .request();
+    let request = prediction::Request::covering(seconds.unwrap_or_default(), peak);
     Forecast {
         seconds: seconds.map(|Interval { estimate, low, high }| Range { estimate, low, high }),
         peak_bytes: peak.map(|peak| peak.estimate),
         least_bytes: peak.map(|peak| peak.estimate as u64),
-        request_seconds: seconds.map(|_| request.time.0),
-        request_bytes: request.memory.map(|memory| memory.0),
+        request_seconds: seconds.map(|_| request.seconds.0),
+        request_bytes: request.bytes.map(|memory| memory.0),
         subject,
     }
 }

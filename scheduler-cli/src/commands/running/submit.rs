@@ -56,7 +56,8 @@ pub(super) fn run(args: &Args) -> Result<()> {
     };
     let prediction = ecost_predictor::predict(&model, &at, &machine, &Default::default())
         .map_err(|error| error.in_file(&args.model))?;
-    prediction.warnings.iter().for_each(output::warn);
+    output::warn_all(&prediction.warnings);
+    prediction.request()?;
     let (origin, command): (_, Vec<String>) =
         (history::key(&args.model)?, args.command.iter().map(|word| at.fill(word)).collect());
     let subject = Subject {

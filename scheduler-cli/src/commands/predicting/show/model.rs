@@ -64,7 +64,7 @@ pub(super) fn print(model: &Model, args: &Args) -> Result<()> {
         );
     }
     output::print(text)?;
-    model.warnings.iter().for_each(output::warn);
+    output::warn_all(&model.warnings);
     Ok(())
 }
 

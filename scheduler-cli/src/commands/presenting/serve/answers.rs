@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ecost_formats::machine::{CacheChange, Machine};
 use ecost_formats::model::Model;
-use ecost_formats::prediction::Prediction;
+use ecost_formats::prediction::{Prediction, Request};
 use ecost_formats::{Bytes, Error, Point, Result};
 use ecost_predictor::questions::{self, Change, Subject};
 use schemars::JsonSchema;
@@ -88,23 +88,13 @@ pub(super) struct Predictions {
 struct Requested {
     #[serde(flatten)]
     prediction: Prediction,
-    request: BatchRequest,
-}
-
-/// The 99% bounds, plus an allowance for start-up.
-#[derive(Serialize, JsonSchema)]
-struct BatchRequest {
-    /// The time limit.
-    seconds: f64,
-    /// The memory, if the model knows it.
-    bytes: Option<u64>,
+    /// What to ask for; `null` if a request would have no foundation.
+    request: Option<Request>,
 }
 
 impl From<Prediction> for Requested {
     fn from(prediction: Prediction) -> Self {
-        let request = prediction.request();
-        let bytes = request.memory.map(|memory| memory.0);
-        Self { prediction, request: BatchRequest { seconds: request.time.0, bytes } }
+        Self { request: prediction.request().ok(), prediction }
     }
 }
 

@@ -1,0 +1,188 @@
+//! The formulas for what native runs measure: time, peak memory, page faults and a Java heap.
+
+use ecost_formats::Point;
+use ecost_formats::model::{Censored, Fit, Measured, Model, Projection};
+use ecost_formats::profile::LINE_BYTES;
+
+use crate::design::Design;
+use crate::ensemble::{Hint, Observation, Quantity, Question};
+
+const PAGE_BYTES: f64 = 4096.0;
+
+/// The relative deviation of a single timing.
+pub(crate) fn time_noise(seconds: f64) -> f64 {
+    0.025f64.hypot(2e-4 / seconds)
+}
+
+/// The relative deviation of a resident size. A tiny one may be that of the launcher or the loader,
+/// and not the program's.
+pub(crate) fn memory_noise(bytes: f64) -> f64 {
+    0.004 + if bytes < 4e6 { 400e3 } else { 150e3 } / bytes
+}
+
+/// Fits series of one model, all ranked at one size.
+pub(crate) struct Extrapolator<'a> {
+    reference: Point,
+    workers: Option<&'a str>,
+}
+
+impl<'a> Extrapolator<'a> {
+    /// The size is the model's target, or else one well beyond all that are known.
+    pub(crate) fn new(design: &'a Design, model: &Model) -> Self {
+        let workers = design.workers.as_deref();
+        let is_open = |target: &&Point| model.measured.iter().all(|run| !run.at.covers(target));
+        let beyond = |name: &String| {
+            const FURTHER: f64 = 4.0;
+            let (least, most) = model.range(name)?;
+            let value = match () {
+                () if least == most || workers == Some(name) => most,
+                () if least > 0.0 && falls_with(model, name) => least / FURTHER,
+                () => most * FURTHER,
+            };
+            Some((name.clone(), value))
+        };
+        let reference = model.target.as_ref().filter(is_open).cloned();
+        Self {
+            reference: reference
+                .unwrap_or_else(|| model.parameters.iter().filter_map(beyond).collect()),
+            workers,
+        }
+    }
+
+    pub(crate) fn fit(
+        &self,
+        quantity: Quantity,
+        runs: Vec<Observation>,
+        hints: Vec<Hint>,
+    ) -> Option<Fit> {
+        Question { hints, ..Question::new(quantity, &self.reference, self.workers) }.fit(runs)
+    }
+
+    pub(crate) fn seconds(&self, model: &Model) -> Option<Fit> {
+        let timed = |run: &Measured| {
+            /// The error of what is taken off for a shared core, as a part of it.
+            const CORRECTION: f64 = 0.3;
+            let seconds = run.undisturbed_seconds()?;
+            Some((seconds, time_noise(seconds).hypot(CORRECTION * (run.seconds()? / seconds).ln())))
+        };
+        self.fit(
+            Quantity::Time,
+            observations(model, timed, |run| run.seconds.projected),
+            Vec::new(),
+        )
+    }
+
+    /// Fresh pages of 4 KiB. Where the kernel hands out huge pages, one fault brings many.
+    fn page_faults(&self, model: &Model, footprint: Option<&Fit>) -> Option<Fit> {
+        /// More than the libraries of any small program keep resident without a fault for each page.
+        const MAPPED_BYTES: f64 = 32e6;
+        /// The heap's slack and the switch to `mmap` for large blocks move faults by a dozen pages.
+        const JITTER_PAGES: f64 = 12.0;
+        let faulted = |run: &Measured| {
+            let resident = (run.peak_bytes().unwrap_or(0.0) - MAPPED_BYTES) / PAGE_BYTES;
+            let pages = (run.native.as_ref()?.page_faults? as f64).max(resident / 2.0);
+            Some((pages, 0.005 + JITTER_PAGES / pages))
+        };
+        let hints = footprint.map(|lines| hint(lines, LINE_BYTES as f64 / PAGE_BYTES, 1.0));
+        self.fit(
+            Quantity::Amount,
+            observations(model, faulted, |_| None),
+            hints.into_iter().collect(),
+        )
+    }
+
+    /// The resident size of a small run jitters by as much as its data weighs. The footprint is
+    /// exact and page faults nearly so, so they give the growth wherever the runs agree with them.
+    /// A page faults twice if it is read before it is written.
+    fn peak_bytes(&self, model: &Model, footprint: Option<&Fit>) -> Option<Fit> {
+        let resident = |run: &Measured| run.peak_bytes().map(|bytes| (bytes, memory_noise(bytes)));
+        let runs = observations(model, resident, |run| run.peak_bytes.projected);
+        let touched = footprint.map(|lines| hint(lines, LINE_BYTES as f64, 1.0));
+        let faults = model.totals.page_faults.iter().filter(|_| footprint.is_some());
+        let faulted =
+            faults.flat_map(|pages| [1.0, 0.5].map(|share| hint(pages, share * PAGE_BYTES, 0.15)));
+        let nearest = runs
+            .iter()
+            .min_by(|a, b| {
+                a.at.distance(&self.reference).total_cmp(&b.at.distance(&self.reference))
+            })
+            .cloned();
+        let (Some(nearest), touched) = (nearest, touched) else {
+            return footprint.map(unmeasured);
+        };
+        let mut fit =
+            self.fit(Quantity::Amount, runs, touched.iter().cloned().chain(faulted).collect())?;
+        if let Some((touched, lines)) = touched.zip(footprint) {
+            // What was given back may yet be held at once, as by a table that moves when it doubles.
+            // A footprint that the runs have left far behind is one that has stopped growing.
+            let here = touched.formula.at(&nearest.at);
+            if here < 2.0 * nearest.value {
+                fit.rivals.push(touched.formula.shifted(nearest.value - here).rounded(6));
+                fit.drift = fit.drift.max(lines.error);
+            }
+        }
+        Some(fit)
+    }
+
+    fn heap_bytes(&self, model: &Model) -> Option<Fit> {
+        /// When the collector runs decides how much is counted.
+        const NOISE: (f64, f64) = (0.15, 4e6);
+        let surviving = |run: &Measured| {
+            let bytes = run.native.as_ref()?.heap?.0 as f64 + NOISE.1;
+            Some((bytes, NOISE.0))
+        };
+        self.fit(Quantity::Amount, observations(model, surviving, |_| None), Vec::new())
+    }
+}
+
+pub(crate) fn fit(design: &Design, model: &mut Model) {
+    let extrapolator = Extrapolator::new(design, model);
+    let footprint = model.totals.footprint_lines.clone();
+    let is_timed = model.target.is_some() || design.series(model, Measured::seconds).is_some();
+    model.totals.seconds = extrapolator.seconds(model).filter(|_| is_timed);
+    model.totals.page_faults = extrapolator.page_faults(model, footprint.as_ref());
+    let is_sized = footprint.is_some()
+        || model.target.is_some()
+        || design.series(model, Measured::peak_bytes).is_some();
+    model.totals.peak_bytes =
+        extrapolator.peak_bytes(model, footprint.as_ref()).filter(|_| is_sized);
+    model.totals.heap_bytes = extrapolator.heap_bytes(model);
+}
+
+/// The `measured` values with their noise, and those that were `projected` from stopped runs.
+fn observations(
+    model: &Model,
+    measured: impl Fn(&Measured) -> Option<(f64, f64)>,
+    projected: impl Fn(&Censored) -> Option<Projection>,
+) -> Vec<Observation> {
+    let finished = model.measured.iter().filter_map(|run| Some((&run.at, measured(run)?)));
+    let stopped = model
+        .censored
+        .iter()
+        .filter_map(|run| Some((&run.at, projected(run).map(|p| (p.value, p.deviation))?)));
+    finished
+        .chain(stopped)
+        .map(|(at, (value, noise))| Observation { at: at.clone(), value, noise })
+        .collect()
+}
+
+fn hint(fit: &Fit, factor: f64, weight: f64) -> Hint {
+    Hint { formula: fit.formula.clone().scaled(factor), weight }
+}
+
+/// Whether runs get shorter as the parameter rises, as they do with a tolerance or a step size.
+fn falls_with(model: &Model, name: &str) -> bool {
+    let logs = |run: &Measured| Some((run.at.get(name)?.ln(), run.seconds()?.ln()));
+    let runs: Vec<(f64, f64)> = model.measured.iter().filter_map(logs).collect();
+    let centre = runs.iter().map(|run| run.0).sum::<f64>() / runs.len() as f64;
+    let (moment, spread) = runs.iter().fold((0.0, 0.0), |(moment, spread), (size, seconds)| {
+        (moment + (size - centre) * seconds, spread + (size - centre).powi(2))
+    });
+    moment < -0.2 * spread
+}
+
+/// Without a native run: the footprint, on top of a small C program's resident size.
+fn unmeasured(lines: &Fit) -> Fit {
+    let formula = lines.formula.clone().scaled(LINE_BYTES as f64).shifted(1.5e6).rounded(6);
+    Fit { formula, error: lines.error.max(0.05), ..Fit::default() }
+}

@@ -1,0 +1,201 @@
+//! The native runs below the target.
+
+use ecost_formats::{Point, Result};
+
+use super::path::Path;
+use super::{LADDER_SHARE, Survey, TRACING_SHARE, Timed, joined};
+
+/// The factor in time from one rung to the next.
+const RATIO: f64 = 3.0;
+/// The longest rung, as a share of a real run that will be finished and of one that will not.
+const TOP_SHARE: (f64, f64) = (0.08, 0.3);
+
+impl Survey<'_> {
+    pub(super) fn climb_ladder(&mut self, diagonal: &Path) -> Result<()> {
+        /// The share of the allowance that a run has when parameters are told apart.
+        const MIDDLING: f64 = 0.015;
+        let Some(mut position) = self.probe(diagonal)? else { return Ok(()) };
+        self.refit();
+        if diagonal.names().count() == 1 && self.goal.listed.len() <= 1 {
+            return self.climb(diagonal, position, f64::MAX).map(drop);
+        }
+        let middling = (MIDDLING * self.allowance()).max(2.0 * self.start_up());
+        position = self.climb(diagonal, position, middling)?;
+        self.cross_listed(diagonal, position)?;
+        let base = diagonal.at(position);
+        let durations = self.durations(diagonal, position)?;
+        self.refit();
+        if durations.is_empty() {
+            return self.climb(diagonal, position, f64::MAX).map(drop);
+        }
+        // Memory and the cost of a step are measured at their real size, with few steps.
+        let share = 0.06 * self.allowance() / self.expected(&self.top);
+        let shortened = |size: &Point| {
+            let factor = share.min(0.05).powf((durations.len() as f64).recip());
+            durations.iter().fold(size.clone(), |size, name| {
+                size.with(name, diagonal.share_of_top(name, factor))
+            })
+        };
+        let (from, corner) = (shortened(&base), shortened(&self.top));
+        let widening = Path::between(&from, &corner, &self.top);
+        let position = match &widening {
+            Some(widening) => self.climb(widening, 0.0, f64::MAX)?,
+            None => 1.0,
+        };
+        let reached = widening.map_or(corner, |widening| widening.at(position));
+        let longest = durations
+            .iter()
+            .fold(reached.clone(), |size, name| size.with(name, diagonal.share_of_top(name, 1.0)));
+        match Path::between(&reached, &longest, &self.top) {
+            Some(lengthening) => self.climb(&lengthening, 0.0, f64::MAX).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Rises until the work shows above start-up, and returns the last position that ran. The
+    /// longer start-up is, the longer are the steps.
+    fn probe(&mut self, path: &Path) -> Result<Option<f64>> {
+        const PROBING_SHARE: f64 = 0.15;
+        const VISIBLE: (f64, f64) = (1.5e-3, 0.4);
+        let (mut position, mut worked, mut ceiling) = (0.0, None, 1.0);
+        loop {
+            let before = self.lab.spent();
+            let patience = if self.runs.is_empty() {
+                self.left_of_budget() / 2.0
+            } else {
+                3.0 * self.start_up() + self.allowance() / 10.0
+            };
+            let at = path.at(position);
+            let run = self.run(&at, patience)?;
+            let cost = self.lab.spent() - before;
+            if let Some(run) = &run {
+                worked = Some(position);
+                let least = |survey: &Self| {
+                    survey.start_up() + VISIBLE.0.max(VISIBLE.1 * survey.start_up())
+                };
+                let is_cheap = cost < self.allowance() / 100.0;
+                // The first run finds its files cold, and one slow run may be noise.
+                let again = match is_cheap && (self.runs.len() == 1 || run.seconds > least(self)) {
+                    true => self.run(&at, patience)?,
+                    false => None,
+                };
+                if again.as_ref().unwrap_or(run).seconds > least(self) {
+                    self.visible = worked;
+                    return Ok(worked);
+                }
+            } else if worked.is_some() || self.failure.is_none() {
+                ceiling = position;
+            }
+            // Many programs refuse sizes that are too small, so a failure does not end the rise.
+            let from = worked.filter(|_| ceiling < 1.0).unwrap_or(position);
+            let affordable = (PROBING_SHARE * self.allowance() / cost).max(2.0);
+            let gap = ceiling - from;
+            let step = (gap / affordable).max(path.step(2.0)).min(gap / 2.0);
+            let is_spent =
+                self.lab.spent() > LADDER_SHARE * self.allowance() && self.runs.len() > 2;
+            if gap < path.step(2.0) || is_spent || self.left_of_budget() < 3.0 * cost {
+                return Ok(worked);
+            }
+            position = from + step;
+            if !self.fits_in_memory(&path.at(position), false) {
+                (ceiling, position) = (position, from + step / 2.0);
+            }
+        }
+    }
+
+    /// Adds rungs from `position` on, of up to `longest` seconds. Returns the last position that ran.
+    fn climb(&mut self, path: &Path, mut position: f64, longest: f64) -> Result<f64> {
+        /// A rung that is not this many times as long as the last tells nothing new.
+        const LEAST_GAIN: f64 = 1.4;
+        let mut ceiling = 1.0f64;
+        loop {
+            let for_tracing = if self.is_traceable() { TRACING_SHARE / 2.0 } else { 0.0 };
+            let left = (LADDER_SHARE - for_tracing) * self.allowance() - self.lab.spent();
+            let top_share = if self.is_whole() { TOP_SHARE.0 } else { TOP_SHARE.1 };
+            let (start_up, here) = (self.start_up(), self.expected(&path.at(position)));
+            let longest = longest.min(start_up + top_share * self.expected(&self.top));
+            let Some(work) = next_rung(here - start_up, longest - start_up, left, start_up) else {
+                return Ok(position);
+            };
+            let furthest = ceiling.min(position + path.step(2.0 * RATIO));
+            let mut next =
+                path.last_where(position, furthest, |at| self.expected(at) <= start_up + work);
+            while next > position + 1e-3 && !self.fits_in_memory(&path.at(next), true) {
+                next = f64::midpoint(position, next);
+                ceiling = next;
+            }
+            // Sizes are rounded down, and powers of two lie far apart.
+            let is_new = |next: f64| path.at(next) != path.at(position);
+            if !is_new(next) {
+                next = path.last_where(position, ceiling, |at| *at == path.at(position)) + 1e-4;
+            }
+            let at = path.at(next);
+            let expected = self.expected(&at);
+            let is_worthwhile =
+                expected - start_up > LEAST_GAIN * (here - start_up) || next >= furthest;
+            if next > ceiling
+                || !is_new(next)
+                || !is_worthwhile
+                || expected > left.min(2.0 * longest)
+                || at == self.top
+            {
+                return Ok(position);
+            }
+            match self.run(&at, (1.3 * left).min(4.0 * expected + self.allowance() / 10.0))? {
+                Some(_) => position = next,
+                None => ceiling = f64::midpoint(position, next),
+            }
+            self.refit();
+        }
+    }
+
+    /// Runs the other listed values at up to three sizes, as far as that is cheap.
+    fn cross_listed(&mut self, diagonal: &Path, position: f64) -> Result<()> {
+        let until = self.lab.spent() + self.allowance() / 4.0;
+        for below in [0.0, 1.0, 2.0] {
+            let size = diagonal.at(position - below * diagonal.step(1.6));
+            for at in self.goal.listed.iter().map(|listed| joined(&size, listed)) {
+                if self.runs.iter().all(|run| run.at != at) {
+                    self.run(&at, until - self.lab.spent())?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Lowers one parameter at a time, and gives those that leave the memory as it is while
+    /// another does not: steps, iterations and the like.
+    fn durations(&mut self, diagonal: &Path, position: f64) -> Result<Vec<String>> {
+        const NOISE_BYTES: f64 = 5e5;
+        const SLIGHT: f64 = 0.2;
+        let nearest = |a: &&Timed, b: &&Timed| {
+            a.at.distance(&diagonal.at(position)).total_cmp(&b.at.distance(&diagonal.at(position)))
+        };
+        let base = self.runs.iter().min_by(nearest).cloned();
+        let Some(base) = base.filter(|_| diagonal.names().count() > 1) else {
+            return Ok(Vec::new());
+        };
+        let mut savings = Vec::new();
+        for name in diagonal.names() {
+            let run = self.run(&diagonal.skewed(position, name, 0.35), 3.0 * base.seconds + 1.0)?;
+            savings.extend(run.map(|run| (name.to_owned(), base.bytes - run.bytes)));
+        }
+        let most = savings.iter().map(|(_, bytes)| *bytes).fold(0.0, f64::max);
+        savings.retain(|(_, bytes)| most > NOISE_BYTES && *bytes < SLIGHT * most);
+        Ok(savings.into_iter().map(|(name, _)| name).collect())
+    }
+}
+
+/// The work, in seconds, of the rung after one of `work`. The rungs are spaced evenly up to the
+/// longest that `left` seconds can pay for, or to `longest`. Each also costs `start_up`.
+fn next_rung(work: f64, longest: f64, left: f64, start_up: f64) -> Option<f64> {
+    let work = work.max(start_up / 20.0).max(1e-4);
+    let rungs = |top: f64| ((top / work).ln() / RATIO.ln() - 0.15).ceil().max(1.0);
+    let cost = |top: f64| {
+        let ratio = (top / work).powf(rungs(top).recip());
+        (1..=rungs(top) as i32).map(|rung| start_up + work * ratio.powi(rung)).sum::<f64>()
+    };
+    let tops = std::iter::successors(Some(longest.min(left)), |top| Some(0.95 * top));
+    let top = tops.take_while(|top| *top > work).find(|top| cost(*top) <= left)?;
+    Some(work * (top / work).powf(rungs(top).recip()))
+}

@@ -1,0 +1,54 @@
+//! Requests that have no foundation, or that cannot be meant.
+
+use ecost_formats::model::Model;
+use ecost_formats::prediction::{Interval, Prediction};
+use ecost_formats::{Bytes, Error, Seconds};
+
+use crate::{interval, target};
+
+/// More than any batch system grants: a year, and the memory of the largest nodes for each rank.
+const MOST_SECONDS: f64 = 365.0 * 86_400.0;
+const MOST_BYTES: f64 = (64u64 << 40) as f64;
+/// An interval is no foundation if it spans this factor, and its top is this much.
+const VAGUE_SECONDS: (f64, f64) = (100.0, 600.0);
+const VAGUE_BYTES: (f64, f64) = (30.0, 1e9);
+/// How far beyond its measured values a parameter without effect is believed to have none.
+const MOST_HIDDEN: f64 = 1.2;
+
+/// Why no request can be made from `prediction`, if none can.
+pub(crate) fn of(model: &Model, prediction: &Prediction) -> Option<Error> {
+    let (at, seconds, peak) =
+        (&prediction.at, prediction.seconds, prediction.peak_bytes.unwrap_or_default());
+    let is_vague =
+        |interval: Interval, (span, top): (f64, f64)| interval.high > top.max(span * interval.low);
+    let bytes = |bytes: f64| Bytes(bytes as u64);
+    let measure = format!(
+        "measure {} next, with -L or `ecost validate --update`",
+        target::next_size(model, at)
+    );
+    let absurd = |what: String| (what, format!("check the size; if it is right, {measure}"));
+    let (cause, remedy) = if interval::hidden_growth(model, at) > MOST_HIDDEN {
+        ("the measured sizes are too small to show how the cost grows".to_owned(), measure)
+    } else if seconds.estimate > MOST_SECONDS {
+        absurd(format!("the run would take {:.1e} years", seconds.estimate / MOST_SECONDS))
+    } else if peak.estimate > MOST_BYTES * f64::from(prediction.ranks) {
+        absurd(format!("the run would need {:.1e} bytes", peak.estimate))
+    } else if is_vague(seconds, VAGUE_SECONDS) {
+        (
+            format!(
+                "the time may be anything from {} to {}",
+                Seconds(seconds.low),
+                Seconds(seconds.high)
+            ),
+            measure,
+        )
+    } else if is_vague(peak, VAGUE_BYTES) {
+        (
+            format!("the memory may be anything from {} to {}", bytes(peak.low), bytes(peak.high)),
+            measure,
+        )
+    } else {
+        return None;
+    };
+    Some(Error::new(format!("no request can be made for {at}: {cause}"), remedy))
+}
