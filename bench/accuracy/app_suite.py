@@ -89,7 +89,7 @@ APPLICATIONS = [
     ),
     Application(
         "sort", "coreutils", "C, threads", "sort -k1,1 -k2,2n -o sorted.bed {input}",
-        {"records": 9_000_000}, data="intervals", inputs={"input": "peaks.bed"},
+        {"records": 11_000_000}, data="intervals", inputs={"input": "peaks.bed"},
     ),
     Application(
         "xz", "xz-utils", "C", "xz -T1 -c {input}",
@@ -97,7 +97,7 @@ APPLICATIONS = [
     ),
     Application(
         "jq", "jq", "C", "jq -f visits.jq {input}",
-        {"records": 400_000}, files=("visits.jq",), data="visits", inputs={"input": "visits.json"},
+        {"records": 650_000}, files=("visits.jq",), data="visits", inputs={"input": "visits.json"},
     ),
     Application(
         "forest", "python3-sklearn", "Python", "/usr/bin/python3 forest.py {n} {trees}",

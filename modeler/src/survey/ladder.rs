@@ -21,7 +21,9 @@ impl Survey<'_> {
         }
         let middling = (MIDDLING * self.allowance()).max(2.0 * self.start_up());
         position = self.climb(diagonal, position, middling)?;
-        self.cross_listed(diagonal, position)?;
+        if self.goal.listed.len() > 1 {
+            self.cross_listed(diagonal, position)?;
+        }
         let base = diagonal.at(position);
         let durations = self.durations(diagonal, position)?;
         self.refit();
@@ -42,6 +44,7 @@ impl Survey<'_> {
             Some(widening) => self.climb(widening, 0.0, f64::MAX)?,
             None => 1.0,
         };
+        self.holds_target_memory = position >= 1.0;
         let reached = widening.map_or(corner, |widening| widening.at(position));
         let longest = durations
             .iter()
@@ -110,7 +113,9 @@ impl Survey<'_> {
         let mut ceiling = 1.0f64;
         loop {
             let for_tracing = if self.is_traceable() { TRACING_SHARE / 2.0 } else { 0.0 };
-            let left = (LADDER_SHARE - for_tracing) * self.allowance() - self.lab.spent();
+            // A slice of the real size has little to add to runs that hold all of its data.
+            let share = if self.holds_target_memory { LADDER_SHARE + 0.25 } else { LADDER_SHARE };
+            let left = (share - for_tracing) * self.allowance() - self.lab.spent();
             let top_share = if self.is_whole() { TOP_SHARE.0 } else { TOP_SHARE.1 };
             let (start_up, here) = (self.start_up(), self.expected(&path.at(position)));
             let longest = longest.min(start_up + top_share * self.expected(&self.top));

@@ -20,6 +20,8 @@ const USABLE: f64 = 0.93;
 /// A survey costs no more than this share of the real run, or else [`SHORT_SECONDS`].
 const MOST_COST: f64 = 0.19;
 const SHORT_SECONDS: f64 = 25.0;
+/// From about this length on, a real run must be four times as long as its survey.
+const LONG_RUN: f64 = 100.0;
 /// A real run that should end within this time is left to finish, if the budget allows.
 const WHOLE_SECONDS: f64 = 42.0;
 /// The parts of the cost that go to the ladder, and that are kept for instrumented runs.
@@ -89,7 +91,7 @@ pub fn survey(lab: &mut dyn Lab, goal: Goal) -> Result<()> {
     let is_listed = |name: &str| goal.listed.iter().any(|point| point.get(name).is_some());
     let diagonal = Path::up_to(&top, is_listed);
     let mut survey =
-        Survey { lab, goal, top, runs: Vec::new(), seconds: None, failure: None, visible: None };
+        Survey { lab, goal, top, runs: Vec::new(), seconds: None, failure: None, visible: None, holds_target_memory: false };
     if let Some(diagonal) = &diagonal {
         survey.climb_ladder(diagonal)?;
     }
@@ -113,6 +115,8 @@ struct Survey<'a> {
     failure: Option<Error>,
     /// The position on the diagonal at which the work first showed above start-up.
     visible: Option<f64>,
+    /// Whether a run has had every parameter that sets memory at its target.
+    holds_target_memory: bool,
 }
 
 fn joined(size: &Point, listed: &Point) -> Point {
@@ -180,21 +184,25 @@ impl Survey<'_> {
         USABLE * self.goal.budget - self.lab.spent()
     }
 
-    /// What the whole survey may cost. Too high a guess at the real run would make that too much,
-    /// so the guess is a low one.
+    /// A low and a high guess at the real run's seconds.
+    fn real(&self) -> Option<(f64, f64)> {
+        let (fit, at) = (self.seconds.as_ref()?, self.goal.target);
+        let towards = |bound: f64| (bound * fit.formula.at(at)).sqrt();
+        Some((towards(fit.lowest(at)), towards(fit.highest(at))))
+    }
+
+    /// What the whole survey may cost. A short run may have the start-ups of its rungs on top.
     fn allowance(&self) -> f64 {
-        let target = self.goal.target;
-        let real = self
-            .seconds
-            .as_ref()
-            .map_or(0.0, |fit| (fit.lowest(target) * fit.formula.at(target)).sqrt());
-        (MOST_COST * real).max(SHORT_SECONDS).min(USABLE * self.goal.budget)
+        const RUNGS: f64 = 8.0;
+        let (low, high) = self.real().unwrap_or((0.0, f64::MAX));
+        let start_ups = if high < LONG_RUN { RUNGS * self.start_up() } else { 0.0 };
+        (MOST_COST * low).max(SHORT_SECONDS + start_ups).min(USABLE * self.goal.budget)
     }
 
     /// Whether the real size is short enough to be run to its end.
     fn is_whole(&self) -> bool {
-        let room = WHOLE_SECONDS.min(self.left_of_budget() / 1.2);
-        self.goal.can_run_target && self.visible.is_some() && self.expected(self.goal.target) < room
+        let room = WHOLE_SECONDS.min(self.left_of_budget() / 1.15);
+        self.goal.can_run_target && self.visible.is_some() && self.real().is_some_and(|(_, high)| high < room)
     }
 
     /// Runs the real size, to its end if that is near and otherwise for a slice of the time.
@@ -210,7 +218,7 @@ impl Survey<'_> {
             true => slice.max(1.6 * self.expected(target)),
             // With no other run to go by, this one has to show everything.
             false if self.runs.is_empty() => self.left_of_budget(),
-            false => slice.max(0.15 * self.allowance()),
+            false => slice.max(0.12 * self.allowance()),
         };
         if self.run(target, limit)?.is_some() {
             self.refit();
