@@ -68,6 +68,11 @@ impl fmt::Display for Isolation {
 }
 
 impl Sandbox {
+    /// The path by which the trial reaches a file.
+    pub fn locate(&self, _: &Path) -> PathBuf {
+        match *self {}
+    }
+
     /// Moves this process into the sandbox.
     pub fn enter(&self) -> io::Result<()> {
         match *self {}

@@ -26,11 +26,11 @@ impl Descriptors {
         Self(links.into_iter().filter_map(describe).collect())
     }
 
-    /// Opens each anew by its name, at the same position.
-    pub(super) fn reopen(self) -> io::Result<()> {
+    /// Opens each anew where `locate` finds it, at the same position.
+    pub(super) fn reopen(self, locate: impl Fn(&Path) -> PathBuf) -> io::Result<()> {
         for (number, path) in self.0 {
             let reopen = || {
-                let mut file = File::open(&path)?;
+                let mut file = File::open(locate(&path))?;
                 if file.metadata()?.is_file() {
                     file.seek(SeekFrom::Start(os::position(number)?))?;
                 }

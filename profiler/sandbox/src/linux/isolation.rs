@@ -63,8 +63,8 @@ impl Isolation {
 
     /// Prepares one trial.
     ///
-    /// Writes to the `shared` folders, which exist inside the scratch, really land. For each pair in
-    /// `replaced`, the program finds the content of the second file under the name of the first.
+    /// Writes to the `shared` folders, which exist inside the scratch, really land. For each pair
+    /// in `replaced`, the program finds the second file's content under the first's name.
     ///
     /// Until the guard is dropped, change nothing else in the scratch and prepare no other trial:
     /// without overlays, the guard puts the scratch back as it is now.
@@ -92,11 +92,13 @@ impl Isolation {
             Method::Overlay => None,
             Method::ReadOnlyMounts => Some(
                 "trial runs here work in a copy of the working folder, and may be unable to write \
-                 outside it and $TMPDIR, or to its large files; if the program must, pass --in-place",
+                 outside it and $TMPDIR, or to its large files; if the program must, pass \
+                 --in-place",
             ),
             Method::Landlock | Method::Seccomp => Some(
-                "trial runs here can write only to $TMPDIR and, by relative paths, to a copy of the \
-                 working folder without its large files; if the program needs more, pass --in-place",
+                "trial runs here can write only to $TMPDIR and, by relative paths, to a copy of \
+                 the working folder, less its large files; if the program needs more, pass \
+                 --in-place",
             ),
         }
     }

@@ -30,7 +30,8 @@ pub struct Sandbox {
     scratch: PathBuf,
     trial: PathBuf,
     steps: Vec<Step>,
-    /// The program's working folder.
+    working: AnyPath,
+    /// Where the program finds the working folder.
     start: AnyPath,
     temporary: Option<PathBuf>,
 }
@@ -50,6 +51,7 @@ impl Sandbox {
             scratch: scratch.path().to_owned(),
             trial: trial.to_owned(),
             steps,
+            working: isolation.working.clone(),
             start,
             temporary: None,
         }
@@ -57,6 +59,17 @@ impl Sandbox {
 
     pub(super) fn add_temporary_folder(&mut self) -> io::Result<()> {
         fs::create_dir(self.temporary.insert(self.trial.join("tmp")))
+    }
+
+    /// The path by which the trial reaches the file at `path`. It differs only for an absolute path
+    /// into the working folder, when the trial runs in a mirror that lies elsewhere.
+    pub fn locate(&self, path: &Path) -> PathBuf {
+        match path.strip_prefix(&*self.working) {
+            Ok(rest) if !self.method.has_namespace() && !path.starts_with(&self.scratch) => {
+                self.start.join(rest)
+            }
+            _ => path.to_owned(),
+        }
     }
 
     /// Moves this process, and all that it starts from now on, into the sandbox for good. After an
@@ -74,11 +87,10 @@ impl Sandbox {
 
     /// All of [`Self::enter`] but the environment, whose lock may be held after a `fork`.
     pub(super) fn restrict(&self) -> io::Result<()> {
+        let open = Descriptors::list();
         match self.method {
             Method::Overlay | Method::ReadOnlyMounts => {
-                let open = Descriptors::list();
                 namespace::enter(&self.trial, &self.steps, self.privileged)?;
-                open.reopen()?;
                 if self.method == Method::Overlay && !self.privileged {
                     copy_up::start(self.unmapped_files)?;
                 }
@@ -86,6 +98,7 @@ impl Sandbox {
             Method::Landlock => confine::with_landlock(&self.scratch)?,
             Method::Seccomp => confine::with_seccomp(&self.scratch)?,
         }
+        open.reopen(|path| self.locate(path))?;
         env::set_current_dir(&*self.start).cannot(format_args!("enter {}", self.start.display()))
     }
 

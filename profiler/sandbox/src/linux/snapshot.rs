@@ -17,7 +17,7 @@ pub(super) struct Snapshot {
 }
 
 impl Snapshot {
-    /// Records `root` but for the trees at `skipped`, and keeps the links in the new folder `store`.
+    /// Records `root` but for the trees at `skipped`, with the links in the new folder `store`.
     pub(super) fn take(root: &Path, skipped: Vec<PathBuf>, store: &Path) -> io::Result<Self> {
         fs::create_dir(store)?;
         let mut entries = BTreeMap::new();

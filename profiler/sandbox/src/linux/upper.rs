@@ -7,8 +7,8 @@ use std::{fs, io};
 
 use super::copy;
 
-/// Makes `layer/upper` and `layer/work` for an overlay on `lower`, with the way to each of `folders`
-/// copied up already: in a user namespace, the kernel will not copy a folder of an unmapped owner.
+/// Makes `layer/upper` and `layer/work` for an overlay on `lower`, with the way to each of
+/// `folders` copied up already: the kernel will not copy a folder of an unmapped owner.
 pub(super) fn prepare(layer: &Path, lower: &Path, folders: &[PathBuf]) -> io::Result<()> {
     let upper = layer.join("upper");
     fs::create_dir_all(layer.join("work"))?;

@@ -42,6 +42,8 @@ cases! {
     reports_land_and_samples_stay: ALL,
     a_rewritten_sample_is_reported: MIRRORS,
     a_deck_is_replaced: ALL,
+    a_deck_on_standard_input_is_replaced: ALL,
+    a_trial_writes_to_folders_that_nothing_names: &[Caller, Plain],
     a_deck_elsewhere_is_replaced_or_refused: ALL,
     the_program_sees_its_own_user_and_folder: &[Caller, Plain, NoOverlay],
     a_group_folder_is_writable: &[Caller, Plain],
@@ -148,6 +150,20 @@ fn a_deck_is_replaced(system: System) {
         let script = r#"[ "$(cat "$DECK")" = filled ]; echo more >> "$DECK"; sed -i 1d "$DECK""#;
         fixture.run(fixture.ecost(&[script; 2]).env("DECK", deck)).unwrap();
     }
+}
+
+fn a_deck_on_standard_input_is_replaced(system: System) {
+    let fixture = Fixture::new(system);
+    // The keeper has read one byte.
+    fixture.run(fixture.ecost(&[r#"[ "$(cat)" = illed ]"#]).env("DECK", "input")).unwrap();
+}
+
+fn a_trial_writes_to_folders_that_nothing_names(system: System) {
+    let fixture = Fixture::new(system);
+    fixture.shell(r#"printf '%s\n' "$TMP_DIR" "$SHM_DIR" > "$WORK"/folders"#);
+    let script = r#"while read -r folder; do echo new > "$folder"/new; done < folders"#;
+    let mut ecost = fixture.ecost(&[script]);
+    fixture.run(ecost.env_remove("TMP_DIR").env_remove("SHM_DIR")).unwrap();
 }
 
 fn a_deck_elsewhere_is_replaced_or_refused(system: System) {
