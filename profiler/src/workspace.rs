@@ -36,6 +36,11 @@ impl Workspace {
         self.isolation.is_none()
     }
 
+    /// Whether trials may run side by side. In a mirror of the working folder they may not.
+    pub(crate) fn has_room_for_several(&self) -> bool {
+        self.isolation.as_ref().and_then(Isolation::hint).is_none()
+    }
+
     pub(crate) fn path(&self) -> &Path {
         self.scratch.path()
     }

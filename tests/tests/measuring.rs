@@ -149,7 +149,7 @@ fn the_traffic_of_children_is_counted_exactly() {
 fn a_program_that_writes_a_file_never_runs_beside_itself() {
     let scratch = Scratch::default();
     let exclusive = "echo in {n} >>log; sleep 0.1; echo out {n} >>log";
-    scratch.ok(&script("-L n 1,2,3 --no-timing", exclusive));
+    scratch.ok(&script("-L n 1,2,3 --no-timing --in-place", exclusive));
     assert_eq!(scratch.read("log"), "in 1\nout 1\nin 2\nout 2\nin 3\nout 3\n");
 }
 
@@ -161,7 +161,7 @@ fn sizes_are_instrumented_together_and_a_clash_is_tried_again_alone() {
     let scratch = Scratch::default();
     let locking =
         "mkdir lock || { mkdir clashed; exit 1; }; sleep 0.$(({n} > 1 ? 9 : 0)); rmdir lock";
-    scratch.ok(&script("-L n 1,2,3 --no-timing", locking));
+    scratch.ok(&script("-L n 1,2,3 --no-timing --in-place", locking));
     assert!(scratch.path("clashed").exists(), "no two sizes ran at once");
     assert!(runs(&scratch).iter().all(|run| run["trace"].is_object()));
     assert_eq!(sizes(&scratch, "n"), [1, 2, 3]);
@@ -171,7 +171,7 @@ fn sizes_are_instrumented_together_and_a_clash_is_tried_again_alone() {
 fn threads_reach_the_environment_and_a_file_on_stdin_reaches_every_run() {
     let scratch = Scratch::default();
     scratch.write("deck", "data\n");
-    let args = script("-L threads 3 --runs 1", "read x; echo $x $OMP_NUM_THREADS >>log");
+    let args = script("-L threads 3 --runs 1 --in-place", "read x; echo $x $OMP_NUM_THREADS >>log");
     succeed(scratch.command(&args).stdin(fs::File::open(scratch.path("deck")).unwrap()));
     let log = scratch.read("log");
     assert!(log.lines().count() >= 2 && log.lines().all(|line| line == "data 3"), "{log}");
@@ -199,8 +199,10 @@ fn samples_of_a_gzipped_file_end_on_records_and_are_removed() {
     let scratch = Scratch::default();
     scratch.write("my reads.fastq", "@r\nACGT\n+\n@III\n".repeat(100));
     succeed(scratch.program("gzip").arg("my reads.fastq"));
-    let mut args =
-        script("-L input 20,100,9M --no-timing", "zcat {input} | wc -l >>log; echo {input} >path");
+    let mut args = script(
+        "-L input 20,100,9M --no-timing --in-place",
+        "zcat {input} | wc -l >>log; echo {input} >path",
+    );
     args.splice(1..1, ["--input", "my reads.fastq.gz"]);
     scratch.ok(&args);
     assert_eq!(sizes(&scratch, "input"), [30, 105, 1500]);
@@ -214,7 +216,7 @@ fn listed_files_are_used_as_they_are() {
     let scratch = Scratch::default();
     scratch.write("large", [0; 70]);
     scratch.write("small", [0; 7]);
-    scratch.ok(&script("--input large --input small --no-timing", "echo {input} >>log"));
+    scratch.ok(&script("--input large --input small --no-timing --in-place", "echo {input} >>log"));
     assert_eq!(
         (sizes(&scratch, "input"), scratch.read("log")),
         (vec![7, 70], "small\nlarge\n".into())
@@ -255,7 +257,7 @@ fn a_timeout_ends_the_whole_tree() {
 }
 
 fn signalled_while_hanging(scratch: &Scratch, signal: i32) -> Option<i32> {
-    let mut command = scratch.command(&script("-L n 1,2,3 --runs 1 --jobs 1", HANGS));
+    let mut command = scratch.command(&script("-L n 1,2,3 --runs 1 --jobs 1 --in-place", HANGS));
     let mut ecost: Child =
         command.env("TMPDIR", scratch.path("")).stderr(Stdio::null()).spawn().unwrap();
     eventually("the hang", || scratch.path("hanging").exists());

@@ -90,8 +90,16 @@ pub fn survey(lab: &mut dyn Lab, goal: Goal) -> Result<()> {
     let top = joined(goal.target, &nearest.cloned().unwrap_or_default());
     let is_listed = |name: &str| goal.listed.iter().any(|point| point.get(name).is_some());
     let diagonal = Path::up_to(&top, is_listed);
-    let mut survey =
-        Survey { lab, goal, top, runs: Vec::new(), seconds: None, failure: None, visible: None, holds_target_memory: false };
+    let mut survey = Survey {
+        lab,
+        goal,
+        top,
+        runs: Vec::new(),
+        seconds: None,
+        failure: None,
+        visible: None,
+        holds_target_memory: false,
+    };
     if let Some(diagonal) = &diagonal {
         survey.climb_ladder(diagonal)?;
     }
@@ -202,7 +210,9 @@ impl Survey<'_> {
     /// Whether the real size is short enough to be run to its end.
     fn is_whole(&self) -> bool {
         let room = WHOLE_SECONDS.min(self.left_of_budget() / 1.15);
-        self.goal.can_run_target && self.visible.is_some() && self.real().is_some_and(|(_, high)| high < room)
+        self.goal.can_run_target
+            && self.visible.is_some()
+            && self.real().is_some_and(|(_, high)| high < room)
     }
 
     /// Runs the real size, to its end if that is near and otherwise for a slice of the time.

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -83,9 +84,12 @@ fn run(job: &Job) -> io::Result<(End, Usage)> {
 }
 
 fn command(job: &Job) -> io::Result<Command> {
-    let mut command = Command::new(&job.launch.program);
+    let located = |path: &Path| {
+        job.sandbox.as_ref().map_or_else(|| path.to_owned(), |sandbox| sandbox.locate(path))
+    };
+    let mut command = Command::new(located(&job.launch.program));
     if let Some((name, arguments)) = job.launch.argv.split_first() {
-        command.arg0(name).args(arguments);
+        command.arg0(name).args(arguments.iter().map(|word| located(word.as_ref())));
     }
     // In a group of its own, a script's `kill 0` reaches only the script.
     command.envs(job.launch.env.iter().cloned()).process_group(0);

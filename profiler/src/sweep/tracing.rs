@@ -55,7 +55,9 @@ type Attempt = Result<(Outcome, Session)>;
 impl Profiler {
     /// How many of the `waiting` sizes to instrument at once.
     pub(super) fn wave_width(&self, waiting: &[usize]) -> usize {
-        if let Some(jobs) = self.options.jobs {
+        if !self.options.workspace.has_room_for_several() {
+            return 1;
+        } else if let Some(jobs) = self.options.jobs {
             return jobs.get().min(waiting.len());
         }
         let is_serial = |&&index: &&usize| {

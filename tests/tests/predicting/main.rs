@@ -2,8 +2,13 @@
 
 mod errors;
 mod extrapolation;
+mod inputs;
+mod isolation;
+mod memory;
 mod parallel;
+mod progress;
 mod reports;
+mod requests;
 mod sizes;
 mod warnings;
 

@@ -21,13 +21,13 @@ fn the_stored_model_and_machine_of_version_1_open() {
 fn stored_models_open_and_are_calibrated_anew() {
     let scratch = with_model();
     let renewed = &scratch.json(&words("show m.json --json"))["calibration"];
-    assert_eq!(renewed["method"], 2);
+    assert_eq!(renewed["method"], 3);
     assert_near(&renewed["compute"], 1.11, 0.02);
 
     scratch.write("2.json", std::fs::read(root().join("tests/samples/model-v2.json")).unwrap());
     let predicted = prediction(&scratch, "predict 2.json --at n=1000 --machine epyc-7763 --json");
     assert_near(&predicted["flops"], 2e9, 1e-9);
-    assert_eq!(scratch.json(&words("show 2.json --json"))["calibration"]["method"], 2);
+    assert_eq!(scratch.json(&words("show 2.json --json"))["calibration"]["method"], 3);
 }
 
 #[test]

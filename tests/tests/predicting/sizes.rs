@@ -15,12 +15,22 @@ fn measured(scratch: &Scratch, name: &str) -> Vec<f64> {
 }
 
 #[test]
-fn no_chosen_size_has_a_tenth_of_the_work() {
+fn a_short_run_is_finished_and_smaller_sizes_give_its_counts() {
     let scratch = built("examples/kernels/matmul.c");
     let predicted = prediction(&scratch, "estimate --at n=500 -o m.json --json -- ./matmul {n}");
     assert_near(&predicted["flops"], 2.5e8, 1e-6);
-    let sizes = measured(&scratch, "n");
-    assert!(sizes.len() >= 4 && sizes.iter().all(|n| (n / 500.0).powi(3) <= 0.1), "{sizes:?}");
+    assert_eq!(predicted["basis"], "measured");
+    assert!(measured(&scratch, "n").iter().filter(|n| **n < 250.0).count() >= 4);
+}
+
+#[test]
+fn tracing_can_be_left_out() {
+    let scratch = built("examples/kernels/matmul.c");
+    let predicted = prediction(&scratch, "estimate --no-trace --at n=400 --json -- ./matmul {n}");
+    assert!(
+        predicted["flops"].is_null() && predicted["request"]["bytes"].is_number(),
+        "{predicted}"
+    );
 }
 
 #[test]
@@ -33,5 +43,10 @@ fn an_input_file_is_sampled_and_is_its_own_target() {
         prediction(&scratch, "estimate --input lines.txt -o m.json --json -- tac {input}");
     assert_eq!(predicted["at"]["input"], text.len());
     assert_near(&predicted["written_bytes"], text.len() as f64, 0.01);
-    assert!(measured(&scratch, "input").iter().all(|bytes| *bytes <= text.len() as f64 / 10.0));
+    assert!(measured(&scratch, "input")[0] < text.len() as f64 / 100.0);
+
+    scratch.write("more.txt", text.repeat(3));
+    ecost_tests::succeed(scratch.program("gzip").arg("more.txt"));
+    let predicted = prediction(&scratch, "predict m.json --json --input more.txt.gz lines.txt");
+    assert_eq!(predicted["at"]["input"], 4 * text.len());
 }
