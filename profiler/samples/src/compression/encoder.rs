@@ -14,7 +14,10 @@ use crate::{Cancelled, check, parallel, paths};
 
 /// What one thread compresses at a time.
 const CHUNK: usize = 2 << 20;
-const GZIP_HEADER: [u8; 10] = [0x1F, 0x8B, 8, 0, 0, 0, 0, 0, 4, 3];
+/// The fastest that fits its Huffman codes to the data. Without that, a sample takes a program
+/// longer to decompress, byte for byte, than its source does.
+const DEFLATE_LEVEL: u8 = 2;
+const GZIP_HEADER: [u8; 10] = [0x1F, 0x8B, 8, 0, 0, 0, 0, 0, 0, 3];
 const LAST_DEFLATE_BLOCK: [u8; 2] = [3, 0];
 
 /// Compresses chunks apart and joins them. For gzip they make one member, as with pigz, since some
@@ -94,14 +97,16 @@ fn compress(compression: Compression, chunk: &[u8]) -> io::Result<Vec<u8>> {
     match compression {
         Compression::None => Ok(chunk.to_vec()),
         Compression::Gzip => {
-            let encoder = DeflateEncoder::new(output, flate2::Compression::fast());
+            let encoder =
+                DeflateEncoder::new(output, flate2::Compression::new(DEFLATE_LEVEL.into()));
             let mut encoder = filled(encoder, chunk)?;
             // A flush ends on a byte and leaves the stream open for the next chunk.
             encoder.flush()?;
             Ok(std::mem::take(encoder.get_mut()))
         }
         Compression::Bgzf => {
-            let builder = Builder::default().set_compression_level(CompressionLevel::FAST);
+            let level = CompressionLevel::new(DEFLATE_LEVEL).unwrap_or_default();
+            let builder = Builder::default().set_compression_level(level);
             let mut encoder = filled(builder.build_from_writer(output), chunk)?;
             encoder.flush()?;
             Ok(encoder.into_inner())

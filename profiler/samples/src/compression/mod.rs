@@ -63,7 +63,7 @@ impl Compression {
     ) -> io::Result<Decompressed> {
         let limit = match self {
             Self::Xz => limit / 8,
-            Self::Bzip2 => limit / 16,
+            Self::Bzip2 => limit / 32,
             _ => limit,
         };
         file.rewind()?;

@@ -4,16 +4,24 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 
 use noodles_core::Position;
-use noodles_csi::binning_index::Indexer;
 use noodles_csi::binning_index::index::header::{self, format::CoordinateSystem};
-use noodles_csi::binning_index::index::reference_sequence::{self, bin::Chunk};
-use noodles_csi::binning_index::index::{Header, Index};
+use noodles_csi::binning_index::index::reference_sequence::bin::Chunk;
+use noodles_csi::binning_index::index::reference_sequence::index::{BinnedIndex, LinearIndex};
+use noodles_csi::binning_index::index::{Header, Index, ReferenceSequence};
+use noodles_csi::binning_index::{BinningIndex, Indexer, ReferenceSequence as _};
 use noodles_sam::alignment::Record as _;
 
 use super::Indexed;
 use crate::format::{Format, number};
 
 type Reader = noodles_bgzf::io::Reader<BufReader<File>>;
+
+/// The smallest bins span 2¹⁴ positions, and each level above eight times as many.
+const MIN_SHIFT: u8 = 14;
+/// BAI and TBI fix the depth.
+pub(super) const LINEAR_DEPTH: u8 = 5;
+/// Enough for any 32-bit position.
+pub(super) const CSI_DEPTH: u8 = 6;
 
 /// What a record is to an index.
 enum Entry {
@@ -29,13 +37,13 @@ enum Entry {
 }
 
 impl Indexed<'_> {
-    /// Indexes positions up to `limit`. Text needs its `columns`.
-    pub(super) fn intervals<I: reference_sequence::Index + Default>(
+    /// An index with `depth` levels of bins under the top one. Text needs its `columns`.
+    pub(super) fn intervals(
         &self,
-        mut indexer: Indexer<I>,
-        limit: usize,
+        depth: u8,
         mut columns: Option<Header>,
-    ) -> io::Result<Index<I>> {
+    ) -> io::Result<Index<LinearIndex>> {
+        let (mut indexer, limit) = (Indexer::new(MIN_SHIFT, depth), 1 << (MIN_SHIFT + 3 * depth));
         let mut reader = Reader::new(BufReader::with_capacity(1 << 16, File::open(self.path)?));
         let (mut bytes, mut alignment) = (Vec::new(), noodles_bam::Record::default());
         match &mut columns {
@@ -72,6 +80,30 @@ impl Indexed<'_> {
             (None, _) => indexer.build(0),
         })
     }
+}
+
+/// Gives each bin the offset of the first record that reaches its start. The CSI indexer of noodles
+/// gives that of the bin's own first record, and htslib then misses long ones that began earlier.
+pub(super) fn to_csi(index: &Index<LinearIndex>) -> Index<BinnedIndex> {
+    let first_window = |bin: usize| {
+        let first_bin = |level: u8| ((1 << (3 * level)) - 1) / 7;
+        let level = (0..=index.depth()).rfind(|level| first_bin(*level) <= bin).unwrap_or(0);
+        (bin - first_bin(level)) << (3 * (index.depth() - level))
+    };
+    let binned = |reference: &ReferenceSequence<LinearIndex>| {
+        let offset = |bin| reference.index().get(first_window(bin)).copied().unwrap_or_default();
+        let offsets = reference.bins().keys().map(|bin| (*bin, offset(*bin))).collect();
+        ReferenceSequence::new(reference.bins().clone(), offsets, reference.metadata().cloned())
+    };
+    let mut builder = Index::builder()
+        .set_min_shift(index.min_shift())
+        .set_depth(index.depth())
+        .set_reference_sequences(index.reference_sequences().iter().map(binned).collect())
+        .set_unplaced_unmapped_record_count(index.unplaced_unmapped_record_count().unwrap_or(0));
+    if let Some(header) = index.header() {
+        builder = builder.set_header(header.clone());
+    }
+    builder.build()
 }
 
 fn bam(reader: &mut Reader, record: &mut noodles_bam::Record) -> io::Result<Entry> {

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use ecost_formats::{Error, Result};
 use noodles_bgzf::gzi;
 use noodles_csi::BinningIndex;
-use noodles_csi::binning_index::Indexer;
 use noodles_csi::binning_index::index::Header;
 use noodles_fasta::fai;
 
@@ -79,12 +78,12 @@ impl Indexed<'_> {
             _ if !is_bgzf => {}
             ("gzi", _) => gzi::io::Writer::new(&mut bytes).write_index(&self.gzi()?)?,
             ("bai", Format::Bam { .. }) => {
-                let index = self.intervals(Indexer::default(), LINEAR_END, None)?;
+                let index = self.intervals(intervals::LINEAR_DEPTH, None)?;
                 noodles_bam::bai::io::Writer::new(&mut bytes).write_index(&index)?;
             }
             ("tbi", Format::Lines | Format::Delimited { .. }) => {
                 let columns = columns_of(&noodles_tabix::fs::read(model)?)?;
-                let index = self.intervals(Indexer::default(), LINEAR_END, Some(columns))?;
+                let index = self.intervals(intervals::LINEAR_DEPTH, Some(columns))?;
                 noodles_tabix::io::Writer::new(&mut bytes).write_index(&index)?;
             }
             ("csi", format) if format != Format::Sam => {
@@ -92,7 +91,7 @@ impl Indexed<'_> {
                     true => None,
                     false => Some(columns_of(&noodles_csi::fs::read(model)?)?),
                 };
-                let index = self.intervals(Indexer::new(14, 6), 1 << 32, columns)?;
+                let index = intervals::to_csi(&self.intervals(intervals::CSI_DEPTH, columns)?);
                 noodles_csi::io::Writer::new(&mut bytes).write_index(&index)?;
             }
             _ => {}
@@ -119,9 +118,6 @@ impl Indexed<'_> {
         Ok(entries.into())
     }
 }
-
-/// The last position that BAI and TBI can hold.
-const LINEAR_END: usize = 1 << 29;
 
 /// Which columns of text an index covers.
 fn columns_of(index: &impl BinningIndex) -> io::Result<Header> {

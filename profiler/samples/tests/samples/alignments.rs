@@ -87,7 +87,8 @@ fn a_bcf_sample_is_whole_records() {
     let header =
         [&b"BCF\x02\x02"[..], &(text.len() as u32).to_le_bytes(), text.as_bytes()].concat();
     let record = |start: u32| {
-        let fixed = [28, 0, 0, start, 1, 0, 1 << 16, 0].map(u32::to_le_bytes);
+        let span = if start == 0 { 1 << 20 } else { 1 };
+        let fixed = [28, 0, 0, 50 * start, span, 0, 1 << 16, 0].map(u32::to_le_bytes);
         [fixed.as_flattened(), b"\x07\x17A\0"].concat()
     };
     let whole = [header.clone(), (0..20_000).flat_map(record).collect()].concat();
@@ -101,6 +102,9 @@ fn a_bcf_sample_is_whole_records() {
         assert_near(kept.len() as f64, 2000.0, 0.01);
         assert!(kept.into_iter().all(|kept| all.any(|record| record == kept)));
         let index = noodles_csi::fs::read(path.with_extension("bcf.csi")).unwrap();
-        assert_eq!(index.reference_sequences().len(), 1);
+        let [reference] = index.reference_sequences() else { panic!("there is one contig") };
+        // The first record spans all others, so no query may start after it.
+        assert!(reference.index().len() > 1);
+        assert!(reference.index().values().all(|at| Some(at) == reference.index().values().min()));
     }
 }
