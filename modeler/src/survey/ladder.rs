@@ -1,9 +1,9 @@
 //! The native runs below the target.
 
-use ecost_formats::{Point, Result};
+use ecost_formats::Result;
 
 use super::path::Path;
-use super::{LADDER_SHARE, Survey, TRACING_SHARE, Timed, joined};
+use super::{LADDER_SHARE, Survey, TRACING_SHARE, joined};
 
 /// The factor in time from one rung to the next.
 const RATIO: f64 = 3.0;
@@ -12,53 +12,27 @@ const TOP_SHARE: (f64, f64) = (0.08, 0.3);
 
 impl Survey<'_> {
     pub(super) fn climb_ladder(&mut self, diagonal: &Path) -> Result<()> {
-        /// The share of the allowance that a run has when parameters are told apart.
+        /// The share of the allowance that a run has when parameters are first told apart.
         const MIDDLING: f64 = 0.015;
         let Some(mut position) = self.probe(diagonal)? else { return Ok(()) };
         self.refit();
-        if diagonal.names().count() == 1 && self.goal.listed.len() <= 1 {
-            return self.climb(diagonal, position, f64::MAX).map(drop);
+        let is_single = diagonal.names().count() == 1;
+        if !is_single || self.goal.listed.len() > 1 {
+            position = self.climb(diagonal, position, MIDDLING * self.allowance())?;
         }
-        let middling = (MIDDLING * self.allowance()).max(2.0 * self.start_up());
-        position = self.climb(diagonal, position, middling)?;
         if self.goal.listed.len() > 1 {
             self.cross_listed(diagonal, position)?;
         }
-        let base = diagonal.at(position);
-        let durations = self.durations(diagonal, position)?;
-        self.refit();
-        if durations.is_empty() {
-            return self.climb(diagonal, position, f64::MAX).map(drop);
+        if is_single || !self.climb_by_steps(diagonal, position)? {
+            self.climb(diagonal, position, f64::MAX)?;
         }
-        // Memory and the cost of a step are measured at their real size, with few steps.
-        let share = 0.06 * self.allowance() / self.expected(&self.top);
-        let shortened = |size: &Point| {
-            let factor = share.min(0.05).powf((durations.len() as f64).recip());
-            durations.iter().fold(size.clone(), |size, name| {
-                size.with(name, diagonal.share_of_top(name, factor))
-            })
-        };
-        let (from, corner) = (shortened(&base), shortened(&self.top));
-        let widening = Path::between(&from, &corner, &self.top);
-        let position = match &widening {
-            Some(widening) => self.climb(widening, 0.0, f64::MAX)?,
-            None => 1.0,
-        };
-        self.holds_target_memory = position >= 1.0;
-        let reached = widening.map_or(corner, |widening| widening.at(position));
-        let longest = durations
-            .iter()
-            .fold(reached.clone(), |size, name| size.with(name, diagonal.share_of_top(name, 1.0)));
-        match Path::between(&reached, &longest, &self.top) {
-            Some(lengthening) => self.climb(&lengthening, 0.0, f64::MAX).map(drop),
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     /// Rises until the work shows above start-up, and returns the last position that ran. The
     /// longer start-up is, the longer are the steps.
     fn probe(&mut self, path: &Path) -> Result<Option<f64>> {
-        const PROBING_SHARE: f64 = 0.15;
+        const PROBING_SHARE: f64 = 0.08;
         const VISIBLE: (f64, f64) = (1.5e-3, 0.4);
         let (mut position, mut worked, mut ceiling) = (0.0, None, 1.0);
         loop {
@@ -107,14 +81,14 @@ impl Survey<'_> {
     }
 
     /// Adds rungs from `position` on, of up to `longest` seconds. Returns the last position that ran.
-    fn climb(&mut self, path: &Path, mut position: f64, longest: f64) -> Result<f64> {
+    pub(super) fn climb(&mut self, path: &Path, mut position: f64, longest: f64) -> Result<f64> {
         /// A rung that is not this many times as long as the last tells nothing new.
         const LEAST_GAIN: f64 = 1.4;
         let mut ceiling = 1.0f64;
         loop {
-            let for_tracing = if self.is_traceable() { TRACING_SHARE / 2.0 } else { 0.0 };
+            let for_tracing = if self.is_traceable() { 0.7 * TRACING_SHARE } else { 0.0 };
             // A slice of the real size has little to add to runs that hold all of its data.
-            let share = if self.holds_target_memory { LADDER_SHARE + 0.25 } else { LADDER_SHARE };
+            let share = if self.holds_target_memory { LADDER_SHARE + 0.2 } else { LADDER_SHARE };
             let left = (share - for_tracing) * self.allowance() - self.lab.spent();
             let top_share = if self.is_whole() { TOP_SHARE.0 } else { TOP_SHARE.1 };
             let (start_up, here) = (self.start_up(), self.expected(&path.at(position)));
@@ -166,28 +140,6 @@ impl Survey<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Lowers one parameter at a time, and gives those that leave the memory as it is while
-    /// another does not: steps, iterations and the like.
-    fn durations(&mut self, diagonal: &Path, position: f64) -> Result<Vec<String>> {
-        const NOISE_BYTES: f64 = 5e5;
-        const SLIGHT: f64 = 0.2;
-        let nearest = |a: &&Timed, b: &&Timed| {
-            a.at.distance(&diagonal.at(position)).total_cmp(&b.at.distance(&diagonal.at(position)))
-        };
-        let base = self.runs.iter().min_by(nearest).cloned();
-        let Some(base) = base.filter(|_| diagonal.names().count() > 1) else {
-            return Ok(Vec::new());
-        };
-        let mut savings = Vec::new();
-        for name in diagonal.names() {
-            let run = self.run(&diagonal.skewed(position, name, 0.35), 3.0 * base.seconds + 1.0)?;
-            savings.extend(run.map(|run| (name.to_owned(), base.bytes - run.bytes)));
-        }
-        let most = savings.iter().map(|(_, bytes)| *bytes).fold(0.0, f64::max);
-        savings.retain(|(_, bytes)| most > NOISE_BYTES && *bytes < SLIGHT * most);
-        Ok(savings.into_iter().map(|(name, _)| name).collect())
     }
 }
 

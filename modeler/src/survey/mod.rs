@@ -5,6 +5,7 @@
 
 mod ladder;
 mod path;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod tracing;
@@ -18,14 +19,14 @@ use path::Path;
 /// The part of the budget that is planned for. The rest covers the last fit and cleaning up.
 const USABLE: f64 = 0.93;
 /// A survey costs no more than this share of the real run, or else [`SHORT_SECONDS`].
-const MOST_COST: f64 = 0.19;
-const SHORT_SECONDS: f64 = 25.0;
+const MOST_COST: f64 = 0.21;
+const SHORT_SECONDS: f64 = 27.0;
 /// From about this length on, a real run must be four times as long as its survey.
 const LONG_RUN: f64 = 100.0;
 /// A real run that should end within this time is left to finish, if the budget allows.
 const WHOLE_SECONDS: f64 = 42.0;
 /// The parts of the cost that go to the ladder, and that are kept for instrumented runs.
-const LADDER_SHARE: f64 = 0.6;
+const LADDER_SHARE: f64 = 0.68;
 const TRACING_SHARE: f64 = 0.15;
 
 /// A native run that ended well.
@@ -44,8 +45,8 @@ pub struct Timed {
 pub enum Trial {
     /// It ended well.
     Done(Timed),
-    /// It was stopped at its limit of time or memory.
-    Stopped,
+    /// It was stopped at its limit of time or memory, and had this many bytes by then.
+    Stopped(f64),
     /// The program failed.
     Failed(Error),
 }
@@ -133,25 +134,27 @@ fn joined(size: &Point, listed: &Point) -> Point {
 
 impl Survey<'_> {
     fn run(&mut self, at: &Point, limit: f64) -> Result<Option<Timed>> {
+        Ok(match self.attempt(at, limit)? {
+            Trial::Done(run) => Some(run),
+            _ => None,
+        })
+    }
+
+    fn attempt(&mut self, at: &Point, limit: f64) -> Result<Trial> {
         let limit = limit.min(self.left_of_budget());
         if limit <= 0.0 {
-            return Ok(None);
+            return Ok(Trial::Stopped(0.0));
         }
-        Ok(match self.lab.run(at, limit)? {
+        let trial = self.lab.run(at, limit)?;
+        match &trial {
             Trial::Done(run) => {
                 self.runs.retain(|known| known.at != run.at);
                 self.runs.push(run.clone());
-                Some(run)
             }
-            Trial::Stopped => {
-                self.failure = None;
-                None
-            }
-            Trial::Failed(error) => {
-                self.failure = Some(error);
-                None
-            }
-        })
+            Trial::Stopped(_) => self.failure = None,
+            Trial::Failed(error) => self.failure = Some(error.clone()),
+        }
+        Ok(trial)
     }
 
     fn fit(&self, quantity: Quantity, observe: impl Fn(&Timed) -> (f64, f64)) -> Option<Fit> {
@@ -239,7 +242,9 @@ impl Survey<'_> {
     /// Times the short runs again, since they are the noisiest and the cheapest.
     fn repeat(&mut self) -> Result<()> {
         const REPEATS: f64 = 7.0;
-        let seconds = (self.allowance() / 20.0).min(self.left_of_budget());
+        let spare = (self.allowance() - self.lab.spent())
+            .clamp(self.allowance() / 60.0, self.allowance() / 20.0);
+        let seconds = spare.min(self.left_of_budget());
         let short = self.runs.iter().filter(|run| run.seconds < seconds / 4.0);
         let once: f64 = short.clone().map(|run| run.seconds).sum();
         let points: Vec<Point> = short.map(|run| run.at.clone()).collect();

@@ -70,10 +70,10 @@ impl Path {
         })
     }
 
-    /// A `share` of one parameter's top value, but no less than the smallest size.
-    pub(super) fn share_of_top(&self, name: &str, share: f64) -> f64 {
-        let top = self.top.get(name).unwrap_or(0.0);
-        self.rounded(name, (share * top).max(SMALLEST).min(top))
+    /// `size` with one parameter at a `share` of its value, but at no less than 2.
+    pub(super) fn shortened(&self, size: &Point, name: &str, share: f64) -> Point {
+        let value = size.get(name).unwrap_or(0.0);
+        size.clone().with(name, self.rounded(name, (share * value).max(2.0).min(value)))
     }
 
     /// The furthest position from `low` to `high` up to which the sizes have a property.

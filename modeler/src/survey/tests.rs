@@ -42,8 +42,12 @@ impl Lab for Simulated {
         let seconds = self.start_up + self.seconds.at(at);
         let is_done = self.spend(seconds, limit);
         self.runs.push((at.clone(), is_done));
-        let run = Timed { at: at.clone(), seconds, bytes: 2e6 + self.bytes.at(at) };
-        Ok(if is_done { Trial::Done(run) } else { Trial::Stopped })
+        let bytes = 2e6 + self.bytes.at(at);
+        Ok(if is_done {
+            Trial::Done(Timed { at: at.clone(), seconds, bytes })
+        } else {
+            Trial::Stopped(bytes)
+        })
     }
 
     fn repeat(&mut self, _: &[Point], seconds: f64) -> Result<()> {

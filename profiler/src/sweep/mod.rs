@@ -261,6 +261,11 @@ impl Profiler {
         Some(self.size(at)?.timings.as_ref()?.summary(self.sensitivity()))
     }
 
+    /// The bytes that a run at one size held when it was stopped.
+    pub fn peak_when_stopped(&self, at: &Point) -> Option<u64> {
+        Some(self.size(at)?.stopped.as_ref()?.1.peak)
+    }
+
     /// The instructions at one size, if it was instrumented.
     pub fn instructions(&self, at: &Point) -> Option<u64> {
         Some(self.size(at)?.run.trace.as_ref()?.instructions)

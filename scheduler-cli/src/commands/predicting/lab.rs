@@ -33,7 +33,12 @@ impl Lab for Bench<'_> {
         let once = What { timing: Some(Repeats::Exactly(1)), ..What::default() };
         let at = match self.measure(at, once, limit) {
             Ok(at) => at,
-            Err(Stop::TimedOut(_) | Stop::OutOfMemory(_)) => return Ok(Trial::Stopped),
+            Err(Stop::TimedOut(_) | Stop::OutOfMemory(_)) => {
+                let at = self.profiler.settle(at)?;
+                return Ok(
+                    Trial::Stopped(self.profiler.peak_when_stopped(&at).unwrap_or(0) as f64),
+                );
+            }
             Err(Stop::Failed(error)) => return Ok(Trial::Failed(error)),
             Err(Stop::Interrupted(error)) => return Err(error),
         };
