@@ -11,7 +11,7 @@ const PAGE_BYTES: f64 = 4096.0;
 
 /// The relative deviation of a single timing.
 pub(crate) fn time_noise(seconds: f64) -> f64 {
-    0.025f64.hypot(2e-4 / seconds)
+    0.04f64.hypot(2e-4 / seconds)
 }
 
 /// The relative deviation of a resident size. A tiny one may be that of the launcher or the loader,
@@ -94,7 +94,7 @@ impl<'a> Extrapolator<'a> {
     /// The resident size of a small run jitters by as much as its data weighs. The footprint is
     /// exact and page faults nearly so, so they give the growth wherever the runs agree with them.
     /// A page faults twice if it is read before it is written.
-    fn peak_bytes(&self, model: &Model, footprint: Option<&Fit>) -> Option<Fit> {
+    pub(crate) fn peak_bytes(&self, model: &Model, footprint: Option<&Fit>) -> Option<Fit> {
         let resident = |run: &Measured| run.peak_bytes().map(|bytes| (bytes, memory_noise(bytes)));
         let runs = observations(model, resident, |run| run.peak_bytes.projected);
         let touched = footprint.map(|lines| hint(lines, LINE_BYTES as f64, 1.0));
@@ -110,8 +110,12 @@ impl<'a> Extrapolator<'a> {
         let (Some(nearest), touched) = (nearest, touched) else {
             return footprint.map(unmeasured);
         };
-        let mut fit =
-            self.fit(Quantity::Amount, runs, touched.iter().cloned().chain(faulted).collect())?;
+        let question = Question {
+            hints: touched.iter().cloned().chain(faulted).collect(),
+            ceiling: self.most_memory(model, &nearest).unwrap_or(f64::INFINITY),
+            ..Question::new(Quantity::Amount, &self.reference, self.workers)
+        };
+        let mut fit = question.fit(runs)?;
         if let Some((touched, lines)) = touched.zip(footprint) {
             // What was given back may yet be held at once, as by a table that moves when it doubles.
             // A footprint that the runs have left far behind is one that has stopped growing.
@@ -122,6 +126,21 @@ impl<'a> Extrapolator<'a> {
             }
         }
         Some(fit)
+    }
+
+    /// Memory takes time to fill, so from the `nearest` run on it hardly outgrows both the time and
+    /// the size.
+    fn most_memory(&self, model: &Model, nearest: &Observation) -> Option<f64> {
+        let seconds = model.totals.seconds.as_ref()?;
+        let least = |of: fn(&Measured) -> Option<f64>| {
+            model.measured.iter().filter_map(of).reduce(f64::min)
+        };
+        let (start_up, base) =
+            (least(Measured::undisturbed_seconds)?, least(Measured::peak_bytes)?);
+        let work = |at: &Point| (seconds.formula.at(at) - start_up).max(f64::MIN_POSITIVE);
+        let growth = (work(&self.reference) / work(&nearest.at))
+            .max(nearest.at.distance(&self.reference).exp());
+        Some(base + growth * (nearest.value * (1.0 + nearest.noise) - base))
     }
 
     fn heap_bytes(&self, model: &Model) -> Option<Fit> {

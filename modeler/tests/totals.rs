@@ -75,7 +75,7 @@ fn start_up_does_not_stand_in_for_a_logarithm() {
     let counts = [3779404, 7348871, 11010092, 14862967, 18686397, 22551271];
     let model = counted(&sizes, &counts, 560_000);
     assert!((work_for_each(&model, 1.5e6) / 456.0 - 1.0).abs() < 0.02, "{:?}", model.totals);
-    assert!(!model.warnings.concat().contains("another law"));
+    assert!(!model.warnings.texts().concat().contains("another law"));
 }
 
 #[test]
@@ -118,8 +118,9 @@ fn a_warm_up_is_no_other_law_but_a_jump_is() {
     // The instructions of `gzip`, whose window is full from the third size.
     let sizes = [16381.0, 32770.0, 65516.0, 155_855.0, 346_022.0, 865_135.0];
     let mut counts = [2593353, 5322717, 11005458, 28394508, 64715076, 163973217];
-    let warns =
-        |counts: &[u64]| counted(&sizes, counts, 0).warnings.concat().contains("another law");
+    let warns = |counts: &[u64]| {
+        counted(&sizes, counts, 0).warnings.texts().concat().contains("another law")
+    };
     assert!(!warns(&counts));
     counts[1] *= 2;
     assert!(warns(&counts));
@@ -135,7 +136,7 @@ fn two_or_three_sizes_after_a_change_of_algorithm_give_the_law() {
         };
         let model = ecost_modeler::fit(&support::profile(&SIZES, 2, bins)).unwrap();
         assert!((work_for_each(&model, 5000.0) / (120.0 * 5000.0) - 1.0).abs() < 0.01);
-        assert!(model.warnings[0].contains(&format!("another law up to {last_before} ")));
+        assert!(model.warnings.texts()[0].contains(&format!("another law up to {last_before} ")));
     }
 }
 

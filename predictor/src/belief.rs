@@ -83,6 +83,13 @@ pub(crate) fn peak_bytes(model: &Model, at: &Point) -> Option<Belief> {
     Some(belief.beyond(target::least(model, at, |run| run.peak_bytes)))
 }
 
+/// The ensemble's tails hold laws that programs seldom follow, so its wide intervals are wider than
+/// its errors.
+fn calibrated(deviation: f64) -> f64 {
+    const KNEE: f64 = 0.12;
+    deviation.min((KNEE * deviation).sqrt())
+}
+
 impl Reading {
     /// The formula, moved to the nearest runs as far as they leave it by more than noise. So the
     /// sizes before a change of law get their own values.
@@ -122,7 +129,7 @@ impl Reading {
         let shift = if is_projected { 0.0 } else { shift / weights };
         let unseen = (nearest / (5.0 * NEAR)).min(1.0);
         let (below, above) = interval::rivals(fit, at);
-        let side = |rival: f64| doubt.hypot(unseen * rival / Z_90);
+        let side = |rival: f64| calibrated(doubt.hypot(unseen * rival / Z_90));
         Belief { estimate: value * shift.exp(), below: side(below), above: side(above) }
     }
 }

@@ -2,7 +2,7 @@
 
 use ecost_formats::Point;
 use ecost_formats::model::{Fit, Measured, Model};
-use ecost_formats::prediction::Interval;
+use ecost_formats::prediction::{Basis, Interval};
 
 use crate::belief::{self, Belief};
 use crate::forecast::Forecast;
@@ -28,8 +28,7 @@ const ABROAD: (f64, f64) = (0.25, 0.1);
 const PER_DOUBLING_OF_WORKERS: f64 = 0.08;
 /// Surprises make programs slower more often than faster, and more so where formulas do not follow
 /// the counts exactly: such programs have not settled at the measured sizes.
-const SKEW: f64 = 1.25;
-const UNSETTLED: f64 = 1.45;
+const SKEW: (f64, f64) = (1.25, 1.8);
 
 /// How far below and above its formula a fit's rivals lie at `at`, as logarithms.
 pub(crate) fn rivals(fit: &Fit, at: &Point) -> (f64, f64) {
@@ -107,7 +106,7 @@ pub(crate) fn traced(forecast: &Forecast) -> Belief {
     let doubt = doubts.into_iter().fold(0.0, f64::hypot);
     let (below, above) =
         model.totals.instructions.as_ref().map_or((0.0, 0.0), |fit| rivals(fit, at));
-    let skew = if is_unsettled(model) { UNSETTLED } else { 1.0 };
+    let skew = if is_unsettled(model) { SKEW.1 } else { SKEW.0 };
     Belief {
         estimate: forecast.traced_seconds(),
         below: doubt.hypot(below / 2.0),
@@ -130,13 +129,15 @@ pub(crate) fn seconds(forecast: &Forecast, belief: Belief) -> Interval {
     // Noise only slows a run, so it counts upward alone. Neighbours that were seen may stay,
     // so the top, 1.65 deviations up, allows for all that they took.
     let noise = shared_core(model).map_or_else(|| spread(model) / 4.0, |excess| excess / 1.65);
-    let slower = (SKEW * doubt.hypot(belief.above)).hypot(noise);
+    let slower = (SKEW.0 * doubt).hypot(belief.above).hypot(noise);
     let interval = Interval::around(belief.estimate, doubt.hypot(belief.below), slower);
     Interval { high: interval.high * hidden_growth(model, at), ..interval }
 }
 
 /// Peak memory. A job dies when it passes its limit, so the top covers every rival in full.
 pub(crate) fn peak_bytes(model: &Model, at: &Point) -> Option<Interval> {
+    /// What a run that was stopped may take in a phase that no finished run had.
+    const LATE_PHASE: f64 = 0.08;
     /// The allocator's slack.
     const SLACK: f64 = 0.015;
     /// The resident size of one run against another, which address randomisation changes.
@@ -144,8 +145,12 @@ pub(crate) fn peak_bytes(model: &Model, at: &Point) -> Option<Interval> {
     let belief = belief::peak_bytes(model, at)?;
     let estimate = belief.estimate.round().max(1.0);
     let jitter = SLACK + JITTER_BYTES / estimate;
-    let Interval { low, high, .. } =
-        Interval::around(estimate, belief.below.hypot(jitter), belief.above.hypot(jitter));
+    let late = if target::basis(model, at) == Basis::Partial { LATE_PHASE } else { 0.0 };
+    let Interval { low, high, .. } = Interval::around(
+        estimate,
+        belief.below.hypot(jitter),
+        belief.above.hypot(jitter).max(late),
+    );
     Some(Interval { estimate, low: low.floor(), high: (high * hidden_growth(model, at)).ceil() })
 }
 

@@ -369,7 +369,7 @@ fn the_core_of_a_timed_run_is_watched() {
 #[test]
 fn the_sample_profiles_still_open() {
     let scratch = Scratch::default();
-    for name in ["profile-v1.json", "profile-v2.json"] {
+    for name in ["profile-v1.json", "profile-v2.json", "profile-v3.json"] {
         let sample = root().join("tests/samples").join(name);
         let shown = scratch.json(&["show", sample.to_str().unwrap(), "--json"]);
         assert_eq!(shown["runs"][0]["at"]["n"], 10);
@@ -387,7 +387,9 @@ fn project_script(scratch: &Scratch, name: &str) -> Command {
 #[test]
 fn the_demo_estimates_schedules_and_runs() {
     let scratch = Scratch::default();
-    succeed(project_script(&scratch, "demo").arg("a folder"));
+    let printed = succeed(project_script(&scratch, "demo").arg("a folder"));
+    let (_, last) = printed.rsplit_once("lmp -in melt.in\n").unwrap();
+    assert!(last.starts_with("request     --time="), "{last}");
     let unpacked = succeed(scratch.program("sh").args(["-c", "zcat a*/products.gz | wc -c"]));
     assert_eq!(unpacked.trim(), (8 * (1000 * 1000 + 750 * 750 + 600 * 600)).to_string());
 }

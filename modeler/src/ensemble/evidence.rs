@@ -19,6 +19,9 @@ const AFTER_CHANGE: (usize, usize) = (2, 7);
 /// The prior of a free coefficient spreads over this many times its value.
 const VAGUENESS: f64 = 4.0;
 
+/// A term shows clearly if its coefficient is this many times its standard error.
+const CLEARLY: f64 = 4.0;
+
 /// The values of one term at each run, and then at the reference.
 pub(super) struct Column {
     pub(super) values: Vec<f64>,
@@ -230,8 +233,12 @@ impl Normal {
             let before = known[k].map_or(VAGUENESS * solution[k], |(_, spread)| spread);
             (factor.l_dirty()[(k, k)] * before).recip().min(1.0)
         };
+        // Beside another term, one that the runs barely show is far likelier to be smaller still.
+        let variances = if used.end > 2 { factor.inverse().diagonal() } else { Vector4::zeros() };
+        let shown = |k: usize| (solution[k].powi(2) / (CLEARLY * CLEARLY * variances[k])).min(1.0);
+        let shown: f64 = (1..used.end).map(shown).product();
         let misfit = (all.squares - solution.dot(&all.moments)).max(0.0);
         (solution.min() >= 0.0)
-            .then(|| (solution, used.map(occam).product::<f64>().ln() - misfit / 2.0))
+            .then(|| (solution, (shown * used.map(occam).product::<f64>()).ln() - misfit / 2.0))
     }
 }

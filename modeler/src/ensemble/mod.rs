@@ -1,7 +1,7 @@
 //! Extrapolates what native runs measure, by Bayesian averaging over formulas.
 //!
 //! A few noisy runs fit many formulas, and the one that fits best is often wild. So every formula
-//! gets a weight, its prior times its evidence, and the answer is the median of them all.
+//! gets a weight, its prior times its evidence, and the answer is the average of them all.
 //!
 //! No formula is taken to hold exactly. Its error is a random walk away from the run that is nearest
 //! to the size of interest, and the runs beyond a change point may follow another law altogether.
@@ -62,6 +62,8 @@ pub(crate) struct Question<'a> {
     /// The parameter that counts threads or ranks.
     pub(crate) workers: Option<&'a str>,
     pub(crate) hints: Vec<Hint>,
+    /// A value at the reference above which formulas are hardly believed.
+    pub(crate) ceiling: f64,
     /// Whether only the common shapes are tried, which is several times quicker.
     pub(crate) is_rough: bool,
 }
@@ -85,10 +87,17 @@ struct Search<'a> {
 
 impl<'a> Question<'a> {
     pub(crate) fn new(quantity: Quantity, reference: &'a Point, workers: Option<&'a str>) -> Self {
-        Self { quantity, reference, workers, hints: Vec::new(), is_rough: false }
+        Self {
+            quantity,
+            reference,
+            workers,
+            hints: Vec::new(),
+            ceiling: f64::INFINITY,
+            is_rough: false,
+        }
     }
 
-    /// The median formula at the reference, with the 5% and 95% ones as its rivals.
+    /// The formula that is nearest to the average at the reference, with the 5% and 95% ones as its rivals.
     pub(crate) fn fit(&self, mut runs: Vec<Observation>) -> Option<Fit> {
         runs.retain(|run| run.value > 0.0 && run.value.is_finite());
         runs.sort_by(|a, b| {
@@ -209,12 +218,17 @@ impl Search<'_> {
             near_one,
         };
         let columns: Vec<Column> = self.parts(candidate).into_iter().map(column).collect();
-        self.evidence.solve(&columns, prior.ln())
+        let mut solutions = self.evidence.solve(&columns, prior.ln());
+        for solution in &mut solutions {
+            let excess = (solution.at_reference / self.question.ceiling).ln().max(0.0);
+            solution.log_weight -= (4.0 * excess).min(5.0);
+        }
+        solutions
     }
 
     fn summary(&self, weighed: &BTreeMap<Candidate, Vec<Solution>>) -> Option<Fit> {
-        /// Of the formulas between these quantiles, the likeliest stands for the median.
-        const MIDDLE: (f64, f64) = (0.42, 0.58);
+        /// Of the formulas within about this much of the average, the likeliest stands for it.
+        const NEAR: f64 = 0.02;
         const TAIL: f64 = 0.05;
         let all =
             weighed.iter().flat_map(|(candidate, all)| all.iter().map(move |s| (candidate, s)));
@@ -231,8 +245,17 @@ impl Search<'_> {
             };
             weights.iter().position(is_reached).unwrap_or(all.len() - 1)
         };
-        let middle = quantile(MIDDLE.0)..=quantile(MIDDLE.1);
-        let median = middle.max_by(|a, b| weights[*a].total_cmp(&weights[*b]))?;
+        let log = |index: usize| all[index].1.at_reference.ln();
+        let average = match self.question.quantity {
+            Quantity::Time => {
+                (1..10).map(|tenth| log(quantile(f64::from(tenth) / 10.0))).sum::<f64>() / 9.0
+            }
+            // An amount either levels off or does not, and is seldom between the two.
+            Quantity::Amount => log(quantile(0.5)),
+        };
+        let merit =
+            |index: usize| all[index].1.log_weight - ((log(index) - average) / NEAR).powi(2);
+        let chosen = (0..all.len()).max_by(|a, b| merit(*a).total_cmp(&merit(*b)))?;
         let formula = |index: usize| {
             let (candidate, solution) = all[index];
             let parts = self.parts(candidate).into_iter().zip(&solution.coefficients[1..]);
@@ -244,10 +267,10 @@ impl Search<'_> {
             significant(sum / total, 2)
         };
         let differs = |index: &usize| {
-            (all[*index].1.at_reference / all[median].1.at_reference).ln().abs() > 0.002
+            (all[*index].1.at_reference / all[chosen].1.at_reference).ln().abs() > 0.002
         };
         Some(Fit {
-            formula: formula(median),
+            formula: formula(chosen),
             error: mean(|solution| solution.noise),
             drift: mean(|solution| solution.drift),
             rivals: [TAIL, 1.0 - TAIL]

@@ -35,7 +35,7 @@ const WORKERS: [(f64, bool, [f64; 2]); 6] = [
 /// The weight of each other tenth of a power. Caches and iteration counts bend time to any.
 const ODD_POWER: [f64; 2] = [0.08, 0.015];
 /// The weight of all exponentials together, and the largest size for which they are considered.
-const EXPONENTIAL: (f64, f64) = (0.3, 200.0);
+const EXPONENTIAL: (f64, f64) = (0.1, 200.0);
 
 struct Shape {
     growths: Vec<Growth>,

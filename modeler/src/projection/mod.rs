@@ -8,7 +8,7 @@ mod memory;
 mod tests;
 mod time;
 
-use ecost_formats::model::{Bound, Censored, Model, Projection, significant};
+use ecost_formats::model::{Bound, Censored, Fit, Model, Projection, significant};
 use ecost_formats::profile::{Cutoff, Native, Partial, Profile, Snapshot};
 
 use crate::design::Design;
@@ -61,9 +61,16 @@ pub(crate) fn censor(profile: &Profile, design: &Design, model: &mut Model) {
         |found: Projection| Projection { value: found.value / slice.native.excess(), ..found };
     model.censored[index].seconds.projected = seconds.map(undisturbed).and_then(settled);
 
-    let whole =
-        extrapolator.seconds(model).map(|fit| fit.formula.at(&slice.at) * slice.native.excess());
-    let peak = whole.and_then(|whole| memory::project(&pair, whole, slice.native.heap.is_some()));
+    model.totals.seconds = extrapolator.seconds(model);
+    let expect = |fit: Option<Fit>| fit.map(|fit| fit.formula.at(&slice.at));
+    let peaks = finished().filter_map(|(_, native)| Some(native.peak?.0 as f64));
+    let expected = expect(model.totals.seconds.clone()).map(|seconds| memory::Expected {
+        seconds: (seconds * slice.native.excess()).max(elapsed(&slice.native)),
+        peak: expect(extrapolator.peak_bytes(model, None)).unwrap_or(0.0),
+        base: peaks.reduce(f64::min).unwrap_or(0.0),
+        is_java: slice.native.heap.is_some(),
+    });
+    let peak = expected.and_then(|expected| memory::project(&pair, expected));
     model.censored[index].peak_bytes.projected = peak.and_then(settled);
 }
 

@@ -29,7 +29,9 @@ fn holding(
 
 /// The peak of a run of 100 s that was stopped, beside a finished one.
 fn peak(stopped: &[Snapshot], finished: &[Snapshot]) -> Projection {
-    memory::project(&Pair { stopped, finished, start_up: 0.0 }, 100.0, false).unwrap()
+    let peak = 10.0 * finished[49].resident.0 as f64;
+    let expected = memory::Expected { seconds: 100.0, peak, base: 0.0, is_java: false };
+    memory::project(&Pair { stopped, finished, start_up: 0.0 }, expected).unwrap()
 }
 
 #[test]

@@ -8,7 +8,9 @@ use super::{LADDER_SHARE, Survey, TRACING_SHARE, joined};
 /// The factor in time from one rung to the next.
 const RATIO: f64 = 3.0;
 /// The longest rung, as a share of a real run that will be finished and of one that will not.
-const TOP_SHARE: (f64, f64) = (0.08, 0.3);
+const TOP_SHARE: (f64, f64) = (0.12, 0.3);
+/// Shorter runs are too noisy, and too much in cache, to be sure that the real one is short.
+const TELLING_SECONDS: f64 = 2.0;
 
 impl Survey<'_> {
     pub(super) fn climb_ladder(&mut self, diagonal: &Path) -> Result<()> {
@@ -92,7 +94,9 @@ impl Survey<'_> {
             let left = (share - for_tracing) * self.allowance() - self.lab.spent();
             let top_share = if self.is_whole() { TOP_SHARE.0 } else { TOP_SHARE.1 };
             let (start_up, here) = (self.start_up(), self.expected(&path.at(position)));
-            let longest = longest.min(start_up + top_share * self.expected(&self.top));
+            let real = self.expected(&self.top);
+            let longest = longest
+                .min(start_up + (top_share * real).max(TELLING_SECONDS.min(TOP_SHARE.1 * real)));
             let Some(work) = next_rung(here - start_up, longest - start_up, left, start_up) else {
                 return Ok(position);
             };

@@ -1,7 +1,8 @@
 //! Chooses what to measure for a prediction at one size, within a budget.
 //!
 //! Native runs come first: a ladder of sizes, each some three times as long as the one before.
-//! Then the real size runs for a slice of the time. What is left goes to instrumented runs.
+//! Then the real size runs for a slice of the time. What is left goes to instrumented runs, and
+//! to one more rung if the time is still in doubt.
 
 mod ladder;
 mod path;
@@ -11,6 +12,7 @@ mod tests;
 mod tracing;
 
 use ecost_formats::model::Fit;
+use ecost_formats::prediction::Z_90;
 use ecost_formats::{Error, Point, Result};
 
 use crate::ensemble::{Observation, Quantity, Question};
@@ -100,6 +102,7 @@ pub fn survey(lab: &mut dyn Lab, goal: Goal) -> Result<()> {
         failure: None,
         visible: None,
         holds_target_memory: false,
+        outlasted: None,
     };
     if let Some(diagonal) = &diagonal {
         survey.climb_ladder(diagonal)?;
@@ -108,6 +111,7 @@ pub fn survey(lab: &mut dyn Lab, goal: Goal) -> Result<()> {
     if let Some(diagonal) = diagonal.filter(|_| survey.is_traceable()) {
         survey.trace(&diagonal)?;
     }
+    survey.settle()?;
     survey.repeat()?;
     survey.failure.filter(|_| survey.runs.is_empty()).map_or(Ok(()), Err)
 }
@@ -126,6 +130,8 @@ struct Survey<'a> {
     visible: Option<f64>,
     /// Whether a run has had every parameter that sets memory at its target.
     holds_target_memory: bool,
+    /// The seconds that the real size ran, if it was expected to end and did not.
+    outlasted: Option<f64>,
 }
 
 fn joined(size: &Point, listed: &Point) -> Point {
@@ -171,14 +177,22 @@ impl Survey<'_> {
             self.fit(Quantity::Time, |run| (run.seconds, crate::native::time_noise(run.seconds)));
     }
 
-    /// Whether a run at `at` should stay within the memory, by the given share of the laws that fit.
+    /// Whether a run at `at` may be begun. Memory that has hardly grown so far has no law to go by,
+    /// unless that law is far out of reach; such a run is only watched.
     fn fits_in_memory(&self, at: &Point, is_cautious: bool) -> bool {
+        const GROWN: f64 = 2.0;
+        const FAR_OUT: f64 = 1000.0;
+        let bytes = || self.runs.iter().map(|run| run.bytes);
+        let (least, most) = (bytes().fold(f64::MAX, f64::min), bytes().fold(0.0, f64::max));
+        if most < 1.2 * least {
+            return true;
+        }
         let fit =
             self.fit(Quantity::Amount, |run| (run.bytes, crate::native::memory_noise(run.bytes)));
-        fit.is_none_or(|fit| {
-            let needed = if is_cautious { fit.highest(at) } else { fit.formula.at(at) };
-            needed < self.lab.memory()
-        })
+        let needed =
+            fit.map_or(0.0, |fit| if is_cautious { fit.highest(at) } else { fit.formula.at(at) });
+        let is_tight = most > self.lab.memory() / 4.0;
+        needed < self.lab.memory() * if most > GROWN * least || is_tight { 1.0 } else { FAR_OUT }
     }
 
     /// The likeliest time of a run.
@@ -212,8 +226,9 @@ impl Survey<'_> {
 
     /// Whether the real size is short enough to be run to its end.
     fn is_whole(&self) -> bool {
-        let room = WHOLE_SECONDS.min(self.left_of_budget() / 1.15);
+        let room = WHOLE_SECONDS.min(self.left_of_budget() / 1.1);
         self.goal.can_run_target
+            && self.outlasted.is_none()
             && self.visible.is_some()
             && self.real().is_some_and(|(_, high)| high < room)
     }
@@ -227,14 +242,50 @@ impl Survey<'_> {
         }
         let for_tracing = if self.is_traceable() { TRACING_SHARE } else { 0.0 };
         let slice = (1.0 - for_tracing) * self.allowance() - self.lab.spent();
-        let limit = match self.is_whole() {
-            true => slice.max(1.6 * self.expected(target)),
+        let (is_whole, expected) = (self.is_whole(), self.expected(target));
+        let limit = match is_whole {
+            true => (2.5 * expected).max(slice.min(self.allowance() / 3.0)),
             // With no other run to go by, this one has to show everything.
             false if self.runs.is_empty() => self.left_of_budget(),
             false => slice.max(0.12 * self.allowance()),
         };
-        if self.run(target, limit)?.is_some() {
-            self.refit();
+        match self.attempt(target, limit)? {
+            Trial::Done(_) => self.refit(),
+            Trial::Stopped(_) if is_whole => self.outlasted = Some(limit),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Gives what is left of the budget to one more rung, if the time is still in doubt and the real
+    /// run is too short for the survey's share of it to matter.
+    fn settle(&mut self) -> Result<()> {
+        /// The deviation of the logarithm of the time at which it counts as known.
+        const SURE: f64 = 0.1;
+        /// The part of the time that is left that the rung should take, and its least gain on the last.
+        const FILL: f64 = 0.72;
+        const LEAST_GAIN: f64 = 1.5;
+        let longest = self.runs.iter().max_by(|a, b| a.seconds.total_cmp(&b.seconds)).cloned();
+        let (Some(longest), Some(fit), Some((low, high))) = (longest, &self.seconds, self.real())
+        else {
+            return Ok(());
+        };
+        let doubt =
+            ((high / low).ln() / Z_90).hypot(fit.drift * longest.at.distance(&self.top).sqrt());
+        let is_open = self.outlasted.is_some() || (doubt > SURE && high < LONG_RUN);
+        let Some(path) = Path::between(&longest.at, &self.top, &self.top).filter(|_| is_open)
+        else {
+            return Ok(());
+        };
+        // A run that outlasted its prediction has shown the law to be steeper, by an unknown amount.
+        let steeper =
+            self.outlasted.map_or(1.0, |seconds| 2.0 * seconds / self.expected(&self.top));
+        let left = self.left_of_budget();
+        let fits =
+            |at: &Point| self.expected(at) * steeper.powf(path.position_of(at)) < FILL * left;
+        let at = path.at(path.last_where(0.0, 1.0 - path.step(1.05), fits));
+        if self.expected(&at) > LEAST_GAIN * longest.seconds && self.fits_in_memory(&at, true) {
+            self.run(&at, left)?;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use super::path::Path;
 use super::{Survey, Trial};
 
 /// The shares of the allowance that a shortened run should take, and that it may.
-const SHORTENED: (f64, f64) = (0.06, 0.2);
+const SHORTENED: (f64, f64) = (0.09, 0.25);
 
 impl Survey<'_> {
     /// Climbs on from `position` on the diagonal. False if every parameter sets memory.

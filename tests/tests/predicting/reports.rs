@@ -31,6 +31,22 @@ fn stored_models_open_and_are_calibrated_anew() {
 }
 
 #[test]
+fn a_stored_model_of_version_3_keeps_its_stopped_run() {
+    let sample = root().join("tests/samples/model-v3.json");
+    let report = Scratch::default().json(&[
+        "predict",
+        sample.to_str().unwrap(),
+        "--at",
+        "n=100000",
+        "--machine",
+        "epyc-7763",
+        "--json",
+    ]);
+    assert_eq!(report["predictions"][0]["basis"], "partial");
+    assert_near(&report["predictions"][0]["peak_bytes"]["estimate"], 50.0 * 1048576.0, 0.05);
+}
+
+#[test]
 fn what_a_shared_core_added_to_the_timings_is_taken_off() {
     let scratch = Scratch::default();
     let sample = std::fs::read(root().join("tests/samples/model-v2.json")).unwrap();
