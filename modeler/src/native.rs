@@ -17,7 +17,7 @@ pub(crate) fn time_noise(seconds: f64) -> f64 {
 /// The relative deviation of a resident size. A tiny one may be that of the launcher or the loader,
 /// and not the program's.
 pub(crate) fn memory_noise(bytes: f64) -> f64 {
-    0.004 + if bytes < 4e6 { 400e3 } else { 150e3 } / bytes
+    0.004 + if bytes < 4e6 { 600e3 } else { 150e3 } / bytes
 }
 
 /// Fits series of one model, all ranked at one size.
@@ -97,7 +97,8 @@ impl<'a> Extrapolator<'a> {
     pub(crate) fn peak_bytes(&self, model: &Model, footprint: Option<&Fit>) -> Option<Fit> {
         let resident = |run: &Measured| run.peak_bytes().map(|bytes| (bytes, memory_noise(bytes)));
         let runs = observations(model, resident, |run| run.peak_bytes.projected);
-        let touched = footprint.map(|lines| hint(lines, LINE_BYTES as f64, 1.0));
+        let touched = footprint
+            .map(|lines| hint(lines, LINE_BYTES as f64 * self.sparseness(model, lines), 1.0));
         let faults = model.totals.page_faults.iter().filter(|_| footprint.is_some());
         let faulted =
             faults.flat_map(|pages| [1.0, 0.5].map(|share| hint(pages, share * PAGE_BYTES, 0.15)));
@@ -117,28 +118,39 @@ impl<'a> Extrapolator<'a> {
         };
         let mut fit = question.fit(runs)?;
         if let Some((touched, lines)) = touched.zip(footprint) {
-            // What was given back may yet be held at once, as by a table that moves when it doubles.
-            // A footprint that the runs have left far behind is one that has stopped growing.
-            let here = touched.formula.at(&nearest.at);
-            if here < 2.0 * nearest.value {
-                fit.rivals.push(touched.formula.shifted(nearest.value - here).rounded(6));
-                fit.drift = fit.drift.max(lines.error);
+            // What was given back may yet be held at once, as by a table that moves when it doubles,
+            // and a footprint that rises in steps may be just short of the next. One that the runs
+            // have left far behind has stopped growing.
+            const STEPS: (f64, f64) = (15.0, 0.6);
+            let rival = touched.formula.clone().scaled(1.0 + (STEPS.0 * lines.error).min(STEPS.1));
+            let rival = rival.clone().shifted(nearest.value - rival.at(&nearest.at)).rounded(6);
+            let is_larger = rival.at(&self.reference) > 1.01 * fit.formula.at(&self.reference);
+            if is_larger && touched.formula.at(&nearest.at) < 2.0 * nearest.value {
+                fit.rivals.push(rival);
             }
         }
         Some(fit)
     }
 
+    /// How many times its footprint a program holds in pages that it only partly touches. A page
+    /// that is kept faults twice at most, so somewhat more faults than that are of such pages.
+    fn sparseness(&self, model: &Model, lines: &Fit) -> f64 {
+        let half: Point = self.reference.iter().map(|(name, value)| (name, value / 2.0)).collect();
+        let growth = |fit: &Fit| fit.formula.at(&self.reference) - fit.formula.at(&half);
+        let held = model.totals.page_faults.as_ref().map_or(0.0, growth) * PAGE_BYTES / 2.0;
+        Some(held / (growth(lines) * LINE_BYTES as f64))
+            .filter(|ratio| (1.04..1.4).contains(ratio))
+            .unwrap_or(1.0)
+    }
+
     /// Memory takes time to fill, so from the `nearest` run on it hardly outgrows both the time and
     /// the size.
     fn most_memory(&self, model: &Model, nearest: &Observation) -> Option<f64> {
-        let seconds = model.totals.seconds.as_ref()?;
-        let least = |of: fn(&Measured) -> Option<f64>| {
-            model.measured.iter().filter_map(of).reduce(f64::min)
-        };
-        let (start_up, base) =
-            (least(Measured::undisturbed_seconds)?, least(Measured::peak_bytes)?);
-        let work = |at: &Point| (seconds.formula.at(at) - start_up).max(f64::MIN_POSITIVE);
-        let growth = (work(&self.reference) / work(&nearest.at))
+        let work = &model.totals.instructions.as_ref().or(model.totals.seconds.as_ref())?.formula;
+        let start_up = model.measured.iter().map(|run| work.at(&run.at)).reduce(f64::min)?;
+        let base = model.measured.iter().filter_map(Measured::peak_bytes).reduce(f64::min)?;
+        let above = |at: &Point| (work.at(at) - start_up).max(f64::MIN_POSITIVE);
+        let growth = (above(&self.reference) / above(&nearest.at))
             .max(nearest.at.distance(&self.reference).exp());
         Some(base + growth * (nearest.value * (1.0 + nearest.noise) - base))
     }

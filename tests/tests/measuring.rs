@@ -205,8 +205,8 @@ fn samples_of_a_gzipped_file_end_on_records_and_are_removed() {
     );
     args.splice(1..1, ["--input", "my reads.fastq.gz"]);
     scratch.ok(&args);
-    assert_eq!(sizes(&scratch, "input"), [30, 105, 1500]);
-    assert_eq!(scratch.read("log"), "8\n28\n400\n");
+    assert_eq!(sizes(&scratch, "input"), [30, 90, 1500]);
+    assert_eq!(scratch.read("log"), "8\n24\n400\n");
     let path = scratch.read("path");
     assert!(path.ends_with(".fastq.gz\n") && fs::symlink_metadata(path.trim()).is_err());
 }
@@ -300,7 +300,8 @@ fn a_full_disk_is_an_error_and_spares_the_old_profile() {
 
     // A limit on file size fails writes as a full disk does, the engine's among them.
     scratch.write("p.json", "old");
-    let limited = "trap '' XFSZ; ulimit -f 0; exec \"$0\" profile --no-timing -o p.json -- true";
+    let limited =
+        "trap '' XFSZ; ulimit -f 0; exec \"$0\" profile --in-place --no-timing -o p.json -- true";
     let output = scratch.program("sh").args(["-c", limited]).arg(binary()).output().unwrap();
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.code() == Some(1) && stderr.contains("p.json: cannot write"), "{stderr}");

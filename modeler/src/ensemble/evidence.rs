@@ -14,8 +14,6 @@ const AMOUNT_DRIFTS: [(f64, f64); 4] = [(0.002, 0.35), (0.02, 0.25), (0.08, 0.25
 const NOISE_FACTORS: [(f64, f64); 3] = [(1.0, 0.7), (3.0, 0.25), (9.0, 0.05)];
 /// The prior that the law changes somewhere among the runs.
 const CHANGE: f64 = 0.2;
-/// The fewest runs on the near side of a change point, and the most.
-const AFTER_CHANGE: (usize, usize) = (2, 7);
 /// The prior of a free coefficient spreads over this many times its value.
 const VAGUENESS: f64 = 4.0;
 
@@ -61,7 +59,9 @@ pub(super) struct Evidence {
 }
 
 impl Evidence {
-    pub(super) fn new(runs: &[Observation], quantity: Quantity) -> Self {
+    /// For each number of runs on the near side of a change point that is to be tried, `beyond` holds
+    /// the logarithm of the evidence of the others.
+    pub(super) fn new(runs: &[Observation], quantity: Quantity, beyond: &[Option<f64>]) -> Self {
         const ALIKE: f64 = 1.25;
         let mut values: Vec<f64> = runs.iter().map(|run| run.value).collect();
         values.sort_by(f64::total_cmp);
@@ -75,7 +75,8 @@ impl Evidence {
             Quantity::Amount => (AMOUNT_DRIFTS, None),
         };
         let pairs = drifts.into_iter().flat_map(|drift| NOISE_FACTORS.map(|noise| (drift, noise)));
-        let errors = pairs.filter_map(|(drift, noise)| Errors::new(runs, floor, drift, noise));
+        let errors =
+            pairs.filter_map(|(drift, noise)| Errors::new(runs, beyond, floor, drift, noise));
         Self { errors: errors.collect(), start_up, scale: runs[0].value }
     }
 
@@ -140,6 +141,7 @@ impl Errors {
     /// The walk moves only what a run has above the `floor`. Each pair is a value and its prior.
     fn new(
         runs: &[Observation],
+        beyond: &[Option<f64>],
         floor: f64,
         drift: (f64, f64),
         factor: (f64, f64),
@@ -159,23 +161,14 @@ impl Errors {
             DMatrix::from_diagonal(&DVector::from_fn(count, |run, _| runs[run].value.recip()));
         let whitening = lower.solve_lower_triangular(&relative)?;
 
-        // Beyond a change point, a run is either like its further neighbour or could be anything.
-        let lawless = |run: usize| {
-            const ALIKE: f64 = 0.7;
-            let Some(next) = runs.get(run + 1) else { return -0.5 };
-            let (gap, spread) =
-                ((runs[run].value / next.value).ln(), noise(run).hypot(noise(run + 1)));
-            (ALIKE * (-0.5 * (gap / spread).powi(2)).exp() / spread
-                + (1.0 - ALIKE) * (-0.5f64).exp())
-            .ln()
-        };
-        let changes = AFTER_CHANGE.0..(AFTER_CHANGE.1 + 1).min(count);
+        let changes = beyond.iter().flatten().count() as f64;
         let common = (1..=count).map(|kept| {
-            let prior = if kept == count { 1.0 - CHANGE } else { CHANGE / changes.len() as f64 };
+            let rest = match kept == count {
+                true => (1.0 - CHANGE).ln(),
+                false => (CHANGE / changes).ln() + (*beyond.get(kept)?)?,
+            };
             let spread: f64 = (0..kept).map(|run| lower[(run, run)].ln()).sum();
-            (kept == count || changes.contains(&kept)).then(|| {
-                (prior * drift.1 * factor.1).ln() - spread + (kept..count).map(lawless).sum::<f64>()
-            })
+            Some(rest + (drift.1 * factor.1).ln() - spread)
         });
         Some(Self {
             noise: (0..count.min(3)).map(noise).fold(f64::MAX, f64::min),

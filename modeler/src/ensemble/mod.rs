@@ -4,7 +4,7 @@
 //! gets a weight, its prior times its evidence, and the answer is the average of them all.
 //!
 //! No formula is taken to hold exactly. Its error is a random walk away from the run that is nearest
-//! to the size of interest, and the runs beyond a change point may follow another law altogether.
+//! to the size of interest, and the runs beyond a change point follow a formula of their own.
 
 mod evidence;
 mod shapes;
@@ -22,10 +22,12 @@ use shapes::Axis;
 
 /// The most runs that are used. Of more, those nearest to the size of interest count most anyway.
 const MOST_RUNS: usize = 48;
+/// The fewest runs on the near side of a change point, and the most.
+const AFTER_CHANGE: (usize, usize) = (2, 7);
 /// The prior of a formula with no, one, two and three terms beside its constant.
 const LENGTHS: [f64; 4] = [0.1, 1.0, 0.3, 0.1];
 /// The prior of a formula that follows a hint, and the deviation of its factor from 1.
-const FOLLOWING: [(f64, f64); 2] = [(6.0, 0.005), (3.0, 0.6)];
+const FOLLOWING: [(f64, f64); 2] = [(12.0, 0.005), (3.0, 0.6)];
 
 /// What is measured, which decides the priors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,11 +107,24 @@ impl<'a> Question<'a> {
         });
         let runs = thinned(runs);
         runs.first()?;
-        let points: Vec<&Point> = runs.iter().map(|run| &run.at).chain([self.reference]).collect();
-        let axes = Axis::all(self, &points);
-        let search =
-            Search { question: self, axes, evidence: Evidence::new(&runs, self.quantity), points };
-        search.summary(&search.explore())
+        let changes = 0..runs.len().min(AFTER_CHANGE.1 + 1);
+        let beyond =
+            |kept: usize| self.log_evidence(runs.get(kept..).filter(|_| kept >= AFTER_CHANGE.0)?);
+        let beyond: Vec<_> = changes.map(beyond).collect();
+        let search = Search::new(self, &runs, &beyond);
+        search.summary(
+            &search.explore((5 + 4 * search.axes.len()) * if self.is_rough { 1 } else { 2 }),
+        )
+    }
+
+    /// How well any one formula explains `runs`, from a short search.
+    fn log_evidence(&self, runs: &[Observation]) -> Option<f64> {
+        let question = Self { is_rough: true, ceiling: f64::INFINITY, ..self.clone() };
+        let search = Search::new(&question, runs, &[]);
+        let weighed = search.explore(1 + search.axes.len());
+        let weights = || weighed.values().flatten().map(|solution| solution.log_weight);
+        let best = weights().reduce(f64::max)?;
+        Some(best + weights().map(|weight| (weight - best).exp()).sum::<f64>().ln())
     }
 }
 
@@ -132,14 +147,20 @@ fn thinned(runs: Vec<Observation>) -> Vec<Observation> {
     runs
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(question: &'a Question, runs: &'a [Observation], beyond: &[Option<f64>]) -> Self {
+        let points: Vec<&Point> =
+            runs.iter().map(|run| &run.at).chain([question.reference]).collect();
+        let evidence = Evidence::new(runs, question.quantity, beyond);
+        Self { question, axes: Axis::all(question, &points), evidence, points }
+    }
+
     /// Weighs the neighbours of the best formula not yet expanded, again and again.
-    fn explore(&self) -> BTreeMap<Candidate, Vec<Solution>> {
+    fn explore(&self, rounds: usize) -> BTreeMap<Candidate, Vec<Solution>> {
         let hints = 0..self.question.hints.len();
         let following = hints.flat_map(|hint| [0, 1].map(|way| Candidate::Following(hint, way)));
         let mut fresh: Vec<Candidate> = following.chain([Candidate::Terms(Vec::new())]).collect();
         let (mut weighed, mut frontier) = (BTreeMap::new(), Vec::new());
-        let rounds = (5 + 4 * self.axes.len()) * if self.question.is_rough { 1 } else { 2 };
         for _ in 0..rounds {
             let solved: Vec<_> = fresh.into_par_iter().map(|c| (self.weigh(&c), c)).collect();
             for (solutions, candidate) in solved {
@@ -221,7 +242,7 @@ impl Search<'_> {
         let mut solutions = self.evidence.solve(&columns, prior.ln());
         for solution in &mut solutions {
             let excess = (solution.at_reference / self.question.ceiling).ln().max(0.0);
-            solution.log_weight -= (4.0 * excess).min(5.0);
+            solution.log_weight -= (12.0 * excess).min(8.0);
         }
         solutions
     }

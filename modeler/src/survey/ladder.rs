@@ -72,7 +72,7 @@ impl Survey<'_> {
             let step = (gap / affordable).max(path.step(2.0)).min(gap / 2.0);
             let is_spent =
                 self.lab.spent() > LADDER_SHARE * self.allowance() && self.runs.len() > 2;
-            if gap < path.step(2.0) || is_spent || self.left_of_budget() < 3.0 * cost {
+            if gap < path.step(1.25) || is_spent || self.left_of_budget() < 3.0 * cost {
                 return Ok(worked);
             }
             position = from + step;
@@ -100,7 +100,8 @@ impl Survey<'_> {
             let Some(work) = next_rung(here - start_up, longest - start_up, left, start_up) else {
                 return Ok(position);
             };
-            let furthest = ceiling.min(position + path.step(2.0 * RATIO));
+            let halfway = if path.at(1.0) == self.top { f64::midpoint(position, 1.0) } else { 1.0 };
+            let furthest = ceiling.min(halfway).min(position + path.step(2.0 * RATIO));
             let mut next =
                 path.last_where(position, furthest, |at| self.expected(at) <= start_up + work);
             while next > position + 1e-3 && !self.fits_in_memory(&path.at(next), true) {
@@ -114,13 +115,14 @@ impl Survey<'_> {
             }
             let at = path.at(next);
             let expected = self.expected(&at);
-            let is_worthwhile =
-                expected - start_up > LEAST_GAIN * (here - start_up) || next >= furthest;
+            let is_worthwhile = expected - start_up > LEAST_GAIN * (here - start_up)
+                || (next >= furthest && next > position + path.step(1.2));
             if next > ceiling
                 || !is_new(next)
                 || !is_worthwhile
                 || expected > left.min(2.0 * longest)
                 || at == self.top
+                || !self.fits_in_memory(&at, true)
             {
                 return Ok(position);
             }

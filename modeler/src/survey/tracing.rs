@@ -92,6 +92,9 @@ impl Survey<'_> {
         let unlisted = [Point::default()];
         for listed in if self.goal.listed.is_empty() { &unlisted } else { self.goal.listed } {
             let at = joined(size, listed);
+            if !self.fits_in_memory(&at, true) {
+                return Ok(None);
+            }
             let is_timed = self.runs.iter().any(|run| run.at == at);
             if !is_timed && self.run(&at, climb.until - self.lab.spent())?.is_none() {
                 return Ok(None);
@@ -127,7 +130,8 @@ impl Survey<'_> {
                 position.max(top.position) + (WORK_STEP.ln() / rate).min(1.5 * path.step(2.0));
             let next = path.position_of(&path.at(position));
             let least = climb.rungs[0].cost.min(top.cost);
-            let cost = least + (top.cost - least) * (rate * (next - top.position)).exp();
+            let timed = self.expected(&path.at(next)) / self.expected(&path.at(top.position));
+            let cost = least + (top.cost - least) * (rate * (next - top.position)).exp().max(timed);
             // Skewed sizes will each cost up to half as much as the top one.
             let to_come = 1.0 + 1.5 * (path.names().count() - 1) as f64;
             // While start-up is most of the cost, a larger size is no dearer than a smaller one.
@@ -146,7 +150,9 @@ impl Survey<'_> {
     fn fill(&mut self, climb: &mut Climb) -> Result<()> {
         while let [first, .., last] = climb.rungs[..]
             && climb.rungs.len() < WANTED_SIZES
-            && self.lab.spent() + last.cost * climb.path.names().count() as f64 <= climb.until
+            && self.lab.spent()
+                + (first.cost * last.cost).sqrt() * climb.path.names().count() as f64
+                <= climb.until
         {
             let gaps = climb.rungs.windows(2).map(|pair| (pair[0].position, pair[1].position));
             let below = first.position - climb.path.step(2.0);

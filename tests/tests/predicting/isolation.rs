@@ -45,7 +45,8 @@ fn no_command_that_measures_changes_a_file() {
     scratch.ok(&words("profile -L n 10,20 --runs 2 -o p.json -- sh job.sh {n}"));
     assert_untouched(&scratch, &elsewhere, &["m.json", "p.json"]);
 
-    scratch.ok(&words("validate m.json --at n=2 --in-place"));
+    scratch.ok(&[&words("validate m.json --at n=2 --in-place -- sh -c")[..], &["seq {n} >result"]]
+        .concat());
     assert_eq!(scratch.read("result"), "1\n2\n");
 }
 
