@@ -7,9 +7,11 @@ use ecost_formats::prediction::Z_90;
 use crate::{interval, target};
 
 /// The doubt for each factor of ten beyond the nearest run, however smooth the runs were. Timings
-/// see no cache boundary coming, and resident sizes no second table.
-const PER_DECADE_OF_TIME: f64 = 0.12;
-const PER_DECADE_OF_MEMORY: f64 = 0.015;
+/// see no cache boundary coming, and resident sizes no second table. It rises with the distance, up
+/// to [`MOST_DECADES`].
+const PER_DECADE_OF_TIME: f64 = 0.05;
+const PER_DECADE_OF_MEMORY: f64 = 0.005;
+const MOST_DECADES: f64 = 3.0;
 
 /// An estimate, and the standard deviations of its logarithm below and above it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -62,6 +64,8 @@ struct Reading {
     measured: fn(&Measured) -> Option<f64>,
     projected: fn(&Censored) -> Option<Projection>,
     per_decade: f64,
+    /// Whether a trace gives the growth, so that the noise of small runs is not scaled up.
+    has_exact_growth: bool,
 }
 
 pub(crate) fn native_seconds(model: &Model, at: &Point) -> Option<Belief> {
@@ -69,6 +73,7 @@ pub(crate) fn native_seconds(model: &Model, at: &Point) -> Option<Belief> {
         measured: Measured::undisturbed_seconds,
         projected: |run| run.seconds.projected,
         per_decade: PER_DECADE_OF_TIME,
+        has_exact_growth: false,
     };
     Some(reading.at(model, model.totals.seconds.as_ref()?, at))
 }
@@ -78,6 +83,7 @@ pub(crate) fn peak_bytes(model: &Model, at: &Point) -> Option<Belief> {
         measured: Measured::peak_bytes,
         projected: |run| run.peak_bytes.projected,
         per_decade: PER_DECADE_OF_MEMORY,
+        has_exact_growth: model.totals.footprint_lines.is_some(),
     };
     let belief = reading.at(model, model.totals.peak_bytes.as_ref()?, at);
     Some(belief.beyond(target::least(model, at, |run| run.peak_bytes)))
@@ -116,20 +122,21 @@ impl Reading {
             .filter_map(|run| Some((&run.at, (self.projected)(run)?.deviation)));
         let doubt_from = |(size, own): (&Point, f64)| {
             let decades = (value / fit.formula.at(size).max(LEAST)).log10().max(0.0);
-            own.hypot(fit.drift * size.distance(at).sqrt()).hypot(self.per_decade * decades)
+            let walk = own.hypot(fit.drift * size.distance(at).sqrt());
+            (walk, self.per_decade * decades * (1.0 + decades.min(MOST_DECADES)))
         };
-        let known = finished.iter().map(|run| (run.0, fit.error));
-        let doubt = known
-            .chain(projected.clone())
-            .map(doubt_from)
-            .reduce(f64::min)
-            .unwrap_or(2.0 * fit.error);
+        let is_absolute = self.has_exact_growth && fit.drift > 0.0;
+        let own = |seen: f64| fit.error * if is_absolute { (seen / value).min(1.0) } else { 1.0 };
+        let known = finished.iter().map(|run| (run.0, own(run.2)));
+        let doubts = known.chain(projected.clone()).map(doubt_from);
+        let least = doubts.min_by(|a, b| a.0.hypot(a.1).total_cmp(&b.0.hypot(b.1)));
+        let (walk, unforeseen) = least.unwrap_or((2.0 * fit.error, 0.0));
         // A projection has had its say in the formula, and needs no second one.
         let is_projected = projected.clone().any(|(size, _)| size.distance(at) < nearest);
         let shift = if is_projected { 0.0 } else { shift / weights };
         let unseen = (nearest / (5.0 * NEAR)).min(1.0);
         let (below, above) = interval::rivals(fit, at);
-        let side = |rival: f64| calibrated(doubt.hypot(unseen * rival / Z_90));
+        let side = |rival: f64| calibrated(walk.hypot(unseen * rival / Z_90)).hypot(unforeseen);
         Belief { estimate: value * shift.exp(), below: side(below), above: side(above) }
     }
 }

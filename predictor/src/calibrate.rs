@@ -30,6 +30,25 @@ pub fn calibrate(model: &mut Model) {
     model.calibration = fitted(model);
 }
 
+/// Whether the native runs show that the traced sizes were too small to have settled.
+pub fn contradicts_trace(model: &Model) -> bool {
+    /// How far, as a logarithm, the trace may miss the longest run, or wander over a factor of ten.
+    const MOST_ERROR: f64 = 0.6;
+    let longest = timings(model).into_iter().max_by(|a, b| a.1.total_cmp(&b.1));
+    let (Some(constants), Some(machine), Some((run, seconds))) =
+        (model.calibration, &model.machine, longest)
+    else {
+        return false;
+    };
+    let traced = |at| Forecast::new(model, at, machine).traced_seconds();
+    let is_close =
+        (traced(&run.at) / seconds).ln().abs() < MOST_ERROR && constants.drift < MOST_ERROR;
+    let work = model.target.iter().map(|at| target::work(model, at));
+    !(is_close
+        && work.chain(model.target.iter().map(traced)).all(f64::is_finite)
+        && constants.error < MOST_ERROR)
+}
+
 /// Calibrates a model again if an earlier time model calibrated it.
 pub fn renew(model: &mut Model) {
     if model.calibration.is_some_and(|constants| constants.method != METHOD) {

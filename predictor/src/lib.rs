@@ -27,7 +27,7 @@ use ecost_formats::{Error, Point, Result};
 
 use belief::Belief;
 pub use breakdown::{Breakdown, LoopCost, Part, ReferenceCost, breakdown};
-pub use calibrate::{calibrate, renew};
+pub use calibrate::{calibrate, contradicts_trace, renew};
 use forecast::Forecast;
 use workload::Workload;
 

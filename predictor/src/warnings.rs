@@ -265,10 +265,12 @@ fn uncertain_time(forecast: &Forecast, prediction: &Prediction) -> Option<String
 }
 
 fn uncertain_memory(forecast: &Forecast, peak: Interval) -> Option<String> {
-    const WIDEST: f64 = 2.5;
-    const NEGLIGIBLE_BYTES: f64 = 32e6;
+    const NEGLIGIBLE_BYTES: f64 = 4e6;
+    // The top allows for a late phase after a slice, which is no news.
+    let is_sliced = target::basis(forecast.model, forecast.at) == Basis::Partial;
+    let widest = if is_sliced { 2.5 } else { 1.6 };
     let seen = peak.high / interval::hidden_growth(forecast.model, forecast.at);
-    (seen > WIDEST * peak.low && seen - peak.low > NEGLIGIBLE_BYTES).then(|| {
+    (seen > widest * peak.low && seen - peak.low > NEGLIGIBLE_BYTES).then(|| {
         format!(
             "peak memory does not grow smoothly at the measured sizes, and may be {} to {}; {}",
             Bytes(peak.low as u64),

@@ -38,7 +38,7 @@ impl Workspace {
 
     /// Whether trials may run side by side. In a mirror of the working folder they may not.
     pub(crate) fn has_room_for_several(&self) -> bool {
-        self.isolation.as_ref().and_then(Isolation::hint).is_none()
+        self.hint().is_none()
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -54,13 +54,9 @@ impl Workspace {
         isolation.map(|found| found.sandbox(&self.scratch, shared, replaced.to_vec())).transpose()
     }
 
-    /// A program's `failure`, with what the isolation may have to do with it.
-    pub(crate) fn explain(&self, failure: Error) -> Error {
-        match self.isolation.as_ref().and_then(Isolation::hint) {
-            Some(hint) => Error::new(failure.cause(), format!("{}; {hint}", failure.remedy()))
-                .with_exit_code(failure.exit_code()),
-            None => failure,
-        }
+    /// What the isolation may have to do with a program's failure.
+    pub(crate) fn hint(&self) -> Option<&str> {
+        self.isolation.as_ref()?.hint()
     }
 }
 

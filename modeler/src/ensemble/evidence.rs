@@ -5,7 +5,7 @@
 
 use nalgebra::{DMatrix, DVector, Matrix4, Vector4};
 
-use super::{Observation, Quantity};
+use super::{MOST_RUNS, Observation, Quantity};
 
 /// The deviations of the random walk over one e-fold of a size, with their priors.
 const TIME_DRIFTS: [(f64, f64); 4] = [(0.015, 0.2), (0.04, 0.35), (0.1, 0.3), (0.25, 0.15)];
@@ -19,6 +19,9 @@ const VAGUENESS: f64 = 4.0;
 
 /// A term shows clearly if its coefficient is this many times its standard error.
 const CLEARLY: f64 = 4.0;
+
+/// A solution is dropped if the logarithm of its weight is this far below its formula's best.
+const PROMISING: f64 = 7.0;
 
 /// The values of one term at each run, and then at the reference.
 pub(super) struct Column {
@@ -54,8 +57,7 @@ pub(super) struct Evidence {
     errors: Vec<Errors>,
     /// The mean and deviation of the constant, where it is start-up.
     start_up: Option<(f64, f64)>,
-    /// The nearest run's value.
-    scale: f64,
+    values: Vec<f64>,
 }
 
 impl Evidence {
@@ -77,7 +79,11 @@ impl Evidence {
         let pairs = drifts.into_iter().flat_map(|drift| NOISE_FACTORS.map(|noise| (drift, noise)));
         let errors =
             pairs.filter_map(|(drift, noise)| Errors::new(runs, beyond, floor, drift, noise));
-        Self { errors: errors.collect(), start_up, scale: runs[0].value }
+        Self {
+            errors: errors.collect(),
+            start_up,
+            values: runs.iter().map(|run| run.value).collect(),
+        }
     }
 
     /// The formula of a constant and `columns`, under every assumption that leaves no coefficient
@@ -88,7 +94,7 @@ impl Evidence {
         };
         // Each unknown is scaled to make its term as large as the nearest run.
         let (mut units, mut far, mut known) =
-            (Vector4::repeat(self.scale), Vector4::zeros(), [None; 4]);
+            (Vector4::repeat(self.values[0]), Vector4::zeros(), [None; 4]);
         (far[0], known[0]) = (1.0, self.start_up);
         for (k, column) in (1..).zip(columns) {
             units[k] /= column.values[..count].iter().copied().fold(0.0, f64::max);
@@ -101,7 +107,7 @@ impl Evidence {
         let known: [_; 4] = std::array::from_fn(|k| {
             known[k].map(|(mean, spread)| (mean / units[k], spread / units[k]))
         });
-        let mut solutions = Vec::new();
+        let (mut solutions, mut best) = (Vec::new(), f64::MIN);
         for errors in &self.errors {
             let mut normal = Normal::default();
             for (row, common) in errors.common.iter().enumerate() {
@@ -119,8 +125,20 @@ impl Evidence {
                 let coefficients = solution.component_mul(&units);
                 let (log_weight, at_reference) =
                     (log_prior + common + log_evidence, coefficients.dot(&far));
-                if log_weight.is_finite() && at_reference.is_normal() {
+                // A relative error cannot pass 1 where a formula is too low, which would favour steep
+                // ones. So the promising solutions are judged by the logarithms of their errors.
+                if log_weight > best - PROMISING && at_reference.is_normal() {
+                    let fitted = |run: usize| {
+                        let terms = columns.iter().zip(coefficients.iter().skip(1));
+                        coefficients[0]
+                            + terms.map(|(column, factor)| factor * column.values[run]).sum::<f64>()
+                    };
+                    let linear = normal.squares - 2.0 * solution.dot(&normal.moments)
+                        + solution.dot(&(normal.gram * solution));
+                    let log_weight =
+                        log_weight + (linear - errors.misfit(&self.values[..=row], fitted)) / 2.0;
                     let Errors { noise, drift, .. } = *errors;
+                    best = best.max(log_weight);
                     solutions.push(Solution {
                         log_weight,
                         coefficients: coefficients.into(),
@@ -131,13 +149,24 @@ impl Evidence {
                 }
             }
         }
-        let best = solutions.iter().map(|solution| solution.log_weight).fold(f64::MIN, f64::max);
-        solutions.retain(|solution| solution.log_weight > best - 8.0);
+        solutions.retain(|solution| solution.log_weight > best - PROMISING);
         solutions
     }
 }
 
 impl Errors {
+    /// The sum of the squared, whitened logarithms of a formula's errors at the first runs.
+    fn misfit(&self, values: &[f64], fitted: impl Fn(usize) -> f64) -> f64 {
+        let mut errors = [0.0; MOST_RUNS];
+        let mut squares = 0.0;
+        for (row, value) in values.iter().enumerate() {
+            errors[row] = value * (value / fitted(row)).ln();
+            squares +=
+                (0..=row).map(|run| self.whitening[(row, run)] * errors[run]).sum::<f64>().powi(2);
+        }
+        squares
+    }
+
     /// The walk moves only what a run has above the `floor`. Each pair is a value and its prior.
     fn new(
         runs: &[Observation],

@@ -27,7 +27,11 @@ const AFTER_CHANGE: (usize, usize) = (2, 7);
 /// The prior of a formula with no, one, two and three terms beside its constant.
 const LENGTHS: [f64; 4] = [0.1, 1.0, 0.3, 0.1];
 /// The prior of a formula that follows a hint, and the deviation of its factor from 1.
-const FOLLOWING: [(f64, f64); 2] = [(12.0, 0.005), (3.0, 0.6)];
+const FOLLOWING: [(f64, f64); 2] = [(12.0, 0.005), (0.6, 0.6)];
+/// What is left of the prior of other formulas where there are hints.
+const UNHINTED: f64 = 0.2;
+/// The drift at which a formula that follows a hint exactly has its plain prior.
+const EXACT_DRIFT: f64 = 0.005;
 
 /// What is measured, which decides the priors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -223,15 +227,23 @@ impl<'a> Search<'a> {
     }
 
     fn weigh(&self, candidate: &Candidate) -> Vec<Solution> {
-        let (prior, near_one) = match candidate {
+        let hints = &self.question.hints;
+        let is_flat = |hint: &&Hint| hint.formula.factors().next().is_none();
+        let flat: f64 = hints.iter().filter(is_flat).map(|hint| FOLLOWING[0].0 * hint.weight).sum();
+        let (prior, near_one, is_exact) = match candidate {
+            Candidate::Terms(terms) if terms.is_empty() && flat > 0.0 => (flat, None, true),
             Candidate::Terms(terms) => {
                 let shapes = terms.iter().flat_map(|term| self.axes.iter().zip(term));
                 let shapes: f64 = shapes.map(|(axis, shape)| axis.prior(*shape)).product();
-                (LENGTHS[terms.len()] * shapes, None)
+                (
+                    LENGTHS[terms.len()] * shapes * if hints.is_empty() { 1.0 } else { UNHINTED },
+                    None,
+                    false,
+                )
             }
             Candidate::Following(hint, way) => {
                 let (prior, deviation) = FOLLOWING[*way];
-                (prior * self.question.hints[*hint].weight, Some(deviation))
+                (prior * hints[*hint].weight, Some(deviation), *way == 0)
             }
         };
         let column = |part: Formula| Column {
@@ -243,6 +255,8 @@ impl<'a> Search<'a> {
         for solution in &mut solutions {
             let excess = (solution.at_reference / self.question.ceiling).ln().max(0.0);
             solution.log_weight -= (12.0 * excess).min(8.0);
+            // What follows an exact count has little reason to wander.
+            solution.log_weight -= if is_exact { (solution.drift / EXACT_DRIFT).ln() } else { 0.0 };
         }
         solutions
     }
@@ -269,7 +283,7 @@ impl<'a> Search<'a> {
         let log = |index: usize| all[index].1.at_reference.ln();
         let average = match self.question.quantity {
             Quantity::Time => {
-                (1..10).map(|tenth| log(quantile(f64::from(tenth) / 10.0))).sum::<f64>() / 9.0
+                (2..9).map(|tenth| log(quantile(f64::from(tenth) / 10.0))).sum::<f64>() / 7.0
             }
             // An amount either levels off or does not, and is seldom between the two.
             Quantity::Amount => log(quantile(0.5)),

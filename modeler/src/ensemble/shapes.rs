@@ -83,7 +83,7 @@ impl Axis {
             .collect();
         let odd = (3..=45).map(|tenths| f64::from(tenths) / 10.0);
         for power in odd.filter(|power| is_size && SIZE.iter().all(|shape| shape.0 != *power)) {
-            let outside = (1.0 - power).max(0.0) * 5.0 + (power - 3.0).max(0.0) * 2.0;
+            let outside = (1.0 - power).max(0.0) * 8.0 + (power - 3.0).max(0.0) * 2.0;
             shapes.push(polynomial(power, false, ODD_POWER[column] * (-outside).exp(), false));
         }
         if is_size && (1.0..=EXPONENTIAL.1).contains(&largest) {

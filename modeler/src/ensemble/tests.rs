@@ -41,6 +41,15 @@ fn the_law_after_a_change_is_followed() {
 }
 
 #[test]
+fn uneven_small_runs_do_not_buy_a_steep_law() {
+    // A compressor whose settings change with the size of its input.
+    let sizes = [16e3, 65e3, 163e3, 286e3, 845e3, 1815e3, 2765e3, 5564e3, 11801e3, 25449e3];
+    let seconds = [0.0051, 0.0087, 0.042, 0.02, 0.075, 0.223, 0.285, 0.564, 1.121, 2.168];
+    let (value, fit) = far(Quantity::Time, &sizes, 254e6, |run, _| seconds[run]);
+    assert!((14.0..26.0).contains(&value), "{fit:?}");
+}
+
+#[test]
 fn an_amount_that_has_levelled_off_stays_level() {
     let (value, fit) = far(Quantity::Amount, &SIZES, 1e5, |_, n| 5e6 + 1e4 * n.min(2400.0));
     assert!((value / 29e6 - 1.0).abs() < 0.02, "{fit:?}");

@@ -2,11 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use ecost_formats::Error;
+
 use super::timings::{self, Timings};
 use super::{Profiler, Repeats, Stop, Tally, What};
 use crate::calm::Calm;
 use crate::counters;
-use crate::process::{self, Stdout};
+use crate::process::{self, End, Stdout};
 
 impl Profiler {
     /// Makes a size's first native run, unless it was made.
@@ -96,6 +98,15 @@ impl Profiler {
         let succeeded = self.succeeded(&outcome);
         let size = &mut self.sizes[index];
         if succeeded {
+            if let (End::Exited(code @ 1..), Some(said)) =
+                (&outcome.end, outcome.stderr.lines().last())
+            {
+                let warning = format!(
+                    "the program exited with status {code} and said `{said}`; if it did not do its \
+                     work, these figures mean nothing: mend that, and leave out --ignore-failure"
+                );
+                size.run.warnings.extend(size.timings.is_none().then_some(warning));
+            }
             match &mut size.timings {
                 Some(timings) => timings.add(outcome.usage),
                 None => size.timings = Some(Timings::new(outcome.usage)),
@@ -112,7 +123,14 @@ impl Profiler {
                 self.wants_terminal = matches!(again, Err(Stop::Failed(_)));
                 again
             }
-            Stop::Failed(error) => Err(Stop::Failed(self.options.workspace.explain(error))),
+            Stop::Failed(error) => {
+                let unfilled = self.template.unfilled(&self.sizes[index].run.at, self.input());
+                let hints = unfilled.as_deref().into_iter().chain(self.options.workspace.hint());
+                let remedy = hints.chain([error.remedy()]).collect::<Vec<_>>().join("; or ");
+                Err(Stop::Failed(
+                    Error::new(error.cause(), remedy).with_exit_code(error.exit_code()),
+                ))
+            }
             stop => Err(stop),
         }
     }

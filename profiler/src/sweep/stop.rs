@@ -101,7 +101,7 @@ impl Stop {
             }
             End::NotStarted(reason) => error(
                 &format!("did not start: {reason}"),
-                "check that it is built for this machine, or that its `#!` line names a program",
+                "check that it is built for this machine, or that its `#!` line names a program and does not end in CRLF",
                 126,
             ),
         })

@@ -9,6 +9,9 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use ecost_formats::{Bytes, Error, Point, Result};
 
+use ecost_samples::Input;
+use regex_lite::Regex;
+
 use super::Options;
 use crate::Workspace;
 use crate::process::{self, Launch};
@@ -123,7 +126,7 @@ impl Template {
                 .in_file(&deck.path),
                 None => Error::new(
                     format!("the command has no {{{name}}}, so every size would do the same work"),
-                    format!("{remedy}, as in `-- {program} {{{name}}}`, or in a file given with --template"),
+                    format!("{remedy}, in the command or in a file given with --template"),
                 ),
             });
         }
@@ -141,6 +144,22 @@ impl Template {
             process::resolve(program)?;
         }
         Ok(())
+    }
+
+    /// Advice on the first word in braces that a deck keeps at `at`. It may be the deck's own syntax,
+    /// so it is only mentioned once the program has failed.
+    pub(super) fn unfilled(&self, at: &Point, input: Option<&Input>) -> Option<String> {
+        let word = Regex::new(r"(?:^|[^$])\{([A-Za-z_]\w*)\}").expect("the expression is valid");
+        let files = input.map_or_else(Vec::new, Input::names);
+        self.decks.iter().find_map(|deck| {
+            let text = deck.content.to_str_lossy();
+            let mut names = word.captures_iter(&text).map(|found| found[1].to_owned());
+            let name = names.find(|name| at.get(name).is_none() && !files.contains(name))?;
+            Some(format!(
+                "{} still holds {{{name}}}: give it a value, as in --at {name}=100",
+                deck.path.display()
+            ))
+        })
     }
 
     /// The command at one point, with the paths of `files` for their names.

@@ -64,3 +64,29 @@ fn mistakes_on_the_command_line_are_explained() {
         assert!(said.contains(expected), "{line}: {said}");
     }
 }
+
+#[test]
+fn a_forgotten_placeholder_is_named_and_an_ignored_failure_is_warned_of() {
+    let scratch = ecost_tests::Scratch::default();
+    scratch.write("job.sh", "seq ${PPID} {n} >/dev/null; sleep {steps}");
+    let line = "--template job.sh --at n=50 --no-trace --json -- sh job.sh";
+    let said = scratch.fails(&words(&format!("estimate {line}")));
+    assert!(said.contains("still holds {steps}"), "{said}");
+    let predicted = crate::prediction(&scratch, &format!("estimate --ignore-failure {line}"));
+    assert!(predicted["warnings"].to_string().contains("exited with status 1 and said"));
+    assert!(scratch.fails(&words("estimate -- cat read.fq")).contains("`read.fq` does not exist"));
+}
+
+#[test]
+fn the_model_of_another_script_is_not_overwritten() {
+    let scratch = ecost_tests::Scratch::default();
+    for script in ["a.sh", "b.sh", "b.sh"] {
+        scratch.write(script, "");
+        scratch.ok(&words(&format!("estimate --at n=50 --no-trace -- sh {script} {{n}}")));
+    }
+    assert!(
+        scratch.read("sh.model.json").contains("b.sh")
+            && scratch.read("sh.model.2.json").contains("a.sh")
+    );
+    assert!(!scratch.path("sh.model.3.json").exists());
+}

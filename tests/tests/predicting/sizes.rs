@@ -47,6 +47,6 @@ fn an_input_file_is_sampled_and_is_its_own_target() {
 
     scratch.write("more.txt", text.repeat(3));
     ecost_tests::succeed(scratch.program("gzip").arg("more.txt"));
-    let predicted = prediction(&scratch, "predict m.json --json --input more.txt.gz lines.txt");
+    let predicted = prediction(&scratch, "predict --json --input more.txt.gz lines.txt m.json");
     assert_eq!(predicted["at"]["input"], 4 * text.len());
 }

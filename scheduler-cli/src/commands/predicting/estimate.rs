@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use ecost_formats::model::Model;
 use ecost_formats::profile::Profile;
 use ecost_formats::{Error, Result, Seconds};
 use ecost_modeler::survey::{Goal, survey};
@@ -73,13 +74,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         match growing_file::find(&command, &at, &options, FINDING_SHARE * budget)? {
             Some(found) => (command, input) = (found.command, Some(found.input)),
             None if options.progress.is_some() || !at.is_empty() => {}
-            None => {
-                let cause = "there is no size to predict, and the command names no data file";
-                return Err(Error::new(
-                    cause,
-                    "give a size, as in --at n=2000, or --input FILE, or --progress PATTERN",
-                ));
-            }
+            None => return Err(no_size(&command)),
         }
     }
     let sizes = Sizes::new(scan, at, &command, input.as_ref())?;
@@ -117,6 +112,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
     };
     keep(&profile, kept)?;
     let model = model?;
+    if args.output.is_none() {
+        set_aside(&model_path, &model)?;
+    }
     files::save(&model_path, &model)?;
     output::note(format_args!(
         "wrote {}, from {} sizes measured in {}",
@@ -125,6 +123,31 @@ pub(crate) fn run(args: Args) -> Result<()> {
         Seconds(began.elapsed().as_secs_f64())
     ));
     args.report.print(&model, &sizes.target, true)
+}
+
+fn no_size(command: &[String]) -> Error {
+    let is_missing = |word: &&String| {
+        let ending = Path::new(word).extension().and_then(|ending| ending.to_str());
+        ending.is_some_and(|ending| ending.starts_with(char::is_alphabetic))
+            && !Path::new(word).exists()
+    };
+    let cause = "there is no size to predict, and the command names no data file";
+    let remedy = "give a size, as in --at n=2000, or --input FILE, or --progress PATTERN";
+    match command.iter().skip(1).find(is_missing) {
+        _ if command[0].contains(' ') => Error::new(cause, "put `sh -c` before a quoted command"),
+        Some(word) => Error::new(format!("{cause} (`{word}` does not exist)"), remedy),
+        None => Error::new(cause, remedy),
+    }
+}
+
+/// Scripts share their interpreter's name, so the model at `path` may be of another command.
+fn set_aside(path: &Path, model: &Model) -> Result<()> {
+    if files::load::<Model>(path).is_ok_and(|old| old.command != model.command) {
+        let kept = files::for_unfinished(path.to_owned());
+        std::fs::rename(path, &kept).map_err(|error| Error::io("write", &kept, &error))?;
+        output::note(format_args!("moved the model of another command to {}", kept.display()));
+    }
+    Ok(())
 }
 
 fn measure_listed(

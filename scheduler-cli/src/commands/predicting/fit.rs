@@ -42,9 +42,16 @@ pub(crate) fn run(args: Args) -> Result<()> {
     }
 }
 
-/// The model of a profile, with its time model fitted to the timed runs.
+/// The model of a profile, with its time model fitted to the timed runs. Where ecost chose the
+/// sizes, a trace that the native runs contradict is left out: no counts are better than wrong ones.
 pub(super) fn calibrated(profile: &Profile) -> Result<Model> {
     let mut model = ecost_modeler::fit(profile)?;
     ecost_predictor::calibrate(&mut model);
+    if model.target.is_some() && ecost_predictor::contradicts_trace(&model) {
+        output::note("the native runs contradict the trace, so there are no counts or misses");
+        let mut untraced = profile.clone();
+        untraced.runs.iter_mut().for_each(|run| run.trace = None);
+        return ecost_modeler::fit(&untraced);
+    }
     Ok(model)
 }

@@ -24,7 +24,8 @@ use crate::{files, output};
   sbatch $(ecost predict matmul.model.json --at n=2000 --format sbatch) job.sh")]
 pub(crate) struct Args {
     /// The model, from `ecost estimate` or `ecost fit`
-    model: PathBuf,
+    #[arg(required_unless_present = "input")]
+    model: Option<PathBuf>,
     #[command(flatten)]
     at: At,
     /// Take the parameter `input` from the uncompressed size of these files, added up
@@ -64,8 +65,11 @@ pub(super) struct Report {
     json: bool,
 }
 
-pub(crate) fn run(args: Args) -> Result<()> {
-    let (model, mut at) = (files::load_model(&args.model)?, args.at.point()?);
+pub(crate) fn run(mut args: Args) -> Result<()> {
+    // After `--input FILE…`, the model counts as one more of the files.
+    let path =
+        args.model.take().or_else(|| args.input.pop().map(PathBuf::from)).unwrap_or_default();
+    let (model, mut at) = (files::load_model(&path)?, args.at.point()?);
     if !args.input.is_empty() {
         if at.get(Point::INPUT).is_some() {
             return Err(Error::new(
