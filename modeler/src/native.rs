@@ -100,8 +100,10 @@ impl<'a> Extrapolator<'a> {
         let touched = footprint
             .map(|lines| hint(lines, LINE_BYTES as f64 * self.sparseness(model, lines), 1.0));
         let faults = model.totals.page_faults.iter().filter(|_| footprint.is_some());
-        let faulted =
-            faults.flat_map(|pages| [1.0, 0.5].map(|share| hint(pages, share * PAGE_BYTES, 0.15)));
+        let faulted = faults.flat_map(|pages| {
+            [(1.0, 0.04), (0.5, 0.02)]
+                .map(|(share, weight)| hint(pages, share * PAGE_BYTES, weight))
+        });
         let nearest = runs
             .iter()
             .min_by(|a, b| {
@@ -122,11 +124,17 @@ impl<'a> Extrapolator<'a> {
             // and a footprint that rises in steps may be just short of the next. One that the runs
             // have left far behind has stopped growing.
             const STEPS: (f64, f64) = (15.0, 0.6);
-            let rival = touched.formula.clone().scaled(1.0 + (STEPS.0 * lines.error).min(STEPS.1));
-            let rival = rival.clone().shifted(nearest.value - rival.at(&nearest.at)).rounded(6);
-            let is_larger = rival.at(&self.reference) > 1.01 * fit.formula.at(&self.reference);
-            if is_larger && touched.formula.at(&nearest.at) < 2.0 * nearest.value {
-                fit.rivals.push(rival);
+            let stepped =
+                touched.formula.clone().scaled(1.0 + (STEPS.0 * lines.error).min(STEPS.1));
+            let others = lines.rivals.iter().map(|rival| rival.clone().scaled(LINE_BYTES as f64));
+            for rival in others
+                .chain([stepped])
+                .filter(|_| touched.formula.at(&nearest.at) < 2.0 * nearest.value)
+            {
+                let rival = rival.clone().shifted(nearest.value - rival.at(&nearest.at)).rounded(6);
+                if rival.at(&self.reference) > 1.01 * fit.formula.at(&self.reference) {
+                    fit.rivals.push(rival);
+                }
             }
         }
         Some(fit)

@@ -76,7 +76,9 @@ fn the_output_of_a_program_is_unchanged() {
     let scratch = Scratch::default();
     let script = "seq 20000 | sort -r | gzip -n > \"$0\"";
     succeed(scratch.program("sh").args(["-c", script, "native"]));
-    let traced = Traced::new(&scratch, &["sh", "-c", script, "traced"]);
+    let traced =
+        Traced::with(&scratch, &["--exact", "--in-place"], &[], &["sh", "-c", script, "traced"]);
+    assert_eq!(traced.0.runs[0].warnings, [""; 0]);
     assert!(traced.0.modules.iter().any(|module| module.name == "gzip"));
     assert!(fs::read(scratch.path("native")).unwrap() == fs::read(scratch.path("traced")).unwrap());
 }
