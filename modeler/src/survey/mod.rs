@@ -30,6 +30,8 @@ const WHOLE_SECONDS: f64 = 42.0;
 /// The parts of the cost that go to the ladder, and that are kept for instrumented runs.
 const LADDER_SHARE: f64 = 0.68;
 const TRACING_SHARE: f64 = 0.15;
+/// The least and the greatest part that goes to a slice of the real size.
+const SLICE_SHARE: (f64, f64) = (0.12, 0.3);
 
 /// A native run that ended well.
 #[derive(Clone, Debug, PartialEq)]
@@ -247,7 +249,9 @@ impl Survey<'_> {
             true => (2.5 * expected).max(slice.min(self.allowance() / 3.0)),
             // With no other run to go by, this one has to show everything.
             false if self.runs.is_empty() => self.left_of_budget(),
-            false => slice.max(0.12 * self.allowance()),
+            false => {
+                slice.clamp(SLICE_SHARE.0 * self.allowance(), SLICE_SHARE.1 * self.allowance())
+            }
         };
         match self.attempt(target, limit)? {
             Trial::Done(_) => self.refit(),
@@ -257,8 +261,8 @@ impl Survey<'_> {
         Ok(())
     }
 
-    /// Gives what is left of the budget to one more rung, if the time is still in doubt and the real
-    /// run is too short for the survey's share of it to matter.
+    /// Gives what is left to one more rung, if the time is still in doubt. That is the rest of the
+    /// budget if the real run is too short for the survey's share of it to matter.
     fn settle(&mut self) -> Result<()> {
         /// The deviation of the logarithm of the time at which it counts as known.
         const SURE: f64 = 0.1;
@@ -272,7 +276,7 @@ impl Survey<'_> {
         };
         let doubt =
             ((high / low).ln() / Z_90).hypot(fit.drift * longest.at.distance(&self.top).sqrt());
-        let is_open = self.outlasted.is_some() || (doubt > SURE && high < LONG_RUN);
+        let is_open = self.outlasted.is_some() || doubt > SURE;
         let Some(path) = Path::between(&longest.at, &self.top, &self.top).filter(|_| is_open)
         else {
             return Ok(());
@@ -280,7 +284,9 @@ impl Survey<'_> {
         // A run that outlasted its prediction has shown the law to be steeper, by an unknown amount.
         let steeper =
             self.outlasted.map_or(1.0, |seconds| 2.0 * seconds / self.expected(&self.top));
-        let left = self.left_of_budget();
+        let is_short = self.outlasted.is_some() || high < LONG_RUN;
+        let left =
+            if is_short { self.left_of_budget() } else { self.allowance() - self.lab.spent() };
         let fits =
             |at: &Point| self.expected(at) * steeper.powf(path.position_of(at)) < FILL * left;
         let at = path.at(path.last_where(0.0, 1.0 - path.step(1.05), fits));
