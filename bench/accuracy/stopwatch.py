@@ -12,12 +12,19 @@ from threading import Event
 from workshop import WORK, run
 
 
-def descendants(pid: int) -> Iterator[int]:
-    with suppress(OSError):  # It has just ended.
-        for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            for child in map(int, children.read_text().split()):
-                yield child
-                yield from descendants(child)
+def parents() -> dict[int, int]:
+    """Each process's parent. Not every kernel lists a process's children."""
+    found = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):  # It has just ended.
+            found[int(stat.parent.name)] = int(stat.read_bytes().rsplit(b")", 1)[1].split()[1])
+    return found
+
+
+def descendants(pid: int, parent_of: Mapping[int, int]) -> Iterator[int]:
+    for child in (child for child, parent in parent_of.items() if parent == pid):
+        yield child
+        yield from descendants(child, parent_of)
 
 
 def proportional_bytes(pid: int) -> int:
@@ -32,7 +39,7 @@ def joint_peak(ended: Event) -> int:
     """The most that the processes under GNU time hold together, whenever there are several."""
     peak, pause = 0, 0.05
     while not ended.wait(pause):
-        if len(processes := list(descendants(os.getpid()))[1:]) > 1:
+        if len(processes := list(descendants(os.getpid(), parents()))[1:]) > 1:
             peak = max(peak, sum(map(proportional_bytes, processes)))
         pause = min(1.1 * pause, 0.5)
     return peak

@@ -10,6 +10,8 @@ use crate::target;
 
 /// One run against another on the same machine.
 const RUN_TO_RUN: f64 = 0.09;
+/// A survey times its longest runs once, so they may have been slowed and the real run not.
+const TIMED_ONCE: f64 = 0.13;
 /// The part of the error at the timed sizes that reaches the target.
 const CARRIED_ERROR: f64 = 0.45;
 /// For each factor of ten in work beyond the longest timed run.
@@ -130,7 +132,8 @@ pub(crate) fn seconds(forecast: &Forecast, belief: Belief) -> Interval {
     // so the top, 1.65 deviations up, allows for all that they took.
     let noise = shared_core(model).map_or_else(|| spread(model) / 4.0, |excess| excess / 1.65);
     let slower = (SKEW.0 * doubt).hypot(belief.above).hypot(noise);
-    let interval = Interval::around(belief.estimate, doubt.hypot(belief.below), slower);
+    let once = if model.target.is_some() { TIMED_ONCE } else { 0.0 };
+    let interval = Interval::around(belief.estimate, doubt.hypot(belief.below).hypot(once), slower);
     Interval { high: interval.high * hidden_growth(model, at), ..interval }
 }
 
