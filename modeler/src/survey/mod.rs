@@ -18,8 +18,8 @@ use ecost_formats::{Error, Point, Result};
 use crate::ensemble::{Observation, Quantity, Question};
 use path::Path;
 
-/// The part of the budget that is planned for. The rest covers the last fit and cleaning up.
-const USABLE: f64 = 0.93;
+/// What is kept for the last fit and for cleaning up: this part of the budget, up to these seconds.
+const RESERVE: (f64, f64) = (0.15, 4.0);
 /// A survey costs no more than this share of the real run, or else [`SHORT_SECONDS`].
 const MOST_COST: f64 = 0.21;
 const SHORT_SECONDS: f64 = 27.0;
@@ -207,8 +207,12 @@ impl Survey<'_> {
         self.runs.iter().map(|run| run.seconds).reduce(f64::min).unwrap_or(0.0)
     }
 
+    fn usable(&self) -> f64 {
+        self.goal.budget - (RESERVE.0 * self.goal.budget).min(RESERVE.1)
+    }
+
     fn left_of_budget(&self) -> f64 {
-        USABLE * self.goal.budget - self.lab.spent()
+        self.usable() - self.lab.spent()
     }
 
     /// A low and a high guess at the real run's seconds.
@@ -223,7 +227,7 @@ impl Survey<'_> {
         const RUNGS: f64 = 8.0;
         let (low, high) = self.real().unwrap_or((0.0, f64::MAX));
         let start_ups = if high < LONG_RUN { RUNGS * self.start_up() } else { 0.0 };
-        (MOST_COST * low).max(SHORT_SECONDS + start_ups).min(USABLE * self.goal.budget)
+        (MOST_COST * low).max(SHORT_SECONDS + start_ups).min(self.usable())
     }
 
     /// Whether the real size is short enough to be run to its end.
