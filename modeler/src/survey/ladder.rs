@@ -76,8 +76,11 @@ impl Survey<'_> {
                 return Ok(worked);
             }
             position = from + step;
-            if !self.fits_in_memory(&path.at(position), false) {
-                (ceiling, position) = (position, from + step / 2.0);
+            while position > from + 1e-3 && !self.fits_in_memory(&path.at(position), true) {
+                position = f64::midpoint(from, position);
+            }
+            if position <= from + 1e-3 {
+                return Ok(worked);
             }
         }
     }

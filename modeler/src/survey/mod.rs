@@ -193,6 +193,12 @@ impl Survey<'_> {
             self.fit(Quantity::Amount, |run| (run.bytes, crate::native::memory_noise(run.bytes)));
         let needed =
             fit.map_or(0.0, |fit| if is_cautious { fit.highest(at) } else { fit.formula.at(at) });
+        // Until two runs have shown its growth, memory may follow as much as a fourth power.
+        let largest = self.runs.iter().find(|run| run.bytes == most && !run.at.covers(at));
+        let is_unknown = is_cautious && bytes().filter(|bytes| *bytes > 1.5 * least).count() < 2;
+        let steepest = |run: &Timed| least + (most - least) * (4.0 * run.at.distance(at)).exp();
+        let needed = needed
+            .max(largest.filter(|_| is_unknown && most > GROWN * least).map_or(0.0, steepest));
         let is_tight = most > self.lab.memory() / 4.0;
         needed < self.lab.memory() * if most > GROWN * least || is_tight { 1.0 } else { FAR_OUT }
     }
