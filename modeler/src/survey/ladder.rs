@@ -76,11 +76,10 @@ impl Survey<'_> {
                 return Ok(worked);
             }
             position = from + step;
-            while position > from + 1e-3 && !self.fits_in_memory(&path.at(position), true) {
-                position = f64::midpoint(from, position);
-            }
-            if position <= from + 1e-3 {
-                return Ok(worked);
+            for _ in 0..2 {
+                if !self.fits_in_memory(&path.at(position), false) {
+                    (ceiling, position) = (position, f64::midpoint(from, position));
+                }
             }
         }
     }

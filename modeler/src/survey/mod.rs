@@ -195,7 +195,8 @@ impl Survey<'_> {
             fit.map_or(0.0, |fit| if is_cautious { fit.highest(at) } else { fit.formula.at(at) });
         // Until two runs have shown its growth, memory may follow as much as a fourth power.
         let largest = self.runs.iter().find(|run| run.bytes == most && !run.at.covers(at));
-        let is_unknown = is_cautious && bytes().filter(|bytes| *bytes > 1.5 * least).count() < 2;
+        let is_unknown =
+            at != self.goal.target && bytes().filter(|bytes| *bytes > 1.5 * least).count() < 2;
         let steepest = |run: &Timed| least + (most - least) * (4.0 * run.at.distance(at)).exp();
         let needed = needed
             .max(largest.filter(|_| is_unknown && most > GROWN * least).map_or(0.0, steepest));
