@@ -12,6 +12,9 @@ const TOP_SHARE: (f64, f64) = (0.12, 0.3);
 /// Shorter runs are too noisy, and too much in cache, to be sure that the real one is short.
 const TELLING_SECONDS: f64 = 2.0;
 
+/// Noise can pass for work, and then for a real run of no length. The ladder rises as if for this.
+const LEAST_REAL_SECONDS: f64 = 0.5;
+
 impl Survey<'_> {
     pub(super) fn climb_ladder(&mut self, diagonal: &Path) -> Result<()> {
         /// The share of the allowance that a run has when parameters are first told apart.
@@ -96,7 +99,7 @@ impl Survey<'_> {
             let left = (share - for_tracing) * self.allowance() - self.lab.spent();
             let top_share = if self.is_whole() { TOP_SHARE.0 } else { TOP_SHARE.1 };
             let (start_up, here) = (self.start_up(), self.expected(&path.at(position)));
-            let real = self.expected(&self.top);
+            let real = self.expected(&self.top).max(LEAST_REAL_SECONDS);
             let longest = longest
                 .min(start_up + (top_share * real).max(TELLING_SECONDS.min(TOP_SHARE.1 * real)));
             let Some(work) = next_rung(here - start_up, longest - start_up, left, start_up) else {
