@@ -42,7 +42,13 @@ pub(crate) struct Order {
     pub command: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub outputs: Vec<String>,
+    /// What other tasks write in its outputs that are folders, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub others: Vec<String>,
     pub checkpoint: Option<String>,
+    /// Whether it runs in a work folder that holds copies, and not in the workflow's own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub staged: bool,
     pub feeds: Vec<Feed>,
     /// For a private folder: how many levels above the workflow's folder it mirrors.
     pub private: Option<usize>,

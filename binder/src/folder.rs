@@ -1,10 +1,10 @@
 //! `.ecost`, beside a workflow: the lock of the folder, and each workflow's journal and logs.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ecost_formats::run::{Run, RunState, TaskState};
 use ecost_formats::stored::Stored;
@@ -12,9 +12,10 @@ use ecost_formats::{Error, Result};
 
 use crate::attempt::now;
 use crate::journal::Past;
+use crate::lock::{LEASE, Lock, Owner};
 use crate::os;
 use crate::replace::replace;
-use crate::spool::Place;
+use crate::spool::{self, Place};
 
 /// Where the runs of one workflow keep their state.
 #[derive(Clone, Debug)]
@@ -87,44 +88,46 @@ impl RunFolder {
         self.place.spool.join("cancel")
     }
 
-    fn lock_file(&self) -> PathBuf {
+    fn lock_folder(&self) -> PathBuf {
+        self.place.root.join(".ecost/held")
+    }
+
+    /// The file that names the workflow that last took the lock, and who ran it.
+    fn last_file(&self) -> PathBuf {
         self.place.root.join(".ecost/lock")
     }
 
-    /// The workflow that last took the lock, and who ran it.
-    fn holder(&self) -> (String, String) {
-        serde_json::from_slice(&fs::read(self.lock_file()).unwrap_or_default()).unwrap_or_default()
+    fn last(&self) -> (String, String) {
+        serde_json::from_slice(&fs::read(self.last_file()).unwrap_or_default()).unwrap_or_default()
     }
 
     /// Whether a controller is at work on this workflow.
     pub(crate) fn is_live(&self) -> bool {
-        let file = File::options().write(true).open(self.lock_file());
-        file.is_ok_and(|file| !os::lock(&file, false)) && self.holder().0 == self.name
+        Lock::holder(&self.lock_folder()).is_some() && self.last().0 == self.name
     }
 
-    /// Keeps other runs out of the folder until the file is dropped.
-    pub(crate) fn lock(&self) -> Result<File> {
-        let (path, since) = (self.lock_file(), Instant::now());
+    /// Keeps other runs out of the folder until the lock is dropped.
+    pub(crate) fn lock(&self) -> Result<Lock> {
+        let path = self.lock_folder();
         let unwritable = |error: io::Error| Error::io("write", &path, &error);
-        fs::create_dir_all(self.place.attempts()).map_err(unwritable)?;
-        let mut file = File::options()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(&path)
+        spool::make_private(&self.place.spool)
+            .and_then(|()| fs::create_dir_all(self.place.attempts()))
             .map_err(unwritable)?;
-        // `ecost status` holds the lock for an instant, and a killed controller for a moment.
-        while !os::lock(&file, false) {
-            if since.elapsed() > Duration::from_millis(500) {
-                let (workflow, who) = self.holder();
-                let cause =
-                    format!("another run is at work in this folder: `{workflow}`, by {who}");
-                return Err(Error::new(cause, "wait for it, or stop it with `ecost cancel`")
-                    .in_file(&self.place.root));
+        // A controller that has been killed takes a moment to end.
+        let taken = Lock::take(&path, Duration::from_millis(500)).map_err(unwritable)?;
+        let lock = taken.map_err(|Owner { pid, host, .. }| {
+            let cause = format!(
+                "another run is at work in this folder: `{}`, by process {pid} on {host}",
+                self.last().0
+            );
+            let mut remedy = "wait for it, or stop it with `ecost cancel`".to_owned();
+            if host != os::host_name() {
+                remedy +=
+                    &format!("; if it has died, its lock lapses within {} s", LEASE.as_secs());
             }
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        let other = self.holder().0;
+            Error::new(cause, remedy).in_file(&self.place.root)
+        })?;
+        let other = self.last().0;
         let at_work = |past: Past| past.unfinished_since.is_some() && past.open().next().is_some();
         if !other.is_empty()
             && other != self.name
@@ -142,12 +145,12 @@ impl RunFolder {
         }
         let who = (&self.name, format!("process {} on {}", std::process::id(), os::host_name()));
         let line = crate::attempt::json_line(&who);
-        file.write_all(&line).and_then(|()| file.set_len(line.len() as u64)).map_err(unwritable)?;
+        replace(&self.last_file(), |draft| fs::write(draft, line)).map_err(unwritable)?;
         let ignore = self.place.root.join(".ecost/.gitignore");
         if !ignore.exists() {
             fs::write(ignore, "*\n").map_err(unwritable)?;
         }
-        Ok(file)
+        Ok(lock)
     }
 
     pub(crate) fn save(&self, run: &Run) -> io::Result<()> {

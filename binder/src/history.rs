@@ -3,14 +3,17 @@
 //! Only controllers open it, and with a rollback journal: WAL needs shared memory, which NFS lacks.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ecost_formats::run::{Range, Usage};
 use ecost_formats::{Error, Result, stored};
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, OpenFlags, params};
 use serde::Serialize;
 
+use crate::lock::Lock;
 use crate::work::Subject;
 
 const VERSION: u32 = 1;
@@ -27,6 +30,7 @@ const SCHEMA: &str = "
         run TEXT, attempt TEXT, seconds REAL, cpu_seconds REAL, peak_bytes INTEGER,
         read_bytes INTEGER, written_bytes INTEGER, PRIMARY KEY (run, attempt, seconds));
     PRAGMA user_version = 1;";
+const PATIENCE: Duration = Duration::from_secs(10);
 /// How many of the latest measurements of a command, and of a family, count.
 const RECENT: (usize, usize) = (5, 50);
 
@@ -76,7 +80,6 @@ pub struct Row {
 
 /// The history's file.
 pub struct History {
-    connection: Connection,
     path: PathBuf,
 }
 
@@ -100,29 +103,54 @@ fn unusable(path: &Path, error: &rusqlite::Error) -> Error {
 impl History {
     /// Opens the file, and makes it if need be.
     pub fn open(path: &Path) -> Result<Self> {
-        crate::supervisor::folder::make_parent(path)
-            .map_err(|error| Error::io("create", path, &error))?;
-        let open = || {
-            let connection = Connection::open(path)?;
-            connection.busy_timeout(Duration::from_secs(10))?;
-            let version: u32 =
-                connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        let create = || {
+            crate::supervisor::folder::make_parent(path)?;
+            File::options().append(true).create(true).mode(0o600).open(path)
+        };
+        if !path.exists() {
+            create().map_err(|error| Error::io("create", path, &error))?;
+        }
+        let history = Self { path: path.to_owned() };
+        let version: u32 = history.with(|connection| {
+            let version = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
             if version == 0 {
                 connection.execute_batch(&format!("BEGIN IMMEDIATE; {SCHEMA} COMMIT;"))?;
             }
-            Ok((connection, version.max(1)))
+            Ok(version)
+        })?;
+        let checked = stored::check_version(version.max(1).into(), VERSION);
+        checked.map(|()| history).map_err(|error| error.in_file(path))
+    }
+
+    /// Does `work` on a connection of its own, so that NFS shows it what other hosts have written.
+    ///
+    /// SQLite's locks may fail, or hold only within a host, so ecost's own is held around them.
+    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let path = &self.path;
+        let _lock = match Lock::take(&path.with_extension("held"), PATIENCE) {
+            Ok(Err(holder)) => {
+                let cause =
+                    format!("process {} on {} is using the history", holder.pid, holder.host);
+                return Err(Error::new(cause, "try again").in_file(path));
+            }
+            // Where no lock can be made, SQLite cannot write its journal either.
+            taken => taken,
         };
-        let (connection, version) = open().map_err(|error| unusable(path, &error))?;
-        stored::check_version(version.into(), VERSION).map_err(|error| error.in_file(path))?;
-        Ok(Self { connection, path: path.to_owned() })
+        let folder = path.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let files = if crate::os::has_record_locks(folder) { "unix" } else { "unix-none" };
+        let connected = Connection::open_with_flags_and_vfs(path, OpenFlags::default(), files);
+        let done = connected.and_then(|mut connection| {
+            connection.busy_timeout(PATIENCE)?;
+            work(&mut connection)
+        });
+        done.map_err(|error| unusable(path, &error))
     }
 
     /// Adds attempts, and samples by run and attempt. Adding one again changes nothing.
     pub(crate) fn add(&mut self, rows: &[Row], samples: &[(String, String, Usage)]) -> Result<()> {
-        let mut add = || {
-            let batch = self
-                .connection
-                .transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+        self.with(|connection| {
+            let batch =
+                connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
             let mut insert = batch.prepare(&format!(
                 "INSERT OR IGNORE INTO attempts VALUES (?{})",
                 ",?".repeat(27)
@@ -174,8 +202,7 @@ impl History {
             }
             drop(insert);
             batch.commit()
-        };
-        add().map_err(|error| unusable(&self.path, &error))
+        })
     }
 
     /// The last `most` attempts, oldest first, of one workflow and task or of all.
@@ -208,13 +235,12 @@ impl History {
             "SELECT * FROM attempts WHERE {filter} ORDER BY submitted DESC, rowid DESC LIMIT {}",
             most.min(1 << 40)
         );
-        let read = || {
-            self.connection
+        let mut rows = self.with(|connection| {
+            connection
                 .prepare(&query)?
                 .query_map(values, read_row)?
                 .collect::<rusqlite::Result<Vec<Row>>>()
-        };
-        let mut rows = read().map_err(|error| unusable(&self.path, &error))?;
+        })?;
         rows.reverse();
         Ok(rows)
     }
@@ -359,7 +385,7 @@ mod tests {
         }
         assert_eq!(history.rows(None, None, 10).unwrap(), rows);
         let mode: String =
-            history.connection.pragma_query_value(None, "journal_mode", |row| row.get(0)).unwrap();
+            history.with(|c| c.pragma_query_value(None, "journal_mode", |row| row.get(0))).unwrap();
         assert_eq!(mode, "delete");
         let lessons = Lessons::of(rows.to_vec());
         let about = |member, base| {

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread;
@@ -13,10 +14,10 @@ use std::time::Duration;
 
 use ecost_formats::run::{Flag, Verdict};
 use ecost_formats::{Error, Result, stored};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::attempt::{AttemptId, Order, Outcome, json_line};
-use crate::stamp::Stamp;
+use crate::stamp::{Form, Stamp};
 use crate::work::{Backend, Placement};
 
 const FORMAT: &str = "ecost-journal";
@@ -58,8 +59,12 @@ pub(crate) enum Entry {
 pub(crate) struct Start {
     pub order: Order,
     pub recipe: String,
-    /// The program that the command names by a relative path, as it was.
-    pub program: Option<(String, Stamp)>,
+    /// The scripts and programs that the command names, as they were.
+    #[serde(default, alias = "program", deserialize_with = "one_or_many")]
+    pub scripts: BTreeMap<String, Stamp>,
+    /// A hash of the modification times of its inputs.
+    #[serde(default)]
+    pub input_versions: Option<String>,
     pub seat: Placement,
     pub sites: Vec<String>,
     pub resource: String,
@@ -76,6 +81,42 @@ pub(crate) struct End {
     pub flag: Option<Flag>,
     /// Present if the attempt finished its task.
     pub fingerprint: Option<String>,
+    /// What the task read that neither its recipe nor its parents' outputs cover, as it left it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub also_read: BTreeMap<String, Stamp>,
+}
+
+impl End {
+    /// The end of an attempt that finishes no task.
+    pub(crate) fn of(id: AttemptId, outcome: Outcome) -> Self {
+        Self { id, outcome, job: None, flag: None, fingerprint: None, also_read: BTreeMap::new() }
+    }
+
+    /// When its command ended, in seconds since 1970.
+    pub(crate) fn time(&self, start: &Start) -> f64 {
+        self.outcome.start.unwrap_or(start.at) + self.outcome.usage.seconds
+    }
+}
+
+/// Stored journals have a map of scripts, or the one pair of a program and its stamp.
+fn one_or_many<'de, D: Deserializer<'de>>(stored: D) -> Result<BTreeMap<String, Stamp>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Scripts {
+        Many(BTreeMap<String, Stamp>),
+        One(Option<(String, Stamp)>),
+    }
+    Ok(match Scripts::deserialize(stored)? {
+        Scripts::Many(many) => many,
+        Scripts::One(one) => one.into_iter().collect(),
+    })
+}
+
+/// A file or folder that a successful attempt wrote.
+pub(crate) struct Made {
+    pub stamp: Stamp,
+    /// When the attempt ran, from a whole second.
+    pub during: RangeInclusive<f64>,
 }
 
 /// What a journal says.
@@ -89,6 +130,8 @@ pub(crate) struct Past {
     /// For each task, the attempt that finished it, unless another was started afterwards.
     pub finished: HashMap<String, AttemptId>,
     pub stamps: HashMap<String, Stamp>,
+    /// What the last success that wrote each path left there.
+    pub made: BTreeMap<String, Made>,
     stopped: HashSet<AttemptId>,
     /// The length of the whole lines.
     length: u64,
@@ -143,14 +186,19 @@ impl Past {
             }
             Entry::Started(start) => {
                 self.finished.remove(&start.order.task);
-                self.stamps.extend(start.program.clone());
                 self.attempts.insert(start.order.id, (*start, None));
             }
             Entry::Ended(end) => {
                 let Some((start, slot)) = self.attempts.get_mut(&end.id) else { return };
                 if end.fingerprint.is_some() {
                     self.finished.insert(start.order.task.clone(), end.id);
-                    self.stamps.extend(end.outcome.outputs.clone());
+                    let during = end.outcome.start.unwrap_or(start.at).floor()..=end.time(start);
+                    for (path, stamp) in end.outcome.outputs.clone() {
+                        if stamp.form != Form::Itemised {
+                            self.stamps.insert(path.clone(), stamp.clone());
+                        }
+                        self.made.insert(path, Made { stamp, during: during.clone() });
+                    }
                 }
                 *slot = Some(*end);
             }
@@ -158,6 +206,12 @@ impl Past {
             Entry::Stopped { id } => drop(self.stopped.insert(id)),
             Entry::Closed => self.unfinished_since = None,
         }
+    }
+
+    /// The attempt that finished a task, unless another was started afterwards.
+    pub(crate) fn result(&self, task: &str) -> Option<(&Start, &End)> {
+        let (start, end) = self.attempts.get(self.finished.get(task)?)?;
+        Some((start, end.as_ref()?))
     }
 
     /// The attempts whose end is not known.
@@ -261,6 +315,14 @@ mod tests {
             }
         }
         assert_eq!(Past::parse(SAMPLE).unwrap().finished.len(), 2);
+    }
+
+    #[test]
+    fn the_one_program_of_a_stored_attempt_is_among_its_scripts() {
+        let program = r#""program":["solve",{"bytes":1,"changed":2,"hash":"3"}],"recipe""#;
+        let text = String::from_utf8_lossy(SAMPLE).replacen("\"recipe\"", program, 1);
+        let past = Past::parse(text.as_bytes()).unwrap();
+        assert_eq!(past.attempts[&AttemptId(1, 1)].0.scripts["solve"].hash, "3");
     }
 
     #[test]

@@ -16,10 +16,13 @@ mod folder;
 pub mod fuzzing;
 pub mod history;
 mod journal;
+mod lock;
 mod logs;
 mod machine;
 mod os;
+mod outputs;
 mod replace;
+mod shell;
 mod spool;
 mod stamp;
 pub mod submit;
@@ -27,9 +30,12 @@ mod supervisor;
 mod work;
 
 pub use agent::serve;
-pub use controller::{Observer, Settings, Step, Summary, cancel, command_line, rehearse, run};
+pub use controller::{
+    Observer, Origin, Replaced, Settings, Step, Summary, cancel, command_line, rehearse, run,
+};
 pub use folder::RunFolder;
-pub use stamp::digest;
+pub use shell::died_of_closed_pipe;
+pub use stamp::{bytes_in, digest};
 pub use work::{
     Backend, Forecast, Package, Placement, Planner, Progress, Site, Slurm, Ssh, Standing, Subject,
     Task,

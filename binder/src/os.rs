@@ -13,17 +13,35 @@ fn checked(status: libc::c_int) -> io::Result<libc::c_int> {
     if status < 0 { Err(io::Error::last_os_error()) } else { Ok(status) }
 }
 
-/// Takes the file's lock, and says whether it did. A file system without locks always grants it.
-pub(crate) fn lock(file: &File, wait: bool) -> bool {
-    let operation = libc::LOCK_EX | if wait { 0 } else { libc::LOCK_NB };
-    loop {
-        // SAFETY: the call takes no pointers, and `file` keeps the descriptor open.
-        match checked(unsafe { libc::flock(file.as_raw_fd(), operation) }) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return error.kind() != io::ErrorKind::WouldBlock,
-            Ok(_) => return true,
-        }
+/// Sets a file's times to the present, by the clock of its file server.
+pub(crate) fn touch(file: &File) {
+    // SAFETY: without times, the call reads no memory, and `file` keeps the descriptor open.
+    unsafe { libc::futimens(file.as_raw_fd(), std::ptr::null()) };
+}
+
+/// Whether the file system of `folder` grants the record locks that SQLite takes.
+pub(crate) fn has_record_locks(folder: &Path) -> bool {
+    let Ok(probe) = tempfile::tempfile_in(folder) else { return true };
+    // SAFETY: `flock` holds only integers, and the call reads within it.
+    unsafe {
+        let whole = libc::flock { l_type: libc::F_WRLCK as _, ..std::mem::zeroed() };
+        libc::fcntl(probe.as_raw_fd(), libc::F_SETLK, &whole) == 0
     }
+}
+
+/// Whether a process of this id lives, and may not be signalled.
+pub(crate) fn belongs_to_another_user(pid: u32) -> bool {
+    // SAFETY: the call takes no pointers, and signal 0 is not sent.
+    let sent = checked(unsafe { libc::kill(pid as i32, 0) });
+    sent.is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+}
+
+/// Whether standard output is a pipe whose other end is closed.
+pub(crate) fn stdout_has_no_reader() -> bool {
+    let mut watched = libc::pollfd { fd: 1, events: libc::POLLOUT, revents: 0 };
+    // SAFETY: there is the one entry stated, and it outlives the call.
+    unsafe { libc::poll(&mut watched, 1, 0) };
+    watched.revents & (libc::POLLERR | libc::POLLHUP) != 0
 }
 
 /// Sends a signal to a process, or to a group if `pid` is negative.

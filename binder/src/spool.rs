@@ -1,18 +1,18 @@
 //! The plain files through which supervisors and controllers meet.
 //!
-//! Each attempt has a record: lines of JSON, each appended by one write. Whoever writes its first
-//! line owns the attempt, so an order that is sent twice runs once. The supervisor holds the
-//! record's lock for as long as it lives.
+//! Each attempt has a record: lines of JSON, each appended by one write. Whoever creates it, with
+//! its first line, owns the attempt, so an order that is sent twice runs once.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use ecost_formats::run::{Usage, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::attempt::{AttemptId, Outcome, Report, json_line};
-use crate::os;
+use crate::lock::Owner;
 
 /// A workflow's folder and ecost's state for it, as one host sees them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,7 @@ pub(crate) struct Place {
 /// A line of a record.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Line {
+    Claimed(Owner),
     Started(Started),
     Sample(Usage),
     Ended(Outcome),
@@ -40,6 +41,7 @@ pub(crate) struct Started {
 /// What a record says so far.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Record {
+    pub owner: Option<Owner>,
     pub started: Option<Started>,
     pub sample: Option<Usage>,
     pub outcome: Option<Outcome>,
@@ -51,6 +53,7 @@ impl Record {
         let mut record = Self::default();
         for line in bytes.split(|byte| *byte == b'\n') {
             match serde_json::from_slice(line) {
+                Ok(Line::Claimed(owner)) => record.owner = Some(owner),
                 Ok(Line::Started(started)) => record.started = Some(started),
                 Ok(Line::Sample(usage)) => record.sample = Some(usage),
                 Ok(Line::Ended(outcome)) => record.outcome = Some(outcome),
@@ -85,7 +88,7 @@ impl Place {
         self.spool.join("attempts")
     }
 
-    /// One of an attempt's files: `record`, `log`, `cancel`, `private`, `partial` or a feed.
+    /// One of an attempt's files: `record`, `log`, `cancel`, `private` and so on.
     pub(crate) fn file(&self, id: AttemptId, extension: &str) -> PathBuf {
         self.attempts().join(format!("{id}.{extension}"))
     }
@@ -102,15 +105,19 @@ impl Place {
         self.root.ancestors().take(levels + 1).last().unwrap_or(&self.root)
     }
 
-    fn open(&self, id: AttemptId) -> io::Result<File> {
-        File::options().read(true).append(true).create(true).open(self.file(id, "record"))
+    /// Makes the record with its first line, unless there is one already.
+    fn create_record(&self, id: AttemptId, first: &Line) -> io::Result<Option<File>> {
+        let mut draft = tempfile::Builder::new().append(true).tempfile_in(self.attempts())?;
+        append(draft.as_file_mut(), first)?;
+        match draft.persist_noclobber(self.file(id, "record")) {
+            Err(failed) if failed.error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
+            made => Ok(Some(made?)),
+        }
     }
 
-    /// The locked record of an attempt that nobody has begun or withdrawn.
+    /// The record of an attempt that nobody has begun or withdrawn, which is now this process's.
     pub(crate) fn claim(&self, id: AttemptId) -> io::Result<Option<File>> {
-        let file = self.open(id)?;
-        os::lock(&file, true);
-        Ok((file.metadata()?.len() == 0).then_some(file))
+        self.create_record(id, &Line::Claimed(Owner::of(std::process::id())))
     }
 
     pub(crate) fn read(&self, id: AttemptId) -> Record {
@@ -121,22 +128,22 @@ impl Place {
     ///
     /// One that has not begun is withdrawn, so that an order still on its way does nothing.
     pub(crate) fn settle(&self, id: AttemptId) -> Option<Record> {
-        let withdrawn = Outcome::of(Verdict::Withdrawn, "it never started");
-        let Ok(mut file) = self.open(id) else {
-            return Some(Record { outcome: Some(withdrawn), ..Record::default() });
-        };
-        if !os::lock(&file, false) {
+        let (withdrawn, file) =
+            (Outcome::of(Verdict::Withdrawn, "it never started"), self.file(id, "record"));
+        if !file.exists() {
+            // On a full disk this fails, but so would the late supervisor's first line.
+            let _ = self.create_record(id, &Line::Ended(withdrawn.clone()));
+        }
+        let record = self.read(id);
+        if record.outcome.is_some() {
+            return Some(record);
+        } else if record.owner.unwrap_or_default().is_alive(&file) {
             return None;
         }
-        let mut bytes = Vec::new();
-        let _ = io::Read::read_to_end(&mut file, &mut bytes);
-        let mut record = Record::parse(&bytes);
-        if record.started.is_none() && record.outcome.is_none() {
-            // On a full disk this fails, but so would the late supervisor's first line.
-            let _ = append(&mut file, &Line::Ended(withdrawn.clone()));
-            record.outcome = Some(withdrawn);
-        }
-        Some(record)
+        // It may have written its last line between the reading and its end.
+        let record = self.read(id);
+        let never_started = record.started.is_none().then_some(withdrawn);
+        Some(Record { outcome: record.outcome.or(never_started), ..record })
     }
 
     /// Leaves word for a supervisor on any host that sees this folder.
@@ -144,6 +151,21 @@ impl Place {
         // A signal or the batch system carries the same request.
         let _ = File::create(self.file(id, "cancel"));
     }
+}
+
+/// Makes a folder that only its owner can enter: commands, variables and logs may hold secrets.
+pub(crate) fn make_private(folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    match fs::metadata(folder)?.permissions().mode() {
+        mode if mode & 0o077 == 0 => Ok(()),
+        // A file system without modes, or a folder of a colleague's, stays as it is.
+        mode => fs::set_permissions(folder, fs::Permissions::from_mode(mode & !0o077))
+            .or_else(|error| if is_refusal(&error) { Ok(()) } else { Err(error) }),
+    }
+}
+
+fn is_refusal(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::Unsupported)
 }
 
 /// Adds a line to a record.
@@ -165,7 +187,8 @@ mod tests {
         let mut record = place.claim(first).unwrap().unwrap();
         append(&mut record, &Line::Started(Started::default())).unwrap();
         assert_eq!(place.settle(first), None);
-        drop(record);
+        let dead = Owner::of(1 << 30).with_start(1);
+        append(&mut record, &Line::Claimed(dead)).unwrap();
         assert!(place.claim(first).unwrap().is_none());
         assert_eq!(place.settle(first).unwrap().last_word().verdict, Verdict::Lost);
         assert_eq!(place.settle(second).unwrap().last_word().verdict, Verdict::Withdrawn);

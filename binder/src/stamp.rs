@@ -1,6 +1,8 @@
 //! Hashes of files and folders, with what is needed to tell cheaply that they still hold.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata};
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -18,41 +20,111 @@ pub(crate) struct Stamp {
     /// The last change of status, in nanoseconds. Unlike the modification time, nobody can set it.
     pub changed: i64,
     pub hash: String,
+    #[serde(default, skip_serializing_if = "Form::is_whole")]
+    pub form: Form,
+    /// For an output: whether the path was there before the attempt that wrote it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inherited: bool,
+}
+
+/// What the stamp of an output stands for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Form {
+    /// A file, or a folder with all that is in it.
+    #[default]
+    Whole,
+    /// A link that the attempt made, with what it leads to.
+    Link,
+    /// A folder in which each thing that the attempt wrote has a stamp of its own.
+    Itemised,
+}
+
+impl Form {
+    fn is_whole(&self) -> bool {
+        *self == Self::Whole
+    }
 }
 
 impl Stamp {
-    /// The stamp of `path`, which is `known` if that still holds.
+    /// The stamp of `path`, with the hash of `known` if that still holds.
     pub(crate) fn of(path: &Path, known: Option<&Stamp>) -> io::Result<Self> {
-        let items = walk(path)?;
-        let (bytes, changed) = extent(&items);
-        if let Some(known) = known.filter(|k| (k.bytes, k.changed) == (bytes, changed)) {
-            return Ok(known.clone());
-        }
-        let hash = match items.as_slice() {
-            [(_, only)] if !only.is_dir() => hash_file(path, only)?,
-            _ => {
+        Self::of_items(path, &walk(path)?, |name| known.filter(|_| name.as_os_str().is_empty()))
+    }
+
+    /// The stamp of what a walk from `top` has found. `known` has earlier stamps, by name.
+    pub(crate) fn of_items<'k>(
+        top: &Path,
+        items: &[(PathBuf, Metadata)],
+        known: impl Fn(&Path) -> Option<&'k Stamp>,
+    ) -> io::Result<Self> {
+        let valid = |items: &[(PathBuf, Metadata)]| {
+            let known = known(&items[0].0).filter(|k| (k.bytes, k.changed) == extent(items));
+            known.map(|known| known.hash.clone())
+        };
+        let hash = match (valid(items), items) {
+            (Some(hash), _) => hash,
+            (None, [(_, only)]) if !only.is_dir() => hash_file(top, only)?,
+            (None, _) => {
                 let mut parts = Vec::new();
-                for (name, found) in &items {
+                for item @ (name, found) in items {
+                    let known = valid(std::slice::from_ref(item)).filter(|_| found.is_file());
                     parts.push(name.to_string_lossy().into_owned());
-                    parts.push(hash_file(&below(path, name), found)?);
+                    parts.push(known.map_or_else(|| hash_file(&below(top, name), found), Ok)?);
                 }
                 digest(&parts)
             }
         };
-        Ok(Self { bytes, changed, hash })
+        let (bytes, changed) = extent(items);
+        Ok(Self { bytes, changed, hash, ..Self::default() })
+    }
+
+    /// The stamp of a folder by itself.
+    pub(crate) fn of_itemised() -> Self {
+        Self { hash: hex(Sha256::new()), form: Form::Itemised, ..Self::default() }
+    }
+
+    /// The stamp of a folder from those of its contents. If it holds no more, [`Stamp::of`] agrees.
+    pub(crate) fn of_contents(stamps: &BTreeMap<String, Stamp>, folder: &str) -> Self {
+        let name = |path| Path::new(path).strip_prefix(folder).unwrap_or(Path::new(path));
+        let (inner, own) = (|| crate::outputs::contents(stamps, folder), Self::of_itemised());
+        let mut hashes: BTreeMap<&Path, &str> = inner().map(|(p, s)| (name(p), &*s.hash)).collect();
+        hashes.insert(Path::new(""), &own.hash);
+        let parts = hashes.iter().flat_map(|(name, hash)| [name.to_string_lossy(), (*hash).into()]);
+        let (hash, bytes) =
+            (digest(&parts.collect::<Vec<_>>()), inner().map(|(_, s)| s.bytes).sum());
+        Self { hash, bytes, ..own }
     }
 
     /// The stamp of the same content after it was moved to `path`.
     pub(crate) fn moved_to(&self, path: &Path) -> io::Result<Self> {
         let (bytes, changed) = extent(&walk(path)?);
-        Ok(Self { bytes, changed, hash: self.hash.clone() })
+        Ok(Self { bytes, changed, ..self.clone() })
     }
+}
+
+/// The last change of a file's status, in nanoseconds.
+pub(crate) fn changed(found: &Metadata) -> i64 {
+    found.ctime() * 1_000_000_000 + found.ctime_nsec()
 }
 
 fn extent(items: &[(PathBuf, Metadata)]) -> (u64, i64) {
     let found = || items.iter().map(|(_, found)| found);
-    let changed = found().map(|found| found.ctime() * 1_000_000_000 + found.ctime_nsec()).max();
-    (found().filter(|found| found.is_file()).map(Metadata::len).sum(), changed.unwrap_or(0))
+    let bytes = found().filter(|found| found.is_file()).map(Metadata::len).sum();
+    (bytes, found().map(changed).max().unwrap_or(0))
+}
+
+/// The size of a file, or of all the files in a folder.
+pub fn bytes_in(path: &Path) -> io::Result<u64> {
+    Ok(extent(&walk(path)?).0)
+}
+
+/// `None` in place of the error that there is no such file.
+pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if [NotFound, NotADirectory].contains(&error.kind()) => Ok(None),
+        other => other.map(Some),
+    }
 }
 
 /// `name` below `top`. An empty name is `top` itself, without the slash that a file would refuse.
@@ -62,6 +134,14 @@ pub(crate) fn below(top: &Path, name: &Path) -> PathBuf {
 
 /// `top` and all below it but ecost's own state, by name, each folder before its contents.
 pub(crate) fn walk(top: &Path) -> io::Result<Vec<(PathBuf, Metadata)>> {
+    walk_without(top, |_| false)
+}
+
+/// The same without the names that are `left_out`, or what is below them.
+pub(crate) fn walk_without(
+    top: &Path,
+    left_out: impl Fn(&Path) -> bool,
+) -> io::Result<Vec<(PathBuf, Metadata)>> {
     let mut items = vec![(PathBuf::new(), fs::metadata(top)?)];
     let mut next = 0;
     while let Some((name, found)) = items.get(next).cloned() {
@@ -74,10 +154,10 @@ pub(crate) fn walk(top: &Path) -> io::Result<Vec<(PathBuf, Metadata)>> {
         }
         for entry in fs::read_dir(top.join(&name))? {
             let entry = entry?;
-            // A link to nowhere has no content.
-            if let (Ok(found), false) = (fs::metadata(entry.path()), entry.file_name() == ".ecost")
-            {
-                items.push((name.join(entry.file_name()), found));
+            let inner = name.join(entry.file_name());
+            if entry.file_name() != ".ecost" && !left_out(&inner) {
+                // A link to nowhere has no content.
+                items.extend(fs::metadata(entry.path()).map(|found| (inner, found)));
             }
         }
     }

@@ -112,6 +112,7 @@ pub fn submit(job: &Job, state: &Path, dry: bool) -> Result<Submitted> {
     let start =
         Start { order, seat: job.seat.clone(), resource, backend, at: now(), ..Start::default() };
     let save = || {
+        crate::spool::make_private(state)?;
         [home.place.attempts(), cluster.jobs()].iter().try_for_each(fs::create_dir_all)?;
         fs::write(home.place.spool.join("start"), json_line(&(&job.origin, &start)))
     };
@@ -145,7 +146,7 @@ pub fn harvest(state: &Path, history: &mut History) -> Result<()> {
             let flag = start.seat.forecast.seconds.and_then(|predicted| {
                 diagnose(predicted, outcome.usage, start.order.grant.cores, outcome.succeeded())
             });
-            let end = End { id: start.order.id, outcome, job, flag, fingerprint: None };
+            let end = End { job, flag, ..End::of(start.order.id, outcome) };
             history.add(
                 &[scribe::row(&folder.file_name().to_string_lossy(), &origin, &start, &end)],
                 &[],

@@ -20,6 +20,8 @@ pub struct Task {
     pub env: BTreeMap<String, String>,
     /// Files that must be whole before it starts.
     pub inputs: Vec<String>,
+    /// The links through which it reads some of them, which are staged too.
+    pub input_links: Vec<String>,
     /// Files that it reads while they are written.
     pub streams: Vec<String>,
     /// Files that it writes.

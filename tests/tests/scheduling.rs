@@ -136,3 +136,31 @@ fn a_model_sets_the_time_for_each_width_and_input_size() {
     assert_eq!(plan["tasks"][0]["hosts"], json!([0, 1, 2, 3]));
     assert!((number(&plan["makespan"]) / 250.0 - 1.0).abs() < 0.02, "{plan}");
 }
+
+#[test]
+fn a_size_is_counted_as_its_model_counts_it_or_taken_from_the_task_that_writes_the_file() {
+    let scratch = Scratch::default();
+    scratch.write("resources.toml", "resource = [{name = 'a'}]");
+    scratch.write("folder/deep/lines", "line\n".repeat(2000));
+    ecost_tests::succeed(scratch.program("sh").args(["-c", "gzip < folder/deep/lines > in.gz"]));
+    let packed = scratch.path("in.gz").metadata().unwrap().len() as f64;
+    for (parameter, file, bytes) in [
+        ("input", "in.gz", 1e4),
+        ("n", "in.gz", packed),
+        ("n", "folder", 1e4),
+        ("n", "unmade", 5e4),
+    ] {
+        let rows: String = [10, 100, 1000, 5000, 9000].map(|n| format!("{n},{n}\n")).concat();
+        scratch.write("times.csv", format!("{parameter},seconds\n{rows}"));
+        scratch.ok(&["fit", "times.csv", "-o", "model.json"]);
+        let writer = "name = 'w'\noutputs = ['unmade']\noutput_size = '50 kB'";
+        let reader =
+            format!("name = 'r'\nmodel = 'model.json'\nat_size = {{{parameter} = '{file}'}}");
+        scratch.write("workflow.toml", format!("[[task]]\n{reader}\n[[task]]\n{writer}"));
+        let plan = scratch.json(&schedule(&["--json"]));
+        let reader =
+            plan["tasks"].as_array().unwrap().iter().find(|task| task["id"] == "r").unwrap();
+        let seconds = number(&reader["end"]) - number(&reader["start"]);
+        assert!((seconds / bytes - 1.0).abs() < 0.02, "{parameter} of {file}: {seconds}");
+    }
+}

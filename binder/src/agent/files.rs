@@ -17,7 +17,7 @@ use super::Role;
 use crate::attempt::{AttemptId, json_line};
 use crate::backend::link::{Dialer, Link};
 use crate::spool::Place;
-use crate::stamp::{self, Stamp};
+use crate::stamp::{self, Stamp, optional};
 use crate::supervisor::folder;
 
 /// The most bytes that one call carries.
@@ -42,6 +42,8 @@ pub(crate) enum Call {
     },
     /// Makes a folder, and gives its absolute path.
     MakeFolder(PathBuf),
+    /// Makes a folder that only its owner can enter.
+    MakePrivate(PathBuf),
     Remove(PathBuf),
     /// Removes a file, unless a link on the way to it leads out of the folder.
     RemoveWithin(PathBuf, PathBuf),
@@ -169,6 +171,7 @@ impl Store {
                 fs::create_dir_all(&path)?;
                 serde_json::to_value(fs::canonicalize(path)?)?
             }
+            Call::MakePrivate(path) => json!(crate::spool::make_private(&path)?),
             Call::Remove(path) if path.is_dir() && !path.is_symlink() => {
                 json!(fs::remove_dir_all(path)?)
             }
@@ -193,13 +196,6 @@ impl Store {
         fs::rename(draft, &path)?;
         self.stamps.insert(path.clone(), stamp.moved_to(&path)?);
         Ok(true)
-    }
-}
-
-fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
     }
 }
 

@@ -10,6 +10,7 @@ use ecost_formats::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::files::run;
+use crate::lock::Lock;
 use crate::os;
 use crate::stamp::{self, Stamp, digest};
 use crate::work::Package;
@@ -39,9 +40,8 @@ impl Build {
         let folder =
             self.cache.join(digest(&(&self.package, content.hash, machine_kind(), &flags)));
         let unwritable = |error: io::Error| Error::io("write", &folder, &error);
-        fs::create_dir_all(&self.cache).map_err(unwritable)?;
-        let lock = File::create(folder.with_extension("lock")).map_err(unwritable)?;
-        os::lock(&lock, true);
+        crate::spool::make_private(&self.cache).map_err(unwritable)?;
+        let _lock = Lock::wait_for(&folder.with_extension("held")).map_err(unwritable)?;
         // A build may record its own path, so it is made in place and marked when whole.
         let (mark, log) = (folder.with_extension("built"), folder.with_extension("log"));
         if !mark.exists() || !folder.exists() {
@@ -64,8 +64,10 @@ impl Build {
         let joined =
             |part: fn(&Flags) -> &str| flags.iter().map(part).collect::<Vec<_>>().join(" ");
         let log = File::create(log)?;
-        let mut build = Command::new("sh");
-        build.args(["-c", &self.package.build]).current_dir(folder);
+        let plain = ["sh", "-c", &self.package.build].map(String::from);
+        let words = crate::shell::with_pipefail(&plain).unwrap_or(plain.into());
+        let mut build = Command::new(&words[0]);
+        build.args(&words[1..]).current_dir(folder);
         build
             .env("ECOST_CFLAGS", joined(|flags| &flags.0))
             .env("ECOST_LIBS", joined(|flags| &flags.1));

@@ -180,6 +180,7 @@ impl Host {
         }
         if !self.shared {
             let top = base.join(format!("work/{}-{}", home.run, &digest(&self.backend)[..8]));
+            store.call::<()>(Call::MakePrivate(top.clone()))?;
             let above =
                 home.place.root.strip_prefix(home.place.top(home.levels)).unwrap_or(Path::new(""));
             let root = store.call(Call::MakeFolder(top.join("files").join(above)))?;

@@ -10,8 +10,9 @@ use ecost_formats::run::Verdict;
 use super::host::Host;
 use crate::agent::files::{CHUNK, Call, Store};
 use crate::attempt::{Feed, Order, Outcome, json_line};
+use crate::outputs::{Before, destination};
 use crate::spool::{Line, Place, Started};
-use crate::stamp::{Stamp, below, digest};
+use crate::stamp::{Form, Stamp, below, digest};
 use crate::supervisor::folder;
 use crate::supervisor::stream::{Next, Tail};
 
@@ -127,33 +128,38 @@ pub(crate) fn collect(
         if let Some(levels) = order.private {
             store.call::<()>(Call::Publish(host.place.clone(), order.id, levels))?;
         }
-        outputs.keys().try_for_each(|path| {
-            let fetched = copy(
-                End(store, &host.place.root.join(path)),
-                End(&mut Store::local(), &home.root.join(path)),
-            );
-            fetched.map(drop).map_err(about(path, "fetch"))
+        outputs.iter().try_for_each(|(path, made)| {
+            let (there, here) = (host.place.root.join(path), home.root.join(path));
+            let fetched = match made.form {
+                Form::Itemised => std::fs::create_dir_all(here),
+                _ => copy(End(store, &there), End(&mut Store::local(), &destination(&here)))
+                    .map(drop),
+            };
+            fetched.map_err(about(path, "fetch"))
         })
     };
-    place().map_err(failure)?;
+    let before = place().and_then(|()| Before::load(home, order.id)).map_err(failure)?;
     let check = |(path, made): (&String, &Stamp)| {
         let here = home.root.join(path);
-        // Other tasks may write in a folder, and what was just moved has been hashed already.
-        let found = if here.is_dir() || moved {
-            made.moved_to(&here)
-        } else {
-            Stamp::of(&here, Some(made))
+        let found = match made.form {
+            Form::Itemised => here.metadata().map(|_| made.clone()),
+            // A link in a folder may lead nowhere, and what was just moved has been hashed already.
+            Form::Link if made.hash.is_empty() => Ok(made.clone()),
+            _ if moved => made.moved_to(&here),
+            _ => Stamp::of(&here, Some(made)),
         };
         match found {
-            Ok(found)
-                if found.hash == made.hash && (found.bytes == made.bytes || here.is_dir()) =>
-            {
-                Ok((path.clone(), found))
+            Ok(found) if (&found.hash, found.bytes) == (&made.hash, made.bytes) => {
+                // A link arrives from another host as a copy of what it leads to.
+                let form =
+                    if order.staged && made.form == Form::Link { Form::Whole } else { made.form };
+                Ok((path.clone(), Stamp { form, inherited: before.had(path), ..found }))
             }
             _ => Err((Verdict::Withdrawn, format!("`{path}` has changed since it was written"))),
         }
     };
-    outputs.iter().map(check).collect()
+    let has_arrived = |(_, made): &(&String, &Stamp)| !(order.staged && made.hash.is_empty());
+    outputs.iter().filter(has_arrived).map(check).collect()
 }
 
 /// Removes from a host's work folder all that is also at home, and the folder itself if that is

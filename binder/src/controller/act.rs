@@ -1,17 +1,16 @@
 //! Carrying out the state machine's actions.
 
 use std::collections::HashMap;
-use std::fs;
 
 use ecost_formats::run::{RunState, Verdict};
 use ecost_formats::{Error, Seconds};
 
-use super::{Controller, orders};
-use crate::attempt::{AttemptId, Order, Outcome, Report, now};
+use super::{Controller, freshness};
+use crate::attempt::{AttemptId, Outcome, Report, now};
 use crate::backend::{Launch, Message, staging};
 use crate::journal::{End, Entry, Start};
 use crate::machine::{Action, Event};
-use crate::stamp::Stamp;
+use crate::outputs;
 use crate::supervisor::folder;
 use crate::work::Backend;
 
@@ -72,11 +71,13 @@ impl Controller<'_> {
             .ok()?;
         let mut launch = self.launch_of(id);
         launch.order.build = build;
-        let program = self.program(id);
+        let (scripts, input_versions) = (self.scripts(id), Some(self.input_versions(id)));
+        launch.inputs.extend(scripts.keys().cloned());
         let (attempt, sites) = (&self.machine.attempts[&id], self.settings.sites);
         let start = Start {
             order: launch.order.clone(),
-            program,
+            scripts,
+            input_versions,
             recipe: self.machine.nodes[seat.task].recipe.clone(),
             sites: seat.sites.iter().map(|site| sites[*site].name.clone()).collect(),
             resource: sites[seat.sites[0]].resource.clone(),
@@ -88,18 +89,6 @@ impl Controller<'_> {
         self.journal.add(&Entry::Started(Box::new(start.clone())));
         self.past.attempts.insert(id, (start, None));
         Some(launch)
-    }
-
-    /// An attempt's own program. It is hashed this late because a parent may make it undeclared.
-    fn program(&mut self, id: AttemptId) -> Option<(String, Stamp)> {
-        let attempt = &self.machine.attempts[&id];
-        let is_settled =
-            attempt.relies.is_empty() || !self.settings.tasks[attempt.seat.task].streams.is_empty();
-        let path = orders::own_program(&attempt.seat.command).filter(|_| is_settled)?;
-        let stamp =
-            Stamp::of(&self.home.place.root.join(&path), self.past.stamps.get(&path)).ok()?;
-        self.past.stamps.insert(path.clone(), stamp.clone());
-        Some((path, stamp))
     }
 
     /// Writes the journal, and only then sends the orders.
@@ -125,72 +114,38 @@ impl Controller<'_> {
             });
             return;
         }
-        let mut by_backend: HashMap<&Backend, Vec<Launch>> = HashMap::new();
+        let mut by_backend: HashMap<Backend, Vec<Launch>> = HashMap::new();
         for launch in launches {
-            let backend = &self.past.attempts[&launch.order.id].0.backend;
-            self.clear_way(&launch.order, self.connections[backend].host.shared);
-            by_backend.entry(backend).or_default().push(launch);
+            let id = launch.order.id;
+            match self.clear_way(&launch.order) {
+                Ok(()) => {
+                    by_backend.entry(self.orders().backend(id).clone()).or_default().push(launch)
+                }
+                Err(error) => self.end_unstarted(id, Verdict::Failed, error.to_string()),
+            }
         }
         by_backend.into_iter().for_each(|(backend, launches)| {
-            self.connections[backend].send(Message::Start(launches))
+            self.connections[&backend].send(Message::Start(launches))
         });
-    }
-
-    /// Removes what an earlier run left of a task, where its supervisor would not do so at once.
-    fn clear_way(&self, order: &Order, shared: bool) {
-        let node = &self.machine.nodes[self.machine.attempts[&order.id].seat.task];
-        if node.attempts.first() != Some(&order.id) {
-            return;
-        }
-        // What cannot be removed here fails the attempt later, with its own message.
-        if order.private.is_some() || !shared || !order.after.is_empty() {
-            let _ = folder::remove_outputs(&self.home.place.root, order);
-        }
-        let Some(checkpoint) = &order.checkpoint else { return };
-        let earlier = self
-            .past
-            .attempts
-            .range(..order.id)
-            .rev()
-            .map(|(_, known)| known)
-            .find(|(start, _)| start.order.task == order.task);
-        // A checkpoint is stale if it served another recipe, or older inputs, or a finished task.
-        let stale = earlier.is_some_and(|(start, end)| {
-            let parents = &self.settings.tasks[self.machine.attempts[&order.id].seat.task].parents;
-            let newer = |parent: &usize| {
-                self.machine.nodes[*parent]
-                    .done
-                    .as_ref()
-                    .is_none_or(|done| done.attempt > start.order.id)
-            };
-            start.recipe != node.recipe
-                || parents.iter().any(newer)
-                || end.as_ref().is_some_and(|end| end.fingerprint.is_some())
-        });
-        if stale {
-            let path = self.home.place.root.join(checkpoint);
-            let _ = fs::remove_file(&path)
-                .or_else(|_| fs::rename(&path, self.home.place.file(order.id, "old-checkpoint")));
-        }
     }
 
     fn collect(&mut self, id: AttemptId) {
+        let (also_read, task) = (self.review_inputs(id), self.machine.attempts[&id].seat.task);
+        self.machine.nodes[task].undeclared = freshness::undeclared_hash(&also_read);
+        self.also_read.insert(id, also_read);
         let start = &self.past.attempts[&id].0;
         let outputs = self.machine.attempts[&id]
             .outcome
             .as_ref()
             .map(|outcome| outcome.outputs.clone())
             .unwrap_or_default();
-        let result =
-            match self.connections.get(&start.backend).filter(|connection| !connection.host.shared)
-            {
-                Some(connection) => {
-                    return connection.send(Message::Collect(start.order.clone(), outputs));
-                }
-                None if start.order.private.is_none() && !self.adopted.contains(&id) => Ok(outputs),
-                None => staging::collect(&self.home.place, None, &start.order, &outputs),
-            };
-        self.machine.handle(Event::Collected(id, result));
+        match self.connections.get(&start.backend).filter(|connection| !connection.host.shared) {
+            Some(connection) => connection.send(Message::Collect(start.order.clone(), outputs)),
+            None => {
+                let result = staging::collect(&self.home.place, None, &start.order, &outputs);
+                self.machine.handle(Event::Collected(id, result));
+            }
+        }
     }
 
     /// Journals the end of an attempt, and adds it to the history.
@@ -203,6 +158,10 @@ impl Controller<'_> {
         };
         let done = self.machine.nodes[attempt.seat.task].done.as_ref().filter(|_| finished);
         let outputs = done.map(|done| done.outputs.clone()).unwrap_or_default();
+        self.files.learn(&outputs);
+        for path in outputs.keys().chain(start.order.checkpoint.iter().filter(|_| finished)) {
+            outputs::drop_previous(&self.home.place, path);
+        }
         let outcome = Outcome {
             outputs,
             usage: attempt.usage,
@@ -216,6 +175,7 @@ impl Controller<'_> {
             job: attempt.job.clone(),
             flag: attempt.flag,
             fingerprint: done.map(|done| done.fingerprint.clone()),
+            also_read: self.also_read.remove(&id).unwrap_or_default(),
         };
         self.scribe.attempt(
             &self.home.run,
@@ -223,6 +183,7 @@ impl Controller<'_> {
             start,
             &end,
         );
+        self.files.fresh.drain(..).for_each(|entry| self.journal.add(&entry));
         self.journal.add(&Entry::Ended(Box::new(end.clone())));
         *slot = Some(end);
     }
@@ -231,7 +192,7 @@ impl Controller<'_> {
         let attempt = &self.machine.attempts[&id];
         match self.past.attempts.get(&id).map(|(start, _)| &start.order) {
             Some(order) if order.private.is_some() => folder::discard(&self.home.place, id),
-            Some(order) if attempt.start.is_some() => folder::set_aside(&self.home.place, order),
+            Some(order) if attempt.start.is_some() => outputs::set_aside(&self.home.place, order),
             _ => {}
         }
         let goes_on = self.machine.nodes[attempt.seat.task].fate.is_none() && self.halt.is_none();
@@ -293,6 +254,11 @@ impl Controller<'_> {
             node.attempts.last().map(|id| crate::logs::tail(&self.home.place.file(*id, "log")));
         for line in tail.unwrap_or_default().lines() {
             text += &format!("\n  | {line}");
+        }
+        let previous = self.home.place.spool.join(outputs::PREVIOUS);
+        if self.settings.tasks[task].outputs.iter().any(|path| previous.join(path).exists()) {
+            let shown = previous.strip_prefix(&self.home.place.root).unwrap_or(&previous);
+            text += &format!("\n  its last good outputs are kept in {}", shown.display());
         }
         self.observer.notice(&text);
     }

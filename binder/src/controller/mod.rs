@@ -2,14 +2,18 @@
 
 mod act;
 pub(crate) mod bind;
+mod freshness;
+mod inventory;
 mod orders;
 pub(crate) mod record;
 mod rehearsal;
+mod replacing;
 mod resume;
 pub(crate) mod scribe;
+mod scripts;
 mod stop;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -25,11 +29,14 @@ use crate::backend::host::Home;
 use crate::backend::{Connection, Message, News};
 use crate::folder::RunFolder;
 use crate::journal::{Entry, Journal, Past};
+use crate::lock::Lock;
 use crate::machine::{Event, Machine};
-use crate::stamp::digest;
+use crate::stamp::{Stamp, digest};
 use crate::work::{Backend, Package, Planner, Site, Task};
+use inventory::Inventory;
 use orders::Orders;
 pub use rehearsal::{Step, command_line, rehearse};
+pub use replacing::{Origin, Replaced};
 use scribe::Scribe;
 pub use stop::cancel;
 
@@ -84,8 +91,11 @@ struct Controller<'a> {
     news: (Sender<News>, Receiver<News>),
     /// Each task's place in the first plan that had it.
     planned: Vec<Option<Planned>>,
-    /// Attempts that an earlier session started.
-    adopted: HashSet<AttemptId>,
+    files: Inventory,
+    sources: freshness::Sources,
+    /// What the attempts that are being collected have read besides.
+    also_read: HashMap<AttemptId, BTreeMap<String, Stamp>>,
+    displaced: Vec<replacing::Displaced>,
     began: f64,
     replans: u32,
     planning_time: Duration,
@@ -114,7 +124,7 @@ pub fn run(
     observer: &mut dyn Observer,
 ) -> Result<Run> {
     let folder = settings.folder;
-    let _lock = folder.lock()?;
+    let lock = folder.lock()?;
     let mut past = Past::read(&folder.journal())?;
     let (journal, home) =
         begin_session(folder, &mut past, orders::levels(settings.tasks), settings.patience)?;
@@ -128,7 +138,10 @@ pub fn run(
         connections: HashMap::new(),
         builds: HashMap::new(),
         news: mpsc::channel(),
-        adopted: HashSet::new(),
+        files: Inventory::new(&folder.place.root, settings.tasks, std::mem::take(&mut past.stamps)),
+        sources: HashMap::new(),
+        also_read: HashMap::new(),
+        displaced: Vec::new(),
         replans: 0,
         planning_time: Duration::ZERO,
         strayed: false,
@@ -153,7 +166,7 @@ pub fn run(
         }
         controller.stop(RunState::Failed, Some(error), Event::Drain);
     }
-    controller.drive(&signal);
+    controller.drive(&signal, &lock)?;
     controller.finish()
 }
 
@@ -198,12 +211,18 @@ fn catch_signals() -> std::io::Result<Arc<AtomicUsize>> {
 
 impl Controller<'_> {
     fn orders(&self) -> Orders<'_> {
-        Orders { machine: &self.machine, home: &self.home }
+        Orders { machine: &self.machine, home: &self.home, files: &self.files }
     }
 
-    fn drive(&mut self, signal: &AtomicUsize) {
+    fn drive(&mut self, signal: &AtomicUsize, lock: &Lock) -> Result<()> {
         let mut cancelled = false;
         loop {
+            if Instant::now() >= self.due.tick && !lock.is_held() {
+                return Err(Error::new(
+                    "`.ecost` was removed, or a run on another host took over while this one was suspended",
+                    "see `ecost status`; the tasks that were under way go on",
+                ));
+            }
             if !cancelled
                 && (signal.load(Relaxed) != 0
                     || Instant::now() >= self.due.tick
@@ -215,7 +234,7 @@ impl Controller<'_> {
             }
             self.act();
             if self.machine.is_over() {
-                return;
+                return Ok(());
             }
             if Instant::now() >= self.due.tick {
                 self.tick();
@@ -316,6 +335,7 @@ impl Controller<'_> {
     }
 
     fn finish(mut self) -> Result<Run> {
+        self.put_back();
         let all_done = self.machine.nodes.iter().all(|node| node.done.is_some());
         let (state, error) = self.halt.take().unwrap_or((RunState::Failed, None));
         let run = self.record(if all_done { RunState::Finished } else { state });

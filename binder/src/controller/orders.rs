@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
+use super::inventory::Inventory;
 use crate::attempt::{AttemptId, Feed, Order};
 use crate::backend::Launch;
 use crate::backend::host::{Home, Host};
@@ -40,22 +41,10 @@ pub(super) fn levels(tasks: &[Task]) -> usize {
     tasks.iter().filter_map(of_task).max().unwrap_or(0)
 }
 
-/// The program that a command names by a relative path. It is an input, declared or not.
-pub(super) fn own_program(command: &[String]) -> Option<String> {
-    let program = match command {
-        [shell, flag, script] if shell == "sh" && flag == "-c" => {
-            shlex::Shlex::new(script).next()?
-        }
-        _ => command.first()?.clone(),
-    };
-    let is_relative =
-        program.contains('/') && !program.starts_with(['/', '~']) && !program.contains(['$', '=']);
-    is_relative.then(|| program.trim_start_matches("./").to_owned())
-}
-
 pub(super) struct Orders<'a> {
     pub machine: &'a Machine<'a>,
     pub home: &'a Home,
+    pub files: &'a Inventory,
 }
 
 impl Orders<'_> {
@@ -84,6 +73,7 @@ impl Orders<'_> {
             command,
             env,
             outputs: task.outputs.clone(),
+            others: self.files.others(attempt.seat.task, &task.outputs),
             checkpoint: task.checkpoint.clone(),
             private: self.private(attempt),
             after: attempt
@@ -157,15 +147,11 @@ impl Orders<'_> {
         let (attempt, mut order) = (&self.machine.attempts[&id], self.order(id));
         let (task, here) = (&self.machine.tasks[attempt.seat.task], host_of(self.backend(id)));
         let place = here.map_or(&self.home.place, |host| &host.place);
+        order.staged = here.is_some_and(|host| !host.shared);
         // What a parent in the same queue has yet to write will be there already.
         let awaited = |path: &String| self.writer(attempt, path).is_some();
-        let mut inputs: Vec<String> = task
-            .inputs
-            .iter()
-            .chain(&task.checkpoint)
-            .cloned()
-            .chain(own_program(&attempt.seat.command))
-            .collect();
+        let mut inputs: Vec<String> =
+            task.inputs.iter().chain(&task.checkpoint).chain(&task.input_links).cloned().collect();
         inputs.retain(|path| {
             !awaited(path)
                 && (!task.outputs.contains(path) || task.checkpoint.as_ref() == Some(path))

@@ -101,8 +101,7 @@ impl Controller<'_> {
                 .producers
                 .get(path.as_str())
                 .map(|task| self.machine.nodes[*task].done.as_ref());
-            let stamp =
-                made.map_or_else(|| self.past.stamps.get(path), |done| done?.outputs.get(path));
+            let stamp = made.map_or_else(|| self.files.known(path), |done| done?.outputs.get(path));
             // A file inside an output folder has no stamp of its own.
             let inner = || {
                 let found =

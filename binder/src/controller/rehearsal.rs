@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use ecost_formats::Result;
+use ecost_formats::{Error, Result};
 use serde::Serialize;
 
+use super::inventory::Inventory;
 use super::orders::{self, Orders};
-use super::resume::Survey;
-use super::{Observer, Settings, bind};
+use super::replacing::{self, Replaced};
+use super::{Observer, Settings, bind, freshness};
 use crate::agent::slurm::Cluster;
 use crate::agent::slurm::batch::{self, Batch};
 use crate::attempt::Order;
@@ -28,6 +29,8 @@ pub struct Step {
     pub sbatch: Option<Vec<String>>,
     /// The job's script, or else the task's command line.
     pub script: String,
+    /// The files that would be moved away to make room for the outputs.
+    pub replaces: Vec<Replaced>,
 }
 
 impl Step {
@@ -43,6 +46,7 @@ impl Step {
             tasks: batch.orders.iter().map(|order| order.task.clone()).collect(),
             sbatch: Some(sbatch.collect()),
             script: batch.script(cluster, after),
+            replaces: Vec::new(),
         }
     }
 }
@@ -54,7 +58,7 @@ pub fn rehearse(
     planner: &mut dyn Planner,
     observer: &mut dyn Observer,
 ) -> Result<Vec<Step>> {
-    let past = Past::read(&settings.folder.journal())?;
+    let mut past = Past::read(&settings.folder.journal())?;
     let run = if past.run.is_empty() { "new".to_owned() } else { past.run.clone() };
     let home = Home::new(
         settings.folder.place.clone(),
@@ -63,7 +67,9 @@ pub fn rehearse(
         settings.patience,
     )?;
     let mut machine = Machine::new(settings.tasks, settings.sites, past.session + 1);
-    Survey::take(&mut machine, &home.place.root, &past)?;
+    let mut files =
+        Inventory::new(&home.place.root, settings.tasks, std::mem::take(&mut past.stamps));
+    freshness::mark_up_to_date(&mut machine, &mut files, &past)?;
     if machine.settled == settings.tasks.len() {
         return Ok(Vec::new());
     }
@@ -84,13 +90,17 @@ pub fn rehearse(
     }
     machine.handle(Event::Planned(placements));
     let ids = machine.rehearse();
-    let orders = Orders { machine: &machine, home: &home };
+    let mut replaced = HashMap::new();
     let (mut steps, mut queued) = (Vec::new(), Vec::<(&Cluster, &String, Vec<Order>)>::new());
     for id in ids {
+        let orders = Orders { machine: &machine, home: &home, files: &files };
         let (order, site) = (
             orders.launch(id, |backend| hosts.get(backend)).order,
             &settings.sites[machine.attempts[&id].seat.sites[0]],
         );
+        let in_the_way = replacing::in_the_way(&mut files, &past, &order);
+        let unreadable = |error| Error::io("read", &home.place.root, &error);
+        replaced.insert(order.task.clone(), in_the_way.map_err(unreadable)?);
         match (
             &hosts[&site.backend].cluster,
             queued.iter_mut().find(|(_, name, _)| **name == site.resource),
@@ -102,10 +112,15 @@ pub fn rehearse(
                 sbatch: None,
                 script: command_line(&order.command),
                 tasks: vec![order.task],
+                replaces: Vec::new(),
             }),
         }
     }
     steps.extend(job_steps(queued));
+    for step in &mut steps {
+        step.replaces =
+            step.tasks.iter().filter_map(|task| replaced.remove(task)).flatten().collect();
+    }
     Ok(steps)
 }
 

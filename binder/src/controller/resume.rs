@@ -1,130 +1,21 @@
 //! Going on from earlier runs: what is up to date, what is still running, and what is stale.
 
-use std::collections::{BTreeMap, HashMap};
-use std::fs;
-use std::path::Path;
+use std::collections::HashMap;
 
+use ecost_formats::Result;
 use ecost_formats::run::Verdict;
-use ecost_formats::{Error, Result};
 
-use super::{Controller, bind, stop};
+use super::{Controller, bind, freshness, stop};
 use crate::attempt::{AttemptId, Outcome, Report};
 use crate::backend::Message;
-use crate::journal::{Entry, Past, Start};
-use crate::machine::{Attempt, Done, Event, Machine};
-use crate::stamp::{Stamp, digest};
-use crate::supervisor::folder::make_parent;
-use crate::work::{Backend, Task};
-
-/// Hashes of the files in a workflow's folder, read only where the journal's no longer hold.
-pub(super) struct Survey<'a> {
-    root: &'a Path,
-    past: &'a Past,
-    seen: HashMap<String, Option<Stamp>>,
-    /// Outputs that someone has changed since they were made.
-    pub edited: Vec<String>,
-}
-
-impl<'a> Survey<'a> {
-    /// Sets the machine's recipes and priors, and marks what is up to date.
-    pub(super) fn take(machine: &mut Machine<'_>, root: &'a Path, past: &'a Past) -> Result<Self> {
-        let mut survey = Self { root, past, seen: HashMap::new(), edited: Vec::new() };
-        for (index, task) in machine.tasks.iter().enumerate() {
-            let recipe = survey.recipe(task, &machine.producers)?;
-            machine.nodes[index].prior = survey.prior(task, &recipe)?;
-            machine.nodes[index].recipe = recipe;
-        }
-        // A folder is not intact without the files that other tasks read from it.
-        for (path, task) in &machine.producers {
-            machine.nodes[*task]
-                .prior
-                .take_if(|prior| !prior.outputs.contains_key(*path) && !root.join(path).exists());
-        }
-        machine.skip_unchanged();
-        Ok(survey)
-    }
-
-    fn stamp(&mut self, path: &str) -> Result<Option<&Stamp>> {
-        if !self.seen.contains_key(path) {
-            let stamp = match Stamp::of(&self.root.join(path), self.past.stamps.get(path)) {
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
-                found => {
-                    Some(found.map_err(|error| Error::io("read", &self.root.join(path), &error))?)
-                }
-            };
-            self.seen.insert(path.to_owned(), stamp);
-        }
-        Ok(self.seen[path].as_ref())
-    }
-
-    /// A hash of all that decides a task's outputs, but for what other tasks make.
-    /// Costs, models and resources decide nothing.
-    fn recipe(&mut self, task: &Task, producers: &HashMap<&str, usize>) -> Result<String> {
-        let declared = task
-            .inputs
-            .iter()
-            .chain(&task.streams)
-            .chain(task.package.iter().map(|package| &package.source));
-        let mut sources = BTreeMap::new();
-        for path in declared.filter(|path| !producers.contains_key(path.as_str())) {
-            let missing = || {
-                Error::new(
-                    format!(
-                        "task `{}` reads `{path}`, which does not exist and which no task writes",
-                        task.id
-                    ),
-                    "make the file, or list it under a task's `outputs`",
-                )
-            };
-            sources.insert(path.clone(), self.stamp(path)?.ok_or_else(missing)?.hash.clone());
-        }
-        Ok(digest(&(&task.commands, &task.env, &task.outputs, &task.package, task.mpi, sources)))
-    }
-
-    fn prior(&mut self, task: &Task, recipe: &str) -> Result<Option<Done>> {
-        let known = self.past.finished.get(&task.id).and_then(|id| self.past.attempts.get(id));
-        let Some((start, Some(end))) = known else { return Ok(None) };
-        let mut intact = start.recipe == recipe;
-        if let Some((path, used)) = &start.program {
-            intact &= self.stamp(path)?.is_none_or(|found| found.hash == used.hash);
-        }
-        for (path, made) in &end.outcome.outputs {
-            // Other tasks may write in a folder, so it only has to be there.
-            if self.root.join(path).is_dir() {
-                continue;
-            }
-            let same = self.stamp(path)?.map(|found| found.hash == made.hash);
-            self.edited
-                .extend((same == Some(false) && task.outputs.contains(path)).then(|| path.clone()));
-            intact &= same == Some(true);
-        }
-        let done = |fingerprint| Done {
-            attempt: end.id,
-            fingerprint,
-            outputs: end.outcome.outputs.clone(),
-        };
-        Ok(end.fingerprint.clone().filter(|_| intact).map(done))
-    }
-
-    /// The hashes that the journal lacks.
-    fn fresh(&self) -> impl Iterator<Item = Entry> {
-        let found = self.seen.iter().filter_map(|(path, stamp)| Some((path, stamp.as_ref()?)));
-        let fresh = found.filter(|(path, stamp)| self.past.stamps.get(*path) != Some(stamp));
-        fresh.map(|(path, stamp)| Entry::Hashed { path: path.clone(), stamp: stamp.clone() })
-    }
-}
+use crate::journal::{Entry, Start};
+use crate::machine::{Attempt, Event};
+use crate::work::Backend;
 
 impl Controller<'_> {
     pub(super) fn resume(&mut self) -> Result<()> {
-        let survey = Survey::take(&mut self.machine, &self.home.place.root, &self.past)?;
-        let (fresh, edited): (Vec<Entry>, _) = (survey.fresh().collect(), survey.edited);
-        for entry in fresh {
-            self.journal.add(&entry);
-            self.past.apply(entry);
-        }
-        for path in edited {
-            self.keep_edited(&path)?;
-        }
+        self.sources = freshness::mark_up_to_date(&mut self.machine, &mut self.files, &self.past)?;
+        self.files.fresh.drain(..).for_each(|entry| self.journal.add(&entry));
         let tasks: HashMap<&str, usize> = self
             .settings
             .tasks
@@ -158,25 +49,8 @@ impl Controller<'_> {
         Ok(())
     }
 
-    /// Moves a changed output out of the way of the task that will write it again.
-    fn keep_edited(&mut self, path: &str) -> Result<()> {
-        let from = self.home.place.root.join(path);
-        let kept = self
-            .home
-            .place
-            .spool
-            .join(format!("edited/{}", self.past.session))
-            .join(path.replace('/', "%"));
-        let keep = || fs::rename(&from, &kept).or_else(|_| fs::copy(&from, &kept).map(drop));
-        make_parent(&kept)
-            .and_then(|()| keep())
-            .map_err(|error| Error::io("write", &kept, &error))?;
-        self.observer.notice(&format!("warning: `{path}` has changed since it was made, so it is made again; the changed file is now {}", kept.display()));
-        Ok(())
-    }
-
     /// An attempt of an earlier session, if its task and its sites are still the same.
-    fn attempt_of(&self, start: &Start, task: usize) -> Option<Attempt> {
+    fn attempt_of(&mut self, start: &Start, task: usize) -> Option<Attempt> {
         let sites = self.settings.sites;
         let mut seat = start.seat.clone();
         seat.task = task;
@@ -185,12 +59,9 @@ impl Controller<'_> {
             .iter()
             .map(|name| sites.iter().position(|site| site.name == *name))
             .collect::<Option<_>>()?;
-        let holds = |(path, used): &(String, Stamp)| {
-            Stamp::of(&self.home.place.root.join(path), Some(used))
-                .ok()
-                .is_none_or(|found| found.hash == used.hash)
-        };
-        let same = start.program.as_ref().is_none_or(holds)
+        let holds =
+            |(path, used): (&String, _)| !matches!(self.files.holds(path, used), Ok(Some(false)));
+        let same = start.scripts.iter().all(holds)
             && start.recipe == self.machine.nodes[task].recipe
             && sites[*seat.sites.first()?].backend == start.backend;
         let (grant, private) = (start.order.grant, start.order.private.is_some());
@@ -223,16 +94,13 @@ impl Controller<'_> {
     }
 
     fn adopt(&mut self, starts: Vec<Start>) {
-        let mut by_backend: HashMap<Backend, Vec<AttemptId>> = HashMap::new();
+        let (mut by_backend, count) = (HashMap::<Backend, Vec<AttemptId>>::new(), starts.len());
         for start in starts {
-            self.adopted.insert(start.order.id);
             by_backend.entry(start.backend).or_default().push(start.order.id);
         }
-        if !self.adopted.is_empty() {
-            self.observer.notice(&format!(
-                "note: resuming, with {} tasks that were left under way",
-                self.adopted.len()
-            ));
+        if count > 0 {
+            self.observer
+                .notice(&format!("note: resuming, with {count} tasks that were left under way"));
         }
         for backend in by_backend.keys() {
             self.connect(backend).unwrap_or_else(|error| self.give_up(backend, &error.to_string()));

@@ -48,14 +48,14 @@ pub(super) fn cancel_all(
         };
         if start.order.private.is_some() {
             folder::discard(home, id);
-        } else if outcome.start.is_some() && !outcome.succeeded() {
-            folder::set_aside(home, &start.order);
+        } else if outcome.start.is_some() {
+            crate::outputs::set_aside(home, &start.order);
         }
         let outcome: Outcome = match outcome.succeeded() {
             true => outcome.judged(Verdict::Withdrawn, "the workflow changed while it ran"),
             false => outcome,
         };
-        ends.push(End { id, outcome, job: None, flag: None, fingerprint: None });
+        ends.push(End::of(id, outcome));
     }
     ends
 }

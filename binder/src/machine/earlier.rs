@@ -47,8 +47,10 @@ impl Machine<'_> {
             })
             .collect();
         let others = task.parents.iter().filter(|parent| !givers.contains(parent));
-        let others: BTreeSet<_> =
-            others.filter_map(|parent| Some(&done(*parent)?.fingerprint)).collect();
+        let others: BTreeSet<_> = others
+            .filter_map(|parent| done(*parent))
+            .flat_map(|done| std::iter::once(&done.fingerprint).chain(&done.undeclared))
+            .collect();
         digest(&(&self.nodes[index].recipe, files, others))
     }
 

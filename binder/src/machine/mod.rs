@@ -57,6 +57,8 @@ pub(crate) struct Done {
     pub attempt: AttemptId,
     /// A hash of its recipe and of all that its parents gave it.
     pub fingerprint: String,
+    /// A hash of its scripts, and of what else it read that the fingerprint does not cover.
+    pub undeclared: Option<String>,
     pub outputs: BTreeMap<String, Stamp>,
 }
 
@@ -98,6 +100,8 @@ pub(crate) struct Node {
     /// An earlier run's result, if its outputs are intact and its recipe the same.
     pub prior: Option<Done>,
     pub done: Option<Done>,
+    /// What [`Done::undeclared`] is to be, once an attempt has succeeded.
+    pub undeclared: Option<String>,
     /// Set once the task will not run again.
     pub fate: Option<TaskState>,
     pub reason: Option<String>,

@@ -84,8 +84,10 @@ impl Machine<'_> {
                 for loser in self.nodes[task].live.clone() {
                     self.doom(loser);
                 }
+                let (fingerprint, undeclared) =
+                    (self.fingerprint(task), self.nodes[task].undeclared.take());
                 self.nodes[task].done =
-                    Some(Done { attempt: id, fingerprint: self.fingerprint(task), outputs });
+                    Some(Done { attempt: id, fingerprint, undeclared, outputs });
                 self.seal(task, TaskState::Finished);
             }
             Err((verdict, reason)) => {

@@ -9,6 +9,7 @@ use std::os::unix::fs::{FileTypeExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use crate::attempt::{AttemptId, Order};
+use crate::outputs::{self, Before};
 use crate::replace::replace;
 use crate::spool::Place;
 
@@ -16,7 +17,7 @@ use crate::spool::Place;
 pub(super) fn prepare(place: &Place, order: &Order) -> io::Result<()> {
     let folder = place.folder(order.id, order.private);
     match order.private {
-        None => remove_outputs(&folder, order)?,
+        None => outputs::clear(place, order).and_then(|()| Before::save(place, order))?,
         Some(levels) => {
             let (top, private) = (place.top(levels), place.file(order.id, "private"));
             let streams = order.feeds.iter().map(|feed| &feed.path);
@@ -72,31 +73,6 @@ fn mirror(
     Ok(())
 }
 
-/// The outputs that are files and do not carry work from one attempt to the next.
-fn disposable<'a>(folder: &'a Path, order: &'a Order) -> impl Iterator<Item = PathBuf> + 'a {
-    let outputs = order.outputs.iter().filter(|path| Some(*path) != order.checkpoint.as_ref());
-    let is_file = |path: &PathBuf| {
-        path.symlink_metadata().is_ok_and(|found| found.is_file() || found.is_symlink())
-    };
-    outputs.map(|path| folder.join(path)).filter(is_file)
-}
-
-/// Removes old outputs, which must not pass for the new ones.
-pub(crate) fn remove_outputs(folder: &Path, order: &Order) -> io::Result<()> {
-    disposable(folder, order).try_for_each(fs::remove_file)
-}
-
-/// Moves a failed attempt's outputs out of the workflow's folder, or else removes them.
-pub(crate) fn set_aside(place: &Place, order: &Order) {
-    for path in disposable(&place.root, order) {
-        let kept = place.file(order.id, "partial").join(path.file_name().unwrap_or_default());
-        // Even if both fail, the journal does not call the task finished.
-        let _ = make_parent(&kept)
-            .and_then(|()| fs::rename(&path, &kept))
-            .or_else(|_| fs::remove_file(&path));
-    }
-}
-
 /// Moves all that an attempt wrote in its private folder to the workflow's. It can be repeated.
 pub(crate) fn publish(place: &Place, id: AttemptId, levels: usize) -> io::Result<()> {
     let private = place.file(id, "private");
@@ -123,7 +99,9 @@ fn merge(from: &Path, to: &Path) -> io::Result<()> {
         if kind.is_dir() {
             merge(&source, &target)?;
         } else if !kind.is_fifo() && fs::read_link(&source).ok().as_ref() != Some(&target) {
-            move_file(&source, &target)?;
+            // A link that leads nowhere says where the output is to go.
+            let is_route = !kind.is_symlink() && !target.exists();
+            move_file(&source, &if is_route { outputs::destination(&target) } else { target })?;
         }
     }
     Ok(())

@@ -4,7 +4,6 @@ pub(crate) mod folder;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod seek;
 pub(crate) mod sensor;
-mod shell;
 pub(crate) mod stream;
 
 use std::fs::{self, File};
@@ -19,9 +18,11 @@ use ecost_formats::Seconds;
 use ecost_formats::run::{Usage, Verdict};
 
 use crate::attempt::{Order, Outcome, now};
+use crate::lock::Heartbeat;
 use crate::os::{self, Reaped, Signals};
+use crate::outputs::{self, Before};
+use crate::shell;
 use crate::spool::{self, Line, Place, Started};
-use crate::stamp::Stamp;
 use sensor::Sensor;
 use stream::Streams;
 
@@ -38,6 +39,7 @@ pub(crate) fn supervise(place: &Place, order: &Order) -> i32 {
     let recorded = || -> io::Result<i32> {
         let signals = Signals::install()?;
         let Some(record) = place.claim(order.id)? else { return Ok(0) };
+        let _heartbeat = Heartbeat::start(record.try_clone()?)?;
         let mut supervisor = Supervisor { place, order, signals, record };
         let outcome = supervisor.attempt()?;
         let status = if outcome.succeeded() { 0 } else { 1 };
@@ -77,10 +79,10 @@ impl Supervisor<'_> {
         });
         (outcome.host, outcome.start) = (Some(started.host), Some(started.start));
         if outcome.succeeded() {
-            outcome = stamp_outputs(&folder, order, outcome);
+            outcome = stamp_outputs(place, order, outcome);
         }
         if !outcome.succeeded() && order.private.is_none() {
-            folder::set_aside(place, order);
+            outputs::set_aside(place, order);
         }
         Ok(outcome)
     }
@@ -142,7 +144,9 @@ impl Supervisor<'_> {
         let spawn = |words: &[String]| streams.spawn(self.command(words, folder)?);
         // Where the program cannot be started directly, the shell knows why, or how.
         let direct = shell::plain_words(&self.order.command).and_then(|words| spawn(&words).ok());
-        let child = direct.map_or_else(|| spawn(&self.order.command), Ok)?;
+        let guarded = shell::with_pipefail(&self.order.command);
+        let whole = || spawn(guarded.as_ref().unwrap_or(&self.order.command));
+        let child = direct.map_or_else(whole, Ok)?;
         let ending = self.watch(child, &mut sensor, &streams);
         let seconds = sensor.elapsed();
         let (stopped, exit_code) = match ending {
@@ -174,6 +178,9 @@ impl Supervisor<'_> {
     fn failure(&self, code: i32) -> String {
         let ending = match code {
             129..=192 => format!("killed by signal {} (status {code})", code - 128),
+            _ if shell::with_pipefail(&self.order.command).is_some() => {
+                format!("exit status {code} (a pipeline fails if any of its stages does)")
+            }
             _ => format!("exit status {code}"),
         };
         match self.order.feeds.first() {
@@ -269,9 +276,24 @@ impl Supervisor<'_> {
 
 const STOPPED: &str = "it was told to stop";
 
-fn stamp_outputs(folder: &Path, order: &Order, mut outcome: Outcome) -> Outcome {
+fn stamp_outputs(place: &Place, order: &Order, outcome: Outcome) -> Outcome {
+    let folder = place.folder(order.id, order.private);
+    let before = match order.private {
+        Some(_) => Ok(Before::default()),
+        None => Before::load(place, order.id),
+    };
+    let outputs = match before.and_then(|before| before.written(&folder, order)) {
+        Ok(outputs) => outputs,
+        Err(error) => {
+            return outcome.judged(Verdict::Failed, format!("cannot read its outputs: {error}"));
+        }
+    };
     for output in &order.outputs {
         let path = folder.join(output);
+        if !outputs.contains_key(output) {
+            let reason = format!("it exited with 0 but did not write `{output}`");
+            return outcome.judged(Verdict::Failed, reason);
+        }
         // Work that is dear to repeat is made safe from a power cut. For the rest, the hash tells.
         if outcome.usage.seconds > 10.0
             && path.is_file()
@@ -279,18 +301,6 @@ fn stamp_outputs(folder: &Path, order: &Order, mut outcome: Outcome) -> Outcome 
         {
             return outcome.judged(Verdict::Failed, format!("cannot save `{output}`: {error}"));
         }
-        match Stamp::of(&path, None) {
-            Ok(stamp) => drop(outcome.outputs.insert(output.clone(), stamp)),
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                return outcome.judged(
-                    Verdict::Failed,
-                    format!("it exited with 0 but did not write `{output}`"),
-                );
-            }
-            Err(error) => {
-                return outcome.judged(Verdict::Failed, format!("cannot read `{output}`: {error}"));
-            }
-        }
     }
-    outcome
+    Outcome { outputs, ..outcome }
 }

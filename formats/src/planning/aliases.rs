@@ -4,59 +4,93 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::graph::joined;
-use super::{Edge, Task, Workflow};
+use super::{Edge, Workflow};
 use crate::{Error, Result};
 
 /// The writer of each output, and its name for it, by where the output is.
 type Writers = HashMap<PathBuf, (usize, String)>;
 
-impl Workflow {
-    /// Links each task to the writers of the inputs that it names by an absolute path or through
-    /// `..`, and gives those inputs the writers' names. `locate` says where a path is.
-    pub fn link_aliases(&mut self, mut locate: impl FnMut(&Path) -> PathBuf) -> Result<()> {
-        let leaves = |task: &Task| {
-            let mut paths = task.inputs.iter().chain(&task.streams).chain(&task.outputs);
-            paths.any(|path| path.starts_with('/') || path.starts_with("../"))
-        };
-        if !self.tasks.iter().any(leaves) {
-            return Ok(());
+/// What the file system says about the paths of a workflow.
+pub trait Locate {
+    /// Where a path is, without following its last name.
+    fn locate(&mut self, path: &Path) -> PathBuf;
+
+    /// What the link at a located path holds, if there is one.
+    fn read_link(&mut self, located: &Path) -> Option<PathBuf>;
+}
+
+/// Linux follows no more links in a row.
+const MOST_LINKS: usize = 40;
+
+/// The task that writes `path` or a folder that holds it, and that task's name for the file.
+fn writer_of(path: &str, writers: &Writers, files: &mut impl Locate) -> Option<(usize, String)> {
+    let mut path = PathBuf::from(path);
+    for _ in 0..MOST_LINKS {
+        let located = files.locate(&path);
+        let spelt = path.ancestors().filter(|p| p.file_name().is_some()).map(|p| (p, &path));
+        let real = located.ancestors().skip(1).map(|holder| (holder, &located));
+        for (holder, whole) in spelt.chain(real) {
+            if let Some((writer, name)) = writers.get(&files.locate(holder)) {
+                let rest = &whole.to_str()?[holder.as_os_str().len()..];
+                return Some((*writer, format!("{name}{rest}")));
+            }
         }
-        let writers = self.writers(&mut locate)?;
+        path = located.parent()?.join(files.read_link(&located)?).components().collect();
+    }
+    None
+}
+
+impl Workflow {
+    /// Links each task to the writers of the inputs that it names by an absolute path, through
+    /// `..` or through a link, and gives those inputs the writers' names.
+    pub fn link_aliases(&mut self, files: &mut impl Locate) -> Result<()> {
+        let writers = self.writers(files)?;
         let sizes: Vec<_> = self.tasks.iter().map(|task| task.output_size).collect();
         let spelt: HashSet<&Path> = writers.values().map(|(_, name)| Path::new(name)).collect();
-        let mut alias = |path: &str| {
-            let mut holders = Path::new(path).ancestors().filter(|p| p.file_name().is_some());
-            if holders.clone().any(|holder| spelt.contains(holder)) {
+        let mut known = HashMap::new();
+        let mut alias = |path: &String| {
+            if Path::new(path).ancestors().any(|holder| spelt.contains(holder)) {
                 return None;
             }
-            holders.find_map(|holder| {
-                let (writer, name) = writers.get(&locate(holder))?;
-                Some((*writer, format!("{name}{}", &path[holder.as_os_str().len()..])))
-            })
+            known.entry(path.clone()).or_insert_with(|| writer_of(path, &writers, files)).clone()
         };
-        for task in &mut self.tasks {
+        let mut has_new_edges = false;
+        for (index, task) in self.tasks.iter_mut().enumerate() {
             // A stream is a pipe under one name alone. Under another, it is a half-written file.
             if let Some((path, (_, name))) = task.streams.iter().find_map(|p| Some((p, alias(p)?)))
             {
                 let cause = format!("the stream `{path}` is written under the name `{name}`");
                 return Err(task.blame(Error::new(cause, "use that name, in the command too")));
             }
-            for input in &mut task.inputs {
-                let Some((writer, name)) = alias(input) else { continue };
+            for position in 0..task.inputs.len() {
+                let Some((writer, name)) = alias(&task.inputs[position]) else { continue };
+                let input = std::mem::replace(&mut task.inputs[position], name.clone());
+                if writer == index {
+                    let cause = format!("its input `{input}` leads to its own output `{name}`");
+                    return Err(
+                        task.blame(Error::new(cause, "write the output under another name"))
+                    );
+                }
                 let bytes = sizes[writer].unwrap_or_default();
                 task.parents.push(Edge { task: writer, bytes, files: 1, streamed: false });
-                *input = name;
+                task.parents = joined(std::mem::take(&mut task.parents));
+                task.at_size
+                    .values_mut()
+                    .filter(|file| **file == input)
+                    .for_each(|f| f.clone_from(&name));
+                task.input_links.push(input);
+                has_new_edges = true;
             }
-            task.parents = joined(std::mem::take(&mut task.parents));
         }
-        self.order().map(drop)
+        if has_new_edges { self.order().map(drop) } else { Ok(()) }
     }
 
-    fn writers(&self, mut locate: impl FnMut(&Path) -> PathBuf) -> Result<Writers> {
+    fn writers(&self, files: &mut impl Locate) -> Result<Writers> {
         let mut writers = Writers::new();
         for (index, task) in self.tasks.iter().enumerate() {
             for output in &task.outputs {
-                let earlier = writers.insert(locate(Path::new(output)), (index, output.clone()));
+                let earlier =
+                    writers.insert(files.locate(Path::new(output)), (index, output.clone()));
                 if let Some((other, name)) = earlier.filter(|(_, name)| name != output) {
                     let other = &self.tasks[other].id;
                     let cause = format!("`{output}` is also written by `{other}`, as `{name}`");

@@ -11,6 +11,7 @@ mod wfformat;
 mod workflow;
 mod written;
 
+pub use aliases::Locate;
 pub use grid::{GridKind, GridRequest};
 pub use plan::{Cost, Grid, GroupOutcome, Money, Placement, Plan, Trial};
 pub use resources::{Backend, Link, Network, Resource, Resources, Slot, Waiting};

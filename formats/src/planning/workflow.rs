@@ -33,6 +33,8 @@ pub struct Task {
     pub command: Option<Command>,
     /// Files read once whole, those of `at_file` and `at_size` among them.
     pub inputs: Vec<String>,
+    /// The links that it names among its inputs, where `inputs` has the outputs that they lead to.
+    pub input_links: Vec<String>,
     /// Files read while they are written.
     pub streams: Vec<String>,
     /// Files written.

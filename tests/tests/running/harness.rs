@@ -14,7 +14,9 @@ pub(crate) const RUN: &[&str] = &["run", "w.json", "--resources", "r.json", "--j
 /// A scratch folder with a workflow and its resources.
 pub(crate) struct Flow<'a> {
     pub scratch: Scratch,
-    testbed: Option<&'a Testbed>,
+    /// A library in the folder that ecost is started with.
+    pub preload: Option<&'a str>,
+    pub testbed: Option<&'a Testbed>,
 }
 
 impl std::ops::Deref for Flow<'_> {
@@ -28,7 +30,7 @@ impl std::ops::Deref for Flow<'_> {
 impl<'a> Flow<'a> {
     /// On four local cores.
     pub(crate) fn new(tasks: Value) -> Self {
-        let flow = Self { scratch: Scratch::default(), testbed: None };
+        let flow = Self { scratch: Scratch::default(), preload: None, testbed: None };
         flow.tasks(tasks);
         flow.resources(json!([{"name": "local", "cores": 4}]));
         flow
@@ -70,6 +72,7 @@ impl<'a> Flow<'a> {
 
     pub(crate) fn ecost(&self, args: &[&str]) -> Command {
         let mut command = self.command(args);
+        command.envs(self.preload.map(|name| ("LD_PRELOAD", self.path(name))));
         command.envs(self.testbed.map(|testbed| ("SLURM_CONF", testbed.path("slurm.conf"))));
         command
     }

@@ -2,8 +2,10 @@
 #![cfg(target_os = "linux")]
 
 mod failures;
+mod freshness;
 mod harness;
 mod local;
+mod outputs;
 mod slurm;
 mod ssh;
 mod streams;

@@ -15,6 +15,9 @@ fn hosts_get_their_files_text_and_streams_intact() {
     a_work_folder_keeps_only_what_has_no_copy_at_home(&flow(&["a"]));
     check_awkward_text(&flow(&["a"]));
     check_cancellation(&flow(&["a"]));
+    crate::outputs::check_replacement(&flow(&["a"]));
+    crate::outputs::check_folder(&flow(&["a"]));
+    crate::freshness::check_pipelines(&flow(&["a"]));
     check_streaming(&flow(&["local", "a"]), "local", "a");
     check_failed_producer(&flow(&["a", "b"]), "a", "b");
     discovery_writes_a_file_that_runs(&flow(&[]), &testbed);

@@ -12,7 +12,7 @@ use std::process::Stdio;
 use super::batch::{Batch, Shape};
 use super::{Cluster, client};
 use crate::attempt::AttemptId;
-use crate::os;
+use crate::lock::Lock;
 
 pub(crate) enum Submission {
     Taken(String),
@@ -34,11 +34,8 @@ impl Cluster {
     }
 
     /// Waits for any submission in progress, and holds off others.
-    pub(super) fn lock(&self) -> io::Result<File> {
-        let file =
-            File::options().read(true).append(true).create(true).open(self.jobs().join("lock"))?;
-        os::lock(&file, true);
-        Ok(file)
+    pub(super) fn lock(&self) -> io::Result<Lock> {
+        Lock::wait_for(&self.jobs().join("held"))
     }
 
     /// The saved batches that hold any of these sorted attempts, parents first.
@@ -86,7 +83,7 @@ impl Cluster {
         asked: bool,
     ) -> Submission {
         let attempt = || -> io::Result<Submission> {
-            let lock = self.lock()?;
+            let mut lock = self.lock()?;
             match asked.then(|| self.number_of(batch)) {
                 Some(Ok(Some(number))) => return Ok(Submission::Taken(number)),
                 Some(Err(error)) => return Ok(Submission::Unsure(error.to_string())),
@@ -99,13 +96,18 @@ impl Cluster {
                 }
                 _ => fs::write(self.file(batch, "sh"), batch.script(self, dependency))?,
             }
-            let mut sbatch = client::command("sbatch");
+            // `sbatch` starts only when it holds the lock too.
+            let mut sbatch = client::command("sh");
+            sbatch.args(["-c", r#"read -r go && exec sbatch "$@""#, "sh"]);
             sbatch.args(self.sbatch_arguments(batch)).arg(self.file(batch, "sh"));
-            let ran = sbatch
-                .stdin(lock.try_clone()?)
+            let mut child = sbatch
+                .stdin(Stdio::piped())
                 .stdout(File::create(self.file(batch, "number"))?)
                 .stderr(Stdio::piped())
-                .output()?;
+                .spawn()?;
+            lock.share_with(child.id())?;
+            child.stdin.take().map(|mut go| io::Write::write_all(&mut go, b"\n")).transpose()?;
+            let ran = child.wait_with_output()?;
             let complaint = String::from_utf8_lossy(&ran.stderr).trim().to_owned();
             Ok(match ran.status.code() {
                 Some(0) => match self.number_of(batch) {

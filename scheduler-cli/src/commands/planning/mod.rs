@@ -1,6 +1,7 @@
 //! Commands that plan workflows.
 
 mod choices;
+mod file_sizes;
 mod load;
 pub(crate) mod local;
 mod model_costs;

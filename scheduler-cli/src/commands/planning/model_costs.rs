@@ -7,13 +7,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use ecost_formats::machine::Machine;
 use ecost_formats::model::Model;
-use ecost_formats::planning::{Cost, Plan, Resource, Resources, Task, Workflow};
+use ecost_formats::planning::{Cost, Edge, Plan, Resource, Resources, Task, Workflow};
 use ecost_formats::prediction::Prediction;
 use ecost_formats::queue::Request;
 use ecost_formats::{Bytes, Point, Result, Seconds};
 use ecost_scheduler::Costs;
 use ecost_scheduler::queue::{Class, DEFAULT_PROBABILITY, Waits};
 
+use super::file_sizes::FileSizes;
 use crate::commands::queueing::learn_waits;
 use crate::files;
 
@@ -30,6 +31,7 @@ pub(crate) struct ModelCosts {
     machines: HashMap<(String, Option<String>), Machine>,
     /// By resource name.
     queues: HashMap<String, Queue>,
+    pub(crate) sizes: FileSizes,
     predictions: Mutex<HashMap<String, Arc<Prediction>>>,
 }
 
@@ -69,7 +71,8 @@ impl ModelCosts {
             models.insert(path.clone(), model);
         }
         let (folder, queues) = (folder.map(Path::to_owned), HashMap::new());
-        let costs = Self { folder, models, machines, queues, predictions: Mutex::default() };
+        let (sizes, predictions) = Default::default();
+        let mut costs = Self { folder, models, machines, queues, sizes, predictions };
         costs.complete(workflow, resources).map(|()| costs)
     }
 
@@ -95,10 +98,23 @@ impl ModelCosts {
 
     /// Fills in what models know and tasks leave out: the parameter that takes the width, the
     /// cores that the threads need, and the size of the outputs.
-    fn complete(&self, workflow: &mut Workflow, resources: &Resources) -> Result<()> {
+    fn complete(&mut self, workflow: &mut Workflow, resources: &Resources) -> Result<()> {
         let most_cores = resources.resources.iter().filter_map(|resource| resource.cores).max();
         let mut file_sizes = vec![None; workflow.tasks.len()];
-        for (task, file_size) in workflow.tasks.iter_mut().zip(&mut file_sizes) {
+        for index in workflow.order()? {
+            let tasks = &workflow.tasks;
+            for file in tasks[index].at_size.values() {
+                // Workflows that are planned together have their folders before these files.
+                let writes = |edge: &&Edge| {
+                    tasks[edge.task].outputs.iter().any(|o| Path::new(file).ends_with(o))
+                };
+                let size = |edge: &Edge| {
+                    tasks[edge.task].output_size.map(|size| size.0 as f64).or(file_sizes[edge.task])
+                };
+                let size = tasks[index].parents.iter().find(writes).and_then(size);
+                self.sizes.expected.extend(size.map(|size| (file.clone(), size.round())));
+            }
+            let (task, file_size) = (&mut workflow.tasks[index], &mut file_sizes[index]);
             let Some(model) = task.model.as_ref().map(|path| &self.models[path]) else { continue };
             if task.hosts_parameter.is_none() && !task.hosts.is_empty() {
                 let ranks = model.parallel.as_ref().filter(|parallel| parallel.ranks);
@@ -122,14 +138,16 @@ impl ModelCosts {
     }
 
     /// The task's parameters as far as its files give them now, and whether any file is missing.
-    /// A missing value is taken from `at`, or else as the largest that was measured.
+    /// A missing value is taken from `at`, or from the size that its writer is expected to give the
+    /// file, or else as the largest that was measured.
     fn parameters(&self, task: &Task, model: &Model, hosts: u32) -> (Point, bool) {
         let (mut at, mut missing) = (task.at_hosts(hosts), false);
         let located = |file: &String| Some(self.folder.as_ref()?.join(file));
         for (name, file) in &task.at_size {
-            match located(file).and_then(|file| file.metadata().ok()) {
-                Some(found) => at = at.with(name, found.len() as f64),
-                None => missing = true,
+            let found = located(file).and_then(|file| self.sizes.measure(name, &file).ok());
+            missing |= found.is_none();
+            if let Some(size) = found.or(at.get(name)).or(self.sizes.expected.get(file).copied()) {
+                at = at.with(name, size);
             }
         }
         if let Some(file) = &task.at_file {

@@ -4,27 +4,43 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use ecost_formats::Result;
-use ecost_formats::planning::Workflow;
+use ecost_formats::planning::{Locate, Workflow};
 
 use super::load::folder_of;
 use crate::files;
 
 /// The workflow in `file`, with its dependencies however its paths are spelt.
 pub(crate) fn read_workflow(file: &Path) -> Result<Workflow> {
-    let (root, mut folders) = (folder_of(file), HashMap::new());
-    // The last name is not followed: an output may be a link to its own task's input.
-    let locate = |path: &Path| {
-        let folder = folders.entry(folder_of(path)).or_insert_with_key(|f| real(&root.join(f)));
-        folder.join(path.components().next_back().unwrap_or(std::path::Component::CurDir))
-    };
     let mut workflow = files::read_with(file, Workflow::parse)?;
-    workflow.link_aliases(locate).map_err(|error| error.in_file(file))?;
+    let mut paths = Paths { root: real(&folder_of(file), 0), folders: HashMap::new() };
+    workflow.link_aliases(&mut paths).map_err(|error| error.in_file(file))?;
     Ok(workflow)
 }
 
-/// `folder` without links or `..`, as far as it exists yet.
-fn real(folder: &Path) -> PathBuf {
-    let from =
-        |above: &Path| Some(above.canonicalize().ok()?.join(folder.strip_prefix(above).ok()?));
-    folder.ancestors().find_map(from).unwrap_or_else(|| folder.to_owned())
+struct Paths {
+    root: PathBuf,
+    /// Where each folder really is.
+    folders: HashMap<PathBuf, PathBuf>,
+}
+
+impl Locate for Paths {
+    fn locate(&mut self, path: &Path) -> PathBuf {
+        let locate = |folder: &PathBuf| real(&self.root.join(folder), 0);
+        let folder = self.folders.entry(folder_of(path)).or_insert_with_key(locate);
+        folder.join(path.components().next_back().unwrap_or(std::path::Component::CurDir))
+    }
+
+    fn read_link(&mut self, located: &Path) -> Option<PathBuf> {
+        located.read_link().ok()
+    }
+}
+
+/// `folder` without links or `..`, though it may not exist yet. `links` have been followed so far.
+fn real(folder: &Path, links: usize) -> PathBuf {
+    let unmade = || {
+        let path = real(folder.parent()?, links).join(folder.file_name()?);
+        let target = path.read_link().ok().filter(|_| links < 8);
+        Some(target.map_or(path.clone(), |target| real(&path.with_file_name(target), links + 1)))
+    };
+    folder.canonicalize().ok().or_else(unmade).unwrap_or_else(|| folder.to_owned())
 }

@@ -27,7 +27,11 @@ pub(crate) enum Command {
     Resources(discover::Args),
     /// Serve a run that is controlled from elsewhere
     #[command(hide = true, after_help = "Example:\n  ecost supervise < orders")]
-    Supervise,
+    Supervise {
+        /// Succeed if a stage of a pipeline that ended with this status only lost its reader
+        #[arg(long, value_name = "STATUS")]
+        stage: Option<i32>,
+    },
 }
 
 impl Command {
@@ -40,7 +44,10 @@ impl Command {
             Self::History(args) => history::run(&args),
             Self::Submit(args) => submit::run(&args),
             Self::Resources(args) => discover::run(args),
-            Self::Supervise => ecost_binder::serve(),
+            Self::Supervise { stage: None } => ecost_binder::serve(),
+            Self::Supervise { stage: Some(status) } => {
+                std::process::exit((!ecost_binder::died_of_closed_pipe(status)).into())
+            }
         }
     }
 }

@@ -47,6 +47,7 @@ pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::Task>> {
             commands: commands.collect::<Option<_>>().ok_or_else(lacking)?,
             env: task.env.clone(),
             inputs: task.inputs.clone(),
+            input_links: task.input_links.clone(),
             streams: task.streams.clone(),
             outputs: task.outputs.clone(),
             parents: task.parents.iter().map(|edge| edge.task).collect(),
@@ -269,11 +270,9 @@ impl Planner for WorkflowPlanner {
         let (mut task, folder) =
             (self.loaded.workflow.tasks[seat.task].clone(), &self.loaded.folder);
         for (name, file) in &task.at_size {
-            let found = folder
-                .join(file)
-                .metadata()
-                .map_err(|error| Error::io("read", &folder.join(file), &error))?;
-            task.at = task.at.with(name, found.len() as f64);
+            self.loaded.costs.sizes.forget(&folder.join(file));
+            let size = self.loaded.costs.sizes.measure(name, &folder.join(file))?;
+            task.at = task.at.with(name, size);
         }
         if let Some(file) = &task.at_file {
             let found = files::read_with(&folder.join(file), Point::parse_lines)?;

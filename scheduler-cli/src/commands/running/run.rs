@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ecost_binder::history::{Lessons, default_path};
-use ecost_binder::{RunFolder, Settings, Step, command_line};
+use ecost_binder::{Origin, Replaced, RunFolder, Settings, Step, command_line};
 use ecost_formats::run::{Run, RunState, TaskState};
 use ecost_formats::{Error, Result, Seconds};
 
@@ -92,6 +92,15 @@ fn verdict(record: &Run) -> Result<()> {
     }
 }
 
+fn replacement(Replaced { path, origin }: &Replaced) -> String {
+    let fate = match origin {
+        Origin::Made => "an earlier result, which is kept until the task succeeds",
+        Origin::Edited => "which has been edited, and is kept",
+        Origin::Rewritten | Origin::Foreign => "which ecost did not make, and keeps",
+    };
+    format!("# would replace {}, {fate}\n", printable(path))
+}
+
 pub(super) fn print_steps(steps: &[Step], json: bool) -> Result<()> {
     if json {
         return output::print_json(&serde_json::json!({ "steps": steps }));
@@ -102,9 +111,10 @@ pub(super) fn print_steps(steps: &[Step], json: bool) -> Result<()> {
     let mut jobs = 0;
     steps.iter().try_for_each(|step| {
         let resource = printable(&step.resource);
+        let replaces: String = step.replaces.iter().map(replacement).collect();
         let Some(sbatch) = &step.sbatch else {
             return output::print(format_args!(
-                "# {} on {resource}\n{}\n",
+                "# {} on {resource}\n{replaces}{}\n",
                 printable(&step.tasks[0]),
                 step.script
             ));
@@ -112,7 +122,7 @@ pub(super) fn print_steps(steps: &[Step], json: bool) -> Result<()> {
         jobs += 1;
         // The script's first line must stay first, so that it can be saved and submitted.
         output::print(format_args!(
-            "{}# JOB{jobs} on {resource}: {}\n",
+            "{}# JOB{jobs} on {resource}: {}\n{replaces}",
             step.script,
             printable(&command_line(sbatch))
         ))

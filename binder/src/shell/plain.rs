@@ -7,7 +7,7 @@ const BUILT_IN: &str = ". : alias bg break builtin case cd command continue decl
     trap true type typeset ulimit umask unalias unset until wait while";
 
 /// The program and arguments of `sh -c SCRIPT`, if the script is nothing more than that.
-pub(super) fn plain_words(command: &[String]) -> Option<Vec<String>> {
+pub(crate) fn plain_words(command: &[String]) -> Option<Vec<String>> {
     let [shell, flag, script] = command else { return None };
     let is_plain = script.chars().all(|c| c.is_ascii_alphanumeric() || " _-./,:+@=".contains(c));
     let program = script.split_whitespace().next()?;

@@ -1,0 +1,216 @@
+//! Whether a task's result is up to date: what it was made from, and whether that still holds.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+
+use ecost_formats::{Error, Result};
+
+use super::inventory::Inventory;
+use super::{Controller, scripts};
+use crate::attempt::AttemptId;
+use crate::journal::Past;
+use crate::machine::{Done, Machine};
+use crate::outputs::contents;
+use crate::stamp::{Form, Stamp, digest};
+use crate::work::Task;
+
+/// The hash of each input that no task makes, as the recipes have it.
+pub(super) type Sources = HashMap<String, String>;
+
+/// Sets the machine's recipes and priors, and marks what is up to date.
+pub(super) fn mark_up_to_date(
+    machine: &mut Machine<'_>,
+    files: &mut Inventory,
+    past: &Past,
+) -> Result<Sources> {
+    let (mut sources, mut additions) = (Sources::new(), HashMap::new());
+    for (index, task) in machine.tasks.iter().enumerate() {
+        let mut hashes = BTreeMap::new();
+        for path in declared_inputs(task).filter(|p| !machine.producers.contains_key(p.as_str())) {
+            if !sources.contains_key(path) {
+                sources.insert(path.clone(), source_hash(files, task, path)?);
+            }
+            hashes.insert(path, sources[path].clone());
+        }
+        // Costs, models and resources decide nothing.
+        let recipe =
+            digest(&(&task.commands, &task.env, &task.outputs, &task.package, task.mpi, hashes));
+        machine.nodes[index].prior = prior(files, past, task, &recipe)?;
+        machine.nodes[index].recipe = recipe;
+        // What has been added to a parent's folder is an input, though the parent did not make it.
+        for path in &task.inputs {
+            let parent = machine.producers.get(path.as_str()).map(|task| &machine.tasks[*task].id);
+            let is_folder =
+                past.made.get(path).is_some_and(|made| made.stamp.form == Form::Itemised);
+            let Some((parent, (_, read))) = parent.filter(|_| is_folder).zip(past.result(&task.id))
+            else {
+                continue;
+            };
+            if !additions.contains_key(path) {
+                let made = past.result(parent).map(|(_, end)| end.outcome.outputs.clone());
+                let added = files.additions(path, &made.unwrap_or_default());
+                additions.insert(path, readable(added, files, path)?.hash);
+            }
+            let before = read.also_read.get(path).map_or("", |added| &added.hash);
+            machine.nodes[index].prior.take_if(|_| additions[path] != before);
+        }
+    }
+    // A folder is not intact without the files that other tasks read from it.
+    for (path, task) in &machine.producers {
+        let is_lacking = |prior: &mut Done| {
+            !prior.outputs.contains_key(*path) && !files.root.join(path).exists()
+        };
+        machine.nodes[*task].prior.take_if(is_lacking);
+    }
+    machine.skip_unchanged();
+    Ok(sources)
+}
+
+fn declared_inputs(task: &Task) -> impl Iterator<Item = &String> {
+    task.inputs.iter().chain(&task.streams).chain(task.package.iter().map(|p| &p.source))
+}
+
+fn readable<T>(result: io::Result<T>, files: &Inventory, path: &str) -> Result<T> {
+    result.map_err(|error| Error::io("read", &files.root.join(path), &error))
+}
+
+fn source_hash(files: &mut Inventory, task: &Task, path: &str) -> Result<String> {
+    let missing = || {
+        Error::new(
+            format!(
+                "task `{}` reads `{path}`, which does not exist and which no task writes",
+                task.id
+            ),
+            "make the file, or list it under a task's `outputs`",
+        )
+    };
+    Ok(readable(files.look(path), files, path)?.ok_or_else(missing)?.stamp.hash)
+}
+
+/// The result of an earlier run, if its recipe, its scripts and its outputs are unchanged.
+fn prior(files: &mut Inventory, past: &Past, task: &Task, recipe: &str) -> Result<Option<Done>> {
+    let Some((start, end)) = past.result(&task.id).filter(|(start, _)| start.recipe == recipe)
+    else {
+        return Ok(None);
+    };
+    for (path, used) in start.scripts.iter().chain(&end.also_read) {
+        if readable(files.holds(path, used), files, path)? == Some(false) {
+            return Ok(None);
+        }
+    }
+    // A script of which the journal has no hash counts by its date.
+    let is_newer = |path: &String| {
+        !start.scripts.contains_key(path)
+            && !end.also_read.contains_key(path)
+            && files
+                .root
+                .join(path)
+                .metadata()
+                .is_ok_and(|found| found.mtime() as f64 > end.time(start))
+    };
+    if scripts::named_by(task, &start.seat.command, &files.root).iter().any(is_newer) {
+        return Ok(None);
+    }
+    for (path, made) in &end.outcome.outputs {
+        if readable(files.holds(path, made), files, path)? != Some(true) {
+            return Ok(None);
+        }
+    }
+    Ok(end.fingerprint.clone().map(|fingerprint| Done {
+        attempt: end.id,
+        fingerprint,
+        undeclared: undeclared_hash(&end.also_read),
+        outputs: end.outcome.outputs.clone(),
+    }))
+}
+
+pub(super) fn undeclared_hash(read: &BTreeMap<String, Stamp>) -> Option<String> {
+    (!read.is_empty()).then(|| digest(&read.values().map(|stamp| &stamp.hash).collect::<Vec<_>>()))
+}
+
+impl Controller<'_> {
+    /// The stamps of the scripts that an attempt names, but for those that a parent has yet to write.
+    pub(super) fn scripts(&mut self, id: AttemptId) -> BTreeMap<String, Stamp> {
+        let seat = &self.machine.attempts[&id].seat;
+        let named =
+            scripts::named_by(&self.settings.tasks[seat.task], &seat.command, &self.files.root);
+        let is_settled = |path: &String| {
+            let producer = self.machine.producers.get(path.as_str());
+            producer.is_none_or(|task| self.machine.nodes[*task].done.is_some())
+        };
+        let settled = named.into_iter().filter(is_settled);
+        settled
+            .filter_map(|path| Some((path.clone(), self.files.look(&path).ok()??.stamp)))
+            .collect()
+    }
+
+    /// A hash of the modification times of those inputs that were whole when an attempt started.
+    pub(super) fn input_versions(&mut self, id: AttemptId) -> String {
+        let attempt = &self.machine.attempts[&id];
+        let is_whole = |path: &&String| {
+            self.machine.producers.get(path.as_str()).is_none_or(|task| {
+                let done = self.machine.nodes[*task].done.as_ref();
+                let done = done.filter(|done| !attempt.relies.contains(&done.attempt));
+                done.and_then(|done| done.outputs.get(*path))
+                    .is_some_and(|s| s.form != Form::Itemised)
+            })
+        };
+        let inputs = declared_inputs(&self.settings.tasks[attempt.seat.task]).filter(is_whole);
+        let versions = inputs.map(|path| Some(self.files.look(path).ok()??.version));
+        digest(&versions.collect::<Vec<_>>())
+    }
+
+    /// Looks again at what a successful attempt has read, and gives the stamps of what neither its
+    /// recipe nor its parents' outputs cover. If any of it has changed meanwhile, nobody knows what
+    /// the attempt saw, so its recipe becomes one that no later run will match.
+    pub(super) fn review_inputs(&mut self, id: AttemptId) -> BTreeMap<String, Stamp> {
+        let (mut also_read, versions) = (self.scripts(id), self.input_versions(id));
+        let (index, start) = (self.machine.attempts[&id].seat.task, &self.past.attempts[&id].0);
+        let differs = |(path, used): &(&String, &Stamp)| {
+            also_read.get(*path).is_some_and(|now| now.hash != used.hash)
+        };
+        let mut changed = start.scripts.iter().find(differs).map(|(path, _)| format!("`{path}`"));
+        let task = &self.settings.tasks[index];
+        for path in declared_inputs(task) {
+            // A task may use its input up.
+            let Ok(Some(now)) = self.files.look(path) else { continue };
+            let parent = self.machine.producers.get(path.as_str());
+            let made = parent.and_then(|task| self.machine.nodes[*task].done.as_ref());
+            let is_same = match made.map(|done| (done, done.outputs.get(path))) {
+                None => self.sources.get(path) == Some(&now.stamp.hash),
+                Some((_, Some(made))) if made.form != Form::Itemised => made.hash == now.stamp.hash,
+                Some((done, Some(made))) => {
+                    let is_untouched = made.hash == now.stamp.hash;
+                    let added =
+                        (!is_untouched).then(|| self.files.additions(path, &done.outputs).ok());
+                    also_read.extend(
+                        added
+                            .flatten()
+                            .filter(|added| !added.hash.is_empty())
+                            .map(|added| (path.clone(), added)),
+                    );
+                    let mut holds = |(file, made): (&String, _)| {
+                        matches!(self.files.holds(file, made), Ok(Some(true)))
+                    };
+                    is_untouched || contents(&done.outputs, path).all(&mut holds)
+                }
+                Some((_, None)) => {
+                    also_read.insert(path.clone(), now.stamp);
+                    true
+                }
+            };
+            changed = changed.or((!is_same).then(|| format!("`{path}`")));
+        }
+        let was_written = start.input_versions.as_ref().is_some_and(|before| *before != versions);
+        if let Some(what) = changed.or(was_written.then(|| "an input".to_owned())) {
+            self.observer.notice(&format!(
+                "warning: {what} changed under task `{}`, so its result is not up to date; the next run makes it again",
+                task.id
+            ));
+            let recipe = &mut self.machine.nodes[index].recipe;
+            *recipe = digest(&(&recipe, id));
+        }
+        also_read
+    }
+}

@@ -1,0 +1,9 @@
+//! What ecost must know of a task's shell command.
+
+mod pipefail;
+mod plain;
+pub(crate) mod syntax;
+
+pub use pipefail::died_of_closed_pipe;
+pub(crate) use pipefail::with_pipefail;
+pub(crate) use plain::plain_words;
