@@ -223,6 +223,7 @@ mod tests {
         {
             fs::write(root.path().join(name), text).unwrap();
         }
+        let task = Task { env: [("PATH".into(), "/usr/bin".into())].into(), ..Task::default() };
         for (script, expected) in [
             ("X=1 ./s>data", "s"),
             ("cat data | time ./s", "s"),
@@ -241,11 +242,7 @@ mod tests {
             ("cc x.c -o s && ./s; echo > p.py; python3 p.py", ""),
         ] {
             let command = ["sh", "-c", script].map(String::from);
-            assert_eq!(
-                named_by(&Task::default(), &command, root.path()).join(" "),
-                expected,
-                "{script}"
-            );
+            assert_eq!(named_by(&task, &command, root.path()).join(" "), expected, "{script}");
         }
     }
 }
