@@ -100,7 +100,7 @@ impl Args {
             let is_listed = |class: &Class| used.contains(class) && *class != Class::default();
             bounds.extend(later.bounds().filter(|bound| is_listed(&bound.class)));
         }
-        self.report(&bounds, &Waits::learn(&jobs, self.probability, Horizon::Now)?)
+        self.report(&request, &bounds, &Waits::learn(&jobs, self.probability, Horizon::Now)?)
     }
 
     fn blame(&self, error: Error) -> Error {
@@ -120,8 +120,10 @@ impl Args {
         Ok(Request { cores: self.cores, limit: self.time, partition })
     }
 
-    fn report(&self, bounds: &[Bound], now: &Waits) -> Result<()> {
-        let rows = bounds.iter().map(|later| (later, now.class_bound(&later.class)));
+    /// The first of `bounds` is for `request`, and any others are for whole classes.
+    fn report(&self, request: &Request, bounds: &[Bound], now: &Waits) -> Result<()> {
+        let of_classes = bounds[1..].iter().map(|later| now.class_bound(&later.class));
+        let rows = bounds.iter().zip([now.bound(request)].into_iter().chain(of_classes));
         if self.json {
             let bounds: Vec<Value> = rows.map(|(later, now)| bound_json(later, now)).collect();
             return output::print_json(&json!({"probability": self.probability, "bounds": bounds}));

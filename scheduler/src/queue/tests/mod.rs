@@ -1,3 +1,5 @@
+mod backfilling;
+
 use proptest::prelude::{ProptestConfig, prop_assert_eq, proptest};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -117,6 +119,28 @@ fn a_reservation_allows_for_the_slower_class_of_its_longer_limit() {
     let found = waits.reserve(&request(4, 600.0), Seconds(7200.0)).unwrap();
     assert_eq!((found.submit_in, found.limit), (Seconds(5000.0), Seconds(2800.0)));
     assert!(waits.reserve(&request(4, 600.0), Seconds(2199.0)).is_err());
+}
+
+#[test]
+fn a_burst_does_not_wipe_out_what_was_known() {
+    let job = |submit: f64, wait: f64| Job {
+        submit: Seconds(submit),
+        wait: Some(Seconds(wait)),
+        ..Job::default()
+    };
+    let usual = (0..200).map(|n| job(f64::from(n) * 3600.0, 1000.0));
+    let jobs: Vec<_> = usual.chain(vec![job(8e5, 0.0); 5000]).chain([job(9e5, 0.0)]).collect();
+    for horizon in HORIZONS {
+        let waits = Waits::learn(&jobs, 0.95, horizon).unwrap();
+        let bound = waits.bound(&Request::default()).unwrap().wait.0;
+        assert!((1100.0..=1500.0).contains(&bound), "{horizon:?}: {bound}");
+    }
+}
+
+#[test]
+fn a_bound_needs_more_waits_the_surer_it_is() {
+    let least = |probability| Waits::new(probability, Horizon::Now).unwrap().least;
+    assert_eq!([0.5, 0.95, 0.99].map(least), [5, 59, 299]);
 }
 
 proptest! {
