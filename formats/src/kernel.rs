@@ -1,5 +1,7 @@
 //! What Linux writes in `/proc` and `/sys`. The callers read the files.
 
+use std::net::{IpAddr, SocketAddr};
+
 /// The text on the line `name: text`, as in `cpuinfo`, `meminfo`, `status` and `io`.
 pub fn value<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     text.lines().find_map(|line| Some(line.strip_prefix(name)?.trim().strip_prefix(':')?.trim()))
@@ -71,6 +73,37 @@ impl Stat {
     }
 }
 
+/// The user who holds the socket from `local` to `remote`, in `/proc/net/tcp` or `tcp6`.
+pub fn socket_owner(table: &str, local: SocketAddr, remote: SocketAddr) -> Option<u32> {
+    let is = |field: &str, wanted: SocketAddr| {
+        endpoint(field) == Some((wanted.ip().to_canonical(), wanted.port()))
+    };
+    table.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        // A socket that its process has closed has no inode, and may be listed as root's.
+        [_, from, to, _, _, _, _, uid, _, inode, ..]
+            if inode != "0" && is(from, local) && is(to, remote) =>
+        {
+            uid.parse().ok()
+        }
+        _ => None,
+    })
+}
+
+/// An address, as 32-bit words in this machine's byte order, and a port, all in hexadecimal.
+fn endpoint(field: &str) -> Option<(IpAddr, u16)> {
+    let (address, port) = field.split_once(':')?;
+    let word = |at: usize| u32::from_str_radix(address.get(at..at + 8)?, 16).ok();
+    let address = match address.len() {
+        8 => IpAddr::from(word(0)?.to_ne_bytes()),
+        32 => {
+            let words = [word(0)?, word(8)?, word(16)?, word(24)?].map(u32::to_ne_bytes);
+            IpAddr::from(<[u8; 16]>::try_from(words.as_flattened()).ok()?)
+        }
+        _ => return None,
+    };
+    Some((address.to_canonical(), u16::from_str_radix(port, 16).ok()?))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -109,5 +142,19 @@ mod tests {
             let stat = Stat { runnable: false, parent: 3, ticks: 100, threads: 2, pages: 55, core };
             prop_assert_eq!(Stat::parse(&[b"7 (", &name[..], rest].concat()), Some(stat));
         }
+    }
+
+    #[test]
+    #[cfg(target_endian = "little")]
+    fn a_socket_is_its_users_until_it_is_closed() {
+        let table = "sl local_address rem_address st tx_queue rx_queue tr tm->when retrnsmt uid\n\
+            0: 0100007F:0050 0100007F:1000 01 0:0 00:0 0 7 0 11 1\n\
+            1: 0100007F:1000 0100007F:0050 01 0:0 00:0 0 1000 0 12 1\n\
+            2: 0100007F:1001 0100007F:0050 05 0:0 03:0 0 0 0 0 3\n\
+            3: 0000000000000000FFFF00000100007F:1002 0000000000000000FFFF00000100007F:0050 \
+               01 0:0 00:0 0 1002 0 13 1";
+        let at = |port| SocketAddr::from(([127, 0, 0, 1], port));
+        let owners = [4096, 4097, 4098, 4099].map(|port| socket_owner(table, at(port), at(80)));
+        assert_eq!(owners, [Some(1000), None, Some(1002), None]);
     }
 }

@@ -2,10 +2,11 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::{Child, Stdio};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use ecost_tests::{Scratch, have, succeed};
+use ecost_tests::{Scratch, have, is_root, succeed};
 use serde_json::{Value, json};
 
 use crate::{AWKWARD_NAMES, fit_timings, list, number, with_matmul};
@@ -231,6 +232,28 @@ fn a_token_is_demanded_and_without_one_only_local_clients_are_served() {
         health(&guarded, "Host: elsewhere.invalid\r\nAuthorization: Bearer 0123456789abcdef"),
         200
     );
+}
+
+#[test]
+fn other_users_are_answered_only_if_the_service_is_shared() {
+    if !is_root() || !have("curl") {
+        return;
+    }
+    let scratch = Scratch::default();
+    let ask = |uid: u32, server: &Server, args: &[&str]| {
+        let url = format!("http://{}/v1/health", server.address);
+        let mut curl = Command::new("curl");
+        curl.env_clear().uid(uid).args(["-q", "-s", "-w", " %{http_code}", &url]).args(args);
+        succeed(curl.env("PATH", std::env::var_os("PATH").unwrap()))
+    };
+    let (owner, other, answered) = (0, 54321, r#"{"status":"ok"} 200"#);
+    let own = Server::start(&scratch, &[]);
+    assert_eq!(ask(owner, &own, &[]), answered);
+    let refusal = ask(other, &own, &[]);
+    assert!(refusal.ends_with(" 403") && refusal.contains("--all-users"), "{refusal}");
+    assert_eq!(ask(other, &Server::start(&scratch, &["--all-users"]), &[]), answered);
+    let guarded = Server::start(&scratch, &["--token", "0123456789abcdef"]);
+    assert_eq!(ask(other, &guarded, &["--oauth2-bearer", "0123456789abcdef"]), answered);
 }
 
 #[test]

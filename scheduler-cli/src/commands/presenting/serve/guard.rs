@@ -77,6 +77,15 @@ pub(super) async fn admit(
     }
 }
 
+/// The answer to whatever another user asks of a service that is not shared.
+pub(super) async fn refuse_other_user() -> Refusal {
+    Refusal::new(
+        StatusCode::FORBIDDEN,
+        "the service answers only the user who started it",
+        "start your own, or ask its owner to start it with a token or --all-users",
+    )
+}
+
 /// Compares every byte, so that the time taken does not tell how many were right.
 fn bears(headers: &HeaderMap, token: &str) -> bool {
     let offered = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());

@@ -13,6 +13,8 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use super::catalog::Folder;
+use super::guard;
+use super::owner::Owner;
 use super::routes::{self, PATIENCE, Service};
 use crate::output;
 
@@ -26,17 +28,20 @@ pub(super) async fn serve(
     address: SocketAddr,
     folder: Folder,
     token: Option<String>,
+    all_users: bool,
 ) -> Result<()> {
     let failed = |error: std::io::Error| {
         Error::new(format!("cannot listen on {address}: {error}"), "choose another with --listen")
     };
     let listener = TcpListener::bind(address).await.map_err(failed)?;
+    let address = listener.local_addr().map_err(failed)?;
+    let owner = (token.is_none() && !all_users).then(|| Owner::of(address)).transpose()?;
     let catalog = folder.catalog();
     output::note(format_args!("models on offer: {}; Ctrl-C stops", catalog.models.len()));
     let service = Arc::new(Service::new(catalog));
     watch(folder, service.clone());
-    output::print(format_args!("http://{}", listener.local_addr().map_err(failed)?))?;
-    tokio::spawn(accept(listener, routes::router(service, token)));
+    output::print(format_args!("http://{address}"))?;
+    tokio::spawn(accept(listener, routes::router(service, token), owner));
     tokio::signal::ctrl_c().await.map_err(failed)
 }
 
@@ -53,21 +58,28 @@ fn watch(mut folder: Folder, service: Arc<Service>) {
 }
 
 /// `axum::serve` would take any number of connections, and wait for ever for a request's head.
-async fn accept(listener: TcpListener, router: Router) {
+/// With an `owner`, other users are refused.
+async fn accept(listener: TcpListener, router: Router, owner: Option<Owner>) {
     let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MOST_HEAD_BYTES);
     while let Ok(place) = places.clone().acquire_owned().await {
-        let Ok((stream, _)) = listener.accept().await else {
+        let Ok((stream, peer)) = listener.accept().await else {
             // Out of file descriptors, most likely, which closing connections will mend.
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
-        let service = TowerToHyperService::new(router.clone());
-        let connection = http.serve_connection(TokioIo::new(stream), service);
+        let (mut http, mut router) = (http.clone(), router.clone());
         tokio::spawn(async move {
+            if let Some(owner) = owner
+                && !tokio::task::spawn_blocking(move || owner.has(peer)).await.unwrap_or(false)
+            {
+                router = Router::new().fallback(guard::refuse_other_user);
+                http.keep_alive(false);
+            }
+            let service = TowerToHyperService::new(router);
             // A client that hangs up or talks nonsense is no concern of the others.
-            let _ = connection.await;
+            let _ = http.serve_connection(TokioIo::new(stream), service).await;
             drop(place);
         });
     }

@@ -5,6 +5,7 @@ mod catalog;
 mod guard;
 mod listen;
 mod openapi;
+mod owner;
 mod routes;
 mod schedule;
 
@@ -32,6 +33,9 @@ pub(crate) struct Args {
     /// Require `Authorization: Bearer TOKEN`. Prefer the variable, which `ps` does not show
     #[arg(long, env = "ECOST_TOKEN", hide_env_values = true)]
     token: Option<String>,
+    /// Answer every user of this host. Without this or a token, only you are answered
+    #[arg(long)]
+    all_users: bool,
 }
 
 pub(super) fn run(args: Args) -> Result<()> {
@@ -40,7 +44,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     let runtime = tokio::runtime::Runtime::new().map_err(|error| {
         Error::new(format!("cannot start threads: {error}"), "raise the limit on processes")
     })?;
-    let served = runtime.block_on(listen::serve(args.listen, folder, args.token));
+    let served = runtime.block_on(listen::serve(args.listen, folder, args.token, args.all_users));
     runtime.shutdown_background();
     served
 }
