@@ -32,8 +32,10 @@ const CONFIDENCE: f64 = 0.95;
 /// A bound rests on so many neighbours that this many lie above the quantile, on average.
 const TAIL_WAITS: f64 = 6.0;
 const LEAST_NEIGHBOURS: usize = 120;
-/// A class has changed if the quantiles of its latest waits and of all differ by this factor.
-const CHANGE: f64 = 2.0;
+/// A class has changed if the quantile of its latest waits is so many times above or below that of
+/// all. Every queue has lulls, which say little of a later day, so a fall must be the greater.
+const RISE: f64 = 2.0;
+const FALL: f64 = 10.0;
 /// A class remembers this many times as many jobs as a bound has neighbours.
 const MEMORY: usize = 5;
 /// No bound is more than this many times the longest that any job has waited.
@@ -169,7 +171,7 @@ impl Waits {
             Horizon::Now => near,
             Horizon::Later => quantile(neighbours.all(self.now)),
         };
-        let changed = near.1 > CHANGE * all.1 || all.1 > CHANGE * near.1;
+        let changed = near.1 > RISE * all.1 || all.1 > FALL * near.1;
         let (history, seconds) = if changed { near } else { all };
         let longest = self.longest.max(self.classes[&Class::default()].longest_waiting(self.now));
         let seconds = self.margin.widen(seconds, self.horizon).min(MOST_EXTRAPOLATION * longest);
