@@ -12,6 +12,7 @@ mod point;
 pub mod prediction;
 pub mod profile;
 pub mod queue;
+pub mod redact;
 pub mod run;
 pub mod stored;
 pub mod text;

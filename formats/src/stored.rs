@@ -21,6 +21,11 @@ pub trait Stored: Serialize + DeserializeOwned {
         Ok(())
     }
 
+    /// Whether it holds a command, and so may hold a secret that only its owner should read.
+    fn is_private(&self) -> bool {
+        false
+    }
+
     /// Writes the file's text, indented down to the level of one record to a line.
     fn write_json(&self, mut out: impl Write) -> io::Result<()> {
         let file = File { format: Self::FORMAT, version: Self::VERSION, body: self };

@@ -75,6 +75,10 @@ impl Warnings {
         &self.texts
     }
 
+    pub(crate) fn texts_mut(&mut self) -> &mut [String] {
+        &mut self.texts
+    }
+
     /// Each warning. Models before version 3 have no codes.
     pub fn iter(&self) -> impl Iterator<Item = Warning> {
         let codes = self.codes.iter().copied().chain(std::iter::repeat(Code::Measurement));

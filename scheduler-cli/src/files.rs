@@ -2,14 +2,18 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use ecost_formats::model::Model;
 use ecost_formats::stored::Stored;
-use ecost_formats::{Bytes, Error, Result, text};
+use ecost_formats::{Bytes, Error, Result, redact, text};
 
 /// The largest file that is read whole.
 const MOST_BYTES: u64 = 2 << 30;
+/// The modes of new files, before the user's mask.
+const PUBLIC: u32 = 0o666;
+const PRIVATE: u32 = 0o600;
 
 /// The text of a file, whatever its encoding and line ends.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
@@ -43,8 +47,13 @@ pub(crate) fn load_model(path: &Path) -> Result<Model> {
     read_with(path, parse_model)
 }
 
-/// The model in a file's text, brought up to date with the time model.
+/// The model in a file's text, fit to be shown: an older file may hold secrets.
 pub(crate) fn parse_model(json: &str) -> Result<Model> {
+    parse_unredacted_model(json).map(redact::model)
+}
+
+/// The model in a file's text, brought up to date with the time model.
+pub(crate) fn parse_unredacted_model(json: &str) -> Result<Model> {
     let mut model = Model::from_json(json)?;
     ecost_predictor::renew(&mut model);
     Ok(model)
@@ -67,15 +76,24 @@ pub(crate) fn for_unfinished(path: PathBuf) -> PathBuf {
 
 /// Writes a versioned file, whole or not at all.
 pub(crate) fn save<T: Stored>(path: &Path, value: &T) -> Result<()> {
-    write_with(path, |out| value.write_json(out))
+    write_with(path, if value.is_private() { PRIVATE } else { PUBLIC }, |out| value.write_json(out))
 }
 
 /// Writes a file, whole or not at all. A link is followed, and a device or pipe is written to.
 pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    write_with(path, |out| out.write_all(bytes))
+    write_with(path, PUBLIC, |out| out.write_all(bytes))
 }
 
-fn write_with(path: &Path, fill: impl Fn(&mut BufWriter<&File>) -> io::Result<()>) -> Result<()> {
+/// The same for a file that may hold a command. If it is new, only its owner can read it.
+pub(crate) fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
+    write_with(path, PRIVATE, |out| out.write_all(bytes))
+}
+
+fn write_with(
+    path: &Path,
+    mode: u32,
+    fill: impl Fn(&mut BufWriter<&File>) -> io::Result<()>,
+) -> Result<()> {
     let fill = |file: &File| {
         let mut out = BufWriter::with_capacity(1 << 16, file);
         fill(&mut out).and_then(|()| out.flush())
@@ -85,7 +103,7 @@ fn write_with(path: &Path, fill: impl Fn(&mut BufWriter<&File>) -> io::Result<()
             return fill(&File::create(path)?);
         }
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let draft = draft_beside(&target)?;
+        let draft = draft_beside(&target, mode)?;
         fill(draft.as_file())?;
         draft.as_file().sync_all()?;
         draft.persist(&target).map(drop).map_err(|error| error.error)
@@ -98,7 +116,7 @@ pub(crate) fn check_writable(path: &Path) -> Result<()> {
     let checked = match fs::metadata(path) {
         Ok(found) if found.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
         Ok(found) if !found.is_file() => Ok(()),
-        _ => draft_beside(path).map(drop),
+        _ => draft_beside(path, PRIVATE).map(drop),
     };
     checked.map_err(|error| Error::io("write", path, &error))
 }
@@ -114,11 +132,15 @@ pub(crate) fn check_distinct(output: &Path, input: &Path) -> Result<()> {
     }
 }
 
-fn draft_beside(path: &Path) -> io::Result<tempfile::NamedTempFile> {
+/// It has the permissions of the file at `path`, or `mode` if there is none.
+fn draft_beside(path: &Path, mode: u32) -> io::Result<tempfile::NamedTempFile> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
     tempfile::Builder::new().prefix(".ecost-").make_in(folder.unwrap_or(Path::new(".")), |draft| {
-        let file = File::create_new(draft)?;
-        if let Ok(old) = fs::metadata(path) {
+        let old = fs::metadata(path);
+        // Whoever opens a file while its mode allows that can read all that is written later.
+        let mode = if old.is_ok() { PRIVATE } else { mode };
+        let file = File::options().write(true).create_new(true).mode(mode).open(draft)?;
+        if let Ok(old) = old {
             file.set_permissions(old.permissions())?;
         }
         Ok(file)

@@ -246,6 +246,10 @@ impl Stored for Model {
     const VERSION: u32 = 3;
     const MADE_BY: &'static str = "ecost fit";
 
+    fn is_private(&self) -> bool {
+        !self.command.is_empty()
+    }
+
     fn validate(&self) -> Result<()> {
         let damaged = |what: String| Err(Error::new(what, "the file is damaged: fit it again"));
         if self.totals.seconds.is_none() && self.code.loops.is_empty() {

@@ -97,6 +97,10 @@ impl Stored for Profile {
     const VERSION: u32 = 3;
     const MADE_BY: &'static str = "ecost profile";
 
+    fn is_private(&self) -> bool {
+        !self.command.is_empty()
+    }
+
     fn validate(&self) -> Result<()> {
         let damaged = |what: &str| Err(Error::new(what, "the file is damaged: profile again"));
         self.machine.iter().try_for_each(Machine::validate)?;

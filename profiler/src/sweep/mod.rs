@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use ecost_formats::machine::Machine;
 use ecost_formats::profile::{Cutoff, Native, Partial, Profile, Run};
-use ecost_formats::{Point, Result};
+use ecost_formats::{Point, Result, redact};
 use ecost_samples::Input;
 use ecost_sandbox::Guard;
 
@@ -237,7 +237,7 @@ impl Profiler {
         }
     }
 
-    /// Ends the measuring, and gives the measurements, ascending by size.
+    /// Ends the measuring, and gives the measurements, ascending by size, without secrets.
     pub fn into_profile(mut self) -> Profile {
         let sensitivity = self.sensitivity();
         for mut size in self.sizes {
@@ -253,7 +253,7 @@ impl Profiler {
         let key =
             |run: &Run| -> Vec<_> { parameters.iter().map(|name| run.at.get(name)).collect() };
         runs.sort_by(|a, b| key(a).partial_cmp(&key(b)).expect("sizes are numbers"));
-        self.profile
+        redact::profile(self.profile)
     }
 
     /// The native measurements at one size. `at` is a run's point, as [`Self::settle`] gives it.

@@ -1,7 +1,7 @@
 //! Why a sweep ended early, in words for the user.
 
 use ecost_formats::profile::Cutoff;
-use ecost_formats::{Bytes, Error, Point, Seconds};
+use ecost_formats::{Bytes, Error, Point, Seconds, redact};
 
 use crate::process::{End, Launch, Outcome, signal_code};
 
@@ -55,7 +55,8 @@ impl Stop {
 
     /// The stop for a run of `launch` that did not succeed.
     pub(super) fn of(outcome: &Outcome, launch: &Launch, at: &Point, instrumented: bool) -> Self {
-        let words: Vec<_> = launch.argv.iter().map(|word| word.to_string_lossy()).collect();
+        let words: Vec<_> =
+            launch.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let place = if at.is_empty() { String::new() } else { format!("at {at}, ") };
         let error = |what: &str, remedy: &str, code: u8| {
             let mut cause = format!("{place}`{}` {what}", words.join(" "));
@@ -63,7 +64,7 @@ impl Stop {
                 cause += "; its stderr ends:";
                 cause.extend(outcome.stderr.lines().map(|line| format!("\n  | {line}")));
             }
-            Error::new(cause, remedy).with_exit_code(code)
+            Error::new(redact::text(&cause, &words), remedy).with_exit_code(code)
         };
         Self::Failed(match &outcome.end {
             End::Interrupted(signal) => return Self::interrupted(*signal),

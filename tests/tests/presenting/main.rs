@@ -2,6 +2,7 @@
 
 mod explain;
 mod report;
+mod secrets;
 mod serve;
 
 use std::sync::OnceLock;

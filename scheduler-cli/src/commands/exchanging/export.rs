@@ -82,7 +82,7 @@ impl Args {
             Format::Dot { workflow } => export::dot(&read_workflow(&workflow)?),
         };
         match self.output {
-            Some(path) => files::write(&path, (text + "\n").as_bytes()),
+            Some(path) => files::write_private(&path, (text + "\n").as_bytes()),
             None => output::print(text),
         }
     }

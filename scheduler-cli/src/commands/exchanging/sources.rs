@@ -54,7 +54,8 @@ impl Sources {
         for path in &self.files {
             files::read_with(path, |text| {
                 if is_stored(text) {
-                    profiles.push((path, Profile::from_json(text)?));
+                    profiles
+                        .push((path, ecost_formats::redact::profile(Profile::from_json(text)?)));
                     return Ok(());
                 }
                 imported.push(path);

@@ -142,7 +142,7 @@ fn no_size(command: &[String]) -> Error {
 
 /// Scripts share their interpreter's name, so the model at `path` may be of another command.
 fn set_aside(path: &Path, model: &Model) -> Result<()> {
-    if files::load::<Model>(path).is_ok_and(|old| old.command != model.command) {
+    if files::load_model(path).is_ok_and(|old| old.command != model.command) {
         let kept = files::for_unfinished(path.to_owned());
         std::fs::rename(path, &kept).map_err(|error| Error::io("write", &kept, &error))?;
         output::note(format_args!("moved the model of another command to {}", kept.display()));

@@ -6,6 +6,7 @@ use ecost_formats::machine::Machine;
 use ecost_formats::model::{Elsewhere, Model};
 use ecost_formats::prediction::{Interval, Prediction};
 use ecost_formats::profile::{Native, Run, Timing};
+use ecost_formats::redact::REDACTED;
 use ecost_formats::{Bytes, Error, Point, Result, Seconds};
 use ecost_profiler::{Profiler, Repeats, What};
 use serde_json::json;
@@ -49,7 +50,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    let mut model = files::load_model(&args.model)?;
+    let mut model = files::read_with(&args.model, files::parse_unredacted_model)?;
     if args.update {
         files::check_writable(&args.model)?;
     }
@@ -93,6 +94,12 @@ fn real(
         return Err(
             Error::new("the model does not record its command", remedy).in_file(&args.model)
         );
+    }
+    if command.iter().any(|word| word.contains(REDACTED)) {
+        let quoted = shlex::try_join(command.iter().map(String::as_str)).unwrap_or_default();
+        let remedy = format!("put it in the place of {REDACTED}, and add: -- {quoted}");
+        return Err(Error::new("the command needs a secret, which is not stored", remedy)
+            .in_file(&args.model));
     }
     let mut options = args.run.options()?;
     if options.templates.is_empty() {

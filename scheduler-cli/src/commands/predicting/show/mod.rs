@@ -38,6 +38,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let in_file = |error: ecost_formats::Error| error.in_file(&args.file);
     match stored::format_of(&text).map_err(in_file)?.as_deref() {
         Some(Model::FORMAT) => model::print(&files::parse_model(&text).map_err(in_file)?, &args),
-        _ => profile::print(&Profile::from_json(&text).map_err(in_file)?, &args),
+        _ => profile::print(
+            &Profile::from_json(&text).map(ecost_formats::redact::profile).map_err(in_file)?,
+            &args,
+        ),
     }
 }

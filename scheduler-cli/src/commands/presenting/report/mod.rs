@@ -62,7 +62,11 @@ pub(super) fn run(args: &Args) -> Result<()> {
             ("run", page::of_timeline(&timeline::of_run(run, prices.transpose()?.as_ref())?))
         }
     };
-    files::write(&path, html.as_bytes())?;
+    match &source {
+        Source::Plan(_) => files::write(&path, html.as_bytes())?,
+        Source::Model(model) if !model.is_private() => files::write(&path, html.as_bytes())?,
+        Source::Model(_) | Source::Run(_) => files::write_private(&path, html.as_bytes())?,
+    }
     let path = path.to_string_lossy();
     match args.json {
         true => output::print_json(&serde_json::json!({ "report": path, "kind": kind })),
