@@ -3,7 +3,7 @@
 //! The controller feeds events to a pure state machine, journals what it decides, and passes that
 //! to one agent for each back end. An agent starts a detached supervisor for each attempt, which
 //! writes plain files. `docs/running-design.md` explains why nothing is lost or repeated.
-// `cargo fuzz` sets `cfg(fuzzing)`.
+// `fuzz/run` sets `cfg(fuzzing)`.
 #![allow(unexpected_cfgs)]
 
 mod agent;

@@ -8,7 +8,7 @@ use ecost_formats::profile::Profile;
 use ecost_formats::queue::Log;
 use ecost_formats::run::Run;
 use ecost_formats::stored::Stored;
-use ecost_formats::{Bandwidth, Bytes, Point, Seconds, export, kernel, text};
+use ecost_formats::{Bandwidth, Bytes, Point, Seconds, export, kernel, redact, text};
 use ecost_scheduler::queue::{Horizon, Waits};
 use libfuzzer_sys::Corpus;
 
@@ -142,6 +142,15 @@ pub fn import(text: &str) {
     }
 }
 
+/// A command, an argument to a line. Whatever surrounds it, a plain secret must go.
+pub fn secrets(text: &str) {
+    const SECRET: &str = "s3cr3t";
+    let words = text.lines().chain(["--", "--token", SECRET]).map(str::to_owned).collect();
+    let profile = Profile { command: words, ..Profile::default() };
+    assert!(!redact::text(&format!("{text} {SECRET}"), &profile.command).ends_with(SECRET));
+    assert_eq!(redact::profile(profile).command.last().unwrap(), redact::REDACTED);
+}
+
 /// The files in `/proc` and `/sys`.
 pub fn kernel(data: &[u8]) {
     assert_eq!(kernel::Stat::parse(&[b"1 (any) name)", data].concat()), kernel::Stat::parse(data));
@@ -150,6 +159,8 @@ pub fn kernel(data: &[u8]) {
         assert!(kernel::value(&text, name).is_none_or(|value| !value.contains('\n')));
         assert!(kernel::field(&text, name).is_none() || text.contains(name));
     }
+    let [local, remote] = [4096, 80].map(|port| ([127, 0, 0, 1], port).into());
+    assert!(kernel::socket_owner(&text, local, remote).is_none() || text.contains("1000"));
     assert!(kernel::numbers(&text).len() <= text.len().div_ceil(2));
     assert!(kernel::cpus_in_mask(&text) as usize <= 4 * text.len());
     assert!(kernel::version(&text).is_none() || text.len() >= 3);
