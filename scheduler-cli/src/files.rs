@@ -18,7 +18,7 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
     let stated = file.metadata().map_err(failed)?.len();
     let mut bytes = Vec::new();
     if stated <= MOST_BYTES {
-        bytes.reserve(stated as usize);
+        bytes.try_reserve_exact(stated as usize).map_err(|error| failed(error.into()))?;
         file.take(MOST_BYTES + 1).read_to_end(&mut bytes).map_err(failed)?;
     }
     if stated.max(bytes.len() as u64) > MOST_BYTES {

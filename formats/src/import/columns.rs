@@ -4,8 +4,10 @@
 //! column that is named like a result is left out, and one with an unfamiliar name is pointed out.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::MOST_PARAMETERS;
+use super::names::is_identifier;
 use super::quantity::{has_unit, words};
 use super::table::{Row, Table};
 use crate::{Error, Result};
@@ -41,6 +43,7 @@ fn class(heading: &str, timed: bool) -> Class {
     match () {
         () if !timed && (words == ["t"] || words == ["s"]) => Class::Unknown,
         () if heading.len() == 2 && has_unit(heading) => Class::Measured,
+        () if is_identifier(heading) => Class::Serial,
         () if counts || heading.chars().count() <= 2 && heading != "%" => Class::Familiar,
         () if holds(SERIALS) => Class::Serial,
         () if holds(RESULTS) && !holds("threads cores cpus ranks tasks") => Class::Measured,
@@ -50,24 +53,29 @@ fn class(heading: &str, timed: bool) -> Class {
     }
 }
 
+/// A hash of the cells in `columns`, which stands for them where there are millions of rows.
+fn digest(row: &Row, columns: &[usize]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    columns.iter().for_each(|column| row.text(*column).hash(&mut hasher));
+    hasher.finish()
+}
+
 /// Whether `column` changes while the `others` stay, and they change while it stays.
-fn is_crossed(rows: &[&Row], column: usize, others: &[usize]) -> bool {
+fn is_crossed(table: &Table, column: usize, others: &[usize]) -> bool {
     let (mut by_point, mut by_value) = (HashMap::new(), HashMap::new());
     let (mut varies_alone, mut stays_alone) = (false, false);
-    for row in rows {
-        let point: Vec<_> = others.iter().map(|other| row.text(*other)).collect();
-        let value = row.text(column);
-        varies_alone |= *by_point.entry(point.clone()).or_insert(value) != value;
-        stays_alone |= *by_value.entry(value).or_insert_with(|| point.clone()) != point;
+    for row in table.rows() {
+        let (point, value) = (digest(&row, others), digest(&row, &[column]));
+        varies_alone |= *by_point.entry(point).or_insert(value) != value;
+        stays_alone |= *by_value.entry(value).or_insert(point) != point;
     }
     varies_alone && stays_alone
 }
 
 /// Whether each value of `column` was tried at each point of the `others`, as noise hardly would be.
-fn is_grid(rows: &[&Row], column: usize, others: &[usize]) -> bool {
+fn is_grid(table: &Table, column: usize, others: &[usize]) -> bool {
     let count = |columns: &[usize]| {
-        let point = |row: &&Row| columns.iter().map(|c| row.text(*c).map(str::to_owned)).collect();
-        rows.iter().map(point).collect::<HashSet<Vec<_>>>().len()
+        table.rows().map(|row| digest(&row, columns)).collect::<HashSet<_>>().len()
     };
     count(&[others, &[column]].concat()) == count(others) * count(&[column])
 }
@@ -75,13 +83,15 @@ fn is_grid(rows: &[&Row], column: usize, others: &[usize]) -> bool {
 /// The parameters among the `candidates`. What is left out or merely guessed is put in `remarks`.
 pub(super) fn parameters(
     table: &Table,
-    rows: &[&Row],
     mut candidates: Vec<usize>,
     timed: bool,
     remarks: &mut Vec<String>,
 ) -> Result<Vec<usize>> {
     let class_of = |column: usize| class(&table.headings[column], timed);
-    let varies = |column: &usize| rows.iter().any(|row| row.text(*column) != rows[0].text(*column));
+    let varies = |column: &usize| {
+        let first = table.rows().next().and_then(|row| row.text(*column));
+        table.rows().any(|row| row.text(*column) != first)
+    };
     let varying: Vec<usize> = candidates.iter().copied().filter(varies).collect();
     let of_class = |wanted| varying.iter().copied().filter(|c| class_of(*c) == wanted).collect();
     let names = |columns: &[usize], between: &str| {
@@ -97,10 +107,10 @@ pub(super) fn parameters(
     let mut left_out = Vec::new();
     for &column in varying.iter().filter(|column| !sure.contains(column)) {
         match class_of(column) {
-            Class::Measured if is_grid(rows, column, &sure) => {}
+            Class::Measured if is_grid(table, column, &sure) => {}
             Class::Measured | Class::Serial => left_out.push(column),
             // The remark below names the doubt. Without times, this column may hold them.
-            _ if timed || is_crossed(rows, column, &sure) => {}
+            _ if timed || is_crossed(table, column, &sure) => {}
             _ => {
                 let (name, sure) = (&table.headings[column], names(&sure, ","));
                 return Err(Error::new(

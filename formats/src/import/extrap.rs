@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::quantity::Quantity;
-use super::{MOST_PARAMETERS, Sample, Selection};
+use super::{MOST_PARAMETERS, Sample, Selection, Sink};
 use crate::{Error, Point, Result, text};
 
 const KEYWORDS: [&str; 5] = ["PARAMETER", "POINTS", "REGION", "METRIC", "DATA"];
@@ -14,6 +14,7 @@ const KEYWORDS: [&str; 5] = ["PARAMETER", "POINTS", "REGION", "METRIC", "DATA"];
 const UNNAMED: &str = "time";
 
 /// The repeats of one metric of one call path at one point.
+#[derive(Clone)]
 struct Measurement {
     line: Option<usize>,
     callpath: String,
@@ -22,8 +23,17 @@ struct Measurement {
     values: Vec<f64>,
 }
 
-fn samples(all: Vec<Measurement>, selection: &Selection) -> Result<Vec<Sample>> {
-    let metrics: BTreeSet<&str> = all.iter().map(|found| found.metric.as_str()).collect();
+/// Goes through `all` twice: for the names of the metrics, and then for their values.
+fn samples<I: Iterator<Item = Result<Measurement>>>(
+    all: impl Fn() -> I,
+    selection: &Selection,
+    sink: Sink,
+) -> Result<()> {
+    let mut names = BTreeSet::new();
+    for found in all() {
+        names.insert(found?.metric);
+    }
+    let metrics: Vec<&str> = names.iter().map(String::as_str).collect();
     let chosen = selection.metric.as_deref();
     if let Some(name) = chosen.filter(|name| !metrics.iter().any(|m| m.eq_ignore_ascii_case(name)))
     {
@@ -35,18 +45,17 @@ fn samples(all: Vec<Measurement>, selection: &Selection) -> Result<Vec<Sample>> 
         let remedy = format!("name the one that holds seconds, as in --metric '{first}'");
         return Err(Error::new("no metric is named like a time or a peak memory", remedy));
     }
-    let mut samples = Vec::new();
-    for Measurement { line, callpath, metric, at, values } in &all {
+    for found in all() {
+        let Measurement { line, callpath, metric, at, values } = found?;
         let Some(quantity) = known.get(metric.as_str()) else { continue };
         for value in values {
             let labels = vec![callpath.clone()];
-            let mut sample = Sample { line: *line, labels, at: at.clone(), ..Sample::default() };
-            let stored = quantity.store(&value.to_string(), &mut sample);
-            stored.map_err(|error| line.iter().copied().fold(error, Error::at_line))?;
-            samples.push(sample);
+            let mut sample = Sample { line, labels, at: at.clone(), ..Sample::default() };
+            quantity.store(&value.to_string(), &mut sample).map_err(|error| sample.place(error))?;
+            sink(sample)?;
         }
     }
-    Ok(samples)
+    Ok(())
 }
 
 fn located(parameters: &[String], point: &[f64]) -> Result<Vec<(String, f64)>> {
@@ -67,7 +76,8 @@ fn statement(line: &str) -> (String, &str) {
 }
 
 pub(super) fn is_text(text: &str) -> bool {
-    let has = |keyword| text.lines().any(|line| statement(line).0 == keyword);
+    let worded = || text.lines().filter(|line| !line.starts_with(|c: char| c.is_ascii_digit()));
+    let has = |keyword| worded().any(|line| statement(line).0 == keyword);
     has("DATA") && (has("POINTS") || has("PARAMETER"))
 }
 
@@ -145,13 +155,13 @@ fn is_slip(word: &str) -> bool {
     word.len() < 20 && strsim::damerau_levenshtein(word, KEYWORDS[0]) <= 2
 }
 
-pub(super) fn text(text: &str, selection: &Selection) -> Result<Vec<Sample>> {
+pub(super) fn text(text: &str, selection: &Selection, sink: Sink) -> Result<()> {
     let mut reader = Reader::default();
     for (line, number) in text.lines().zip(1..) {
         reader.take(line, number).map_err(|error| error.at_line(number))?;
     }
     reader.end_section().map_err(|error| error.at_line(text.lines().count()))?;
-    samples(reader.found, selection)
+    samples(|| reader.found.iter().cloned().map(Ok), selection, sink)
 }
 
 #[derive(Deserialize)]
@@ -261,7 +271,7 @@ enum Values {
     Many(Vec<f64>),
 }
 
-fn lines(json: &str) -> Result<Vec<Measurement>> {
+fn lines(json: &str) -> impl Iterator<Item = Result<Measurement>> {
     let measurement = |line: Result<(Line, usize)>| {
         let (Line { params, value, callpath, metric }, number) = line?;
         let (names, point): (Vec<_>, Vec<_>) = params.into_iter().unzip();
@@ -273,17 +283,17 @@ fn lines(json: &str) -> Result<Vec<Measurement>> {
         let at = located(&names, &point).map_err(|error| error.at_line(number))?;
         Ok(Measurement { line: Some(number), callpath, metric, at, values })
     };
-    super::json_lines(json).map(measurement).collect()
+    super::json_lines(json).map(measurement)
 }
 
-pub(super) fn json(json: &str, selection: &Selection) -> Result<Vec<Sample>> {
+pub(super) fn json(json: &str, selection: &Selection, sink: Sink) -> Result<()> {
     type Keys = BTreeMap<String, IgnoredAny>;
     let keys = match serde_json::Deserializer::from_str(json).into_iter::<Keys>().next() {
         Some(Ok(keys)) => keys,
         _ => text::from_json(json)?,
     };
     let found = match ["params", "coordinates", "measurements"].map(|key| keys.contains_key(key)) {
-        [true, ..] => lines(json),
+        [true, ..] => return samples(|| lines(json), selection, sink),
         [_, true, _] => numbered(json),
         [_, _, true] => nested(json),
         _ => {
@@ -298,6 +308,6 @@ pub(super) fn json(json: &str, selection: &Selection) -> Result<Vec<Sample>> {
                 )
             }))
         }
-    };
-    samples(found?, selection)
+    }?;
+    samples(|| found.iter().cloned().map(Ok), selection, sink)
 }

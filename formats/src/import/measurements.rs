@@ -1,11 +1,11 @@
 //! A table of measurements that someone made by hand or with a script.
 
-use super::gather::is_repeat_counter;
-use super::outcomes::Outcome;
+use super::outcomes::{Outcome, left_out};
 use super::quantity::{Measure, PEAK_NAMES, Quantity, WALL_NAMES, is_unit, words};
-use super::table::{Row, Table, key};
-use super::{Sample, Selection, columns};
-use crate::{Bytes, Error, Point, Result};
+use super::roles::{Roles, is_picked, open_columns};
+use super::table::{Table, key};
+use super::{Selection, Sink};
+use crate::{Error, Point, Result};
 
 pub(super) fn knows(headings: &[String], selection: &Selection) -> bool {
     let quantity = |heading: &String| Quantity::of(heading, selection.metric.as_deref());
@@ -45,53 +45,29 @@ pub(super) fn misspelt(text: &str) -> Option<Error> {
 
 /// What each column of a table is for.
 struct Reading<'a> {
-    table: &'a Table,
+    table: &'a mut Table,
     selection: &'a Selection,
-    /// The runs that succeeded.
-    rows: Vec<&'a Row>,
     /// The columns that have no role yet.
     open: Vec<usize>,
     remarks: &'a mut Vec<String>,
 }
 
 impl Reading<'_> {
-    fn cells(&self, column: usize) -> impl Iterator<Item = &str> {
-        self.rows.iter().filter_map(move |row| row.filled(column))
-    }
-
-    /// Whether the user chose rows by a text in this column.
-    fn is_picked(&self, column: usize) -> bool {
-        let only = &self.selection.only;
-        self.cells(column).any(|cell| only.iter().any(|label| label.eq_ignore_ascii_case(cell)))
-    }
-
-    /// Whether it holds numbers, even such as cannot be read: `1k` is not a label.
-    fn is_numeric(&self, column: usize) -> bool {
-        let mut cells = self.cells(column).map(|cell| cell.replace(',', "."));
-        cells.any(|cell| Point::parse_value(&cell).is_ok() || cell.parse::<Bytes>().is_ok())
-    }
-
     fn drop_failed_runs(&mut self) -> Result<()> {
-        for column in self.open.clone() {
-            if self.is_picked(column) {
-                continue;
-            }
-            let Some(outcome) = Outcome::of(self.table, column)? else { continue };
+        let mut outcomes = Vec::new();
+        for &column in self.open.iter().filter(|c| !is_picked(self.table, **c, self.selection)) {
+            outcomes.extend(Outcome::of(self.table, column)?.map(|outcome| (column, outcome)));
+        }
+        for (column, outcome) in outcomes {
             self.open.retain(|open| *open != column);
             let mut failed = Vec::new();
-            for row in std::mem::take(&mut self.rows) {
-                match outcome.succeeded(self.table, row)? {
-                    true => self.rows.push(row),
-                    false => failed.push(row.line),
-                }
-            }
-            let which = match failed[..] {
-                [] => continue,
-                [line] => format!("the run on line {line}"),
-                [first, ..] => format!("{} runs, the first on line {first}", failed.len()),
-            };
-            let heading = &self.table.headings[column];
-            self.remarks.push(format!("left out as failed, by column `{heading}`: {which}"));
+            self.table.retain(|table, row| {
+                let succeeded = outcome.succeeded(table, row)?;
+                failed.extend((!succeeded).then_some(row.line));
+                Ok(succeeded)
+            })?;
+            let why = format!("by column `{}`", self.table.headings[column]);
+            self.remarks.extend(left_out(&failed, &why));
         }
         Ok(())
     }
@@ -103,7 +79,7 @@ impl Reading<'_> {
             let quantity = Quantity::of(&headings[column], self.selection.metric.as_deref())?;
             // A `user` or a `system` may be a name.
             let named = matches!(quantity.measure, Measure::User | Measure::System)
-                && self.cells(column).any(|cell| cell.starts_with(char::is_alphabetic));
+                && self.table.cells(column).any(|cell| cell.starts_with(char::is_alphabetic));
             Some((column, quantity)).filter(|_| !named)
         };
         let mut found: Vec<_> = self.open.iter().filter_map(of).collect();
@@ -117,6 +93,7 @@ impl Reading<'_> {
         used.retain(|(_, quantity)| quantity.measure != Measure::Other);
         for (column, quantity) in used.iter().filter(|(_, quantity)| quantity.is_main()) {
             self.check_minutes(*column)?;
+            self.check_realtime(*column)?;
             let rivals = found.iter().filter(|(c, q)| c != column && q.measure == quantity.measure);
             let rivals: Vec<&str> = rivals.map(|(rival, _)| headings[*rival].as_str()).collect();
             if !rivals.is_empty() && self.selection.metric.is_none() {
@@ -138,61 +115,48 @@ impl Reading<'_> {
         Err(Error::new(cause, "head it `seconds` or `minutes`").at_line(self.table.line))
     }
 
-    /// Takes the rest: the columns that hold parameters, and those that hold labels.
-    fn parameters_and_labels(&mut self, timed: bool) -> Result<(Vec<usize>, Vec<usize>)> {
-        let (mut numeric, mut labels) = (Vec::new(), Vec::new());
-        let guessing = self.selection.parameters.is_empty();
-        for &column in &self.open {
-            if let Some(error) = slip(&self.table.headings[column]).filter(|_| guessing) {
-                return Err(error.at_line(self.table.line));
-            }
-            if self.is_picked(column) || guessing && !self.is_numeric(column) {
-                labels.push(column);
-            } else if guessing {
-                numeric.push(column);
-            }
+    /// Nextflow's `realtime` is in whole milliseconds, and other people's in seconds.
+    fn check_realtime(&self, column: usize) -> Result<()> {
+        let is_whole = |cell| Point::parse_value(cell).is_ok_and(|value| value.fract() == 0.0);
+        let has_units = self.table.column(&["unit", "units", "timeunit"]).is_some();
+        let heading = &self.table.headings[column];
+        if has_units
+            || !heading.eq_ignore_ascii_case("realtime")
+            || !self.table.cells(column).all(is_whole)
+        {
+            return Ok(());
         }
-        Ok((columns::parameters(self.table, &self.rows, numeric, timed, self.remarks)?, labels))
+        let cause = format!("`{heading}` may be in seconds, or in milliseconds as Nextflow's is");
+        Err(Error::new(cause, "head it `realtime_s` or `realtime_ms`").at_line(self.table.line))
     }
 }
 
 pub(super) fn read(
-    table: &Table,
+    mut table: Table,
     selection: &Selection,
     remarks: &mut Vec<String>,
-) -> Result<Vec<Sample>> {
+    sink: Sink,
+) -> Result<()> {
     selection.metric.as_deref().map(|metric| table.named(metric)).transpose()?;
-    let is_open = |column: &usize| {
-        let heading = &table.headings[*column];
-        let asked = selection.parameters.iter().any(|name| key(name) == key(heading));
-        !(asked || heading.is_empty() || is_repeat_counter(heading))
-    };
     let is_units = |column: &usize| {
         let names = words(&table.headings[*column]);
         names.last().is_some_and(|last| last == "unit" || last == "units")
-            && table.rows.iter().filter_map(|row| row.filled(*column)).any(is_unit)
+            && table.cells(*column).any(is_unit)
     };
-    let (units, open): (Vec<_>, _) = (0..table.headings.len()).filter(is_open).partition(is_units);
-    let mut reading =
-        Reading { table, selection, rows: table.rows.iter().collect(), open, remarks };
+    let (units, open): (Vec<_>, _) =
+        open_columns(&table, selection).into_iter().partition(is_units);
+    let mut reading = Reading { table: &mut table, selection, open, remarks };
     reading.drop_failed_runs()?;
-    let quantities = reading.quantities()?;
+    let (quantities, open) = (reading.quantities()?, reading.open);
+    let slipped = open.iter().find_map(|column| slip(&table.headings[*column]));
+    if let Some(error) = slipped.filter(|_| selection.parameters.is_empty()) {
+        return Err(error.at_line(table.line));
+    }
     let timed = quantities.iter().any(|(_, quantity)| quantity.measure == Measure::Wall);
-    let (parameters, labels) = reading.parameters_and_labels(timed)?;
-    let command = table.column(&["command"]);
-    let sample = |row: &Row| {
-        let mut sample = Sample::of_row(table, row, selection)?;
-        for &column in &parameters {
-            // hyperfine puts this before the name of each parameter.
-            let name = table.headings[column].trim_start_matches("parameter_");
-            sample.at.push((name.to_owned(), table.parameter(row, column)?));
-        }
-        let label = |&column: &usize| match row.text(column)? {
-            // A command holds the sizes too, which do not make it another program.
-            text if Some(column) == command => Some(text.replace(|c: char| c.is_ascii_digit(), "")),
-            text => Some(text.to_owned()),
-        };
-        sample.labels = labels.iter().filter_map(label).collect();
+    let roles = Roles::new(&table, &open, timed, selection, |_| true, remarks)?;
+    let (mut first_labels, mut is_mixed) = (None, false);
+    for row in table.rows() {
+        let mut sample = roles.sample(&row)?;
         let mut named = units.iter().filter_map(|column| row.filled(*column));
         if let Some(unknown) = named.find(|unit| !is_unit(unit)) {
             let cause = format!("unknown unit `{}`", unknown.escape_debug());
@@ -201,17 +165,17 @@ pub(super) fn read(
         for (column, quantity) in &quantities {
             let own = units.iter().find_map(|units| quantity.in_unit(row.filled(*units)?));
             let quantity = own.as_ref().unwrap_or(quantity);
-            table.read(row, *column, |cell| quantity.store(cell, &mut sample))?;
+            table.read(&row, *column, |cell| quantity.store(cell, &mut sample))?;
         }
-        Ok(sample)
-    };
-    let samples: Vec<Sample> = reading.rows.into_iter().map(sample).collect::<Result<_>>()?;
-    if selection.only.is_empty() && samples.iter().any(|s| s.labels != samples[0].labels) {
-        let names: Vec<&str> = labels.iter().map(|label| table.headings[*label].as_str()).collect();
+        is_mixed |= *first_labels.get_or_insert_with(|| sample.labels.clone()) != sample.labels;
+        sink(sample)?;
+    }
+    if selection.only.is_empty() && is_mixed {
+        let names: Vec<&str> = roles.labels.iter().map(|l| table.headings[*l].as_str()).collect();
         remarks.push(format!(
             "the text in column `{}` is taken to name the program",
             names.join("`, `")
         ));
     }
-    Ok(samples)
+    Ok(())
 }

@@ -80,7 +80,10 @@ fn fill(kept: &mut Run, other: Run) {
     match (&mut kept.native, other.native) {
         (Some(native), Some(more)) => {
             native.wall = native.wall.or(more.wall);
-            native.peak = native.peak.max(more.peak);
+            native.allocation = native.allocation.or(more.allocation);
+            if more.peak > native.peak {
+                (native.peak, native.sampled_share) = (more.peak, more.sampled_share);
+            }
         }
         (native, more) => *native = native.take().or(more),
     }

@@ -3,27 +3,35 @@
 //! Each reader turns a file into samples, one for each execution. An [`Importer`] finds their
 //! parameters, checks that they are of one program, and gathers them into a profile.
 
+mod cells;
 mod columns;
 mod extrap;
 mod gather;
+mod hint;
 mod measurements;
 mod merge;
 mod names;
 mod nextflow;
 mod outcomes;
 mod quantity;
+mod repeats;
+mod roles;
 mod sacct;
 mod snakemake;
 pub(crate) mod table;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod tool_tests;
+mod unquoted;
+mod workers;
 
 use serde::de::DeserializeOwned;
 
 use crate::profile::Profile;
 use crate::{Bytes, Error, Result, Seconds, text};
 pub use merge::merge;
-use table::{Row, Table};
+use table::Table;
 
 /// The most parameters that an execution may have.
 const MOST_PARAMETERS: usize = 32;
@@ -50,8 +58,9 @@ struct Sample {
     /// What tells it from executions of other programs.
     labels: Vec<String>,
     at: Vec<(String, f64)>,
-    /// The cores that it was given.
-    cores: Option<f64>,
+    /// The size of its input files, which is a parameter if no other settles it.
+    input_mebibytes: Option<f64>,
+    counts: workers::Counts,
     wall: Option<Seconds>,
     user: Option<Seconds>,
     system: Option<Seconds>,
@@ -60,44 +69,49 @@ struct Sample {
     written: Option<Bytes>,
     flops: Option<f64>,
     instructions: Option<f64>,
-    /// How often the tool looks at memory, if it only samples it.
-    memory_period: Option<Seconds>,
+    /// The second at which the tool last looked at its memory, if it only samples that.
+    last_sample: Option<f64>,
 }
 
 impl Sample {
-    /// The start of a sample for `row`, with the parameters in the columns that were asked for.
-    fn of_row(table: &Table, row: &Row, selection: &Selection) -> Result<Self> {
-        let mut at = Vec::new();
-        for name in &selection.parameters {
-            at.push((name.clone(), table.parameter(row, table.named(name)?)?));
-        }
-        Ok(Self { line: Some(row.line), at, ..Self::default() })
+    fn seconds(&self) -> Option<f64> {
+        Some(self.wall?.0)
+    }
+
+    /// `error`, at the sample's line if it has one.
+    fn place(&self, error: Error) -> Error {
+        self.line.into_iter().fold(error, Error::at_line)
     }
 }
+
+/// Takes each sample as it is read, so that no reader holds them all.
+type Sink<'a> = &'a mut dyn FnMut(Sample) -> Result<()>;
 
 /// Gathers the measurements in one or more files.
 #[derive(Debug)]
 pub struct Importer {
     selection: Selection,
-    samples: Vec<Sample>,
+    gathered: gather::Gathered,
     remarks: Vec<String>,
 }
 
 impl Importer {
     /// An importer that has read nothing yet.
     pub fn new(selection: Selection) -> Self {
-        Self { selection, samples: Vec::new(), remarks: Vec::new() }
+        Self { selection, gathered: <_>::default(), remarks: Vec::new() }
     }
 
     /// Reads `text` in whichever format it has. `path` may hold parameters.
     pub fn add(&mut self, text: &str, path: &str) -> Result<()> {
         let pattern = self.selection.pattern.as_deref().map(names::Pattern::new).transpose()?;
-        for mut sample in read(text, path, &self.selection, &mut self.remarks)? {
-            if names::resolve(&mut sample, pattern.as_ref()) {
-                self.samples.push(sample);
-            }
-        }
-        Ok(())
+        let Self { selection, gathered, remarks } = self;
+        read(text, path, selection, remarks, &mut |mut sample| match names::resolve(
+            &mut sample,
+            pattern.as_ref(),
+        ) {
+            true => gathered.add(sample, selection),
+            false => Ok(()),
+        })
     }
 
     /// What was left out or guessed since the last call, which the user should be told.
@@ -107,7 +121,7 @@ impl Importer {
 
     /// The profile, with one run for each combination of parameters.
     pub fn finish(self) -> Result<Profile> {
-        gather::profile(self.samples, &self.selection)
+        self.gathered.profile(&self.selection)
     }
 }
 
@@ -116,15 +130,16 @@ fn read(
     path: &str,
     selection: &Selection,
     remarks: &mut Vec<String>,
-) -> Result<Vec<Sample>> {
+    sink: Sink,
+) -> Result<()> {
     if text.trim_start().starts_with('{') {
-        return match snakemake::json_lines(text, path, selection)? {
-            Some(samples) => Ok(samples),
-            None => extrap::json(text, selection),
+        return match snakemake::is_json(text) {
+            true => snakemake::json_lines(text, path, selection, sink),
+            false => extrap::json(text, selection, sink),
         };
     }
     if extrap::is_text(text) {
-        return extrap::text(text, selection);
+        return extrap::text(text, selection, sink);
     }
     let known = |headings: &[String]| {
         let tools = [snakemake::knows, nextflow::knows, sacct::knows];
@@ -132,11 +147,15 @@ fn read(
     };
     match Table::find(text, known)? {
         Some(table) if snakemake::knows(&table.headings) => {
-            snakemake::read(&table, path, selection)
+            snakemake::read(&table, path, selection, remarks, sink)
         }
-        Some(table) if nextflow::knows(&table.headings) => nextflow::read(&table, selection),
-        Some(table) if sacct::knows(&table.headings) => sacct::read(&table, selection),
-        Some(table) => measurements::read(&table, selection, remarks),
+        Some(table) if nextflow::knows(&table.headings) => {
+            nextflow::read(table, selection, remarks, sink)
+        }
+        Some(table) if sacct::knows(&table.headings) => {
+            sacct::read(&table, selection, remarks, sink)
+        }
+        Some(table) => measurements::read(table, selection, remarks, sink),
         None => Err(measurements::misspelt(text).unwrap_or_else(|| unrecognised(text))),
     }
 }

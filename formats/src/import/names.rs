@@ -1,10 +1,30 @@
 //! Parameters that stand in the name of a job, a task or a file.
 
+use super::table::key;
 use super::{MOST_PARAMETERS, Sample};
 use crate::{Error, Point, Result};
 
 /// Longer names are not searched for parameters.
 const MOST_BYTES: usize = 4096;
+
+/// Names that count repeats, and say nothing about the work.
+const REPEAT_COUNTERS: [&str; 10] =
+    ["run", "rep", "repeat", "repetition", "replicate", "trial", "seed", "id", "index", "attempt"];
+/// Things that are numbered to tell them apart.
+const NUMBERED: &str = "sample lane library barcode flowcell patient subject donor specimen well \
+    plate chr chrom chromosome shard part fold experiment job task version";
+
+pub(super) fn is_repeat_counter(name: &str) -> bool {
+    REPEAT_COUNTERS.iter().any(|counter| name.eq_ignore_ascii_case(counter))
+}
+
+/// Whether the number called `name` says which one, and not how large: `lane` or `sample_no`.
+pub(super) fn is_identifier(name: &str) -> bool {
+    let name = key(name);
+    let stems = ["", "id", "no", "nr", "num", "number", "index", "name"];
+    let mut stems = stems.iter().filter_map(|ending| name.strip_suffix(ending));
+    stems.any(|stem| is_repeat_counter(stem) || NUMBERED.split(' ').any(|known| known == stem))
+}
 
 enum Piece {
     Text(String),
@@ -41,7 +61,7 @@ impl Pattern {
     }
 
     /// The numbers in `name`, if it has this shape, or has it after some `/`.
-    fn numbers(&self, name: &str) -> Option<Vec<(String, f64)>> {
+    pub(super) fn numbers(&self, name: &str) -> Option<Vec<(String, f64)>> {
         let name = name.to_ascii_lowercase();
         let starts = [0].into_iter().chain(name.match_indices('/').map(|(at, _)| at + 1));
         // For each piece, where it can end and where it then began.
@@ -117,7 +137,8 @@ pub(super) fn resolve(sample: &mut Sample, pattern: Option<&Pattern>) -> bool {
     let found = match pattern {
         Some(pattern) => pattern.numbers(name),
         None => {
-            let (found, shape) = pairs(name);
+            let (mut found, shape) = pairs(name);
+            found.retain(|(name, _)| !is_identifier(name));
             if sample.labels.is_empty() {
                 sample.labels.push(shape);
             }
@@ -131,13 +152,6 @@ pub(super) fn resolve(sample: &mut Sample, pattern: Option<&Pattern>) -> bool {
     found.retain(|(name, value)| !known(name, *value));
     sample.at.extend(found);
     true
-}
-
-/// A pattern for `name`, with `{n}` for its last number.
-pub(super) fn suggest(name: &str) -> Option<String> {
-    let end = name.rfind(|c: char| c.is_ascii_digit())? + 1;
-    let before = name[..end].trim_end_matches(|c: char| c.is_ascii_digit());
-    Some(format!("{before}{{n}}{}", &name[end..]))
 }
 
 #[cfg(test)]

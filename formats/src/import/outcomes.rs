@@ -49,7 +49,7 @@ fn truth(cell: &str) -> Option<bool> {
 }
 
 /// Whether `cell` is a status of 0, if it is a status. Slurm adds the signal, as in `0:9`.
-fn is_zero(cell: &str) -> Option<bool> {
+pub(super) fn is_zero(cell: &str) -> Option<bool> {
     cell.split(':').try_fold(true, |zero, part| {
         let status = part.trim().parse::<f64>().ok().filter(|status| status.fract() == 0.0)?;
         Some(zero && status == 0.0)
@@ -58,6 +58,16 @@ fn is_zero(cell: &str) -> Option<bool> {
 
 fn verdict(cell: &str) -> Option<bool> {
     is_among(GOOD, cell).then_some(true).or(is_among(BAD, cell).then_some(false))
+}
+
+/// The remark about the failed runs on `lines`, if there are any.
+pub(super) fn left_out(lines: &[usize], why: &str) -> Option<String> {
+    let which = match lines {
+        [] => return None,
+        [line] => format!("the run on line {line}"),
+        [first, ..] => format!("{} runs, the first on line {first}", lines.len()),
+    };
+    Some(format!("left out as failed, {why}: {which}"))
 }
 
 /// A column that tells failed runs from the others.
@@ -73,7 +83,7 @@ impl Outcome {
         let name = key(heading);
         let named = NAMES.iter().find(|(_, names)| names.split(' ').any(|known| known == name));
         let Some(&(kind, _)) = named else { return Ok(None) };
-        let cells = || table.rows.iter().filter_map(|row| row.filled(column));
+        let cells = || table.cells(column);
         let zeros = || cells().filter(|cell| is_zero(cell) == Some(true)).count();
         let agrees = match kind {
             _ if cells().any(|cell| verdict(cell).is_some()) => true,

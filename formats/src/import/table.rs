@@ -6,6 +6,9 @@ use std::str::FromStr;
 
 use csv::StringRecord;
 
+use super::cells::Cells;
+pub(crate) use super::cells::Row;
+use super::unquoted::Unquoted;
 use crate::{Bytes, Error, Point, Result, text};
 
 /// The headings are looked for in this many lines that are not empty.
@@ -19,29 +22,11 @@ pub(crate) struct Table {
     pub(crate) headings: Vec<String>,
     /// The line that holds the headings.
     pub(crate) line: usize,
-    pub(crate) rows: Vec<Row>,
+    /// Whether `MB` and `GB` are powers of 1024.
+    pub(super) has_binary_sizes: bool,
+    cells: Cells,
     decimal_comma: bool,
     fixed_width: bool,
-}
-
-pub(crate) struct Row {
-    pub(crate) line: usize,
-    cells: StringRecord,
-}
-
-impl Row {
-    /// The text in a column, unless there is no such column or the cell is empty.
-    pub(crate) fn text(&self, column: impl Into<Option<usize>>) -> Option<&str> {
-        self.cells.get(column.into()?).map(str::trim).filter(|cell| !cell.is_empty())
-    }
-
-    /// The same, unless the cell says that it has no value.
-    pub(crate) fn filled(&self, column: usize) -> Option<&str> {
-        let missing = |cell: &&str| {
-            ["-", "na", "n/a", "nan", "null"].iter().any(|m| cell.eq_ignore_ascii_case(m))
-        };
-        self.text(column).filter(|cell| !missing(cell))
-    }
 }
 
 /// A heading without its case, spaces and punctuation: `Max RSS` and `max_rss` are `maxrss`.
@@ -54,13 +39,13 @@ pub(crate) fn has_all(headings: &[String], keys: &[&str]) -> bool {
     keys.iter().all(|wanted| headings.iter().any(|heading| key(heading) == *wanted))
 }
 
-/// A number, or a size. A bare `k` or `M` is refused: in a count it may be a power of 1000.
-fn parameter_value(cell: &str) -> Result<f64> {
-    Point::parse_value(cell).or_else(|error| {
-        let size = cell.parse::<Bytes>().ok().filter(|_| cell.ends_with(['b', 'B']));
-        size.map(|size| size.0 as f64).ok_or(error)
-    })
+/// Whether `headings` has one of `keys`.
+pub(super) fn has_any(headings: &[String], keys: &[&str]) -> bool {
+    headings.iter().any(|heading| keys.contains(&key(heading).as_str()))
 }
+
+/// Takes the line and the cells of each row.
+type Visit<'a> = &'a mut dyn FnMut(usize, &mut [&str]) -> Result<()>;
 
 /// How a line falls into cells.
 enum Layout {
@@ -68,6 +53,7 @@ enum Layout {
         by: u8,
         quoted: bool,
     },
+    Unquoted(Unquoted),
     Spaces,
     /// The characters above each run of dashes in a ruler, as plain `sacct` prints.
     Fixed(Vec<Range<usize>>),
@@ -90,50 +76,66 @@ impl Layout {
     }
 
     fn headings(&self, line: &str) -> Result<Vec<String>> {
-        let cells = match self {
-            // Setting up a CSV reader costs far more than reading one line.
-            Self::Separated { by, .. } if !line.contains('"') => {
-                line.split(char::from(*by)).collect()
-            }
-            _ => self.rows(line, 1).pop().map(|row| row.cells).unwrap_or_default(),
-        };
+        let mut cells = Vec::new();
+        self.rows(line, 1, &mut |_, found| {
+            cells =
+                found.iter().take(MOST_COLUMNS + 1).map(|cell| cell.trim().to_owned()).collect();
+            Ok(())
+        })?;
         if cells.len() > MOST_COLUMNS {
             let cause = format!("the line has more than the limit of {MOST_COLUMNS} columns");
             return Err(Error::new(cause, "keep only the columns needed"));
         }
-        let mut headings: Vec<String> = cells.iter().map(|cell| cell.trim().into()).collect();
-        headings.truncate(headings.iter().rposition(|h| !h.is_empty()).map_or(0, |at| at + 1));
-        Ok(headings)
+        cells.truncate(cells.iter().rposition(|h| !h.is_empty()).map_or(0, |at| at + 1));
+        Ok(cells)
     }
 
-    /// The rows of `text`, which starts at line `first`.
-    fn rows(&self, text: &str, first: usize) -> Vec<Row> {
-        let by_line = |split: &dyn Fn(&str) -> StringRecord| {
-            text.lines().zip(first..).map(|(text, line)| Row { line, cells: split(text) }).collect()
+    /// Visits the rows of `text`, which starts at line `first`.
+    fn rows(&self, text: &str, first: usize, visit: Visit) -> Result<()> {
+        let mut by_line = |split: &dyn Fn(&str) -> Vec<&str>| {
+            text.lines().zip(first..).try_for_each(|(text, line)| visit(line, &mut split(text)))
         };
         match self {
-            Self::Separated { by, quoted } => separated_rows(text, first, *by, *quoted),
+            Self::Separated { by, quoted: true } if text.contains('"') => {
+                quoted_rows(text, first, *by, visit)
+            }
+            // Setting up a CSV reader costs far more than reading one line.
+            Self::Separated { by, .. } => by_line(&|line| line.split(char::from(*by)).collect()),
             Self::Spaces => by_line(&|line| line.split_whitespace().collect()),
-            Self::Fixed(columns) => by_line(&|line| {
-                let mut rest = line.chars();
-                let cell = |span: &Range<usize>| rest.by_ref().take(span.len()).collect::<String>();
-                columns.iter().map(cell).take_while(|cell| !cell.is_empty()).collect()
+            Self::Fixed(columns) => by_line(&|mut rest| {
+                let mut cells = Vec::new();
+                for span in columns {
+                    let end = rest.char_indices().nth(span.len()).map_or(rest.len(), |(at, _)| at);
+                    cells.extend(Some(&rest[..end]).filter(|cell| !cell.is_empty()));
+                    rest = &rest[end..];
+                }
+                cells
             }),
+            Self::Unquoted(columns) => {
+                let (mut rest, mut line) = (text, first);
+                while !rest.is_empty() {
+                    let (mut cells, length) = columns.row(rest);
+                    visit(line, &mut cells)?;
+                    line += rest[..length].matches('\n').count();
+                    rest = &rest[length..];
+                }
+                Ok(())
+            }
         }
     }
 }
 
-fn separated_rows(text: &str, first: usize, by: u8, quoted: bool) -> Vec<Row> {
+fn quoted_rows(text: &str, first: usize, by: u8, visit: Visit) -> Result<()> {
     let mut reader = csv::ReaderBuilder::new();
-    reader.delimiter(by).quoting(quoted).has_headers(false).flexible(true);
+    reader.delimiter(by).has_headers(false).flexible(true);
+    let (mut reader, mut cells) = (reader.from_reader(text.as_bytes()), StringRecord::new());
     // Text that is split at ASCII characters stays text, so no record fails.
-    let records = reader.from_reader(text.as_bytes()).into_records().map_while(Result::ok);
-    let numbered = |cells: StringRecord| {
+    while reader.read_record(&mut cells).unwrap_or(false) {
         let (byte, line) = cells.position().map_or((0, 1), |at| (at.byte(), at.line()));
         let empty_lines = text.as_bytes()[byte as usize..].iter().take_while(|b| **b == b'\n');
-        Row { line: first + line as usize - 1 + empty_lines.count(), cells }
-    };
-    records.map(numbered).collect()
+        visit(first + line as usize - 1 + empty_lines.count(), &mut Vec::from_iter(&cells))?;
+    }
+    Ok(())
 }
 
 impl Table {
@@ -161,39 +163,75 @@ impl Table {
                 found = Some((headings, number, layout, rest));
             }
         }
-        found
-            .map(|(headings, line, layout, body)| Self::new(headings, line, &layout, body))
-            .transpose()
+        let Some((headings, line, layout, body)) = found else { return Ok(None) };
+        let as_written = Self::new(headings.clone(), line, &layout, body);
+        let unquoted = match layout {
+            Layout::Separated { by, .. } => Unquoted::new(&headings, by.into()),
+            _ => None,
+        };
+        match (as_written, unquoted) {
+            (Err(_), Some(columns)) => Self::new(headings, line, &Layout::Unquoted(columns), body),
+            (as_written, _) => as_written,
+        }
+        .map(Some)
     }
 
     fn new(headings: Vec<String>, line: usize, layout: &Layout, body: &str) -> Result<Self> {
-        if body.lines().nth(MOST_ROWS).is_some() {
+        let lines = body.matches('\n').count() + usize::from(!body.ends_with('\n'));
+        if lines > MOST_ROWS {
             let cause = format!("the table has more than the limit of {MOST_ROWS} rows");
             return Err(Error::new(cause, "keep only the recent ones"));
         }
-        let mut rows = layout.rows(body, line + 1);
-        rows.retain(|row| {
-            let cells = || row.cells.iter().map(str::trim);
-            let blank = cells().all(|cell| cell.chars().all(|c| c == '-'));
-            let headings_again = cells().take(headings.len()).eq(&headings);
-            let comment =
-                row.cells.len() < headings.len() && row.cells.as_slice().starts_with(['#', '`']);
-            !(blank || headings_again || comment)
-        });
-        let fixed_width = matches!(layout, Layout::Fixed(_));
-        for row in &rows {
-            let short = row.cells.len() < headings.len() && !fixed_width;
-            if short || row.cells.iter().skip(headings.len()).any(|cell| !cell.trim().is_empty()) {
-                let (cells, wanted) = (row.cells.len(), headings.len());
+        let (wanted, fixed_width) = (headings.len(), matches!(layout, Layout::Fixed(_)));
+        let (mut cells, mut decimal_comma) = (Cells::new(wanted, body, lines)?, false);
+        let has_commas = match layout {
+            Layout::Separated { by: b',', .. } => body.contains('"'),
+            _ => body.contains(','),
+        };
+        layout.rows(body, line + 1, &mut |number, row| {
+            row.iter_mut().for_each(|cell| *cell = cell.trim());
+            let is_blank = row.iter().all(|cell| cell.bytes().all(|byte| byte == b'-'));
+            let is_short = row.len() < wanted;
+            if is_blank
+                || !is_short && row[..wanted] == headings[..]
+                || is_short && row[0].starts_with(['#', '`'])
+            {
+                return Ok(());
+            }
+            if is_short && !fixed_width || row.iter().skip(wanted).any(|cell| !cell.is_empty()) {
                 return Err(Error::new(
-                    format!("the row has {cells} cells, but line {line} has {wanted} headings"),
+                    format!(
+                        "the row has {} cells, but line {line} has {wanted} headings",
+                        row.len()
+                    ),
                     "complete the row, and quote any cell that holds the separator",
                 )
-                .at_line(row.line));
+                .at_line(number));
             }
-        }
-        let decimal_comma = rows.iter().flat_map(|row| &row.cells).any(has_decimal_comma);
-        Ok(Self { headings, line, rows, decimal_comma, fixed_width })
+            decimal_comma |= has_commas && row.iter().any(|cell| has_decimal_comma(cell));
+            cells.push(number, row);
+            Ok(())
+        })?;
+        Ok(Self { headings, line, has_binary_sizes: false, cells, decimal_comma, fixed_width })
+    }
+
+    pub(crate) fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
+        self.cells.rows()
+    }
+
+    /// The cells of a column that have a value.
+    pub(super) fn cells(&self, column: usize) -> impl Iterator<Item = &str> {
+        self.rows().filter_map(move |row| row.filled(column))
+    }
+
+    /// Drops the rows that are not `wanted`.
+    pub(super) fn retain(
+        &mut self,
+        mut wanted: impl FnMut(&Self, &Row) -> Result<bool>,
+    ) -> Result<()> {
+        let kept: Vec<bool> = self.rows().map(|row| wanted(self, &row)).collect::<Result<_>>()?;
+        self.cells.keep(&kept);
+        Ok(())
     }
 
     /// The column under the first of `keys` that is there.
@@ -201,13 +239,14 @@ impl Table {
         keys.iter().find_map(|wanted| self.headings.iter().position(|h| key(h) == *wanted))
     }
 
-    /// The rows whose `state` is one of the `good` words. It must be that or one of the `bad`.
-    pub(crate) fn rows_in_state(
+    /// Whether the row's `state` is one of the `good` words. It must be that or one of the `bad`.
+    pub(super) fn is_in_state(
         &self,
+        row: &Row,
         state: Option<usize>,
         good: &[&str],
         bad: &[&str],
-    ) -> Result<Vec<&Row>> {
+    ) -> Result<bool> {
         let is_good = |cell: &str| {
             let word = cell.split(' ').next().unwrap_or(cell).to_ascii_uppercase();
             let mut known = good.iter().chain(bad);
@@ -219,13 +258,7 @@ impl Table {
                 None => Err(text::unknown("state", cell, good.iter().chain(bad).copied())),
             }
         };
-        let mut kept = Vec::new();
-        for row in &self.rows {
-            if self.read(row, state, is_good)?.unwrap_or(state.is_none()) {
-                kept.push(row);
-            }
-        }
-        Ok(kept)
+        Ok(self.read(row, state, is_good)?.unwrap_or(false))
     }
 
     /// Whether `cell` ends as one does that was too wide for its column.
@@ -242,9 +275,26 @@ impl Table {
         })
     }
 
-    /// A cell that must hold a number, or a size such as `16 GiB`.
+    fn bytes(&self, cell: &str) -> Result<Bytes> {
+        let is_spelt_out = cell.ends_with("iB") || !self.has_binary_sizes;
+        if is_spelt_out { cell } else { cell.trim_end_matches(['B', 'b']) }.parse()
+    }
+
+    /// A cell that holds a size.
+    pub(super) fn size(&self, row: &Row, column: Option<usize>) -> Result<Option<Bytes>> {
+        self.read(row, column, |cell| self.bytes(cell))
+    }
+
+    /// A cell that must hold a number, or a size such as `16 GiB`. A bare `k` or `M` is refused: in
+    /// a count it may be a power of 1000.
     pub(crate) fn parameter(&self, row: &Row, column: usize) -> Result<f64> {
-        self.read(row, column, parameter_value)?.ok_or_else(|| {
+        let value = |cell: &str| {
+            Point::parse_value(cell).or_else(|error| {
+                let size = self.bytes(cell).ok().filter(|_| cell.ends_with(['b', 'B']));
+                size.map(|size| size.0 as f64).ok_or(error)
+            })
+        };
+        self.read(row, column, value)?.ok_or_else(|| {
             let cause = format!("the parameter `{}` has no value", self.headings[column]);
             Error::new(cause, "fill it in, or name the parameters with --parameter")
                 .at_line(row.line)
@@ -265,7 +315,7 @@ impl Table {
             .map_err(|e| e.context(format!("column `{}`", self.headings[column])).at_line(row.line))
     }
 
-    /// A cell that holds a size or a duration.
+    /// A cell that holds a duration.
     pub(crate) fn parse<T: FromStr<Err = Error>>(
         &self,
         row: &Row,
@@ -293,6 +343,9 @@ impl Table {
     }
 
     fn with_decimal_point<'a>(&self, cell: &'a str) -> Result<Cow<'a, str>> {
+        if cell.starts_with('{') {
+            return Ok(cell.into());
+        }
         let grouping = if self.decimal_comma { '.' } else { ',' };
         if digits_around(cell, grouping).is_some_and(|(whole, part)| may_be_grouped(whole, part)) {
             return Err(Error::new(
@@ -328,7 +381,7 @@ mod tests {
     fn numbers(text: &str) -> Result<Vec<(usize, Option<f64>)>> {
         let table = Table::find(text, |h| h.iter().any(|h| key(h) == "time"))?.unwrap();
         let column = table.column(&["time"]);
-        table.rows.iter().map(|row| Ok((row.line, table.number(row, column)?))).collect()
+        table.rows().map(|row| Ok((row.line, table.number(&row, column)?))).collect()
     }
 
     #[test]

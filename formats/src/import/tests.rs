@@ -6,16 +6,16 @@ use crate::profile::{Accesses, Module, Reference, Run, Site, Trace};
 
 const MIB: u64 = 1 << 20;
 
-fn import(text: &str, selection: Selection) -> Result<Profile> {
+pub(super) fn import(text: &str, selection: Selection) -> Result<Profile> {
     let mut importer = Importer::new(selection);
     importer.add(text, "bench/mm_n=100.tsv")?;
     importer.finish()
 }
 
 /// Each run's point, median time and peak in mebibytes.
-type Runs = Vec<(String, Option<f64>, Option<u64>)>;
+pub(super) type Runs = Vec<(String, Option<f64>, Option<u64>)>;
 
-fn runs(text: &str, selection: Selection) -> Runs {
+pub(super) fn runs(text: &str, selection: Selection) -> Runs {
     let profile = import(text, selection).unwrap_or_else(|error| panic!("{error}\n{text}"));
     let summary = |run: Run| {
         let native = run.native.unwrap();
@@ -24,7 +24,7 @@ fn runs(text: &str, selection: Selection) -> Runs {
     profile.runs.into_iter().map(summary).collect()
 }
 
-fn refusal(text: &str) -> String {
+pub(super) fn refusal(text: &str) -> String {
     import(text, Selection::default()).unwrap_err().to_string()
 }
 

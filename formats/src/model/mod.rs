@@ -11,7 +11,7 @@ pub use code::{Code, Group, Loop, Place, Reference, Reuse};
 pub use formula::{Formula, Growth, Term, significant};
 
 use crate::machine::Machine;
-use crate::profile::Native;
+use crate::profile::{Allocation, Native};
 use crate::stored::Stored;
 use crate::warning::Warnings;
 use crate::{Error, Point, Result, Seconds};
@@ -189,6 +189,17 @@ impl Measured {
     /// The peak resident memory.
     pub fn peak_bytes(&self) -> Option<f64> {
         Some(self.native.as_ref()?.peak?.0 as f64)
+    }
+
+    /// That peak, and what it became if memory grew on at its mean rate after the last sample.
+    pub fn peak_range(&self) -> Option<(f64, f64)> {
+        let (seen, share) = (self.peak_bytes()?, self.native.as_ref()?.sampled_share);
+        Some((seen, seen.max(seen / share.unwrap_or(1.0))))
+    }
+
+    /// What an imported run was given.
+    pub fn allocation(&self) -> Option<Allocation> {
+        self.native.as_ref()?.allocation
     }
 }
 

@@ -1,11 +1,13 @@
 //! What was measured of one program at several sizes.
 
+mod allocation;
 mod native;
 mod partial;
 mod trace;
 
 use serde::{Deserialize, Serialize};
 
+pub use allocation::{Allocation, proportional};
 pub use native::{Counted, Native, Sharing, Timing};
 pub use partial::{Cutoff, Partial, Snapshot};
 pub use trace::{Accesses, Bin, Block, Class, Flops, Rank, Reference, Site, Thread, Trace};

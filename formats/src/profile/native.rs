@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Snapshot;
+use super::{Allocation, Snapshot};
 use crate::{Bytes, Seconds};
 
 /// The uninstrumented runs at one size. Sums are over the whole process tree.
@@ -20,6 +20,10 @@ pub struct Native {
     /// The most that the process tree held resident at one time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peak: Option<Bytes>,
+    /// The share of the run that had passed when its memory was last sampled, if another tool did
+    /// that before the end. The peak is then a lower bound.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sampled_share: Option<f64>,
     /// Page faults, minor and major.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub page_faults: Option<u64>,
@@ -41,6 +45,9 @@ pub struct Native {
     /// The MPI ranks that were seen, if there were any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ranks: Option<u32>,
+    /// What the run was given, if it was imported and the file said so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allocation: Option<Allocation>,
     /// The course of the first run, if it was long enough to have one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timeline: Vec<Snapshot>,

@@ -15,10 +15,10 @@ pub(super) fn parse(text: &str) -> Result<Option<Log>> {
     let Some(table) = Table::find(text, wanted)? else { return Ok(None) };
     let columns = Columns::of(&table).map_err(|error| error.at_line(table.line))?;
     let mut log = Log::default();
-    for row in &table.rows {
+    for row in table.rows() {
         let is_step = row.text(columns.id).is_some_and(|id| id.contains('.'));
         if !is_step {
-            log.push(columns.job(&table, row)?);
+            log.push(columns.job(&table, &row)?);
         }
     }
     Ok(Some(log))

@@ -145,6 +145,7 @@ impl Timings {
             heap: first.heap.map(Bytes),
             ranks: Some(first.ranks).filter(|ranks| *ranks > 1),
             timeline: first.timeline.clone(),
+            ..Native::default()
         }
     }
 }

@@ -77,3 +77,14 @@ fn a_bad_row_is_named_and_the_old_output_is_kept() {
     scratch.write("new.csv", "n,time\n1,2\n");
     assert!(scratch.fails(&["import", "new.csv", "-o", "new.csv"]).contains("replace the input"));
 }
+
+#[test]
+fn a_row_takes_little_more_memory_than_its_text() {
+    let scratch = ecost_tests::Scratch::default();
+    scratch.write("rows.csv", format!("n,seconds\n{}", "1,1\n2,2\n3,3\n4,4\n".repeat(100_000)));
+    let mut limited = scratch.program("sh");
+    limited.args(["-c", "ulimit -d 60000; exec \"$0\" import rows.csv --json"]);
+    let profile = ecost_tests::succeed(limited.arg(ecost_tests::binary()));
+    let profile: Value = serde_json::from_str(&profile).unwrap();
+    assert_eq!(profile["runs"][3]["native"]["wall"]["runs"], 100_000);
+}
