@@ -1,7 +1,7 @@
 //! Which parameters vary, and whether they vary enough to be modelled.
 
 use ecost_formats::model::{Measured, Model};
-use ecost_formats::profile::Profile;
+use ecost_formats::profile::{Native, Profile};
 use ecost_formats::warning::{Code, Warning};
 use ecost_formats::{Error, Point, Result};
 
@@ -20,6 +20,8 @@ pub(crate) struct Design {
     varying: Vec<String>,
     /// The parameter that sets the number of threads or ranks.
     pub(crate) workers: Option<String>,
+    /// That one, and any other that counts the ranks, threads or nodes of imported runs.
+    pub(crate) counts: Vec<String>,
 }
 
 fn distinct<'a>(points: impl Iterator<Item = &'a Point>, name: &str) -> usize {
@@ -37,7 +39,8 @@ impl Design {
             return Err(Error::new(cause, "fit a selection of them"));
         }
         let points = || profile.runs.iter().map(|run| &run.at);
-        let design = Self::new(&profile.parameters, points(), parallel::parameter(profile));
+        let natives = profile.runs.iter().map(|run| (&run.at, run.native.as_ref()));
+        let design = Self::new(&profile.parameters, natives, parallel::parameter(profile));
         let too_few = |found: usize, of: &str| {
             let sizes = if found == 1 { "size" } else { "sizes" };
             Err(Error::new(
@@ -77,20 +80,32 @@ impl Design {
 
     pub(crate) fn of_model(model: &Model) -> Self {
         let workers = model.parallel.as_ref().and_then(|parallel| parallel.parameter.clone());
-        Self::new(&model.parameters, model.measured.iter().map(|run| &run.at), workers)
+        Self::new(
+            &model.parameters,
+            model.measured.iter().map(|run| (&run.at, run.native.as_ref())),
+            workers,
+        )
     }
 
     fn new<'a>(
         parameters: &[String],
-        points: impl Iterator<Item = &'a Point> + Clone,
+        runs: impl Iterator<Item = (&'a Point, Option<&'a Native>)> + Clone,
         workers: Option<String>,
     ) -> Self {
+        let points = runs.clone().map(|(at, _)| at);
+        let [ranks, threads, nodes] = parallel::recorded(parameters, runs);
+        let workers = ranks.clone().or(workers).or(threads.clone());
+        let counts = [workers.clone(), threads, nodes].into_iter().flatten().collect();
         let varying = parameters.iter().filter(|name| distinct(points.clone(), name) > 1);
-        Self { varying: varying.cloned().collect(), workers }
+        Self { varying: varying.cloned().collect(), workers, counts }
     }
 
     fn needed(&self, name: &str) -> usize {
-        if self.workers.as_deref() == Some(name) { FEWEST_WORKER_COUNTS } else { FEWEST_SIZES }
+        if self.counts.iter().any(|count| count == name) {
+            FEWEST_WORKER_COUNTS
+        } else {
+            FEWEST_SIZES
+        }
     }
 
     /// Whether these points alone are enough for a fit.
@@ -105,7 +120,7 @@ impl Design {
             name: name.clone(),
             values: points.clone().filter_map(|point| point.get(name)).collect(),
             distinct: distinct(points.clone(), name),
-            is_workers: self.workers.as_ref() == Some(name),
+            is_workers: self.counts.contains(name),
         });
         Fitter::new(axes.filter(|axis| axis.distinct > 1).collect(), points.cloned().collect())
     }

@@ -20,7 +20,7 @@ mod work;
 
 use ecost_formats::model::{Code, Measured, Model};
 use ecost_formats::profile::{Native, Profile, Run, Trace};
-use ecost_formats::{Error, Result};
+use ecost_formats::{Error, Result, Seconds};
 
 use curve::Fitter;
 use design::Design;
@@ -102,7 +102,9 @@ pub fn fit(profile: &Profile) -> Result<Model> {
         model.parallel = parallel::of_native_runs(profile, &design);
     }
     projection::censor(profile, &design, &mut model);
-    of_native_runs(&design, &mut model);
+    native::fit_time(&design, &mut model);
+    native::fit_memory(&design, &mut model);
+    totals::of_native_runs(&design, &mut model);
     if model.totals.seconds.is_none() && profile.target.is_some() {
         return Err(Error::new(
             "no run finished within the budget, and the real size did not show how far it had come",
@@ -117,19 +119,57 @@ pub fn fit(profile: &Profile) -> Result<Model> {
     Ok(model)
 }
 
-/// Adds a native run to a model, or replaces the one at its size, and refits what native runs decide.
+/// Adds a native run to a model, and refits what it measured. What an earlier run of that size
+/// measured and this one did not stays as it was: a time alone leaves memory untouched.
 pub fn fold(model: &mut Model, run: &Run) {
+    let new = measured(run);
+    let native = new.native.clone().unwrap_or_default();
+    let (is_timed, is_sized) = (native.wall.is_some(), native.peak.is_some());
+    let has_io = native.read.or(native.written).is_some();
     match model.measured.iter_mut().find(|known| known.at == run.at) {
-        Some(known) => known.native = measured(run).native,
-        None => model.measured.push(measured(run)),
+        Some(known) => {
+            known.native = Some(updated(known.native.take().unwrap_or_default(), native))
+        }
+        None => model.measured.push(new),
     }
-    model.censored.retain(|stopped| stopped.at != run.at);
-    of_native_runs(&Design::of_model(model), model);
+    let is_whole = |known: &&Measured| known.seconds().and(known.peak_bytes()).is_some();
+    if model.measured.iter().filter(is_whole).any(|known| known.at == run.at) {
+        model.censored.retain(|stopped| stopped.at != run.at);
+    }
+    let design = Design::of_model(model);
+    if is_timed {
+        native::fit_time(&design, model);
+    }
+    if is_sized {
+        native::fit_memory(&design, model);
+    }
+    if is_timed || has_io {
+        totals::of_native_runs(&design, model);
+    }
 }
 
-fn of_native_runs(design: &Design, model: &mut Model) {
-    native::fit(design, model);
-    totals::of_native_runs(design, model);
+/// The `new` measurements, with the `old` ones where there are none. CPU times keep their share of
+/// the elapsed time.
+fn updated(old: Native, new: Native) -> Native {
+    let stretch = new.wall.zip(old.wall).map_or(1.0, |(new, old)| new.min.0 / old.min.0);
+    let stretched =
+        |time: Option<Seconds>| Some(Seconds(time?.0 * stretch)).filter(|t| t.0.is_finite());
+    Native {
+        wall: new.wall.or(old.wall),
+        sharing: if new.wall.is_some() { new.sharing } else { old.sharing },
+        user: new.user.or(stretched(old.user)),
+        system: new.system.or(stretched(old.system)),
+        peak: new.peak.or(old.peak),
+        sampled_share: if new.peak.is_some() { new.sampled_share } else { old.sampled_share },
+        page_faults: new.page_faults.or(old.page_faults),
+        read: new.read.or(old.read),
+        written: new.written.or(old.written),
+        io_calls: new.io_calls.or(old.io_calls),
+        heap: new.heap.or(old.heap),
+        ranks: new.ranks.or(old.ranks),
+        allocation: new.allocation.or(old.allocation),
+        timeline: new.timeline,
+    }
 }
 
 fn code(traced: &Traced) -> Code {

@@ -23,19 +23,18 @@ pub(crate) fn memory_noise(bytes: f64) -> f64 {
 /// Fits series of one model, all ranked at one size.
 pub(crate) struct Extrapolator<'a> {
     reference: Point,
-    workers: Option<&'a str>,
+    design: &'a Design,
 }
 
 impl<'a> Extrapolator<'a> {
     /// The size is the model's target, or else one well beyond all that are known.
     pub(crate) fn new(design: &'a Design, model: &Model) -> Self {
-        let workers = design.workers.as_deref();
         let is_open = |target: &&Point| model.measured.iter().all(|run| !run.at.covers(target));
         let beyond = |name: &String| {
             const FURTHER: f64 = 4.0;
             let (least, most) = model.range(name)?;
             let value = match () {
-                () if least == most || workers == Some(name) => most,
+                () if least == most || design.counts.contains(name) => most,
                 () if least > 0.0 && falls_with(model, name) => least / FURTHER,
                 () => most * FURTHER,
             };
@@ -45,8 +44,12 @@ impl<'a> Extrapolator<'a> {
         Self {
             reference: reference
                 .unwrap_or_else(|| model.parameters.iter().filter_map(beyond).collect()),
-            workers,
+            design,
         }
+    }
+
+    fn question(&self, quantity: Quantity) -> Question<'_> {
+        Question::new(quantity, &self.reference, self.design.counts.iter().map(String::as_str))
     }
 
     pub(crate) fn fit(
@@ -55,7 +58,7 @@ impl<'a> Extrapolator<'a> {
         runs: Vec<Observation>,
         hints: Vec<Hint>,
     ) -> Option<Fit> {
-        Question { hints, ..Question::new(quantity, &self.reference, self.workers) }.fit(runs)
+        Question { hints, ..self.question(quantity) }.fit(runs)
     }
 
     pub(crate) fn seconds(&self, model: &Model) -> Option<Fit> {
@@ -95,8 +98,7 @@ impl<'a> Extrapolator<'a> {
     /// exact and page faults nearly so, so they give the growth wherever the runs agree with them.
     /// A page faults twice if it is read before it is written.
     pub(crate) fn peak_bytes(&self, model: &Model, footprint: Option<&Fit>) -> Option<Fit> {
-        let resident = |run: &Measured| run.peak_bytes().map(|bytes| (bytes, memory_noise(bytes)));
-        let runs = observations(model, resident, |run| run.peak_bytes.projected);
+        let (runs, other_reading) = self.peaks(model);
         let touched = footprint
             .map(|lines| hint(lines, LINE_BYTES as f64 * self.sparseness(model, lines), 1.0));
         let faults = model.totals.page_faults.iter().filter(|_| footprint.is_some());
@@ -116,9 +118,10 @@ impl<'a> Extrapolator<'a> {
         let question = Question {
             hints: touched.iter().cloned().chain(faulted).collect(),
             ceiling: self.most_memory(model, &nearest).unwrap_or(f64::INFINITY),
-            ..Question::new(Quantity::Amount, &self.reference, self.workers)
+            ..self.question(Quantity::Amount)
         };
         let mut fit = question.fit(runs)?;
+        fit.rivals.extend(other_reading.and_then(|runs| Some(question.fit(runs)?.formula)));
         if let Some((touched, lines)) = touched.zip(footprint) {
             // What was given back may yet be held at once, as by a table that moves when it doubles,
             // and a footprint that rises in steps may be just short of the next. One that the runs
@@ -138,6 +141,39 @@ impl<'a> Extrapolator<'a> {
             }
         }
         Some(fit)
+    }
+
+    /// The peaks to fit, and another reading of them that cannot be ruled out.
+    ///
+    /// A peak that was sampled before its run ended is a lower bound: memory had either settled by
+    /// then, or grew on to the end. It is taken to have grown, unless that makes the runs clearly
+    /// less regular. A run that was never sampled says nothing, if the others are enough.
+    fn peaks(&self, model: &Model) -> (Vec<Observation>, Option<Vec<Observation>>) {
+        /// The logarithm of a Bayes factor that is strong evidence.
+        const CLEARLY: f64 = 3.0;
+        /// A run that could have gained less than this shows by itself whether memory settles.
+        const WATCHED: f64 = 1.1;
+        let are_enough = |gain: f64| {
+            let is_within = |run: &&Measured| run.peak_range().is_some_and(|(a, b)| b < gain * a);
+            self.design.covers(model.measured.iter().filter(is_within).map(|run| &run.at))
+        };
+        let needs_all = !are_enough(f64::INFINITY);
+        let [settled, grown] = [false, true].map(|has_grown| {
+            let resident = |run: &Measured| {
+                let (seen, most) =
+                    run.peak_range().filter(|(_, most)| most.is_finite() || needs_all)?;
+                Some((if has_grown && most.is_finite() { most } else { seen }, memory_noise(seen)))
+            };
+            observations(model, resident, |run| run.peak_bytes.projected)
+        });
+        if settled.iter().zip(&grown).all(|(a, b)| b.value - a.value <= a.noise * a.value) {
+            return (settled, None);
+        }
+        let is_open = !are_enough(WATCHED);
+        match self.question(Quantity::Amount).log_bayes_factor(&settled, &grown) > CLEARLY {
+            true => (settled, is_open.then_some(grown)),
+            false => (grown, is_open.then_some(settled)),
+        }
     }
 
     /// How many times its footprint a program holds in pages that it only partly touches. A page
@@ -174,11 +210,14 @@ impl<'a> Extrapolator<'a> {
     }
 }
 
-pub(crate) fn fit(design: &Design, model: &mut Model) {
+pub(crate) fn fit_time(design: &Design, model: &mut Model) {
+    let is_timed = model.target.is_some() || design.series(model, Measured::seconds).is_some();
+    model.totals.seconds = Extrapolator::new(design, model).seconds(model).filter(|_| is_timed);
+}
+
+pub(crate) fn fit_memory(design: &Design, model: &mut Model) {
     let extrapolator = Extrapolator::new(design, model);
     let footprint = model.totals.footprint_lines.clone();
-    let is_timed = model.target.is_some() || design.series(model, Measured::seconds).is_some();
-    model.totals.seconds = extrapolator.seconds(model).filter(|_| is_timed);
     model.totals.page_faults = extrapolator.page_faults(model, footprint.as_ref());
     let is_sized = footprint.is_some()
         || model.target.is_some()
@@ -198,8 +237,10 @@ fn observations(
     let stopped = model
         .censored
         .iter()
+        .filter(|run| finished.clone().all(|(at, _)| *at != run.at))
         .filter_map(|run| Some((&run.at, projected(run).map(|p| (p.value, p.deviation))?)));
     finished
+        .clone()
         .chain(stopped)
         .map(|(at, (value, noise))| Observation { at: at.clone(), value, noise })
         .collect()

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use ecost_formats::Point;
 use ecost_formats::model::{Formula, Parallel, Traffic, significant};
-use ecost_formats::profile::{Profile, Rank, Run, Trace};
+use ecost_formats::profile::{Allocation, Native, Profile, Rank, Run, Trace, proportional};
 
 use crate::Traced;
 use crate::curve::Style;
@@ -54,17 +55,34 @@ pub(crate) fn parameter(profile: &Profile) -> Option<String> {
     named.or_else(|| all().find(follows)).or_else(|| all().find(counts_ranks)).cloned()
 }
 
-/// The workers of a program that ecost ran but did not instrument.
+/// The parameters that are the number of ranks, of threads and of nodes in imported runs.
+pub(crate) fn recorded<'a>(
+    parameters: &[String],
+    runs: impl Iterator<Item = (&'a Point, Option<&'a Native>)> + Clone,
+) -> [Option<String>; 3] {
+    let counts: [fn(Allocation) -> Option<u32>; 3] =
+        [|given| Some(given.ranks), |given| Some(given.threads), |given| given.nodes];
+    counts.map(|count| {
+        let known = runs.clone().filter_map(|(at, native)| Some((at, count(native?.allocation?)?)));
+        let (name, factor) = proportional(parameters, &known.collect::<Vec<_>>())?;
+        (factor == 1.0).then(|| name.clone())
+    })
+}
+
+/// The workers of a program that was not instrumented.
 pub(crate) fn of_native_runs(profile: &Profile, design: &Design) -> Option<Parallel> {
-    profile.machine.as_ref()?;
     let finished = profile.runs.iter().filter_map(|run| run.native.as_ref());
     let natives = finished.chain(profile.partial.iter().map(|run| &run.native));
-    let ranks = natives.filter_map(|native| native.ranks).max();
+    let imported = |native: &Native| Some(native.allocation?.ranks).filter(|ranks| *ranks > 1);
+    let ranks = natives.filter_map(|native| native.ranks.or(imported(native))).max();
     let asked = profile.runs.iter().filter_map(|run| run.at.get(design.workers.as_ref()?));
+    let runs = profile.runs.iter().map(|run| (&run.at, run.native.as_ref()));
+    let [_, threads, _] = recorded(&profile.parameters, runs);
+    let counts_threads = |name: &String| name == "threads" || threads.as_ref() == Some(name);
     Some(Parallel {
         parameter: design.workers.clone(),
         workers: asked.map(|count| count as u32).max().or(ranks)?,
-        ranks: ranks.is_some() && design.workers.as_deref() != Some("threads"),
+        ranks: ranks.is_some() && !design.workers.as_ref().is_some_and(counts_threads),
         imbalance: 1.0,
         ..Parallel::default()
     })

@@ -65,8 +65,8 @@ pub(crate) struct Question<'a> {
     pub(crate) quantity: Quantity,
     /// The size at which the formulas are ranked.
     pub(crate) reference: &'a Point,
-    /// The parameter that counts threads or ranks.
-    pub(crate) workers: Option<&'a str>,
+    /// The parameters that count threads, ranks or nodes.
+    pub(crate) workers: Vec<&'a str>,
     pub(crate) hints: Vec<Hint>,
     /// A value at the reference above which formulas are hardly believed.
     pub(crate) ceiling: f64,
@@ -92,11 +92,15 @@ struct Search<'a> {
 }
 
 impl<'a> Question<'a> {
-    pub(crate) fn new(quantity: Quantity, reference: &'a Point, workers: Option<&'a str>) -> Self {
+    pub(crate) fn new(
+        quantity: Quantity,
+        reference: &'a Point,
+        workers: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
         Self {
             quantity,
             reference,
-            workers,
+            workers: workers.into_iter().collect(),
             hints: Vec::new(),
             ceiling: f64::INFINITY,
             is_rough: false,
@@ -104,12 +108,8 @@ impl<'a> Question<'a> {
     }
 
     /// The formula that is nearest to the average at the reference, with the 5% and 95% ones as its rivals.
-    pub(crate) fn fit(&self, mut runs: Vec<Observation>) -> Option<Fit> {
-        runs.retain(|run| run.value > 0.0 && run.value.is_finite());
-        runs.sort_by(|a, b| {
-            a.at.distance(self.reference).total_cmp(&b.at.distance(self.reference))
-        });
-        let runs = thinned(runs);
+    pub(crate) fn fit(&self, runs: Vec<Observation>) -> Option<Fit> {
+        let runs = thinned(self.nearest_first(runs));
         runs.first()?;
         let changes = 0..runs.len().min(AFTER_CHANGE.1 + 1);
         let beyond =
@@ -119,6 +119,26 @@ impl<'a> Question<'a> {
         search.summary(
             &search.explore((5 + 4 * search.axes.len()) * if self.is_rough { 1 } else { 2 }),
         )
+    }
+
+    fn nearest_first(&self, mut runs: Vec<Observation>) -> Vec<Observation> {
+        runs.retain(|run| run.value > 0.0 && run.value.is_finite());
+        runs.sort_by(|a, b| {
+            a.at.distance(self.reference).total_cmp(&b.at.distance(self.reference))
+        });
+        runs
+    }
+
+    /// The logarithm of how much better one formula explains the `first` values than the `second`,
+    /// which are of the same runs.
+    pub(crate) fn log_bayes_factor(&self, first: &[Observation], second: &[Observation]) -> f64 {
+        let [first, second] = [first, second].map(|runs| {
+            let runs = self.nearest_first(runs.to_vec());
+            let step = runs.len().div_ceil(MOST_RUNS).max(1);
+            let runs: Vec<_> = runs.into_iter().step_by(step).collect();
+            runs.first().and_then(|_| self.log_evidence(&runs)).unwrap_or(f64::MIN)
+        });
+        first - second
     }
 
     /// How well any one formula explains `runs`, from a short search.

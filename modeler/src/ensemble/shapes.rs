@@ -62,7 +62,7 @@ impl Axis {
 
     fn new(question: &Question, name: &str, largest: f64) -> Self {
         let column = usize::from(question.quantity == Quantity::Amount);
-        let is_size = question.workers != Some(name);
+        let is_size = !question.workers.contains(&name);
         let polynomial = |power: f64, has_log: bool, prior: f64, is_common: bool| {
             let growths = (power != 0.0).then_some(Growth::Power(power));
             // Work on a file is nearly always about linear in it.
