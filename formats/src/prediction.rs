@@ -104,6 +104,12 @@ pub struct Prediction {
     pub threads: u32,
     /// The MPI ranks; 1 without MPI.
     pub ranks: u32,
+    /// The nodes that the ranks are spread over, evenly.
+    #[serde(default)]
+    pub nodes: u32,
+    /// Whether `peak_bytes` is that of one rank, as in the measurements that were imported.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub peak_is_per_rank: bool,
     /// The communication of the busiest MPI rank.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub communication: Option<Communication>,
@@ -155,7 +161,12 @@ impl Request {
 impl Prediction {
     /// The request, unless it has no foundation or cannot be meant.
     pub fn request(&self) -> Result<Request> {
-        self.refusal.clone().map_or(Ok(Request::covering(self.seconds, self.peak_bytes)), Err)
+        let mut request = Request::covering(self.seconds, self.peak_bytes);
+        if self.peak_is_per_rank {
+            request.bytes =
+                request.bytes.map(|each| Bytes(each.0.saturating_mul(self.ranks.into())));
+        }
+        self.refusal.clone().map_or(Ok(request), Err)
     }
 }
 

@@ -61,7 +61,8 @@ impl Belief {
 
 /// How one quantity is read from a model.
 struct Reading {
-    measured: fn(&Measured) -> Option<f64>,
+    /// The least and the most that a run's value can have been.
+    measured: fn(&Measured) -> Option<(f64, f64)>,
     projected: fn(&Censored) -> Option<Projection>,
     per_decade: f64,
     /// Whether a trace gives the growth, so that the noise of small runs is not scaled up.
@@ -70,7 +71,7 @@ struct Reading {
 
 pub(crate) fn native_seconds(model: &Model, at: &Point) -> Option<Belief> {
     let reading = Reading {
-        measured: Measured::undisturbed_seconds,
+        measured: |run| run.undisturbed_seconds().map(|seconds| (seconds, seconds)),
         projected: |run| run.seconds.projected,
         per_decade: PER_DECADE_OF_TIME,
         has_exact_growth: false,
@@ -80,13 +81,13 @@ pub(crate) fn native_seconds(model: &Model, at: &Point) -> Option<Belief> {
 
 pub(crate) fn peak_bytes(model: &Model, at: &Point) -> Option<Belief> {
     let reading = Reading {
-        measured: Measured::peak_bytes,
+        measured: Measured::peak_range,
         projected: |run| run.peak_bytes.projected,
         per_decade: PER_DECADE_OF_MEMORY,
         has_exact_growth: model.totals.footprint_lines.is_some(),
     };
     let belief = reading.at(model, model.totals.peak_bytes.as_ref()?, at);
-    Some(belief.beyond(target::least(model, at, |run| run.peak_bytes)))
+    Some(belief.beyond(target::least(model, at, Measured::peak_bytes, |run| run.peak_bytes)))
 }
 
 /// The ensemble's tails hold laws that programs seldom follow, so its wide intervals are wider than
@@ -104,8 +105,10 @@ impl Reading {
         const NEAR: f64 = 0.1;
         const LEAST: f64 = 1e-6;
         let value = fit.formula.at(at).max(LEAST);
-        let finished =
-            model.measured.iter().filter_map(|run| Some((&run.at, (self.measured)(run)?)));
+        let finished = model.measured.iter().filter_map(|run| {
+            let (least, most) = (self.measured)(run)?;
+            Some((&run.at, fit.formula.at(&run.at).min(most).max(least)))
+        });
         let finished: Vec<_> =
             finished.map(|(size, seen)| (size, size.distance(at), seen)).collect();
         let nearest = finished.iter().map(|run| run.1).fold(f64::INFINITY, f64::min);

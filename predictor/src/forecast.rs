@@ -211,7 +211,9 @@ impl<'a> Forecast<'a> {
             None if self.is_abroad() => undisturbed,
             None => {
                 let usual = undisturbed.scaled(self.disturbance(undisturbed.estimate));
-                usual.beyond(target::least(self.model, self.at, |run| run.seconds))
+                usual.beyond(target::least(self.model, self.at, Measured::seconds, |run| {
+                    run.seconds
+                }))
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use ecost_formats::Point;
 use ecost_formats::model::{Fit, Measured, Model};
-use ecost_formats::prediction::{Basis, Interval};
+use ecost_formats::prediction::Interval;
 
 use crate::belief::{self, Belief};
 use crate::forecast::Forecast;
@@ -72,12 +72,22 @@ fn spread(model: &Model) -> f64 {
 /// What the cost may grow by through parameters whose effect start-up hid at the measured sizes.
 /// Nothing is known of it, so this allows for linear growth, and no request is made.
 pub(crate) fn hidden_growth(model: &Model, at: &Point) -> f64 {
-    let beyond = |name: &String| Some(at.get(name)? / model.range(name)?.1);
-    let ratios = model.parameters.iter().filter_map(|name| Some((name, beyond(name)?)));
-    let hidden = ratios.filter(|(name, ratio)| {
-        *ratio > 1.0 && ratio.is_finite() && !target::has_effect(model, name)
-    });
-    hidden.map(|(_, ratio)| ratio).product()
+    hidden_beyond(model, at, Model::range)
+}
+
+/// The same for memory, which a run that was only timed has not shown.
+pub(crate) fn hidden_memory_growth(model: &Model, at: &Point) -> f64 {
+    hidden_beyond(model, at, target::range_with_memory)
+}
+
+fn hidden_beyond(model: &Model, at: &Point, range: fn(&Model, &str) -> Option<(f64, f64)>) -> f64 {
+    let hidden = |name: &String| {
+        let range = range(model, name)?;
+        let ratio = at.get(name)? / range.1;
+        (ratio > 1.0 && ratio.is_finite() && !target::has_effect(model, name, range))
+            .then_some(ratio)
+    };
+    model.parameters.iter().filter_map(hidden).product()
 }
 
 fn is_unsettled(model: &Model) -> bool {
@@ -148,13 +158,17 @@ pub(crate) fn peak_bytes(model: &Model, at: &Point) -> Option<Interval> {
     let belief = belief::peak_bytes(model, at)?;
     let estimate = belief.estimate.round().max(1.0);
     let jitter = SLACK + JITTER_BYTES / estimate;
-    let late = if target::basis(model, at) == Basis::Partial { LATE_PHASE } else { 0.0 };
+    let late = if target::is_cut_short(model, at) { LATE_PHASE } else { 0.0 };
     let Interval { low, high, .. } = Interval::around(
         estimate,
         belief.below.hypot(jitter),
         belief.above.hypot(jitter).max(late),
     );
-    Some(Interval { estimate, low: low.floor(), high: (high * hidden_growth(model, at)).ceil() })
+    Some(Interval {
+        estimate,
+        low: low.floor(),
+        high: (high * hidden_memory_growth(model, at)).ceil(),
+    })
 }
 
 /// The least memory limit under which a Java heap of the default size holds the program's data.

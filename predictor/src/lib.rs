@@ -8,6 +8,7 @@ mod curves;
 mod forecast;
 mod grads;
 mod interval;
+mod layout;
 mod misses;
 mod parallel;
 pub mod questions;
@@ -80,6 +81,7 @@ pub fn predict(
         ));
     }
     let traced = forecast.is_traced();
+    let layout = layout::Layout::of(&forecast);
     let mut prediction = Prediction {
         machine: machine.name.clone(),
         at: at.clone(),
@@ -92,8 +94,10 @@ pub fn predict(
         peak_bytes,
         read_bytes: total(&model.totals.read_bytes),
         written_bytes: total(&model.totals.written_bytes),
-        threads: forecast.team.cores_for_each(model),
-        ranks: forecast.team.ranks(),
+        threads: layout.threads,
+        ranks: layout.ranks,
+        nodes: layout.nodes,
+        peak_is_per_rank: layout::peak_is_per_rank(model),
         communication: forecast.communication(),
         basis: target::basis(model, &at),
         ..Prediction::default()

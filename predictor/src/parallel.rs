@@ -42,14 +42,14 @@ impl Team {
         const LEAST_SECONDS: f64 = 0.5;
         let is_stated =
             self.are_ranks || model.parallel.as_ref().is_some_and(|p| p.parameter.is_some());
-        let timed =
-            model.measured.iter().filter_map(|run| Some((run.seconds()?, run.native.as_ref()?)));
+        let timed = model
+            .measured
+            .iter()
+            .filter_map(|run| Some((run.seconds()?, run.native.as_ref()?.busy_cores()?)));
         let longest = timed
             .filter(|(seconds, _)| *seconds > LEAST_SECONDS)
             .max_by(|a, b| a.0.total_cmp(&b.0));
-        let busy = longest
-            .filter(|_| !is_stated && model.machine.is_some())
-            .and_then(|(_, native)| native.busy_cores());
+        let busy = longest.filter(|_| !is_stated && model.machine.is_some()).map(|(_, busy)| busy);
         self.threads().max(busy.map_or(1, |cores| (cores - SLIGHT).ceil() as u32))
     }
 

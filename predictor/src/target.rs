@@ -5,7 +5,10 @@ use ecost_formats::prediction::Basis;
 use ecost_formats::profile::Cutoff;
 use ecost_formats::{Error, Point, Result, text};
 
-/// `at`, checked against the model's parameters. One that never varied may be left out.
+use crate::layout;
+
+/// `at`, checked against the model's parameters. One that never varied may be left out, and so
+/// may the workers of imported runs.
 pub(crate) fn complete(model: &Model, at: &Point) -> Result<Point> {
     let known = || model.parameters.iter().map(String::as_str);
     if let Some((name, _)) = at.iter().find(|(name, _)| !known().any(|known| known == *name)) {
@@ -13,7 +16,8 @@ pub(crate) fn complete(model: &Model, at: &Point) -> Result<Point> {
     }
     known().try_fold(Point::default(), |point, name| {
         let (least, most) = model.range(name).unwrap_or_default();
-        let value = at.get(name).or((least == most).then_some(least)).ok_or_else(|| {
+        let given = at.get(name).or((least == most).then_some(least));
+        let value = given.or_else(|| layout::usual_count(model, name, at)).ok_or_else(|| {
             Error::new(
                 format!("`{name}` has no value"),
                 format!("give one, as in --at {name}={most}"),
@@ -50,15 +54,13 @@ fn workers(model: &Model) -> Option<&str> {
     model.parallel.as_ref()?.parameter.as_deref()
 }
 
-/// Whether the measurements show that the parameter changes the cost.
-pub(crate) fn has_effect(model: &Model, name: &str) -> bool {
+/// Whether the measurements show that the parameter changes the cost within a `range` of it.
+pub(crate) fn has_effect(model: &Model, name: &str, (least, most): (f64, f64)) -> bool {
     /// The least change that counts, in exact counts and in timings.
     const LEAST_EFFECT: (f64, f64) = (0.02, 0.15);
     /// Counts that the best formula misses by this much do change.
     const LAWLESS: f64 = 0.15;
-    let (Some((least, most)), Some(top)) = (model.range(name), model.sizes().last()) else {
-        return true;
-    };
+    let Some(top) = model.sizes().last() else { return true };
     let changes = |fit: &Option<Fit>, by: f64| {
         fit.as_ref().is_some_and(|fit| {
             let [low, high] =
@@ -86,28 +88,51 @@ pub(crate) fn with_measured_workers(model: &Model, at: &Point) -> Point {
     workers(model).and_then(clamped).unwrap_or_else(|| at.clone())
 }
 
-/// The stopped runs that were no larger than `at`, and had as many workers.
+/// The stopped runs that were no larger than `at` and had as many workers, unless a run that is as
+/// large has a `value`.
 pub(crate) fn stopped_below<'a>(
     model: &'a Model,
     at: &'a Point,
+    value: fn(&Measured) -> Option<f64>,
 ) -> impl Iterator<Item = &'a Censored> {
     let is_alike =
         |run: &&Censored| workers(model).is_none_or(|name| run.at.get(name) == at.get(name));
-    let is_passed = |run: &&Censored| model.measured.iter().any(|done| done.at.covers(&run.at));
+    let is_passed = move |run: &&Censored| {
+        model.measured.iter().any(|done| value(done).is_some() && done.at.covers(&run.at))
+    };
     model.censored.iter().filter(move |run| at.covers(&run.at) && is_alike(run) && !is_passed(run))
 }
 
 /// The most that any of those runs had reached.
-pub(crate) fn least(model: &Model, at: &Point, of: fn(&Censored) -> Bound) -> f64 {
-    stopped_below(model, at).map(|run| of(run).least).fold(0.0, f64::max)
+pub(crate) fn least(
+    model: &Model,
+    at: &Point,
+    value: fn(&Measured) -> Option<f64>,
+    bound: fn(&Censored) -> Bound,
+) -> f64 {
+    stopped_below(model, at, value).map(|run| bound(run).least).fold(0.0, f64::max)
+}
+
+/// The range of a parameter among the sizes that tell something of memory.
+pub(crate) fn range_with_memory(model: &Model, name: &str) -> Option<(f64, f64)> {
+    let sized =
+        model.measured.iter().filter(|run| run.peak_bytes().or(run.footprint_lines).is_some());
+    let projected = model.censored.iter().filter(|run| run.seconds.projected.is_some());
+    let sizes = sized.map(|run| &run.at).chain(projected.map(|run| &run.at));
+    let values = sizes.filter_map(|at| at.get(name)).map(|value| (value, value));
+    values.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+}
+
+/// Whether a run at `at` was stopped when its time was up.
+pub(crate) fn is_cut_short(model: &Model, at: &Point) -> bool {
+    model.censored.iter().any(|run| run.at == *at && run.cutoff == Cutoff::Time)
 }
 
 /// What a prediction at `at` rests on.
 pub(crate) fn basis(model: &Model, at: &Point) -> Basis {
-    let is_cut_short = |run: &Censored| run.at == *at && run.cutoff == Cutoff::Time;
     if model.measured.iter().any(|run| run.at == *at && run.seconds().is_some()) {
         Basis::Measured
-    } else if model.censored.iter().any(is_cut_short) {
+    } else if is_cut_short(model, at) {
         Basis::Partial
     } else {
         Basis::Extrapolated

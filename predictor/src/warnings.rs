@@ -9,7 +9,7 @@ use ecost_formats::{Bytes, Point, Seconds};
 
 use crate::forecast::Forecast;
 use crate::parallel::Team;
-use crate::{TimeModel, interval, target};
+use crate::{TimeModel, interval, layout, target};
 
 /// Adds the model's own warnings, and those that this size and machine bring. `usual_peak` is the
 /// peak memory before any allowance for a Java heap.
@@ -43,6 +43,8 @@ pub(crate) fn add(
         (Code::SmallSamples, small_samples(forecast, prediction)),
         (Code::JavaHeap, java_heap(prediction, usual_peak)),
         (Code::Workers, side_by_side(forecast).or_else(|| beyond_workers(forecast))),
+        (Code::Workers, unknown_nodes(forecast, prediction)),
+        (Code::Measurement, per_rank(prediction)),
         (Code::OtherMachine, blind_to_machine(forecast)),
         (Code::VeryFar, very_far(forecast, prediction)),
         (Code::Grads, (time_model == TimeModel::Grads).then(|| GRADS.to_owned())),
@@ -61,7 +63,8 @@ pub(crate) fn add(
 
 /// Many programs refuse small sizes, but one that fails above all that worked may fail for good.
 fn stopped(forecast: &Forecast) -> Option<Warning> {
-    target::stopped_below(forecast.model, forecast.at).find_map(|run| match &run.cutoff {
+    let worked = |run: &Measured| run.seconds().or(run.peak_bytes()).or(run.instructions);
+    target::stopped_below(forecast.model, forecast.at, worked).find_map(|run| match &run.cutoff {
         Cutoff::Time => None,
         Cutoff::Failure(what) => Some((
             Code::Failure,
@@ -97,8 +100,9 @@ fn is_extrapolated(forecast: &Forecast) -> bool {
 
 fn without_effect(forecast: &Forecast) -> Option<String> {
     let model = forecast.model;
-    let name = model.parameters.iter().find(|name| !target::has_effect(model, name))?;
-    let (least, most) = model.range(name)?;
+    let mut ranges = model.parameters.iter().filter_map(|name| Some((name, model.range(name)?)));
+    let (name, (least, most)) =
+        ranges.find(|(name, range)| !target::has_effect(model, name, *range))?;
     (target::basis(model, forecast.at) != Basis::Measured).then(|| {
         format!(
             "`{name}` has no effect on the work from {least} to {most}: start-up may hide it, or the \
@@ -267,9 +271,9 @@ fn uncertain_time(forecast: &Forecast, prediction: &Prediction) -> Option<String
 fn uncertain_memory(forecast: &Forecast, peak: Interval) -> Option<String> {
     const NEGLIGIBLE_BYTES: f64 = 4e6;
     // The top allows for a late phase after a slice, which is no news.
-    let is_sliced = target::basis(forecast.model, forecast.at) == Basis::Partial;
+    let is_sliced = target::is_cut_short(forecast.model, forecast.at);
     let widest = if is_sliced { 2.5 } else { 1.6 };
-    let seen = peak.high / interval::hidden_growth(forecast.model, forecast.at);
+    let seen = peak.high / interval::hidden_memory_growth(forecast.model, forecast.at);
     (seen > widest * peak.low && seen - peak.low > NEGLIGIBLE_BYTES).then(|| {
         format!(
             "peak memory does not grow smoothly at the measured sizes, and may be {} to {}; {}",
@@ -332,7 +336,8 @@ fn side_by_side(forecast: &Forecast) -> Option<String> {
 fn beyond_workers(forecast: &Forecast) -> Option<String> {
     let parallel = forecast.model.parallel.as_ref()?;
     let name = parallel.parameter.as_ref()?;
-    let cores = forecast.model.machine.as_ref().map_or(u32::MAX, |home| home.cores);
+    let home = forecast.model.machine.as_ref().filter(|_| !forecast.model.command.is_empty());
+    let cores = home.map_or(u32::MAX, |home| home.cores);
     let (asked, measured) = (forecast.at.get(name)?, parallel.workers.min(cores));
     (asked > f64::from(measured)).then(|| {
         let (machine, cores) = (forecast.machine, if measured == 1 { "core" } else { "cores" });
@@ -345,6 +350,24 @@ fn beyond_workers(forecast: &Forecast) -> Option<String> {
              that appear later are not modelled; measure {name}={asked} on a machine that has them"
         )
     })
+}
+
+/// The machine at hand may be a laptop or a login node.
+fn unknown_nodes(forecast: &Forecast, prediction: &Prediction) -> Option<String> {
+    let is_assumed = forecast.machine.name == "this" && !layout::knows_nodes(forecast.model);
+    (is_assumed && prediction.nodes > 1).then(|| {
+        format!(
+            "the ranks are spread over {} nodes of {} cores, as this machine has; for other nodes, \
+             give --machine, or import a column of `nodes`",
+            prediction.nodes, forecast.machine.cores
+        )
+    })
+}
+
+fn per_rank(prediction: &Prediction) -> Option<String> {
+    const TEXT: &str = "the peak memory falls as ranks are added, so it is taken as that of one \
+                        rank, and is requested for each; import the sum of all ranks to be sure";
+    prediction.peak_is_per_rank.then(|| TEXT.to_owned())
 }
 
 fn blind_to_machine(forecast: &Forecast) -> Option<String> {

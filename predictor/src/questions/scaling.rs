@@ -45,8 +45,8 @@ pub struct Step {
     pub efficiency: f64,
 }
 
-/// The parameter that counts threads or ranks. A model from timings alone does not mark it, so
-/// there it is one with a usual name that makes the runs faster.
+/// The parameter that counts threads or ranks. Where a model from timings alone marks none,
+/// it is one with a usual name that makes the runs faster.
 pub(super) fn workers_parameter<'a>(model: &'a Model, at: &Point) -> Option<&'a str> {
     if let Some(name) = model.parallel.as_ref().and_then(|parallel| parallel.parameter.as_ref()) {
         return Some(name);

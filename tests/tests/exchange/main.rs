@@ -5,6 +5,7 @@ mod imports;
 mod managers;
 mod queues;
 mod reference;
+mod requests;
 
 use ecost_tests::{Scratch, root, skip};
 

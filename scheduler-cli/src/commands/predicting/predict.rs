@@ -139,8 +139,10 @@ fn to_json(prediction: &Prediction) -> Value {
 fn request(prediction: &Prediction, system: BatchSystem) -> Option<String> {
     let request = prediction.request().ok()?;
     let several = |count: u32| Some(count).filter(|count| *count > 1);
-    let (cores, ranks) = (several(prediction.threads), several(prediction.ranks));
-    let job = JobRequest { time: Some(request.seconds), memory: request.bytes, cores, ranks };
+    let [cores, ranks, nodes] =
+        [prediction.threads, prediction.ranks, prediction.nodes].map(several);
+    let job =
+        JobRequest { time: Some(request.seconds), memory: request.bytes, cores, ranks, nodes };
     Some(job.arguments(system).join(" "))
 }
 
@@ -202,7 +204,8 @@ fn single(prediction: &Prediction) -> Table {
     let mut table = Table::new([heading.as_str(), "estimate", "90% interval"]);
     table.row(["run time".to_owned()].into_iter().chain(times(prediction.seconds)));
     if let Some(peak) = prediction.peak_bytes {
-        table.row(["peak memory".to_owned()].into_iter().chain(sizes(peak)));
+        let name = if prediction.peak_is_per_rank { "peak memory per rank" } else { "peak memory" };
+        table.row([name.to_owned()].into_iter().chain(sizes(peak)));
     }
     let counts =
         [("flops", prediction.flops), ("instructions", prediction.instructions)].into_iter();
