@@ -78,8 +78,8 @@ proptest! {
         work in 1..=3i32,
         each in 5.0..200.0f64,
         data in 30.0..3000.0f64,
-        name in prop::sample::select(&["ranks", "threads", "np"][..]),
-        counts in prop::sample::select(&[&[1, 2, 4][..], &[1, 2, 4, 8], &[8, 16, 32]][..]),
+        name in prop::sample::select(vec!["ranks", "threads", "np"]),
+        counts in prop::sample::select(vec![vec![1, 2, 4], vec![1, 2, 4, 8], vec![8, 16, 32]]),
     ) {
         let peak = |n: f64, workers: f64| {
             let data = data * (n / 26.0).powi(power);

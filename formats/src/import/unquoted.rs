@@ -156,9 +156,8 @@ mod tests {
 
     /// The cells of two rows that have `text` under `heading`, which stands at `place`.
     fn check(by: &str, heading: &str, text: &str, place: usize) -> Result<(), TestCaseError> {
-        let with = |cell, mut row: Vec<&str>| {
-            row.insert(place, cell);
-            row.join(by) + "\n"
+        let with = |cell: &str, row: Vec<&str>| {
+            [&row[..place], &[cell], &row[place..]].concat().join(by) + "\n"
         };
         let rows = [["1", "COMPLETED", "5"], ["2", "FAILED", "7"]];
         let file = with(heading, vec!["task_id", "status", "realtime"])
