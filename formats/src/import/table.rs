@@ -194,7 +194,7 @@ impl Table {
             let is_short = row.len() < wanted;
             if is_blank
                 || !is_short && row[..wanted] == headings[..]
-                || is_short && row[0].starts_with(['#', '`'])
+                || is_short && row[0].starts_with(['#', '`']) && !row.concat().contains('\n')
             {
                 return Ok(());
             }

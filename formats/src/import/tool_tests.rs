@@ -123,11 +123,12 @@ fn snakemakes_input_size_is_the_size_unless_a_wildcard_is() {
     };
     let sizes = ["input_size_mb=10.5", "input_size_mb=20.5"];
     assert_eq!(points(&table("lane"), <_>::default()), sizes);
-    assert_eq!(points(&table("n"), <_>::default()), ["n=1", "n=2"]);
-    assert_eq!(points(&table("n"), named(&["input_size_mb"])), sizes);
-    assert!(refusal(&table("n").replace("0.375", "0.3 75")).contains("column `input_size_mb`"));
-    let json = r#"{"h:m:s": "", "s": 5, "input_size_mb": {"a": 10, "b": 0.5}, "wildcards": {"sample": "7"}}"#;
-    assert_eq!(points(json, <_>::default()), sizes[..1]);
+    assert_eq!(points(&table("k"), <_>::default()), ["k=1", "k=2"]);
+    assert_eq!(points(&table("k"), named(&["input_size_mb"])), sizes);
+    assert!(refusal(&table("k").replace("0.375", "0.3 75")).contains("column `input_size_mb`"));
+    let json = r#"{"h:m:s": "", "s": 5, "input_size_mb": {"a": 10, "b": 0.5}}
+                  {"h:m:s": "", "s": 9, "input_size_mb": {"a": 20, "b": 0.5}}"#;
+    assert_eq!(points(json, <_>::default()), sizes);
 }
 
 #[test]

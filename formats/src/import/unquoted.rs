@@ -101,14 +101,14 @@ impl Unquoted {
 
     /// Whether the cells before the free text show that `line` is no part of the row above.
     fn begins_row(&self, line: &str) -> bool {
-        let leading = self.kinds.iter().take_while(|kind| **kind != Kind::Lines);
-        let mut cells = line.split(self.separator);
-        let mut is_shown = false;
-        for kind in leading {
-            let Some(cell) = cells.next().filter(|cell| kind.fits(cell)) else { return false };
-            is_shown |= matches!(kind, Kind::Numeric | Kind::State) && !cell.trim().is_empty();
-        }
-        is_shown
+        let Some(free) = self.kinds.iter().position(|kind| *kind == Kind::Lines) else {
+            return true;
+        };
+        let shows = |(kind, cell): (&Kind, &str)| {
+            matches!(kind, Kind::Numeric | Kind::State) && !cell.trim().is_empty()
+        };
+        let cells = self.cut(line, &self.kinds[..=free]);
+        cells.is_some_and(|cells| self.kinds.iter().zip(cells).any(shows))
     }
 
     /// A cell for each column, if `row` can be cut so that each fits. Of several ways, the one with
@@ -116,20 +116,25 @@ impl Unquoted {
     fn align<'a>(&self, row: &'a str) -> Option<Vec<&'a str>> {
         let row = row.strip_suffix('\n').unwrap_or(row);
         // `sacct -p` ends each row with a separator.
-        self.cut(row).or_else(|| self.cut(row.strip_suffix(self.separator)?))
+        let cut = |row| self.cut(row, &self.kinds);
+        cut(row).or_else(|| cut(row.strip_suffix('|')?))
     }
 
-    fn cut<'a>(&self, row: &'a str) -> Option<Vec<&'a str>> {
+    fn cut<'a>(&self, row: &'a str, kinds: &[Kind]) -> Option<Vec<&'a str>> {
+        // `sacct` leaves cells empty, where Nextflow writes a dash.
+        let fits = |kind: Kind, cell: &str| {
+            kind.fits(cell) && (kind.is_free() || self.separator == '|' || !cell.trim().is_empty())
+        };
         let parts: Vec<&str> = row.split(self.separator).collect();
-        let spare = parts.len().checked_sub(self.kinds.len())?;
+        let spare = parts.len().checked_sub(kinds.len())?;
         // For each column, and each number of spare parts used up to its end: how many before it.
         let mut layers: Vec<Vec<Option<usize>>> = Vec::new();
-        for (column, kind) in self.kinds.iter().enumerate() {
+        for (column, kind) in kinds.iter().enumerate() {
             let mut open = None;
             let reach = |used: usize| {
                 let is_start = layers.last().map_or(used == 0, |last| last[used].is_some());
                 let from = open.filter(|_| kind.is_free()).or(is_start.then_some(used));
-                open = from.filter(|_| kind.fits(parts[column + used]));
+                open = from.filter(|_| fits(*kind, parts[column + used]));
                 open
             };
             let layer = (0..=spare).map(reach).collect();
