@@ -169,11 +169,12 @@ impl Table {
             Layout::Separated { by, .. } => Unquoted::new(&headings, by.into()),
             _ => None,
         };
-        match (as_written, unquoted) {
-            (Err(_), Some(columns)) => Self::new(headings, line, &Layout::Unquoted(columns), body),
-            (as_written, _) => as_written,
-        }
-        .map(Some)
+        let is_misread = |columns: &Unquoted| {
+            as_written.as_ref().map_or(true, |table| table.rows().any(|row| columns.doubts(&row)))
+        };
+        let Some(columns) = unquoted.filter(is_misread) else { return as_written.map(Some) };
+        drop(as_written);
+        Self::new(headings, line, &Layout::Unquoted(columns), body).map(Some)
     }
 
     fn new(headings: Vec<String>, line: usize, layout: &Layout, body: &str) -> Result<Self> {

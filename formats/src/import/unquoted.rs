@@ -1,7 +1,7 @@
 //! Rows whose free text holds the separator or line ends. Neither `sacct` nor Nextflow quotes it, so
 //! the other cells must show where it ends.
 
-use super::table::key;
+use super::table::{Row, key};
 
 /// The most lines that one row may span.
 const MOST_LINES: usize = 2000;
@@ -39,8 +39,18 @@ impl Kind {
     }
 
     fn fits(self, cell: &str) -> bool {
-        const NONE: [&str; 7] =
-            ["", "-", "unknown", "none", "unlimited", "partition_limit", "invalid"];
+        const NONE: [&str; 10] = [
+            "",
+            "-",
+            "na",
+            "nan",
+            "null",
+            "unknown",
+            "none",
+            "unlimited",
+            "partition_limit",
+            "invalid",
+        ];
         let word = cell.trim();
         (self == Self::Lines || !cell.contains('\n'))
             && match self {
@@ -104,11 +114,24 @@ impl Unquoted {
         let Some(free) = self.kinds.iter().position(|kind| *kind == Kind::Lines) else {
             return true;
         };
-        let shows = |(kind, cell): (&Kind, &str)| {
-            matches!(kind, Kind::Numeric | Kind::State) && !cell.trim().is_empty()
-        };
-        let cells = self.cut(line, &self.kinds[..=free]);
-        cells.is_some_and(|cells| self.kinds.iter().zip(cells).any(shows))
+        self.cut(line, &self.kinds[..=free]).is_some_and(|cells| self.shows_row(cells))
+    }
+
+    /// Whether a cell holds what only a row's own cells do.
+    fn shows_row<'a>(&self, cells: impl IntoIterator<Item = &'a str>) -> bool {
+        self.kinds.iter().zip(cells).any(|(kind, cell)| {
+            matches!(kind, Kind::Numeric | Kind::State)
+                && !cell.trim().is_empty()
+                && kind.fits(cell)
+        })
+    }
+
+    /// Whether `row` may be a line of free text that happens to have a cell for each column.
+    pub(super) fn doubts(&self, row: &Row) -> bool {
+        let cells = || (0..self.kinds.len()).map(|column| row.text(column).unwrap_or_default());
+        self.kinds.contains(&Kind::Lines)
+            && !(self.shows_row(cells())
+                && self.kinds.iter().zip(cells()).all(|(kind, cell)| kind.fits(cell)))
     }
 
     /// A cell for each column, if `row` can be cut so that each fits. Of several ways, the one with
