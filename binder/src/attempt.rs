@@ -58,6 +58,9 @@ pub(crate) struct Order {
     pub build: Option<PathBuf>,
     /// Whether the command writes to the job's own output, and not to a log.
     pub unlogged: bool,
+    /// Whether other attempts run in its job. The job sets this.
+    #[serde(skip)]
+    pub shares_job: bool,
 }
 
 /// A stream, as its consumer sees it.
@@ -86,6 +89,17 @@ pub(crate) struct Outcome {
     /// Whether it waited behind others in its job.
     #[serde(default)]
     pub packed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<JobEvidence>,
+}
+
+/// What a supervisor in a batch job can tell of the batch system's hand in the end of its command.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct JobEvidence {
+    /// No signal came, and nothing was written in the job's own output.
+    pub undisturbed: bool,
+    /// It could read how many of the job's processes were killed for memory.
+    pub counts_oom_kills: bool,
 }
 
 impl Outcome {
@@ -100,6 +114,7 @@ impl Outcome {
             usage: Usage::default(),
             outputs: BTreeMap::new(),
             packed: false,
+            job: None,
         }
     }
 
@@ -122,8 +137,17 @@ impl Outcome {
 /// What a back end learns about an attempt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Report {
-    Queued { job: String },
-    Running { host: String, start: f64 },
+    Queued {
+        job: String,
+    },
+    /// Why it has not started, if the batch system says.
+    Pending {
+        reason: Option<String>,
+    },
+    Running {
+        host: String,
+        start: f64,
+    },
     Sample(Usage),
     Ended(Outcome),
 }

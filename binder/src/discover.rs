@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use ecost_formats::{Error, Result};
 
 use crate::agent::files::{CHUNK, Call, Store};
-use crate::agent::slurm::client;
+use crate::agent::slurm::site::{Limits, Node, Site};
 use crate::backend::host::{Home, Host};
 use crate::spool::Place;
 use crate::work::{Backend, Slurm, Ssh};
@@ -26,12 +26,14 @@ pub struct NodeKind {
     pub nodes: Vec<String>,
     /// Each node's CPUs.
     pub cores: u32,
-    /// Each node's memory, if Slurm counts it.
+    /// Each node's memory for jobs, if Slurm counts it.
     pub bytes: Option<u64>,
     /// The partition's time limit.
     pub seconds: Option<f64>,
     /// Slurm's features of the nodes.
     pub features: String,
+    /// Why the partition would not run the user's jobs.
+    pub obstacle: Option<String>,
 }
 
 impl Probe {
@@ -53,9 +55,9 @@ impl Probe {
         let mut flags = Vec::new();
         if let Some((kind, others)) = kind {
             let slurm = Slurm { partition: Some(kind.partition.clone()), args: others.to_vec() };
-            let limits = client::Limits {
+            let limits = Limits {
                 seconds: Some(kind.seconds.unwrap_or(f64::MAX).min(300.0)),
-                ..client::Limits::default()
+                ..Limits::default()
             };
             host.cluster =
                 Some(crate::agent::slurm::Cluster { slurm, limits, ..Default::default() });
@@ -76,10 +78,13 @@ impl Probe {
         if ran.succeeded { Ok(ran.stdout) } else { Err(failed(ran.stderr)) }
     }
 
-    /// The kinds of node that `sinfo` lists there.
-    pub fn node_kinds(&mut self) -> Result<Vec<NodeKind>> {
+    /// The kinds of node that `sinfo` lists there, for jobs with these arguments of `sbatch`.
+    pub fn node_kinds(&mut self, sbatch_args: &[String], hidden: bool) -> Result<Vec<NodeKind>> {
+        let slurm = Slurm { partition: None, args: sbatch_args.to_vec() };
+        let mut site = Site { store: &mut self.store, slurm: &slurm };
+        let (nodes, closed) = (site.nodes(hidden)?, site.closed_partitions());
         let mut kinds: BTreeMap<_, NodeKind> = BTreeMap::new();
-        for node in client::nodes(&mut self.store)? {
+        for node in nodes {
             let key = (
                 !node.is_default,
                 node.partition.clone(),
@@ -87,11 +92,11 @@ impl Probe {
                 node.bytes,
                 node.features.clone(),
             );
-            let bytes = Some(node.bytes).filter(|bytes| *bytes > 1 << 20);
-            let client::Node { partition, cores, seconds, features, name, .. } = node;
+            let Node { partition, cores, bytes, seconds, features, name, .. } = node;
             kinds
                 .entry(key)
                 .or_insert(NodeKind {
+                    obstacle: closed.get(&partition).cloned(),
                     partition,
                     nodes: Vec::new(),
                     cores,

@@ -4,7 +4,7 @@ use ecost_formats::run::Verdict;
 
 use crate::agent::files::{Call, receive};
 use crate::agent::slurm::batch::Batch;
-use crate::agent::slurm::{Cluster, client};
+use crate::agent::slurm::{Cluster, client, site};
 use crate::agent::{Reply, Request, Role};
 use crate::attempt::json_line;
 use crate::journal::Past;
@@ -12,9 +12,9 @@ use crate::spool::{Line, Record};
 
 /// What `sbatch` prints, and what Slurm writes in a job's output.
 pub fn sbatch(text: &str) {
-    if let Some(number) = client::submitted_number(text) {
+    if let Some(client::JobId { number, .. }) = client::submitted(text) {
         assert!(!number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit()));
-        assert_eq!(client::submitted_number(&format!("{text}\n1")), None);
+        assert_eq!(client::submitted(&format!("{text}\n1")), None);
     }
     if let Some((verdict, _)) = client::intervention("FAILED", text) {
         assert_ne!(verdict, Verdict::Succeeded);
@@ -31,11 +31,13 @@ pub fn squeue(text: &str) {
     }
 }
 
-/// What `sinfo` prints about nodes, and the limits that follow from it.
+/// What `sinfo` and `scontrol` print about nodes, and the limits that follow from it.
 pub fn sinfo(text: &str) {
-    let nodes = client::parse_nodes(text);
+    assert!(site::parse_settings(text, "NodeName").keys().all(|name| text.contains(name)));
+    assert!(site::parse_config(text).name.is_none_or(|name| text.contains(&name)));
+    let nodes = site::parse_nodes(text);
     for node in nodes.iter().filter(|node| !node.partition.contains(',')) {
-        let limits = client::limits(&nodes, Some(&node.partition)).unwrap();
+        let limits = site::Limits::of(&site::of_partition(&nodes, Some(&node.partition)).unwrap());
         assert!(limits.cores >= Some(node.cores) && limits.nodes >= Some(1));
         assert!(limits.seconds.is_none_or(|most| node.seconds.is_some_and(|own| own <= most)));
     }

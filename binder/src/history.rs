@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ecost_formats::run::{Range, Usage};
+use ecost_formats::run::{Coverage, Range, Usage};
 use ecost_formats::{Error, Result, stored};
 use rusqlite::{Connection, params};
 use serde::Serialize;
@@ -27,6 +27,10 @@ const SCHEMA: &str = "
         run TEXT, attempt TEXT, seconds REAL, cpu_seconds REAL, peak_bytes INTEGER,
         read_bytes INTEGER, written_bytes INTEGER, PRIMARY KEY (run, attempt, seconds));
     PRAGMA user_version = 1;";
+/// How much of each attempt was measured. It is a table of its own, made at the first write, so a
+/// file stays at version 1: an ecost that does not know it still reads and adds attempts.
+const COVERAGE: &str = "CREATE TABLE IF NOT EXISTS coverage (
+    run TEXT, attempt TEXT, whole INTEGER NOT NULL, PRIMARY KEY (run, attempt))";
 /// How many of the latest measurements of a command, and of a family, count.
 const RECENT: (usize, usize) = (5, 50);
 
@@ -160,6 +164,15 @@ impl History {
                     row.subject.base_seconds,
                 ])?;
             }
+            batch.execute_batch(COVERAGE)?;
+            insert = batch.prepare("INSERT OR IGNORE INTO coverage VALUES (?,?,?)")?;
+            for row in rows.iter().filter(|row| row.measured.coverage != Coverage::Unknown) {
+                insert.execute(params![
+                    row.run,
+                    row.attempt,
+                    row.measured.coverage == Coverage::Whole
+                ])?;
+            }
             insert = batch.prepare("INSERT OR IGNORE INTO samples VALUES (?,?,?,?,?,?,?)")?;
             for (run, attempt, used) in samples {
                 insert.execute(params![
@@ -204,11 +217,17 @@ impl History {
         values: &[&dyn rusqlite::ToSql],
         most: usize,
     ) -> Result<Vec<Row>> {
-        let query = format!(
-            "SELECT * FROM attempts WHERE {filter} ORDER BY submitted DESC, rowid DESC LIMIT {}",
-            most.min(1 << 40)
-        );
         let read = || {
+            let whole = match self.connection.table_exists(None, "coverage")? {
+                true => {
+                    "(SELECT whole FROM coverage c WHERE c.run = a.run AND c.attempt = a.attempt)"
+                }
+                false => "NULL",
+            };
+            let query = format!(
+                "SELECT *, {whole} FROM attempts a WHERE {filter} ORDER BY submitted DESC, rowid DESC LIMIT {}",
+                most.min(1 << 40)
+            );
             self.connection
                 .prepare(&query)?
                 .query_map(values, read_row)?
@@ -252,6 +271,11 @@ fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
             peak_bytes: row.get(22)?,
             read_bytes: row.get(23)?,
             written_bytes: row.get(24)?,
+            coverage: match row.get(28)? {
+                Some(true) => Coverage::Whole,
+                Some(false) => Coverage::Partial,
+                None => Coverage::Unknown,
+            },
         },
         subject: Subject { family: row.get(25)?, member: row.get(26)?, base_seconds: row.get(27)? },
     })
@@ -260,8 +284,8 @@ fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
 /// What past runs say about future ones.
 #[derive(Default)]
 pub struct Lessons {
-    /// By family and member: seconds and peak bytes, oldest first.
-    members: HashMap<(String, String), Vec<(f64, u64)>>,
+    /// By family and member: what was measured, oldest first.
+    members: HashMap<(String, String), Vec<Usage>>,
     /// By family: measured over predicted time, or plain seconds if nothing was predicted.
     families: HashMap<String, Vec<f64>>,
 }
@@ -271,7 +295,9 @@ pub struct Lessons {
 pub struct Lesson {
     /// The run time.
     pub seconds: Range,
-    /// The highest recent peak, if this very command has run.
+    /// Whether this very command has run, and not only others of its family.
+    pub has_run: bool,
+    /// The highest of its recent peaks, since the last run that was not measured whole.
     pub peak_bytes: Option<u64>,
 }
 
@@ -284,11 +310,7 @@ impl Lessons {
         {
             let ratio = measured.seconds / subject.base_seconds.unwrap_or(1.0).max(1e-6);
             lessons.families.entry(subject.family.clone()).or_default().push(ratio);
-            lessons
-                .members
-                .entry((subject.family, subject.member))
-                .or_default()
-                .push((measured.seconds, measured.peak_bytes));
+            lessons.members.entry((subject.family, subject.member)).or_default().push(measured);
         }
         lessons
     }
@@ -302,17 +324,16 @@ impl Lessons {
     pub fn about(&self, subject: &Subject) -> Option<Lesson> {
         if let Some(own) = self.members.get(&(subject.family.clone(), subject.member.clone())) {
             let recent = &own[own.len().saturating_sub(RECENT.0)..];
-            let seconds = spread(recent.iter().map(|(seconds, _)| *seconds).collect(), 1.25);
-            return Some(Lesson {
-                seconds,
-                peak_bytes: recent.iter().map(|(_, bytes)| *bytes).max(),
-            });
+            let seconds = spread(recent.iter().map(|used| used.seconds).collect(), 1.25);
+            let whole = recent.iter().rev().take_while(|used| used.coverage == Coverage::Whole);
+            let peak_bytes = whole.map(|used| used.peak_bytes).max();
+            return Some(Lesson { seconds, has_run: true, peak_bytes });
         }
         let (ratios, base) =
             (self.families.get(&subject.family)?, subject.base_seconds.unwrap_or(1.0).max(1e-6));
         let scaled =
             ratios[ratios.len().saturating_sub(RECENT.1)..].iter().map(|ratio| ratio * base);
-        Some(Lesson { seconds: spread(scaled.collect(), 1.5), peak_bytes: None })
+        Some(Lesson { seconds: spread(scaled.collect(), 1.5), has_run: false, peak_bytes: None })
     }
 }
 
@@ -335,7 +356,12 @@ mod tests {
         Row {
             attempt: attempt.into(),
             verdict: verdict.into(),
-            measured: Usage { seconds, peak_bytes: 9, ..Usage::default() },
+            measured: Usage {
+                seconds,
+                peak_bytes: 9,
+                coverage: Coverage::Whole,
+                ..Usage::default()
+            },
             subject: Subject {
                 family: "f".into(),
                 member: member.into(),
@@ -369,6 +395,32 @@ mod tests {
         };
         assert_eq!(about("a", 99.0), Some((20.0, Some(9))));
         assert_eq!(about("new", 100.0), Some((300.0, None)));
+    }
+
+    #[test]
+    fn no_memory_is_learnt_from_a_partial_measurement_or_from_a_row_that_does_not_say() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("history");
+        let sample = include_str!("../../tests/samples/history-v1.sql");
+        Connection::open(&path).unwrap().execute_batch(sample).unwrap();
+        let mut history = History::open(&path).unwrap();
+        let old = history.rows(None, None, 9).unwrap();
+        let peak = |history: &History| {
+            let lessons = Lessons::of(history.rows(None, None, 9).unwrap());
+            lessons.about(&old[0].subject).unwrap().peak_bytes
+        };
+        assert_eq!(peak(&history), None);
+        for (peak_bytes, coverage, learnt) in [
+            (70, Coverage::Whole, Some(70)),
+            (11, Coverage::Partial, None),
+            (60, Coverage::Whole, Some(60)),
+        ] {
+            let measured = Usage { peak_bytes, coverage, ..old[0].measured };
+            let row = Row { attempt: peak_bytes.to_string(), measured, ..old[0].clone() };
+            history.add(&[row], &[]).unwrap();
+            assert_eq!(peak(&history), learnt);
+        }
+        assert_eq!(history.rows(None, None, 9).unwrap()[..2], old);
     }
 
     #[test]

@@ -104,12 +104,6 @@ pub(crate) fn children_usage() -> libc::rusage {
     }
 }
 
-/// A setting of the system, or 0.
-pub(crate) fn setting(name: libc::c_int) -> u64 {
-    // SAFETY: the call takes no pointers.
-    unsafe { libc::sysconf(name) }.max(0) as u64
-}
-
 pub(crate) fn user_id() -> u32 {
     // SAFETY: the call takes no arguments and cannot fail.
     unsafe { libc::getuid() }

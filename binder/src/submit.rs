@@ -8,7 +8,10 @@ use std::time::Duration;
 use ecost_formats::{Error, Result};
 
 use crate::agent::slurm::batch::{Batch, Shape};
-use crate::agent::slurm::client::{Limits, submitted_number};
+use crate::agent::slurm::client::submitted;
+use crate::agent::slurm::layout::Ranks;
+use crate::agent::slurm::options::NODES;
+use crate::agent::slurm::site::{Limits, Node, of_partition};
 use crate::agent::slurm::submit::Submission;
 use crate::attempt::{AttemptId, Grant, Order, json_line, now};
 use crate::backend::host::{Home, Host};
@@ -31,21 +34,49 @@ pub struct Job {
     pub name: String,
     /// Its command, cores and forecast.
     pub seat: Placement,
-    /// Whether it has one rank for each core.
-    pub mpi: bool,
+    /// Its MPI ranks, which share the cores and the memory equally.
+    pub ranks: u32,
     /// Its partition.
     pub slurm: Slurm,
 }
 
 impl Job {
+    /// Its ranks on the fewest nodes that hold them: with the safety margin on memory if they can.
+    fn layout(&self, nodes: &[&Node]) -> Option<Ranks> {
+        let (count, forecast) = (self.ranks.max(1), &self.seat.forecast);
+        let ranks = Ranks { count, threads: (self.seat.cores / count).max(1), per_node: None };
+        let stated =
+            self.slurm.option(NODES).and_then(|nodes| nodes.split('-').next()?.parse().ok());
+        // The partition's limits then refuse it. If they are not known, Slurm places the ranks.
+        let widest = Some(nodes.len() as u32).filter(|nodes| *nodes > 0).or(stated);
+        let fewest = stated.unwrap_or(1);
+        let spread = ranks
+            .spread(nodes, fewest, |ranks| Some(ranks.request(forecast.request_bytes?)))
+            .or_else(|| {
+                ranks.spread(nodes, fewest, |ranks| Some(ranks.share(forecast.least_bytes?)))
+            })
+            .unwrap_or(Ranks {
+                per_node: widest.map(|nodes| count.div_ceil(nodes.max(1))),
+                ..ranks
+            });
+        (count > 1).then_some(spread)
+    }
+
     /// Its order, with the safety margins cut to the limits.
-    fn order(&self, limits: Limits) -> Result<Order> {
-        let forecast = &self.seat.forecast;
-        if let Some(cause) =
-            bind::over_limit(&limits, forecast.seconds.map(|seconds| seconds.estimate), &self.seat)
+    fn order(&self, ranks: Option<Ranks>, limits: Limits) -> Result<Order> {
+        let mut seat = self.seat.clone();
+        let forecast = &mut seat.forecast;
+        if let Some(ranks) = ranks {
+            (seat.sites, seat.cores) = (vec![0; ranks.nodes() as usize], ranks.cores());
+            forecast.least_bytes = forecast.least_bytes.map(|bytes| ranks.share(bytes));
+            forecast.request_bytes = forecast.request_bytes.map(|bytes| ranks.request(bytes));
+        }
+        let (forecast, nodes) = (&seat.forecast, seat.sites.len() as u32);
+        if let Some(cause) = bind::over_limit(&limits, forecast.seconds.map(|s| s.estimate), &seat)
         {
+            let spread = if nodes > 1 { format!("even on {nodes} nodes, ") } else { String::new() };
             return Err(Error::new(
-                format!("the job is refused: {cause}"),
+                format!("the job is refused: {spread}{cause}"),
                 "name another partition with --partition",
             ));
         }
@@ -53,15 +84,13 @@ impl Job {
             ((seconds / 60.0).ceil() * 60.0).min(limits.seconds.unwrap_or(f64::MAX))
         });
         let bytes = forecast.request_bytes.map(|bytes| bytes.min(limits.bytes.unwrap_or(u64::MAX)));
-        let grant = Grant { nodes: 1, cores: self.seat.cores, seconds, bytes };
-        let (task, command) = (self.name.clone(), self.seat.command.clone());
         Ok(Order {
             id: AttemptId(1, 1),
-            kind: task.clone(),
-            task,
-            command,
-            grant,
-            mpi: self.mpi,
+            kind: self.name.clone(),
+            task: self.name.clone(),
+            grant: Grant { nodes, cores: seat.cores, seconds, bytes },
+            command: seat.command,
+            mpi: ranks.is_some(),
             unlogged: true,
             ..Order::default()
         })
@@ -74,7 +103,9 @@ pub struct Submitted {
     pub id: Option<String>,
     /// The time that it asked for.
     pub seconds: Option<f64>,
-    /// The memory that it asked for.
+    /// Its nodes, unless Slurm chooses how many.
+    pub nodes: Option<u32>,
+    /// The memory that it asked for: on each node, or else in all.
     pub bytes: Option<u64>,
     /// Its script.
     pub step: Step,
@@ -93,21 +124,20 @@ pub fn submit(job: &Job, state: &Path, dry: bool) -> Result<Submitted> {
         Backend { ssh: None, slurm: Some(job.slurm.clone()) },
     );
     let mut host = Host::at_home(&home, &backend);
-    if dry { host.learn_limits_if_able().map(drop) } else { host.learn_limits() }?;
+    let nodes = host.nodes().or_else(|error| if dry { Ok(Vec::new()) } else { Err(error) })?;
+    let nodes = of_partition(&nodes, job.slurm.partition.as_deref())?;
     let mut cluster = host.cluster.expect("the back end is Slurm");
     cluster.program = home.program.clone();
-    let order = job.order(cluster.limits)?;
+    let ranks = job.layout(&nodes);
+    let order = job.order(ranks, Limits::of(&nodes))?;
     let grant @ Grant { seconds, bytes, .. } = order.grant;
-    let batch = Batch {
-        place: home.place.clone(),
-        shape: Shape::Single,
-        grant,
-        orders: vec![order.clone()],
-    };
+    let orders = vec![order.clone()];
+    let batch = Batch { place: home.place.clone(), shape: Shape::Single, grant, orders, ranks };
+    let nodes = Some(grant.nodes).filter(|_| ranks.is_none_or(|ranks| ranks.per_node.is_some()));
     let resource = job.slurm.partition.clone().unwrap_or_else(|| "slurm".into());
     let step = Step::job(&resource, &cluster, &batch, None);
     if dry {
-        return Ok(Submitted { id: None, seconds, bytes, step });
+        return Ok(Submitted { id: None, nodes, seconds, bytes, step });
     }
     let start =
         Start { order, seat: job.seat.clone(), resource, backend, at: now(), ..Start::default() };
@@ -116,9 +146,9 @@ pub fn submit(job: &Job, state: &Path, dry: bool) -> Result<Submitted> {
         fs::write(home.place.spool.join("start"), json_line(&(&job.origin, &start)))
     };
     save().map_err(|error| Error::io("write", &home.place.spool, &error))?;
-    match cluster.submit(&batch, None, false) {
-        Submission::Taken(id) => Ok(Submitted { id: Some(id), seconds, bytes, step }),
-        Submission::Refused(why) => Err(Error::new(
+    match cluster.submit(&batch, None, cluster.named().as_deref()) {
+        Submission::Taken(id) => Ok(Submitted { id: Some(id.number), nodes, seconds, bytes, step }),
+        Submission::Refused(_, why) => Err(Error::new(
             format!("Slurm refused the job: {why}"),
             "see the request with --dry-run",
         )),
@@ -141,7 +171,7 @@ pub fn harvest(state: &Path, history: &mut History) -> Result<()> {
         if let Some(outcome) = place.read(start.order.id).outcome {
             let number =
                 fs::read_to_string(place.spool.join(format!("jobs/{}.number", start.order.id)));
-            let job = submitted_number(&number.unwrap_or_default());
+            let job = submitted(&number.unwrap_or_default()).map(|id| id.number);
             let flag = start.seat.forecast.seconds.and_then(|predicted| {
                 diagnose(predicted, outcome.usage, start.order.grant.cores, outcome.succeeded())
             });

@@ -31,50 +31,8 @@ pub fn version(release: &str) -> Option<(u32, u32)> {
     Some((parts.next()?.ok()?, parts.next()?.ok()?))
 }
 
-/// The controllers and the path on each line of `/proc/PID/cgroup`. Version 2 names no controllers.
-pub fn control_groups(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    text.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'))
-}
-
-/// The fields of `/proc/PID/stat` that ecost uses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stat {
-    /// Whether it is running, or waiting for a core.
-    pub runnable: bool,
-    /// Its parent's id.
-    pub parent: i32,
-    /// Its own CPU time and that of the children it has collected, in clock ticks.
-    pub ticks: u64,
-    /// The number of its threads.
-    pub threads: u64,
-    /// Its resident pages.
-    pub pages: u64,
-    /// The core that it ran on last.
-    pub core: Option<usize>,
-}
-
-impl Stat {
-    /// Reads the file's bytes, in which the process's name may be anything.
-    pub fn parse(bytes: &[u8]) -> Option<Self> {
-        let after_name = bytes.rsplit(|byte| *byte == b')').next()?;
-        let fields: Vec<&str> = str::from_utf8(after_name).ok()?.split_whitespace().collect();
-        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
-        Some(Self {
-            runnable: *fields.first()? == "R",
-            parent: field(4)?.try_into().ok()?,
-            ticks: (14..=17).try_fold(0u64, |sum, number| sum.checked_add(field(number)?))?,
-            threads: field(20)?,
-            pages: field(24)?,
-            core: field(39).and_then(|core| core.try_into().ok()),
-        })
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
     #[test]
@@ -91,23 +49,5 @@ mod tests {
         assert_eq!(numbers("900 80 7\n"), [900, 80, 7]);
         assert_eq!(cpus_in_mask("00ff,00000003\n"), 10);
         assert_eq!(version("5.14.0-362.el9"), Some((5, 14)));
-        let groups: Vec<_> = control_groups("4:memory:/a:b\n0::/c\n").collect();
-        assert_eq!(groups, [("memory", "/a:b"), ("", "/c")]);
-        assert_eq!(Stat::parse(b"7 (a) R 3"), None);
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default()
-        })]
-
-        #[test]
-        fn a_process_name_cannot_shift_the_fields(name in prop::collection::vec(any::<u8>(), 0..16)) {
-            let rest = b") R (b) S 3 7 7 0 -1 0 9 0 0 0 10 20 30 40 20 0 2 0 99 4096 55 \
-                0 0 0 0 0 0 0 0 0 0 0 0 0 17 6 0";
-            let core = Some(6);
-            let stat = Stat { runnable: false, parent: 3, ticks: 100, threads: 2, pages: 55, core };
-            prop_assert_eq!(Stat::parse(&[b"7 (", &name[..], rest].concat()), Some(stat));
-        }
     }
 }

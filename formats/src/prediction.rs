@@ -14,7 +14,8 @@ pub const Z_90: f64 = 1.645;
 const CONFIDENCE: f64 = 0.99;
 /// What a request adds for a job's prolog, a cold file system and the shell around the program.
 const START_UP_SECONDS: f64 = 30.0;
-const START_UP_BYTES: f64 = (64 << 20) as f64;
+/// The memory that a request adds for starting up.
+pub const START_UP_BYTES: u64 = 64 << 20;
 
 /// An estimate, and the range that should hold the truth nine times in ten.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -51,7 +52,7 @@ impl Interval {
     /// This interval of memory, with its top raised if need be so that `bytes` are requested.
     #[must_use]
     pub fn requesting(self, bytes: f64) -> Self {
-        let bound = (bytes - START_UP_BYTES).max(self.estimate);
+        let bound = (bytes - START_UP_BYTES as f64).max(self.estimate);
         let high = self.estimate * (bound / self.estimate).powf(reach(CONFIDENCE).recip());
         Self { high: self.high.max(high.ceil()), ..self }
     }
@@ -144,7 +145,7 @@ pub struct Request {
 impl Request {
     /// The request for a run of this time and peak memory.
     pub fn covering(seconds: Interval, peak_bytes: Option<Interval>) -> Self {
-        let bytes = peak_bytes.map(|peak| peak.upper_bound(CONFIDENCE) + START_UP_BYTES);
+        let bytes = peak_bytes.map(|peak| peak.upper_bound(CONFIDENCE) + START_UP_BYTES as f64);
         Self {
             seconds: Seconds(seconds.upper_bound(CONFIDENCE) + START_UP_SECONDS),
             bytes: bytes.map(|bytes| Bytes(bytes.ceil() as u64)),

@@ -144,7 +144,6 @@ pub fn import(text: &str) {
 
 /// The files in `/proc` and `/sys`.
 pub fn kernel(data: &[u8]) {
-    assert_eq!(kernel::Stat::parse(&[b"1 (any) name)", data].concat()), kernel::Stat::parse(data));
     let text = String::from_utf8_lossy(data);
     for name in ["model", "model name", "Pss", "oom_kill"] {
         assert!(kernel::value(&text, name).is_none_or(|value| !value.contains('\n')));
@@ -153,5 +152,4 @@ pub fn kernel(data: &[u8]) {
     assert!(kernel::numbers(&text).len() <= text.len().div_ceil(2));
     assert!(kernel::cpus_in_mask(&text) as usize <= 4 * text.len());
     assert!(kernel::version(&text).is_none() || text.len() >= 3);
-    assert!(kernel::control_groups(&text).all(|(controllers, _)| !controllers.contains(':')));
 }

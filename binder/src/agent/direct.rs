@@ -146,6 +146,7 @@ pub(super) fn run_job(batch: Batch) -> io::Result<()> {
     loop {
         while running.len() < lanes && !signals.told_to_stop() {
             let Some(order) = orders.next() else { break };
+            let order = &Order { shares_job: true, ..order.clone() };
             // SAFETY: an agent in this role starts no thread.
             running.insert(unsafe { os::fork(|| supervise(&batch.place, order)) }?);
         }

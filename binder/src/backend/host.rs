@@ -13,7 +13,8 @@ use super::staging;
 use crate::agent::Role;
 use crate::agent::files::{Call, Store};
 use crate::agent::package::{BUILT, Build};
-use crate::agent::slurm::{Cluster, client};
+use crate::agent::slurm::Cluster;
+use crate::agent::slurm::site::{Limits, Node, Site, of_partition};
 use crate::attempt::json_line;
 use crate::replace::replace;
 use crate::spool::Place;
@@ -138,26 +139,35 @@ impl Host {
 
     /// Asks Slurm what it allows.
     pub(crate) fn learn_limits(&mut self) -> Result<()> {
-        let mut store = self.store();
-        if let Some(cluster) = &mut self.cluster {
-            cluster.limits =
-                client::limits(&client::nodes(&mut store)?, cluster.slurm.partition.as_deref())?;
-        }
-        Ok(())
+        self.nodes().and_then(|nodes| self.learn_from(&nodes))
     }
 
     /// The same for a dry run, which goes on without Slurm. Gives the reason if it has to.
     pub(crate) fn learn_limits_if_able(&mut self) -> Result<Option<Error>> {
-        let Some(cluster) = self.cluster.as_mut().filter(|_| self.backend.ssh.is_none()) else {
+        if self.backend.ssh.is_some() {
             return Ok(None);
-        };
-        match client::nodes(&mut Store::local()) {
-            Ok(nodes) => {
-                cluster.limits = client::limits(&nodes, cluster.slurm.partition.as_deref())?
-            }
-            Err(error) => return Ok(Some(error)),
         }
-        Ok(None)
+        match self.nodes() {
+            Ok(nodes) => self.learn_from(&nodes).map(|()| None),
+            Err(error) => Ok(Some(error)),
+        }
+    }
+
+    /// The nodes of all its partitions, if it is a cluster. It notes the cluster's configuration too.
+    pub(crate) fn nodes(&mut self) -> Result<Vec<Node>> {
+        let mut store = self.store();
+        let Some(cluster) = &mut self.cluster else { return Ok(Vec::new()) };
+        let mut site = Site { store: &mut store, slurm: &cluster.slurm };
+        let nodes = site.nodes(true)?;
+        cluster.config = site.config();
+        Ok(nodes)
+    }
+
+    fn learn_from(&mut self, nodes: &[Node]) -> Result<()> {
+        if let Some(cluster) = &mut self.cluster {
+            cluster.limits = Limits::of(&of_partition(nodes, cluster.slurm.partition.as_deref())?);
+        }
+        Ok(())
     }
 
     fn settle_in(&mut self, home: &Home, ssh: &Ssh, store: &mut Store) -> io::Result<()> {

@@ -7,6 +7,7 @@ use ecost_formats::run::Planned;
 use ecost_formats::{Bytes, Error, Result, Seconds};
 
 use super::Controller;
+use crate::agent::slurm::site::Limits;
 use crate::attempt::now;
 use crate::backend::host::Host;
 use crate::backend::{Connection, Message};
@@ -254,7 +255,7 @@ pub(super) fn check(machine: &Machine<'_>, seat: &Placement, staged: bool) -> Re
 
 /// Which of a partition's limits a task exceeds.
 pub(crate) fn over_limit(
-    limits: &crate::agent::slurm::client::Limits,
+    limits: &Limits,
     seconds: Option<f64>,
     seat: &Placement,
 ) -> Option<String> {

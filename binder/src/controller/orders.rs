@@ -128,6 +128,17 @@ impl Orders<'_> {
         let launches_itself = words.any(|word| {
             ["mpirun", "mpiexec", "srun"].contains(&word.rsplit('/').next().unwrap_or(word))
         });
+        // Open MPI 4 reads the first of each pair of variables, and Open MPI 5 the second.
+        if (task.mpi || launches_itself) && backends().all(|backend| backend.slurm.is_none()) {
+            // ecost has counted the cores, and other tasks share them.
+            let settings = [
+                ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+                ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+                ("OMPI_MCA_hwloc_base_binding_policy", "none"),
+                ("PRTE_MCA_hwloc_default_binding_policy", "none"),
+            ];
+            env.extend(settings.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        }
         if !task.mpi || launches_itself {
             return command;
         }
@@ -138,12 +149,9 @@ impl Orders<'_> {
         ];
         if hosts.len() > 1 {
             launcher.extend(["-host".to_owned(), hosts.join(",")]);
-            env.insert("OMPI_MCA_plm_rsh_args".into(), remote[0].options().join(" "));
-        }
-        if backends().all(|backend| backend.slurm.is_none()) {
-            // ecost has counted the cores, and other tasks share them.
-            env.insert("OMPI_MCA_rmaps_base_oversubscribe".into(), "1".into());
-            env.insert("OMPI_MCA_hwloc_base_binding_policy".into(), "none".into());
+            for name in ["OMPI_MCA_plm_rsh_args", "PRTE_MCA_plm_ssh_args"] {
+                env.insert(name.into(), remote[0].options().join(" "));
+            }
         }
         [launcher, command].concat()
     }

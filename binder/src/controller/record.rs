@@ -92,6 +92,7 @@ impl Controller<'_> {
                 (run.job, run.host, run.usage, run.flag) =
                     (live.job.clone(), live.host.clone(), live.usage, live.flag);
                 run.start = live.start.map(|start| start - self.began);
+                run.pending_reason = live.pending_reason.clone().filter(|_| live.start.is_none());
             }
             run
         };
@@ -149,6 +150,8 @@ pub(crate) fn catch_up(run: &mut Run, past: &Past, place: &Place) {
                     attempt.start =
                         record.started.map(|by| by.start - began).or_else(|| saved?.start);
                     attempt.usage = record.sample.unwrap_or_default();
+                    let waiting = saved.filter(|_| attempt.start.is_none());
+                    attempt.pending_reason = waiting.and_then(|saved| saved.pending_reason.clone());
                 }
             }
             attempt

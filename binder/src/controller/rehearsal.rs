@@ -37,7 +37,7 @@ impl Step {
         batch: &Batch,
         after: Option<&str>,
     ) -> Self {
-        let sbatch = ["sbatch".to_owned()].into_iter().chain(cluster.sbatch_arguments(batch));
+        let sbatch = ["sbatch".to_owned()].into_iter().chain(cluster.sbatch_arguments(batch, None));
         Self {
             resource: resource.to_owned(),
             tasks: batch.orders.iter().map(|order| order.task.clone()).collect(),

@@ -51,6 +51,10 @@ impl Machine<'_> {
             self.stranded = true;
             return;
         }
+        let node = &mut self.nodes[task];
+        if let Some(seconds) = node.tries.back_off.take() {
+            node.seats.iter_mut().for_each(|(seat, _)| seat.not_before = now + seconds);
+        }
         let node = &self.nodes[task];
         if self.tasks[task].sized_late && node.sizing != Some(true) && node.live.is_empty() {
             if node.unfinished_parents == 0 && node.sizing.is_none() {

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ecost_formats::run::{Flag, TaskState, Usage, Verdict};
 
-use crate::agent::slurm::client::Limits;
+use crate::agent::slurm::site::Limits;
 use crate::attempt::{AttemptId, Grant, Outcome, Report};
 use crate::stamp::Stamp;
 use crate::work::{Placement, Site, Task};
@@ -82,6 +82,7 @@ pub(crate) struct Attempt {
     pub is_first: bool,
     pub submitted: f64,
     pub job: Option<String>,
+    pub pending_reason: Option<String>,
     pub host: Option<String>,
     pub start: Option<f64>,
     pub usage: Usage,
@@ -292,7 +293,8 @@ impl<'a> Machine<'a> {
     fn hear(&mut self, id: AttemptId, report: Report) {
         let attempt = self.attempts.get_mut(&id).expect("live attempts are known");
         match report {
-            Report::Queued { job } => attempt.job = Some(job),
+            Report::Queued { job } => (attempt.job, attempt.pending_reason) = (Some(job), None),
+            Report::Pending { reason } => attempt.pending_reason = reason,
             Report::Running { host, start } => {
                 (attempt.host, attempt.start) = (Some(host), Some(start));
                 let node = &self.nodes[attempt.seat.task];

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use ecost_formats::run::{Flag, Range, Usage};
+use ecost_formats::run::{Coverage, Flag, Range, Usage};
 
 use super::{Action, Machine};
 use crate::attempt::AttemptId;
@@ -16,6 +16,9 @@ const SLACK: f64 = 0.25;
 pub(crate) fn diagnose(predicted: Range, usage: Usage, cores: u32, ended: bool) -> Option<Flag> {
     if ended && usage.seconds < predicted.low - SLACK {
         return Some(Flag::LessWork);
+    }
+    if usage.coverage == Coverage::Partial {
+        return None;
     }
     // Its time splits into computing, waiting for a core, and sleeping. The largest excess wins.
     let computing = (usage.cpu_seconds / f64::from(cores.max(1))).min(usage.seconds);

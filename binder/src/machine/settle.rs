@@ -12,7 +12,11 @@ use crate::stamp::Stamp;
 const RETRIES_FOR_MORE: u32 = 3;
 /// Retries after the loss of a host, which is not the task's fault.
 const RETRIES_FOR_LOSS: u32 = 5;
-/// Attempts that came to nothing for want of a parent. This only ends a loop.
+/// Retries after a job that was lost before it started the task, which points at a lasting fault.
+const RESUBMISSIONS: u32 = 3;
+/// The seconds before the first of those. Each later one waits twice as long.
+const FIRST_BACK_OFF: f64 = 5.0;
+/// Attempts that were never sent, or that others kept from their turn. This only ends a loop.
 const MOST_WITHDRAWALS: u32 = 100;
 
 /// How a task's attempts have failed.
@@ -21,11 +25,15 @@ pub(super) struct Tries {
     failed: u32,
     lost: u32,
     withdrawn: u32,
+    resubmitted: u32,
+    /// The seconds to wait before the next attempt.
+    pub back_off: Option<f64>,
 }
 
 impl Tries {
+    /// Whether the task may still share a job. One of its own cannot be withdrawn for another's fault.
     pub(super) fn is_first(&self) -> bool {
-        self.failed + self.lost == 0
+        self.failed + self.lost + self.resubmitted == 0 && self.withdrawn < RESUBMISSIONS
     }
 }
 
@@ -174,7 +182,7 @@ impl Machine<'_> {
 
     /// Why the task of a failed attempt is not to be tried again. Otherwise prepares the next try.
     fn objection_to_retry(&mut self, id: AttemptId) -> Option<String> {
-        let Attempt { seat, grant, usage, outcome, .. } = &self.attempts[&id];
+        let Attempt { seat, grant, usage, outcome, job, start, .. } = &self.attempts[&id];
         let (outcome, stated) = (outcome.as_ref()?, self.tasks[seat.task].retries);
         let (most_seconds, most_bytes) = self.ceiling(seat.sites[0]);
         let node = &mut self.nodes[seat.task];
@@ -201,6 +209,10 @@ impl Machine<'_> {
                 node.least.bytes =
                     Some(grant.bytes.unwrap_or(256 << 20).max(usage.peak_bytes).saturating_mul(2));
                 (&mut node.tries.failed, stated.unwrap_or(RETRIES_FOR_MORE))
+            }
+            Verdict::Lost if job.is_some() && start.is_none() => {
+                node.tries.back_off = Some(FIRST_BACK_OFF * f64::from(1 << node.tries.resubmitted));
+                (&mut node.tries.resubmitted, RESUBMISSIONS)
             }
             // A supervisor that a stranger stopped is lost, as when a host shuts down.
             Verdict::Lost | Verdict::Cancelled => (&mut node.tries.lost, RETRIES_FOR_LOSS),

@@ -137,3 +137,19 @@ fn what_ran_out_is_doubled_up_to_the_limit_of_the_queue() {
     assert_eq!(grants, [(120.0, 1000), (240.0, 1000), (240.0, 2000), (300.0, 2000)]);
     assert_eq!(machine.state(0), TaskState::Failed);
 }
+
+#[test]
+fn a_job_that_vanishes_is_submitted_again_three_times_and_later_each_time() {
+    let (tasks, sites) = (tasks(&vec![(0, false, 0, false)]), sites());
+    let mut machine = Machine::new(&tasks, &sites, 1);
+    machine.handle(Event::Planned(vec![seat(0, 2)]));
+    let mut starts = Vec::new();
+    for second in 0..1000 {
+        if let Some(&Action::Start(id)) = machine.step(second.into()).last() {
+            starts.push(second);
+            machine.handle(Event::About(id, Report::Queued { job: "1".into() }));
+            end(&mut machine, id, Verdict::Lost);
+        }
+    }
+    assert_eq!((starts, machine.state(0)), (vec![0, 6, 17, 38], TaskState::Failed));
+}

@@ -138,7 +138,7 @@ impl Supervisor<'_> {
         os::adopt_orphans();
 
         let streams = Streams::open(folder, &self.order.feeds)?;
-        let mut sensor = Sensor::start();
+        let mut sensor = Sensor::start(self.order, self.place.file(self.order.id, "record"));
         let spawn = |words: &[String]| streams.spawn(self.command(words, folder)?);
         // Where the program cannot be started directly, the shell knows why, or how.
         let direct = shell::plain_words(&self.order.command).and_then(|words| spawn(&words).ok());
@@ -156,9 +156,10 @@ impl Supervisor<'_> {
         let outcome = Outcome {
             exit_code,
             usage: sensor.finish(seconds),
+            job: sensor.job_evidence(self.signals.told_to_stop()),
             ..Outcome::bare(Verdict::Succeeded)
         };
-        let in_job = std::env::var_os("SLURM_JOB_ID").is_some();
+        let in_job = outcome.job.is_some();
         Ok(match (stopped.or_else(|| streams.fault()), exit_code) {
             (Some((verdict, reason)), _) => outcome.judged(verdict, reason),
             // Outside a job the count of kills is shared with strangers, so it proves less.
@@ -228,7 +229,7 @@ impl Supervisor<'_> {
                 let _ = spool::append(&mut self.record, &Line::Sample(usage));
                 logged = usage;
             }
-            due = limit.min(usage.seconds + (usage.seconds / 10.0).clamp(0.01, 0.25));
+            due = limit.min(usage.seconds + sensor.period());
         }
     }
 

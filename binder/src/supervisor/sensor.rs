@@ -1,35 +1,61 @@
-//! Time, CPU, memory and I/O of this process's descendants.
+//! Time, CPU, memory and I/O of an attempt: this process's descendants, and its job's steps.
 //!
 //! Without `/proc` there are no samples, and the totals come from `getrusage` alone.
 
 use std::collections::HashMap;
-use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use ecost_formats::kernel::{self, Stat};
-use ecost_formats::run::Usage;
+use ecost_formats::run::{Coverage, Usage};
+use ecost_os::cgroup::{self, Cgroup};
+use ecost_os::memory::{Footprint, Sampler};
+use ecost_os::process::{self, Stat};
+use ecost_os::tree::Tree;
 
+use crate::agent::slurm::job::Job;
+use crate::attempt::{JobEvidence, Order};
 use crate::os;
 
 /// The variable that every process of an attempt inherits, holding the path of its record.
 pub(crate) const MARK: &str = "ECOST_RECORD";
+/// Programs that have a daemon or another host do their work, out of the sensor's sight.
+const REMOTE_LAUNCHERS: [&str; 5] = ["srun", "ssh", "rsh", "docker", "systemd-run"];
+/// The sensor rests this many times as long as a dear reading took.
+const REST: u32 = 30;
 
 pub(super) struct Sensor {
     since: Instant,
+    record: PathBuf,
     usage: Usage,
     was_runnable: bool,
-    memory_kills: Option<u64>,
+    is_partial: bool,
+    memory_kills: Option<Option<u64>>,
+    tree: Tree,
+    memory: Sampler,
+    job: Option<Job>,
+    /// The processes of the job's steps as last found, and when to look for them again.
+    steps: (Vec<i32>, Instant),
+    /// What each task of a step had used when last seen. Slurm collects it, not this process.
+    step_totals: HashMap<i32, Usage>,
 }
 
 impl Sensor {
-    pub(super) fn start() -> Self {
+    pub(super) fn start(order: &Order, record: PathBuf) -> Self {
+        let job = Job::enclosing(order.shares_job);
+        let since = Instant::now();
         Self {
-            since: Instant::now(),
+            since,
+            record,
             usage: Usage::default(),
             was_runnable: true,
-            memory_kills: None,
+            is_partial: order.grant.nodes > 1,
+            // Outside a job it is read at the first sample, which a trivial task does not pay for.
+            memory_kills: job.as_ref().map(Job::oom_kills),
+            tree: Tree::default(),
+            memory: Sampler::new(REST),
+            job,
+            steps: (Vec::new(), since),
+            step_totals: HashMap::new(),
         }
     }
 
@@ -37,23 +63,60 @@ impl Sensor {
         self.since.elapsed().as_secs_f64()
     }
 
+    /// The seconds until the next sample. A step leaves no peak when it ends, so it is seen oftener.
+    pub(super) fn period(&self) -> f64 {
+        let longest = if self.step_totals.is_empty() { 0.25 } else { 0.05 };
+        let (reading, seconds) = (self.elapsed() - self.usage.seconds, self.usage.seconds);
+        (seconds / 10.0)
+            .clamp(0.01, longest)
+            .max((f64::from(REST) * reading).min(0.25).min(seconds / 10.0))
+    }
+
     /// The usage so far.
     pub(super) fn sample(&mut self) -> Usage {
-        // Read no sooner, because a trivial task should not pay for it.
-        self.memory_kills.get_or_insert_with(memory_kills);
-        let (mut total, mut resident, mut runnable) = (collected(), 0, false);
-        for pid in descendants() {
-            let Some(stat) = read_stat(&format!("/proc/{pid}/stat")) else { continue };
-            total.cpu_seconds += stat.ticks as f64 / os::setting(libc::_SC_CLK_TCK).max(1) as f64;
-            resident += stat.pages * os::setting(libc::_SC_PAGESIZE);
-            runnable = runnable || stat.runnable || stat.threads > 1 && any_thread_runnable(pid);
-            let io = fs::read_to_string(format!("/proc/{pid}/io")).unwrap_or_default();
-            total.read_bytes += kernel::field(&io, "read_bytes").unwrap_or(0);
-            total.written_bytes += kernel::field(&io, "write_bytes").unwrap_or(0);
+        let seconds = self.elapsed();
+        if self.memory_kills.is_none() {
+            self.memory_kills = Some(self.count_memory_kills());
         }
-        total.peak_bytes = total.peak_bytes.max(resident);
-        self.was_runnable = runnable;
-        self.advance(total, self.elapsed())
+        let own = self.tree.descendants();
+        let steps = self.follow_launchers(&own);
+        let stats = |pids: &[i32]| pids.iter().copied().filter_map(process::stat).collect();
+        let (of_own, of_steps): (Vec<Stat>, Vec<Stat>) = (stats(&own), stats(&steps));
+        self.tally_steps(&of_steps);
+        self.was_runnable = of_own.iter().chain(&of_steps).any(process::is_runnable);
+        // Memory that grows is followed closely, whatever that costs: the steps are geometric.
+        let grown = self.memory.rss_at_sum() + self.memory.rss_at_sum() / 20;
+        let peak = self.memory.sample(&Footprint::of_all(&[own, steps].concat()), grown);
+        let total = of_own.iter().map(used_by).fold(collected(), add);
+        self.advance(Usage { peak_bytes: total.peak_bytes.max(peak), ..total }, seconds)
+    }
+
+    /// The processes that work for the launchers among `own`, as far as they can be found.
+    fn follow_launchers(&mut self, own: &[i32]) -> Vec<i32> {
+        let launchers = own.iter().filter(|pid| process::runs_any(**pid, &REMOTE_LAUNCHERS));
+        let (sruns, others): (Vec<i32>, Vec<i32>) =
+            launchers.partition(|pid| self.job.is_some() && process::runs_any(**pid, &["srun"]));
+        self.is_partial |= !others.is_empty();
+        let Some(job) = self.job.as_mut().filter(|_| !sruns.is_empty()) else { return Vec::new() };
+        let started = Instant::now();
+        if job.note_launchers(&sruns) || started >= self.steps.1 {
+            let found = job.step_processes(own, &self.record);
+            let rest = if job.was_seen_whole() { REST } else { REST / 10 };
+            self.steps = (found, started + rest * started.elapsed());
+        }
+        self.steps.0.clone()
+    }
+
+    fn tally_steps(&mut self, stats: &[Stat]) {
+        let parents: HashMap<i32, i32> = stats.iter().map(|stat| (stat.pid, stat.ppid)).collect();
+        let mut totals: HashMap<i32, Usage> = HashMap::new();
+        for stat in stats {
+            let above = |pid: &i32| parents.get(pid).copied().filter(|p| parents.contains_key(p));
+            let task = std::iter::successors(Some(stat.pid), above).take(stats.len()).last();
+            let total = totals.entry(task.unwrap_or(stat.pid)).or_default();
+            *total = add(*total, used_by(stat));
+        }
+        self.step_totals.extend(totals);
     }
 
     /// The usage of a command that ran for `seconds`, once all its processes are collected.
@@ -61,9 +124,10 @@ impl Sensor {
         self.advance(collected(), seconds)
     }
 
-    fn advance(&mut self, total: Usage, seconds: f64) -> Usage {
-        let old = self.usage;
+    fn advance(&mut self, own: Usage, seconds: f64) -> Usage {
+        let (old, total) = (self.usage, self.step_totals.values().copied().fold(own, add));
         let step = if self.was_runnable { seconds - old.seconds } else { 0.0 };
+        let is_whole = !self.is_partial && self.job.as_ref().is_none_or(Job::was_seen_whole);
         self.usage = Usage {
             seconds,
             runnable_seconds: old.runnable_seconds + step,
@@ -71,13 +135,50 @@ impl Sensor {
             peak_bytes: total.peak_bytes.max(old.peak_bytes),
             read_bytes: total.read_bytes.max(old.read_bytes),
             written_bytes: total.written_bytes.max(old.written_bytes),
+            coverage: if is_whole { Coverage::Whole } else { Coverage::Partial },
         };
         self.usage
     }
 
+    fn count_memory_kills(&self) -> Option<u64> {
+        match &self.job {
+            // A job must not be blamed for the kills of the whole node.
+            Some(job) => job.oom_kills(),
+            None => Cgroup::own().and_then(|own| own.oom_kills()).or_else(cgroup::all_oom_kills),
+        }
+    }
+
     /// Whether the kernel has killed anything in this control group for memory since the start.
     pub(super) fn saw_memory_kill(&self) -> bool {
-        self.memory_kills.is_some_and(|before| memory_kills() > before)
+        self.memory_kills.flatten().is_some_and(|before| self.count_memory_kills() > Some(before))
+    }
+
+    /// What can be told from inside of the batch system's hand in the end, if this is a job.
+    pub(super) fn job_evidence(&self, signalled: bool) -> Option<JobEvidence> {
+        self.job.as_ref().map(|job| JobEvidence {
+            undisturbed: !signalled && job.is_silent(),
+            counts_oom_kills: self.memory_kills.flatten().is_some(),
+        })
+    }
+}
+
+/// The counters of a live process, which include those of the children it has collected.
+fn used_by(stat: &Stat) -> Usage {
+    let io = process::io(stat.pid);
+    Usage {
+        cpu_seconds: process::cpu_seconds(stat),
+        read_bytes: io.map_or(0, |io| io.read_bytes),
+        written_bytes: io.map_or(0, |io| io.write_bytes),
+        ..Usage::default()
+    }
+}
+
+fn add(total: Usage, more: Usage) -> Usage {
+    Usage {
+        cpu_seconds: total.cpu_seconds + more.cpu_seconds,
+        read_bytes: total.read_bytes + more.read_bytes,
+        written_bytes: total.written_bytes + more.written_bytes,
+        ..total
     }
 }
 
@@ -93,78 +194,26 @@ fn collected() -> Usage {
     }
 }
 
-fn read_stat(path: &str) -> Option<Stat> {
-    Stat::parse(&fs::read(path).ok()?)
-}
-
-fn numbered(folder: &str) -> impl Iterator<Item = i32> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-}
-
-fn any_thread_runnable(pid: i32) -> bool {
-    numbered(&format!("/proc/{pid}/task")).any(|id| {
-        read_stat(&format!("/proc/{pid}/task/{id}/stat")).is_some_and(|stat| stat.runnable)
-    })
-}
-
 /// Every live process below this one.
 pub(super) fn descendants() -> Vec<i32> {
-    let mut scanned: Option<HashMap<i32, Vec<i32>>> = None;
-    if !Path::new("/proc/thread-self/children").exists() {
-        let families = scanned.insert(HashMap::new());
-        for pid in numbered("/proc") {
-            if let Some(stat) = read_stat(&format!("/proc/{pid}/stat")) {
-                families.entry(stat.parent).or_default().push(pid);
-            }
-        }
-    }
-    let (mut found, mut next) = (vec![std::process::id() as i32], 0);
-    while let Some(&pid) = found.get(next) {
-        next += 1;
-        match &mut scanned {
-            Some(families) => found.extend(families.remove(&pid).unwrap_or_default()),
-            None => {
-                for thread in numbered(&format!("/proc/{pid}/task")) {
-                    let listed = fs::read_to_string(format!("/proc/{pid}/task/{thread}/children"));
-                    found.extend(
-                        listed.unwrap_or_default().split_whitespace().flat_map(str::parse::<i32>),
-                    );
-                }
-            }
-        }
-    }
-    found.split_off(1)
+    Tree::default().descendants()
+}
+
+/// The processes on this host that belong to the attempt with this record.
+pub(crate) fn marked(record: &Path) -> impl Iterator<Item = i32> {
+    let mark = record.to_string_lossy();
+    process::all().filter(move |pid| process::variable(*pid, MARK).is_some_and(|own| own == mark))
 }
 
 /// Kills what is left of an attempt whose supervisor died.
 pub(crate) fn kill_marked(record: &Path) {
-    let mark = [MARK.as_bytes(), b"=", record.as_os_str().as_bytes()].concat();
-    let is_marked = |pid: &i32| {
-        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-        environment.split(|byte| *byte == 0).any(|variable| variable == mark)
-    };
     // A process may fork between the look and the signal.
     for _ in 0..100 {
-        let marked: Vec<i32> = numbered("/proc").filter(is_marked).collect();
+        let marked: Vec<i32> = marked(record).collect();
         if marked.is_empty() {
             return;
         }
         marked.into_iter().for_each(|pid| os::kill(pid, libc::SIGKILL));
         std::thread::sleep(std::time::Duration::from_millis(10));
     }
-}
-
-fn memory_kills() -> u64 {
-    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let files = kernel::control_groups(&groups).filter_map(|group| match group {
-        ("memory", path) => Some(format!("/sys/fs/cgroup/memory{path}/memory.oom_control")),
-        ("", path) => Some(format!("/sys/fs/cgroup{path}/memory.events")),
-        _ => None,
-    });
-    // A job must not be blamed for the kills of the whole node.
-    let whole_node = std::env::var_os("SLURM_JOB_ID").is_none().then(|| "/proc/vmstat".to_owned());
-    let files = files.filter(|file| whole_node.is_some() || file.contains("/job_"));
-    let mut files = files.chain(whole_node.clone());
-    files.find_map(|file| kernel::field(&fs::read_to_string(file).ok()?, "oom_kill")).unwrap_or(0)
 }

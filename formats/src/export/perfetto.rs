@@ -29,6 +29,7 @@ fn details(attempt: &AttemptRun) -> Value {
         "cores": attempt.cores,
         "cpu_seconds": attempt.usage.cpu_seconds,
         "peak_bytes": attempt.usage.peak_bytes,
+        "coverage": attempt.usage.coverage,
     })
 }
 

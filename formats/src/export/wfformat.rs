@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::run::{AttemptRun, FileRun, Run, TaskRun, Verdict};
+use crate::run::{AttemptRun, Coverage, FileRun, Run, TaskRun, Verdict};
 use crate::{Error, Result};
 
 /// For each name a different id, in the few characters that the schema allows.
@@ -82,6 +82,10 @@ fn execution(run: &Run, task: &TaskRun, attempt: &AttemptRun, id: &str) -> Resul
         "memoryInBytes": usage.peak_bytes,
         "machines": [machine(attempt)],
     });
+    if let Some(record) = record.as_object_mut().filter(|_| usage.coverage == Coverage::Partial) {
+        // The format cannot say that a figure is a lower bound.
+        record.retain(|key, _| key != "avgCPU" && !key.ends_with("Bytes"));
+    }
     if let Some((program, arguments)) = task.command.split_first() {
         // The schema has no empty argument.
         let spelt = arguments.iter().map(|word| if word.is_empty() { "''" } else { word });

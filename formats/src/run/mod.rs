@@ -156,6 +156,9 @@ pub struct AttemptRun {
     pub host: Option<String>,
     /// The batch system's job id.
     pub job: Option<String>,
+    /// Why it has not started yet, in the batch system's words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending_reason: Option<String>,
     /// The cores that it was granted on each node.
     pub cores: u32,
     /// The number of its nodes.
@@ -212,12 +215,34 @@ pub struct Usage {
     pub cpu_seconds: f64,
     /// The wall time in which some thread was running or ready to run.
     pub runnable_seconds: f64,
-    /// The most memory resident at one time.
+    /// The most memory resident at one time, with shared pages counted once.
     pub peak_bytes: u64,
     /// Bytes read from storage.
     pub read_bytes: u64,
     /// Bytes written to storage.
     pub written_bytes: u64,
+    /// How much of the task the figures cover. The wall time always covers all of it.
+    #[serde(default, skip_serializing_if = "Coverage::is_unknown")]
+    pub coverage: Coverage,
+}
+
+/// How much of a task's work the sensor saw.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Coverage {
+    /// It was not recorded. The peak may leave work out, or count shared pages many times.
+    #[default]
+    Unknown,
+    /// All of it.
+    Whole,
+    /// Some ran on other hosts or under a daemon, so the figures are lower bounds.
+    Partial,
+}
+
+impl Coverage {
+    fn is_unknown(&self) -> bool {
+        *self == Self::Unknown
+    }
 }
 
 /// Why a task's time left its predicted interval.

@@ -9,12 +9,13 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant, SystemTime};
 
 use ecost_formats::Result;
+use ecost_os::tree::Tree;
 
+use super::children;
 use super::crowding::{self, Ticks, Turns};
 use super::neighbours::Neighbours;
 use super::os::{self, Reaped};
 use super::timeline::Timeline;
-use super::tree::{self, Tree};
 use super::{End, Job, Shield, Stdout, Usage, cannot_supervise, interruption};
 use crate::calm::Seat;
 use crate::counters;
@@ -74,7 +75,7 @@ fn run(job: &Job) -> io::Result<(End, Usage)> {
     }
     let used = os::usage_of_children();
     let counted = counters.and_then(counters::Open::read);
-    let io = tree::io_of_children();
+    let io = children::io_of_children();
     let slowdown = slowdown.filter(|_| used.user + used.system < watch.wall.mul_f64(1.15));
     let mut usage =
         Usage { wall: watch.wall, started, io, counted, strays, calm, slowdown, ..used };
@@ -168,8 +169,7 @@ impl Watch {
                 next_sample.min(next_visit).min(deadline).saturating_sub(self.started.elapsed());
             match os::await_signal(due) {
                 None if job.instrumented => {
-                    self.tree
-                        .oversleepers()
+                    children::oversleepers(&mut self.tree)
                         .into_iter()
                         .for_each(|pid| os::kill(pid, libc::SIGCHLD));
                 }

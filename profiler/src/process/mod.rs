@@ -5,6 +5,8 @@
 //! kernel's peak-memory figure survives `exec`). Being apart, it cleans up even if ecost is killed.
 
 #[cfg(target_os = "linux")]
+mod children;
+#[cfg(target_os = "linux")]
 mod crowding;
 mod interrupt;
 #[cfg(target_os = "linux")]
@@ -20,8 +22,6 @@ mod progress;
 mod start;
 #[cfg(target_os = "linux")]
 mod timeline;
-#[cfg(target_os = "linux")]
-mod tree;
 
 use std::ffi::{OsStr, OsString};
 use std::io;

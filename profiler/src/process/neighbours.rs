@@ -3,12 +3,11 @@
 //! The keeper steps onto the program's core for some 50 µs and counts the instructions that start
 //! in a cycle. Unlike a rate, that does not move with the clock, which wide vectors lower.
 
-use std::fs;
 use std::time::Duration;
 
-use ecost_formats::kernel::Stat;
+use ecost_os::process;
+use ecost_os::tree::Tree;
 
-use super::tree::Tree;
 use crate::calm::{Seat, issue_width};
 
 /// The share of its width from which a core counts as undisturbed. Widths are rounded.
@@ -18,23 +17,25 @@ const UNDISTURBED: f64 = 0.82;
 pub(super) struct Neighbours {
     /// The instructions that an undisturbed core starts in a cycle.
     width: f64,
-    /// The `stat` file of the thread that was last seen running.
-    runner: String,
+    /// The process and the thread that were last seen running.
+    runner: Option<(i32, i32)>,
     /// The time and the speed of the last sample.
     last: (Duration, f64),
     /// The time up to the last sample, at full speed.
     worth: Duration,
 }
 
-fn stat(path: &str) -> Option<Stat> {
-    Stat::parse(&fs::read(path).ok()?)
+/// The core on which a thread runs, or waits to.
+fn running_on((pid, thread): (i32, i32)) -> Option<usize> {
+    let stat = process::thread_stat(pid, thread).filter(|stat| stat.state == 'R')?;
+    stat.processor?.try_into().ok()
 }
 
 impl Neighbours {
     /// Takes the first sample, on the core that the caller is on.
     pub(super) fn start(width: f64) -> Self {
         let mut neighbours =
-            Self { width, runner: String::new(), last: <_>::default(), worth: Duration::ZERO };
+            Self { width, runner: None, last: <_>::default(), worth: Duration::ZERO };
         neighbours.last.1 = neighbours.speed(issue_width());
         neighbours
     }
@@ -46,15 +47,12 @@ impl Neighbours {
 
     /// Samples the core of a running thread. A program that waits loses nothing.
     pub(super) fn sample(&mut self, now: Duration, program: i32, tree: &mut Tree) {
-        let running = |path: &str| stat(path).filter(|stat| stat.runnable)?.core;
-        if self.runner.is_empty() {
-            self.runner = format!("/proc/{program}/stat");
-        }
-        let core = running(&self.runner).or_else(|| {
-            let threads = |pid| fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten();
-            tree.descendants().into_iter().flat_map(threads).flatten().find_map(|thread| {
-                self.runner = format!("{}/stat", thread.path().display());
-                running(&self.runner)
+        let runner = self.runner.get_or_insert((program, program));
+        let core = running_on(*runner).or_else(|| {
+            let threads = |pid| process::threads(pid).map(move |thread| (pid, thread));
+            tree.descendants().into_iter().flat_map(threads).find_map(|thread| {
+                *runner = thread;
+                running_on(thread)
             })
         });
         self.visit(now, core);
@@ -68,7 +66,7 @@ impl Neighbours {
 
     /// The core on which a process ran last. It can be read until the process is reaped.
     pub(super) fn core_of(pid: i32) -> Option<usize> {
-        stat(&format!("/proc/{pid}/stat"))?.core
+        process::stat(pid)?.processor?.try_into().ok()
     }
 
     fn visit(&mut self, now: Duration, core: Option<usize>) {

@@ -8,10 +8,12 @@ use std::time::{Duration, Instant};
 use ecost_formats::kernel::field;
 use ecost_formats::profile::Snapshot;
 use ecost_formats::{Bytes, Seconds};
+use ecost_os::memory::{Footprint, Sampler, summed_rss};
+use ecost_os::process;
+use ecost_os::tree::Tree;
 
 use super::jvm::Jvm;
-use super::tree::{self, Holder, Tree};
-use super::{Job, Usage};
+use super::{Job, Usage, children};
 
 /// The most snapshots that are kept. Beyond it, every other one is dropped.
 const MOST_SNAPSHOTS: usize = 96;
@@ -31,8 +33,7 @@ pub(super) struct Timeline {
     latest: Snapshot,
     snapshots: Vec<Snapshot>,
     period: Duration,
-    /// When the shares of several processes, which are dear to read, are next due.
-    next_sum: Duration,
+    memory: Sampler,
     next_snapshot: Duration,
     jvms: HashMap<i32, Jvm>,
     heap: Option<u64>,
@@ -51,7 +52,7 @@ impl Timeline {
             latest: Snapshot::default(),
             snapshots: Vec::new(),
             period: FIRST_PERIOD,
-            next_sum: Duration::ZERO,
+            memory: Sampler::new(10),
             next_snapshot: FIRST_PERIOD,
             jvms: HashMap::new(),
             heap: None,
@@ -64,22 +65,17 @@ impl Timeline {
     pub(super) fn sample(&mut self, now: Duration, tree: &mut Tree) -> Option<Duration> {
         const SOONEST: Duration = Duration::from_millis(1);
         let started = Instant::now();
-        let holders = tree.holders();
+        let processes = Footprint::of_all(&tree.descendants());
         let cost = started.elapsed();
-        // This counts shared pages once for each process.
-        let at_most: u64 = holders.iter().map(|holder| holder.resident).sum();
-        let mut resident = holders.iter().map(|holder| holder.peak).max().unwrap_or(0);
-        if holders.len() > 1 && (now >= self.next_sum || at_most > self.limit) {
-            resident = resident.max(tree::resident_together(&holders).unwrap_or(0));
-            self.next_sum = now + 10 * started.elapsed();
-        }
-        let allocated = holders.iter().map(|holder| holder.allocated).sum();
+        let at_most = summed_rss(&processes);
+        let resident = self.memory.sample(&processes, self.limit);
+        let allocated = processes.iter().map(|process| process.allocated).sum();
         let latest = &mut self.latest;
         latest.seconds = Seconds(now.as_micros() as f64 / 1e6);
         latest.resident = latest.resident.max(Bytes(resident));
         latest.allocated = latest.allocated.max(Bytes(allocated)).max(latest.resident);
         if now >= self.next_snapshot {
-            self.snapshot(&holders);
+            self.snapshot(&processes);
             self.next_snapshot = now + self.period;
         }
         let room = self.limit.saturating_sub(at_most) as f64 / FASTEST_GROWTH;
@@ -87,10 +83,10 @@ impl Timeline {
         (resident < self.limit).then(|| usual.min(Duration::from_secs_f64(room)).max(SOONEST))
     }
 
-    fn snapshot(&mut self, holders: &[Holder]) {
-        let mut written = tree::io_of_children().map_or(0, |io| io.written);
-        for pid in holders.iter().map(|holder| holder.pid) {
-            written += tree::read(pid, "io").and_then(|io| field(&io, "wchar")).unwrap_or(0);
+    fn snapshot(&mut self, processes: &[Footprint]) {
+        let mut written = children::io_of_children().map_or(0, |io| io.written);
+        for pid in processes.iter().map(|process| process.pid) {
+            written += process::io(pid).map_or(0, |io| io.wchar);
             self.follow_inputs(pid);
             self.follow_runtime(pid);
         }
@@ -114,7 +110,7 @@ impl Timeline {
             let Some((size, read)) = file.and_then(|file| self.inputs.get_mut(&file)) else {
                 continue;
             };
-            let info = tree::read(pid, &format!("fdinfo/{}", link.file_name().display()));
+            let info = process::read(pid, &format!("fdinfo/{}", link.file_name().display()));
             let offset = info.and_then(|info| field(&info, "pos")).unwrap_or(0);
             *read = offset.clamp(*read, *size);
         }
@@ -123,9 +119,9 @@ impl Timeline {
     /// Looks for a JVM and for MPI ranks.
     fn follow_runtime(&mut self, pid: i32) {
         if !self.jvms.get(&pid).is_some_and(Jvm::has_counters) && self.is_time_to_look() {
-            let found = tree::read(pid, "maps").and_then(|maps| Jvm::in_maps(&maps));
+            let found = process::read(pid, "maps").and_then(|maps| Jvm::in_maps(&maps));
             self.jvms.extend(found.map(|jvm| (pid, jvm)));
-            let variables = tree::read(pid, "environ").unwrap_or_default();
+            let variables = process::read(pid, "environ").unwrap_or_default();
             let rank = |entry: &str| {
                 RANK_VARIABLES.iter().find_map(|name| entry.strip_prefix(name)).map(str::to_owned)
             };

@@ -6,6 +6,7 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 
 use super::Cluster;
+use super::layout::Ranks;
 use crate::agent::Role;
 use crate::attempt::{AttemptId, Grant, Order, json_line};
 use crate::backend::ssh::quote;
@@ -31,6 +32,9 @@ pub(crate) struct Batch {
     /// What each job of it asks for.
     pub grant: Grant,
     pub orders: Vec<Order>,
+    /// Its processes, unless they follow from the grant.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<Ranks>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,7 +48,7 @@ pub(crate) enum Shape {
 }
 
 /// The job that an attempt is in.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct JobRef {
     pub number: String,
     pub element: Option<usize>,
@@ -72,6 +76,7 @@ pub(crate) fn group(cluster: &Cluster, orders: Vec<Order>) -> Vec<Batch> {
         let key = (level, short, grant.nodes, grant.cores, grant.bytes.is_some());
         groups.entry(key).or_default().push(order);
     }
+    let longest = cluster.config.max_array_size.unwrap_or(usize::MAX).min(MOST_IN_BATCH);
     let mut batches = Vec::new();
     for ((_, short, ..), orders) in groups {
         if short && orders.len() >= FEWEST_PACKED {
@@ -86,27 +91,28 @@ pub(crate) fn group(cluster: &Cluster, orders: Vec<Order>) -> Vec<Batch> {
                 (class(order.grant.seconds), class(order.grant.bytes.map(|bytes| bytes as f64)));
             sweeps.entry((order.kind.clone(), sizes, order.mpi)).or_default().push(order);
         }
-        for orders in sweeps.into_values().flat_map(|orders| split(orders, |_| 0.0)) {
+        for orders in sweeps.into_values().flat_map(|orders| split(orders, longest, |_| 0.0)) {
             let shape = if orders.len() > 1 { Shape::Array } else { Shape::Single };
             batches.push(Batch {
                 place: cluster.place.clone(),
                 shape,
                 grant: largest(&orders),
                 orders,
+                ranks: None,
             });
         }
     }
     batches
 }
 
-/// Cuts orders into runs whose shares add up to at most 1, within Slurm's limits of size.
-fn split(orders: Vec<Order>, share: impl Fn(&Order) -> f64) -> Vec<Vec<Order>> {
+/// Cuts orders into runs of at most `longest`, whose shares add up to at most 1 and whose scripts fit.
+fn split(orders: Vec<Order>, longest: usize, share: impl Fn(&Order) -> f64) -> Vec<Vec<Order>> {
     let (mut runs, mut full, mut bytes) = (Vec::<Vec<Order>>::new(), 0.0, 0);
     for order in orders {
         let own = (share(&order), 2 * json_line(&order).len());
         (full, bytes) = (full + own.0, bytes + own.1);
         match runs.last_mut() {
-            Some(run) if full <= 1.0 && bytes <= MOST_SCRIPT_BYTES && run.len() < MOST_IN_BATCH => {
+            Some(run) if full <= 1.0 && bytes <= MOST_SCRIPT_BYTES && run.len() < longest => {
                 run.push(order)
             }
             _ => {
@@ -134,7 +140,7 @@ fn packs(cluster: &Cluster, orders: Vec<Order>) -> impl Iterator<Item = Batch> {
     let most = limits.seconds.unwrap_or(f64::INFINITY);
     let padded = |order: &Order| 2.0 * order.expected.unwrap_or(0.0) + 0.1;
     let room = (most - one.seconds.unwrap_or(0.0)).clamp(1.0, PACK_SECONDS) * f64::from(lanes);
-    split(orders, |order| padded(order) / room).into_iter().map(move |orders| {
+    split(orders, MOST_IN_BATCH, |order| padded(order) / room).into_iter().map(move |orders| {
         let lanes = lanes.min(orders.len() as u32);
         // A list schedule is no longer than the mean load of a lane plus the longest task.
         let seconds =
@@ -142,7 +148,13 @@ fn packs(cluster: &Cluster, orders: Vec<Order>) -> impl Iterator<Item = Batch> {
         let bytes = one.bytes.map(|bytes| bytes * u64::from(lanes));
         let grant =
             Grant { nodes: 1, cores: one.cores * lanes, seconds: Some(seconds.min(most)), bytes };
-        Batch { place: cluster.place.clone(), shape: Shape::Pack { lanes }, grant, orders }
+        Batch {
+            place: cluster.place.clone(),
+            shape: Shape::Pack { lanes },
+            grant,
+            orders,
+            ranks: None,
+        }
     })
 }
 
@@ -157,6 +169,21 @@ impl Batch {
         let kind = self.orders[0].kind.chars().take(24);
         let kind: String = kind.map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
         format!("{kind}.ecost-{run}-{}", self.id())
+    }
+
+    /// How many jobs it is to Slurm's limits, which count each element of an array.
+    pub(crate) fn job_count(&self) -> usize {
+        if self.shape == Shape::Array { self.orders.len() } else { 1 }
+    }
+
+    /// The batch of its first `most` jobs.
+    pub(crate) fn first_jobs(&self, most: usize) -> Self {
+        if self.shape != Shape::Array {
+            return self.clone();
+        }
+        let orders = self.orders[..most.min(self.orders.len())].to_vec();
+        let shape = if orders.len() > 1 { Shape::Array } else { Shape::Single };
+        Self { place: self.place.clone(), shape, grant: largest(&orders), orders, ranks: None }
     }
 
     /// Each attempt with its job, once the batch has a number.
@@ -214,16 +241,23 @@ impl Batch {
     /// Flags without any text of the user's that is not a plain word.
     fn flags(&self, cluster: &Cluster, dependency: Option<&str>) -> Vec<String> {
         let Grant { nodes, cores, seconds, bytes } = self.grant;
-        let mut flags =
-            vec![format!("--job-name={}", self.name(&cluster.run)), format!("--nodes={nodes}")];
+        let mut flags = vec![format!("--job-name={}", self.name(&cluster.run))];
         let partition = cluster.slurm.partition.iter().filter(|_| cluster.slurm.validate().is_ok());
         flags.extend(partition.map(|name| format!("--partition={name}")));
-        flags.extend(match self.orders[0].mpi {
-            true => [format!("--ntasks-per-node={cores}"), "--cpus-per-task=1".to_owned()],
-            false => ["--ntasks-per-node=1".to_owned(), format!("--cpus-per-task={cores}")],
-        });
+        let (per_node, threads) = match self.ranks {
+            Some(ranks) => (ranks.per_node, ranks.threads),
+            None if self.orders[0].mpi => (Some(cores), 1),
+            None => (Some(1), cores),
+        };
+        flags.extend(per_node.map(|_| format!("--nodes={nodes}")));
+        flags.extend(self.ranks.map(|ranks| format!("--ntasks={}", ranks.count)));
+        flags.extend(per_node.map(|ranks| format!("--ntasks-per-node={ranks}")));
+        flags.push(format!("--cpus-per-task={threads}"));
         flags.extend(seconds.map(|seconds| format!("--time={}", (seconds / 60.0).ceil().max(1.0))));
-        flags.extend(bytes.map(|bytes| format!("--mem={}M", bytes.div_ceil(1 << 20).max(1))));
+        flags.extend(bytes.map(|bytes| bytes.div_ceil(1 << 20).max(1)).map(|all| match per_node {
+            Some(_) => format!("--mem={all}M"),
+            None => format!("--mem-per-cpu={}M", all.div_ceil(cores.max(1).into())),
+        }));
         flags.extend(
             (self.shape == Shape::Array).then(|| format!("--array=0-{}", self.orders.len() - 1)),
         );
@@ -250,7 +284,7 @@ impl Batch {
 mod tests {
     use proptest::prelude::*;
 
-    use super::super::client::Limits;
+    use super::super::site::Limits;
     use super::*;
 
     fn cluster() -> Cluster {

@@ -1,16 +1,23 @@
 //! Slurm's commands, and the reading of what they print.
 
 use std::collections::HashMap;
-use std::io;
 use std::path::Path;
 use std::process::Command;
 
 use ecost_formats::run::Verdict;
-use ecost_formats::{Error, Result, Seconds, text};
 use serde::{Deserialize, Serialize};
 
-use crate::agent::files::{Store, run};
+use super::site::Config;
+use crate::agent::files::{Ran, run};
 use crate::os;
+
+const IDS_IN_CALL: usize = 1000;
+
+/// The clusters that the environment sends jobs to.
+pub(crate) fn inherited_clusters() -> Option<String> {
+    let named = |variable| std::env::var(variable).ok().filter(|names| !names.is_empty());
+    named("SBATCH_CLUSTERS").or_else(|| named("SLURM_CLUSTERS"))
+}
 
 /// A program, without the variables that would filter Slurm's answers or override a script.
 pub(crate) fn command(program: &str) -> Command {
@@ -31,112 +38,66 @@ pub(crate) fn command(program: &str) -> Command {
             command.env_remove(name);
         }
     }
+    command.envs(inherited_clusters().map(|names| ("SLURM_CLUSTERS", names)));
     command
 }
 
-/// The most that one job may ask for. Cores and memory are those of one node.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Limits {
-    pub seconds: Option<f64>,
-    pub cores: Option<u32>,
-    pub bytes: Option<u64>,
-    pub nodes: Option<u32>,
-}
-
-/// One node of one partition.
+/// A job's number, and its cluster if `sbatch` named one.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Node {
-    pub partition: String,
-    pub is_default: bool,
-    pub name: String,
-    pub seconds: Option<f64>,
-    pub cores: u32,
-    pub bytes: u64,
-    pub features: String,
+pub(crate) struct JobId {
+    pub number: String,
+    pub cluster: Option<String>,
 }
 
-/// Asks `sinfo` for the nodes.
-pub(crate) fn nodes(store: &mut Store) -> Result<Vec<Node>> {
-    let remedy = "check that Slurm's commands are on the PATH and that its controller is up";
-    let ran =
-        store.run(&["sinfo", "--noheader", "--all", "--Node", "--format=%P|%N|%l|%c|%m|%f"], &[]);
-    let ran = ran.map_err(|error| Error::new(format!("cannot ask Slurm: {error}"), remedy))?;
-    if !ran.succeeded {
-        return Err(Error::new(format!("cannot ask Slurm: {}", ran.stderr.trim()), remedy));
-    }
-    Ok(parse_nodes(&ran.stdout))
-}
-
-pub(crate) fn parse_nodes(listing: &str) -> Vec<Node> {
-    listing.lines().filter_map(parse_node).collect()
-}
-
-fn parse_node(line: &str) -> Option<Node> {
-    let [partition, name, time, cores, megabytes, features] =
-        line.trim().splitn(6, '|').collect::<Vec<_>>()[..]
-    else {
-        return None;
-    };
-    Some(Node {
-        partition: partition.trim_end_matches('*').to_owned(),
-        is_default: partition.ends_with('*'),
-        name: name.to_owned(),
-        seconds: time.parse::<Seconds>().ok().map(|time| time.0),
-        cores: cores.trim_end_matches('+').parse().ok()?,
-        bytes: megabytes.trim_end_matches('+').parse::<u64>().ok()?.checked_mul(1 << 20)?,
-        features: features.replace("(null)", ""),
-    })
-}
-
-/// The limits of a partition, of the widest of a list, or of the default.
-pub(crate) fn limits(nodes: &[Node], partition: Option<&str>) -> Result<Limits> {
-    let mut known: Vec<&str> = nodes.iter().map(|node| node.partition.as_str()).collect();
-    known.sort_unstable();
-    known.dedup();
-    let wanted: Vec<&str> = partition.into_iter().flat_map(|list| list.split(',')).collect();
-    if let Some(name) = wanted.iter().find(|name| !known.is_empty() && !known.contains(name)) {
-        return Err(text::unknown("partition", name, known));
-    }
-    let is_wanted = |node: &&Node| {
-        if wanted.is_empty() { node.is_default } else { wanted.contains(&&*node.partition) }
-    };
-    let chosen = || nodes.iter().filter(is_wanted);
-    Ok(Limits {
-        seconds: chosen()
-            .map(|node| node.seconds.unwrap_or(f64::INFINITY))
-            .reduce(f64::max)
-            .filter(|s| s.is_finite()),
-        cores: chosen().map(|node| node.cores).max(),
-        // A cluster that does not count memory reports 1 MB.
-        bytes: chosen().map(|node| node.bytes).max().filter(|bytes| *bytes > 1 << 20),
-        nodes: Some(chosen().count() as u32).filter(|count| *count > 0),
-    })
-}
-
-/// The job number in `sbatch`'s output, unless a site's notice makes it ambiguous.
-pub(crate) fn submitted_number(output: &str) -> Option<String> {
-    let mut numbers = output.lines().filter_map(|line| {
+/// The job in `sbatch`'s output, unless a site's notice makes it ambiguous.
+pub(crate) fn submitted(output: &str) -> Option<JobId> {
+    let mut ids = output.lines().filter_map(|line| {
         let line = line.trim();
-        let word = match line.strip_prefix("Submitted batch job ") {
-            Some(rest) => rest.split(' ').next()?,
-            None => line.split(';').next()?,
+        let (number, cluster) = match line.strip_prefix("Submitted batch job ") {
+            Some(rest) => (rest.split(' ').next()?, rest.split_once(" on cluster ")),
+            None => (line.split(';').next()?, line.split_once(';')),
         };
-        word.parse::<u32>().ok().filter(|_| !word.starts_with('+')).map(|_| word.to_owned())
+        let cluster = cluster.map(|(_, name)| name.to_owned()).filter(|name| !name.is_empty());
+        let is_number = number.parse::<u32>().is_ok() && !number.starts_with('+');
+        is_number.then(|| JobId { number: number.to_owned(), cluster })
     });
-    numbers.next().filter(|_| numbers.next().is_none())
+    ids.next().filter(|_| ids.next().is_none())
 }
 
-/// Whether a refusal may pass by itself. The job may then have been taken all the same.
-pub(crate) fn is_passing(error: &str) -> bool {
+/// Why `sbatch` has certainly made no job.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Refusal {
+    /// This limit on the number of jobs is reached for now.
+    QueueFull(String),
+    ArrayTooLarge,
+    Other,
+}
+
+/// What a complaint of `sbatch` means, or `None` if the job may have been taken all the same.
+pub(crate) fn refusal(error: &str) -> Option<Refusal> {
+    // AssocMaxSubmitJobLimit, AssocGrpSubmitJobsLimit, MaxSubmitJobsPerAccount and so on.
+    let mut words = error.split(|c: char| !c.is_ascii_alphabetic());
+    match words.find(|word| word.contains("SubmitJob")) {
+        Some(limit) => Some(Refusal::QueueFull(limit.to_owned())),
+        None if error.contains("failed: Resource temporarily") || error.contains("queue full") => {
+            Some(Refusal::QueueFull("MaxJobCount".into()))
+        }
+        None if error.contains("Invalid job array specification") => Some(Refusal::ArrayTooLarge),
+        None => (!is_passing(error)).then_some(Refusal::Other),
+    }
+}
+
+/// Whether a command failed for want of an answer. It may have had its effect all the same.
+fn is_passing(error: &str) -> bool {
     let signs = [
         "Unable to contact",
         "timed out",
         "temporarily",
         "Zero Bytes",
-        "MaxSubmit",
         "Connection re",
         "standby mode",
         "Transport endpoint",
+        "talking to the database",
     ];
     signs.iter().any(|sign| error.contains(sign))
 }
@@ -152,33 +113,50 @@ pub(crate) fn output_pattern(folder: &Path, name: &str) -> String {
 }
 
 /// A job as `squeue` lists it.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Listed {
     pub state: String,
     pub name: String,
     pub reason: String,
 }
 
-/// All this user's jobs, by id, in one call.
-pub(crate) fn queue() -> io::Result<HashMap<String, Listed>> {
-    let user = format!("--user={}", os::user_id());
-    let ran = run(
-        &[
-            "squeue",
-            "--noheader",
-            "--all",
-            "--array",
-            "--states=all",
-            &user,
-            "--format=%i|%T|%r|%j",
-        ]
-        .map(String::from),
-        &[],
-    );
-    if !ran.succeeded {
-        return Err(io::Error::other(ran.stderr.trim().to_owned()));
+impl Listed {
+    pub(crate) fn pending_reason(&self) -> Option<&str> {
+        let has_one = self.state == "PENDING" && !["", "None"].contains(&self.reason.as_str());
+        has_one.then_some(&self.reason)
     }
-    Ok(parse_queue(&ran.stdout))
+}
+
+/// Runs a command against a cluster, or against the default one.
+fn run_on(cluster: Option<&str>, words: &[&str]) -> Ran {
+    let mut command: Vec<String> = words.iter().map(|word| (*word).to_owned()).collect();
+    command.splice(1..1, cluster.map(|name| format!("--clusters={name}")));
+    run(&command, &[])
+}
+
+/// All this user's jobs, by id, in one call.
+pub(crate) fn queue(cluster: Option<&str>) -> Result<HashMap<String, Listed>, String> {
+    let (user, format) = (format!("--user={}", os::user_id()), "--format=%i|%T|%r|%j");
+    let ran = run_on(
+        cluster,
+        &["squeue", "--noheader", "--all", "--array", "--states=all", &user, format],
+    );
+    if ran.succeeded { Ok(parse_queue(&ran.stdout)) } else { Err(ran.stderr.trim().to_owned()) }
+}
+
+/// The number of the job of this name.
+pub(crate) fn number_of_name(jobs: &HashMap<String, Listed>, name: &str) -> Option<String> {
+    let (id, _) = jobs.iter().find(|(_, job)| job.name == name)?;
+    Some(id.split('_').next()?.to_owned())
+}
+
+/// Cancels jobs, and says whether Slurm was there to hear it.
+pub(crate) fn cancel(cluster: Option<&str>, ids: &[String]) -> bool {
+    ids.chunks(IDS_IN_CALL).all(|ids| {
+        let words: Vec<&str> =
+            ["scancel"].into_iter().chain(ids.iter().map(String::as_str)).collect();
+        !is_passing(&run_on(cluster, &words).stderr)
+    })
 }
 
 pub(crate) fn parse_queue(listing: &str) -> HashMap<String, Listed> {
@@ -192,14 +170,14 @@ pub(crate) fn parse_queue(listing: &str) -> HashMap<String, Listed> {
     listing.lines().filter_map(job).collect()
 }
 
-/// The last states of jobs that have left the queue, as far as accounting answers.
-pub(crate) fn accounted(ids: &[String]) -> HashMap<String, String> {
-    let jobs = format!("--jobs={}", ids.join(","));
-    let ran = run(
-        &["sacct", "--noheader", "--parsable2", "--format=JobID,State", &jobs].map(String::from),
-        &[],
-    );
-    parse_accounts(&ran.stdout)
+/// The last states of those jobs that have ended, as far as accounting answers.
+pub(crate) fn accounted(cluster: Option<&str>, ids: &[String]) -> HashMap<String, String> {
+    let ask = |ids: &[String]| {
+        let jobs = format!("--jobs={}", ids.join(","));
+        let words = ["sacct", "--noheader", "--parsable2", "--format=JobID,State", &jobs];
+        parse_accounts(&run_on(cluster, &words).stdout)
+    };
+    ids.chunks(IDS_IN_CALL).flat_map(ask).filter(|(_, state)| is_final(state)).collect()
 }
 
 pub(crate) fn parse_accounts(listing: &str) -> HashMap<String, String> {
@@ -231,11 +209,25 @@ pub(crate) fn is_final(state: &str) -> bool {
     .contains(&state)
 }
 
-/// Whether a job that is pending for this reason will pend for ever.
-pub(crate) fn is_hopeless(reason: &str) -> bool {
-    ["PartitionTimeLimit", "PartitionConfig", "BadConstraints", "InvalidAccount", "InvalidQOS"]
-        .contains(&reason)
-        || reason.contains("PerJob") && reason.contains("Max") && !reason.contains("Jobs")
+/// For a reason that no other job's end will lift: the seconds for which it must last before it is
+/// believed. Slurm shows the reason of its last look at a job, and a request can still be mended.
+pub(crate) fn patience(reason: &str, config: &Config) -> Option<f64> {
+    const UNFIT: [&str; 6] = [
+        "PartitionTimeLimit",
+        "PartitionConfig",
+        "BadConstraints",
+        "AccountNotAllowed",
+        "QOSNotAllowed",
+        "MaxMemPerLimit",
+    ];
+    let is_too_large =
+        reason.contains("Max") && (reason.contains("PerJob") || reason.contains("PerNode"));
+    match reason {
+        _ if UNFIT.contains(&reason) || is_too_large || reason.starts_with("QOSMin") => Some(30.0),
+        // Slurm 23.11 shows these for healthy jobs too.
+        "InvalidAccount" | "InvalidQOS" if config.enforces_accounts != Some(false) => Some(1800.0),
+        _ => None,
+    }
 }
 
 /// What Slurm did to a job, from its state and from what it wrote in the job's output.
@@ -265,25 +257,38 @@ mod tests {
 
     #[test]
     fn a_site_notice_does_not_hide_the_job_number() {
-        for output in [
-            "812\n",
-            "812;west\n",
-            "Maintenance on 24 May\n812\n3 days left\n",
-            "Submitted batch job 812 on cluster west",
+        for (output, cluster) in [
+            ("812\n", None),
+            ("812;west\n", Some("west".into())),
+            ("Maintenance on 24 May\n812\n3 days left\n", None),
+            ("Submitted batch job 812 on cluster west", Some("west".into())),
         ] {
-            assert_eq!(submitted_number(output).as_deref(), Some("812"), "{output}");
+            assert_eq!(
+                submitted(output),
+                Some(JobId { number: "812".into(), cluster }),
+                "{output}"
+            );
         }
-        assert_eq!(submitted_number("Hours left:\n2500\n812\n"), None);
+        assert_eq!(submitted("Hours left:\n2500\n812\n"), None);
     }
 
     #[test]
-    fn limits_come_from_the_partition_that_is_named() {
-        let listing = "fast*|n1|5:00|8|4096|(null)\nslow|n2|1-00:00:00|8|4096|a|b\nslow|n3|1-00:00:00|16|1024|\nany|n3|infinite|16|1|";
-        let nodes = parse_nodes(listing);
-        let of = |name| limits(&nodes, name).map(|l| (l.seconds, l.cores, l.bytes, l.nodes));
-        assert_eq!(of(None), Ok((Some(300.0), Some(8), Some(4 << 30), Some(1))));
-        assert_eq!(of(Some("slow")), Ok((Some(86_400.0), Some(16), Some(4 << 30), Some(2))));
-        assert_eq!(of(Some("any")), Ok((None, Some(16), None, Some(1))));
-        assert_eq!(of(Some("slwo")).unwrap_err().remedy(), "did you mean `slow`?");
+    fn every_limit_on_the_number_of_jobs_is_temporary() {
+        let policy = |limit| {
+            refusal(&format!(
+                "sbatch: error: {limit}\nsbatch: error: Batch job submission failed: Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
+            ))
+        };
+        for limit in [
+            "AssocGrpSubmitJobsLimit",
+            "AssocMaxSubmitJobLimit",
+            "QOSGrpSubmitJobsLimit",
+            "QOSMaxSubmitJobPerUserLimit",
+            "MaxSubmitJobsPerAccount",
+        ] {
+            assert_eq!(policy(limit), Some(Refusal::QueueFull(limit.into())));
+        }
+        assert_eq!(policy("QOSMaxWallDurationPerJobLimit"), Some(Refusal::Other));
+        assert_eq!(refusal("Socket timed out on send/recv operation"), None);
     }
 }

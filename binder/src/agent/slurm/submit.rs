@@ -10,15 +10,17 @@ use std::path::PathBuf;
 use std::process::Stdio;
 
 use super::batch::{Batch, Shape};
+use super::client::{JobId, Refusal};
+use super::options::CLUSTERS;
 use super::{Cluster, client};
 use crate::attempt::AttemptId;
 use crate::os;
 
 pub(crate) enum Submission {
-    Taken(String),
+    Taken(JobId),
     /// Every order has been withdrawn, or has run.
     Needless,
-    Refused(String),
+    Refused(Refusal, String),
     /// Slurm may or may not have it; ask again.
     Unsure(String),
 }
@@ -56,78 +58,88 @@ impl Cluster {
         wanted
     }
 
-    /// The number of a batch's job, if Slurm has taken it.
-    pub(super) fn number_of(&self, batch: &Batch) -> io::Result<Option<String>> {
-        let printed = fs::read(self.file(batch, "number")).unwrap_or_default();
-        if let Some(number) = client::submitted_number(&String::from_utf8_lossy(&printed)) {
-            return Ok(Some(number));
-        }
-        let name = batch.name(&self.run);
-        let found = client::queue()?.into_iter().find(|(_, job)| job.name == name);
-        Ok(found.and_then(|(id, _)| Some(id.split('_').next()?.to_owned())))
+    /// The job that `sbatch` printed for a batch.
+    pub(super) fn saved_id(&self, batch: &Batch) -> Option<JobId> {
+        client::submitted(&String::from_utf8_lossy(&fs::read(self.file(batch, "number")).ok()?))
+    }
+
+    /// The clusters that the resource or the environment names.
+    pub(crate) fn named(&self) -> Option<String> {
+        self.slurm.option(CLUSTERS).map(String::from).or_else(client::inherited_clusters)
     }
 
     /// The call of `sbatch`, but for the script. Paths go here, where they need no quoting.
-    pub(crate) fn sbatch_arguments(&self, batch: &Batch) -> Vec<String> {
+    pub(crate) fn sbatch_arguments(&self, batch: &Batch, cluster: Option<&str>) -> Vec<String> {
         let element = if batch.shape == Shape::Array { "%a" } else { "0" };
         let output = match batch.orders[0].unlogged {
             true => client::output_pattern(&self.place.root, "slurm-%j.out"),
             false => client::output_pattern(&self.jobs(), &format!("{}.{element}.out", batch.id())),
         };
-        let own = ["--parsable".to_owned(), "--chdir=/".to_owned(), format!("--output={output}")];
-        self.slurm.args.iter().cloned().chain(own).collect()
+        let (named, mut arguments) = self.slurm.take(CLUSTERS);
+        arguments.extend(cluster.or(named).map(|name| format!("--clusters={name}")));
+        arguments.extend(["--parsable".into(), "--chdir=/".into(), format!("--output={output}")]);
+        arguments
     }
 
-    /// Submits a batch, unless it was `asked` for before and Slurm has it.
+    /// Submits a batch that Slurm does not have.
     pub(crate) fn submit(
         &self,
         batch: &Batch,
         dependency: Option<&str>,
-        asked: bool,
+        cluster: Option<&str>,
     ) -> Submission {
         let attempt = || -> io::Result<Submission> {
             let lock = self.lock()?;
-            match asked.then(|| self.number_of(batch)) {
-                Some(Ok(Some(number))) => return Ok(Submission::Taken(number)),
-                Some(Err(error)) => return Ok(Submission::Unsure(error.to_string())),
-                _ if batch
-                    .orders
-                    .iter()
-                    .all(|order| self.place.read(order.id) != Default::default()) =>
-                {
-                    return Ok(Submission::Needless);
-                }
-                _ => fs::write(self.file(batch, "sh"), batch.script(self, dependency))?,
+            if batch.orders.iter().all(|order| self.place.read(order.id) != Default::default()) {
+                return Ok(Submission::Needless);
             }
+            fs::write(self.file(batch, "sh"), batch.script(self, dependency))?;
             let mut sbatch = client::command("sbatch");
-            sbatch.args(self.sbatch_arguments(batch)).arg(self.file(batch, "sh"));
+            sbatch.args(self.sbatch_arguments(batch, cluster)).arg(self.file(batch, "sh"));
             let ran = sbatch
                 .stdin(lock.try_clone()?)
                 .stdout(File::create(self.file(batch, "number"))?)
                 .stderr(Stdio::piped())
                 .output()?;
+            if ran.status.success() {
+                return Ok(self.identify(batch, cluster));
+            }
+            // A number in a notice must not be taken for that of a job that was never made.
+            fs::remove_file(self.file(batch, "number"))?;
             let complaint = String::from_utf8_lossy(&ran.stderr).trim().to_owned();
-            Ok(match ran.status.code() {
-                Some(0) => match self.number_of(batch) {
-                    Ok(Some(number)) => Submission::Taken(number),
-                    Ok(None) => Submission::Refused(
-                        "sbatch gave no job number, and the queue does not list the job".into(),
-                    ),
-                    Err(error) => Submission::Unsure(error.to_string()),
-                },
-                // A number in a notice must not be taken for that of a job that was never made.
-                code => {
-                    fs::remove_file(self.file(batch, "number"))?;
-                    if code.is_none() || client::is_passing(&complaint) {
-                        Submission::Unsure(complaint)
-                    } else {
-                        Submission::Refused(complaint)
-                    }
-                }
-            })
+            let Some(refusal) = ran.status.code().and_then(|_| client::refusal(&complaint)) else {
+                return Ok(Submission::Unsure(complaint));
+            };
+            if refusal != Refusal::Other {
+                // Its orders will go into other scripts, and must be found in those alone.
+                fs::remove_file(self.file(batch, "sh"))?;
+            }
+            Ok(Submission::Refused(refusal, complaint))
         };
         attempt().unwrap_or_else(|error| {
-            Submission::Refused(format!("cannot save the script or run sbatch: {error}"))
+            let why = format!("cannot save the script or run sbatch: {error}");
+            Submission::Refused(Refusal::Other, why)
         })
+    }
+
+    /// The job of a batch that `sbatch` has just taken.
+    fn identify(&self, batch: &Batch, cluster: Option<&str>) -> Submission {
+        if let Some(id) = self.saved_id(batch) {
+            return Submission::Taken(id);
+        }
+        let name = batch.name(&self.run);
+        match client::queue(cluster).map(|jobs| client::number_of_name(&jobs, &name)) {
+            Ok(Some(number)) => {
+                // If this is not saved, a later agent looks the job up again.
+                let saved = format!("{number};{}\n", cluster.unwrap_or_default());
+                let _ = fs::write(self.file(batch, "number"), saved);
+                Submission::Taken(JobId { number, cluster: None })
+            }
+            Ok(None) => Submission::Refused(
+                Refusal::Other,
+                "sbatch gave no job number, and the queue does not list the job".into(),
+            ),
+            Err(why) => Submission::Unsure(why),
+        }
     }
 }

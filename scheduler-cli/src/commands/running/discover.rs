@@ -1,6 +1,6 @@
 //! `ecost resources discover`
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use ecost_binder::Ssh;
@@ -56,7 +56,7 @@ struct Discover {
     /// The folder on the SSH hosts for ecost and staged files
     #[arg(long, value_name = "FOLDER", requires = "ssh")]
     workdir: Option<String>,
-    /// Include the partitions that `sinfo` lists
+    /// Include the partitions that take your jobs
     #[arg(long)]
     slurm: bool,
     /// Include only this partition; may be repeated
@@ -169,7 +169,7 @@ impl Discover {
 
     fn partitions(&self, known: &mut Calibrations) -> Result<Vec<Resource>> {
         let mut probe = Probe::open(None)?;
-        let mut kinds = probe.node_kinds()?;
+        let mut kinds = probe.node_kinds(&self.sbatch_args, !self.partition.is_empty())?;
         if let Some(name) =
             self.partition.iter().find(|name| !kinds.iter().any(|kind| kind.partition == **name))
         {
@@ -180,6 +180,7 @@ impl Discover {
             ));
         }
         kinds.retain(|kind| self.partition.is_empty() || self.partition.contains(&kind.partition));
+        self.leave_out_closed(&mut kinds)?;
         let describe = |kind: &NodeKind| {
             let rest =
                 kinds.iter().filter(|other| other.partition == kind.partition && *other != kind);
@@ -212,6 +213,27 @@ impl Discover {
             }
         };
         Ok(kinds.iter().map(describe).collect())
+    }
+
+    /// Drops the partitions that would not run the user's jobs, unless the user named them.
+    fn leave_out_closed(&self, kinds: &mut Vec<NodeKind>) -> Result<()> {
+        let closed: BTreeMap<_, _> = kinds
+            .iter()
+            .filter_map(|kind| Some((kind.partition.clone(), kind.obstacle.clone()?)))
+            .collect();
+        for (name, why) in &closed {
+            if self.partition.contains(name) {
+                output::warn(format_args!("the partition `{name}` may not run your jobs: {why}"));
+            } else {
+                output::note(format_args!("leaving out the partition `{name}`: {why}"));
+                kinds.retain(|kind| kind.partition != *name);
+            }
+        }
+        if kinds.is_empty() && !closed.is_empty() {
+            let remedy = "give an account or a QOS, as in --sbatch-arg=--account=lab, or name a partition with --partition";
+            return Err(Error::new("no partition takes your jobs", remedy));
+        }
+        Ok(())
     }
 
     /// Asks a host or node for its facts, and calibrates it if it is the first of its kind.

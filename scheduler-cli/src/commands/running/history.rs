@@ -6,7 +6,7 @@ use ecost_binder::history::{History, Lessons, Row, default_path};
 use ecost_formats::queue::{Job, Request};
 use ecost_formats::{Bytes, Error, Result, Seconds};
 
-use super::status::{error, seconds};
+use super::status::{error, figure, seconds};
 use crate::output;
 use crate::table::Table;
 
@@ -120,9 +120,9 @@ pub(super) fn run(args: &Args) -> Result<()> {
             seconds(predicted),
             seconds(Some(used.seconds)),
             error(predicted, Some(used.seconds).filter(|_| row.verdict == "succeeded")),
-            seconds(Some(used.cpu_seconds)),
+            figure(used, Seconds(used.cpu_seconds)),
             row.predicted_bytes.map_or("-".into(), |bytes| Bytes(bytes as u64).to_string()),
-            Bytes(used.peak_bytes).to_string(),
+            figure(used, Bytes(used.peak_bytes)),
             row.flag.map_or(row.verdict.clone(), |flag| format!("{}; {flag}", row.verdict)),
         ]);
     }

@@ -45,7 +45,7 @@ pub(super) fn forecast(
         let Range { estimate, low, high } = lesson.seconds;
         // At a new size, the model's own doubt still holds.
         let doubt = seconds
-            .filter(|model| lesson.peak_bytes.is_none() && model.estimate > 0.0)
+            .filter(|model| !lesson.has_run && model.estimate > 0.0)
             .map_or(1.0, |model| model.high / model.estimate);
         seconds = Some(Interval { estimate, low, high: high.max(estimate * doubt) });
         let measured = lesson.peak_bytes.map(|bytes| bytes as f64);

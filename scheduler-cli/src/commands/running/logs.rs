@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ecost_binder::RunFolder;
-use ecost_formats::run::{Run, RunState, TaskRun};
+use ecost_formats::run::{Run, RunState, TaskRun, TaskState};
 use ecost_formats::{Error, Result, text};
 
 use crate::output;
 use crate::table::printable;
+
+const BETWEEN_LOOKS: Duration = Duration::from_millis(300);
 
 /// Print what a task wrote to stdout and stderr
 #[derive(clap::Args)]
@@ -22,7 +24,7 @@ pub(crate) struct Args {
     /// Print the log of every attempt, those of earlier runs too
     #[arg(long)]
     all: bool,
-    /// Go on printing until the task's attempt ends
+    /// Wait for the task to start, and go on printing until its attempt ends
     #[arg(short, long, conflicts_with_all = ["all", "json"], requires = "names")]
     follow: bool,
     /// Print JSON
@@ -37,7 +39,16 @@ pub(super) fn run(args: &Args) -> Result<()> {
         [workflow] if is_run(workflow) => (RunFolder::find(Path::new(workflow))?, None),
         names => (RunFolder::find(Path::new("."))?, names.first()),
     };
-    let record = folder.load()?;
+    let mut record = folder.load()?;
+    let is_yet_to_start =
+        |task: &&TaskRun| task.state == TaskState::Waiting && task.attempts.is_empty();
+    while args.follow
+        && record.state == RunState::Running
+        && chosen(&record, name)?.iter().all(is_yet_to_start)
+    {
+        std::thread::sleep(BETWEEN_LOOKS);
+        record = folder.load()?;
+    }
     let tasks = chosen(&record, name)?;
     let every = args.all.then(|| folder.attempts()).transpose()?;
     let mut logs: Vec<(&str, &str, PathBuf)> = Vec::new();
@@ -115,6 +126,6 @@ fn copy_out(path: &Path, is_live: impl Fn() -> bool) -> io::Result<()> {
         if !more {
             return Ok(());
         }
-        std::thread::sleep(Duration::from_millis(300));
+        std::thread::sleep(BETWEEN_LOOKS);
     }
 }

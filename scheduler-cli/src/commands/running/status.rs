@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use ecost_binder::RunFolder;
-use ecost_formats::run::{Run, RunState, TaskRun, TaskState};
+use ecost_formats::run::{Coverage, Run, RunState, TaskRun, TaskState, Usage};
 use ecost_formats::stored::Stored;
 use ecost_formats::{Bytes, Result, Seconds};
 
@@ -89,6 +89,11 @@ pub(super) fn seconds(value: Option<f64>) -> String {
     value.map_or("-".into(), |value| Seconds(value).to_string())
 }
 
+/// A figure of the sensor's, marked if it is only a lower bound.
+pub(super) fn figure(usage: Usage, value: impl std::fmt::Display) -> String {
+    format!("{}{value}", if usage.coverage == Coverage::Partial { "≥ " } else { "" })
+}
+
 fn row(task: &TaskRun) -> [String; 8] {
     let (attempt, planned) = (task.attempt(), task.planned.as_ref());
     let predicted = planned.and_then(|planned| planned.seconds).map(|seconds| seconds.estimate);
@@ -96,6 +101,8 @@ fn row(task: &TaskRun) -> [String; 8] {
     let measured = usage.map(|usage| usage.seconds);
     let mut remarks: Vec<String> =
         task.reason.iter().flat_map(|reason| reason.lines().next()).map(String::from).collect();
+    let pending = attempt.and_then(|attempt| attempt.pending_reason.as_ref()?.lines().last());
+    remarks.extend(pending.map(|reason| format!("pending: {reason}")));
     remarks.extend(attempt.and_then(|attempt| attempt.flag).map(|flag| flag.to_string()));
     remarks.extend((task.attempts.len() > 1).then(|| format!("{} attempts", task.attempts.len())));
     remarks
@@ -111,7 +118,7 @@ fn row(task: &TaskRun) -> [String; 8] {
         seconds(predicted),
         seconds(measured),
         error(predicted, measured.filter(|_| task.state == TaskState::Finished)),
-        usage.map_or("-".into(), |usage| Bytes(usage.peak_bytes).to_string()),
+        usage.map_or("-".into(), |usage| figure(usage, Bytes(usage.peak_bytes))),
         remarks.join("; "),
     ]
 }

@@ -82,21 +82,23 @@ pub(super) fn run(args: &Args) -> Result<()> {
             forecast,
             ..Placement::default()
         },
-        mpi: prediction.ranks > 1,
+        ranks: prediction.ranks,
         slurm: Slurm { partition: args.partition.clone(), args: args.sbatch_args.clone() },
     };
     let submitted = submit(&job, &history::submitted_folder()?, args.dry_run)?;
     if args.json {
         let (id, script) = (&submitted.id, &submitted.step.script);
-        let request = serde_json::json!({ "seconds": submitted.seconds, "bytes": submitted.bytes, "cores": job.seat.cores });
+        let request = serde_json::json!({ "seconds": submitted.seconds, "bytes": submitted.bytes, "cores": job.seat.cores, "nodes": submitted.nodes });
         return output::print_json(
             &serde_json::json!({ "job": id, "predicted_seconds": predicted, "request": request, "script": script }),
         );
     }
     let memory =
         submitted.bytes.map_or("the default memory".to_owned(), |bytes| Bytes(bytes).to_string());
+    let nodes = submitted.nodes.filter(|nodes| *nodes > 1);
+    let each = nodes.map(|nodes| format!(" on each of {nodes} nodes")).unwrap_or_default();
     output::note(format_args!(
-        "predicted {}; asking for {} and {memory}",
+        "predicted {}; asking for {} and {memory}{each}",
         status::seconds(predicted),
         status::seconds(submitted.seconds)
     ));

@@ -1,0 +1,225 @@
+//! What a cluster offers: its nodes, their limits and its configuration.
+//!
+//! Only `sinfo` must answer. What `scontrol` adds is left out where it does not.
+
+use std::collections::HashMap;
+
+use ecost_formats::{Error, Result, Seconds, text};
+use serde::{Deserialize, Serialize};
+
+use super::options::CLUSTERS;
+use crate::agent::files::Store;
+use crate::work::Slurm;
+
+/// The most that one job may ask for. Cores and memory are those of one node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Limits {
+    pub seconds: Option<f64>,
+    pub cores: Option<u32>,
+    pub bytes: Option<u64>,
+    pub nodes: Option<u32>,
+}
+
+/// One node of one partition, with the cores and memory that jobs can have.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Node {
+    pub partition: String,
+    pub is_default: bool,
+    pub name: String,
+    pub seconds: Option<f64>,
+    pub cores: u32,
+    /// Absent on a cluster that does not count memory.
+    pub bytes: Option<u64>,
+    pub features: String,
+}
+
+/// The settings of `slurm.conf` that ecost heeds, as far as they are known.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Config {
+    pub name: Option<String>,
+    pub max_array_size: Option<usize>,
+    /// Whether jobs run in control groups, where one process can be killed and the rest go on.
+    pub has_cgroups: Option<bool>,
+    pub enforces_accounts: Option<bool>,
+}
+
+/// The `Key=value` settings of one node or partition.
+pub(super) type Settings = HashMap<String, String>;
+
+/// The clusters that a resource's jobs may go to, and the host from which they are asked.
+pub(crate) struct Site<'a> {
+    pub store: &'a mut Store,
+    pub slurm: &'a Slurm,
+}
+
+impl Site<'_> {
+    /// What a command prints, for each cluster in turn: `scontrol` takes no list.
+    fn ask(&mut self, program: &str, arguments: &[&str]) -> Result<String, String> {
+        let named = self.slurm.option(CLUSTERS).into_iter().flat_map(|list| list.split(','));
+        let mut flags: Vec<_> = named.map(|name| Some(format!("--clusters={name}"))).collect();
+        flags.resize(flags.len().max(1), None);
+        let ask = |flag: &Option<String>| {
+            let command = [&[program][..], flag.as_deref().as_slice(), arguments].concat();
+            let ran = self.store.run(&command, &[]).map_err(|error| error.to_string())?;
+            if ran.succeeded { Ok(ran.stdout) } else { Err(ran.stderr.trim().to_owned()) }
+        };
+        flags.iter().map(ask).collect()
+    }
+
+    /// The nodes of the partitions that the user is shown, or of the `hidden` ones too.
+    pub(crate) fn nodes(&mut self, hidden: bool) -> Result<Vec<Node>> {
+        let arguments = ["--all", "--noheader", "--Node", "--format=%P|%N|%l|%c|%m|%f"];
+        let listing = self.ask("sinfo", &arguments[usize::from(!hidden)..]).map_err(|why| {
+            let remedy =
+                "check that Slurm's commands are on the PATH and that its controller is up";
+            Error::new(format!("cannot ask Slurm: {why}"), remedy)
+        })?;
+        let (mut nodes, details) = (parse_nodes(&listing), self.show("nodes", "NodeName"));
+        let partitions = self.partitions();
+        for node in &mut nodes {
+            node.narrow(details.get(&node.name), partitions.get(&node.partition));
+        }
+        Ok(nodes)
+    }
+
+    pub(super) fn partitions(&mut self) -> HashMap<String, Settings> {
+        self.show("partitions", "PartitionName")
+    }
+
+    fn show(&mut self, what: &str, key: &str) -> HashMap<String, Settings> {
+        parse_settings(&self.ask("scontrol", &["--all", "show", what]).unwrap_or_default(), key)
+    }
+
+    pub(crate) fn config(&mut self) -> Config {
+        parse_config(&self.ask("scontrol", &["show", "config"]).unwrap_or_default())
+    }
+}
+
+impl Node {
+    /// Takes off what is reserved for the system, or beyond what the partition gives to one job.
+    fn narrow(&mut self, own: Option<&Settings>, partition: Option<&Settings>) {
+        let number = |of: Option<&Settings>, key: &str| of?.get(key)?.parse::<u32>().ok();
+        let bytes = |of, key| number(of, key).map(|megabytes| u64::from(megabytes) << 20);
+        let most = bytes(partition, "MaxMemPerNode").filter(|most| *most > 0).unwrap_or(u64::MAX);
+        let reserved = bytes(own, "MemSpecLimit").unwrap_or(0);
+        self.bytes = self.bytes.map(|all| all.saturating_sub(reserved).min(most));
+        let cores = [number(own, "CPUEfctv"), number(partition, "MaxCPUsPerNode")];
+        self.cores = cores.into_iter().flatten().fold(self.cores, u32::min);
+    }
+}
+
+pub(crate) fn parse_nodes(listing: &str) -> Vec<Node> {
+    listing.lines().filter_map(parse_node).collect()
+}
+
+fn parse_node(line: &str) -> Option<Node> {
+    let [partition, name, time, cores, megabytes, features] =
+        line.trim().splitn(6, '|').collect::<Vec<_>>()[..]
+    else {
+        return None;
+    };
+    let bytes = megabytes.trim_end_matches('+').parse::<u64>().ok()?.checked_mul(1 << 20)?;
+    Some(Node {
+        partition: partition.trim_end_matches('*').to_owned(),
+        is_default: partition.ends_with('*'),
+        name: name.to_owned(),
+        seconds: time.parse::<Seconds>().ok().map(|time| time.0),
+        cores: cores.trim_end_matches('+').parse().ok()?,
+        // A cluster that does not count memory reports 1 MB.
+        bytes: Some(bytes).filter(|bytes| *bytes > 1 << 20),
+        features: features.replace("(null)", ""),
+    })
+}
+
+/// What `scontrol show` prints, by the value of the `key` that begins each entry.
+pub(crate) fn parse_settings(listing: &str, key: &str) -> HashMap<String, Settings> {
+    let mut entries: Vec<(String, Settings)> = Vec::new();
+    for line in listing.lines() {
+        let mut pairs = line.split_whitespace().filter_map(|word| word.split_once('=')).peekable();
+        if let Some((_, name)) = pairs.next_if(|(first, _)| *first == key) {
+            entries.push((name.to_owned(), Settings::new()));
+        }
+        let Some((_, settings)) = entries.last_mut() else { continue };
+        // Free text, such as a node's `Reason`, comes last and must not override anything.
+        for (key, value) in pairs {
+            settings.entry(key.to_owned()).or_insert_with(|| value.to_owned());
+        }
+    }
+    entries.into_iter().collect()
+}
+
+/// What `scontrol show config` prints. Of several clusters, the strictest counts.
+pub(crate) fn parse_config(listing: &str) -> Config {
+    let values = |key: &'static str| {
+        let pairs = listing.lines().filter_map(|line| line.split_once('='));
+        pairs.filter(move |(name, _)| name.trim() == key).map(|(_, value)| value.trim())
+    };
+    Config {
+        name: values("ClusterName").next().map(Into::into),
+        max_array_size: values("MaxArraySize").flat_map(str::parse).min(),
+        has_cgroups: values("TaskPlugin").map(|plugins| plugins.contains("cgroup")).max(),
+        enforces_accounts: values("AccountingStorageEnforce").map(|what| what != "none").max(),
+    }
+}
+
+/// The nodes of a partition, of a list of them, or of the default.
+pub(crate) fn of_partition<'n>(
+    nodes: &'n [Node],
+    partition: Option<&str>,
+) -> Result<Vec<&'n Node>> {
+    let mut known: Vec<&str> = nodes.iter().map(|node| node.partition.as_str()).collect();
+    known.sort_unstable();
+    known.dedup();
+    let wanted: Vec<&str> = partition.into_iter().flat_map(|list| list.split(',')).collect();
+    if let Some(name) = wanted.iter().find(|name| !known.is_empty() && !known.contains(name)) {
+        return Err(text::unknown("partition", name, known));
+    }
+    let is_wanted = |node: &&Node| {
+        if wanted.is_empty() { node.is_default } else { wanted.contains(&&*node.partition) }
+    };
+    Ok(nodes.iter().filter(is_wanted).collect())
+}
+
+impl Limits {
+    /// The widest limits of these nodes.
+    pub(crate) fn of(nodes: &[&Node]) -> Self {
+        let seconds = nodes.iter().map(|node| node.seconds.unwrap_or(f64::INFINITY));
+        Self {
+            seconds: seconds.reduce(f64::max).filter(|seconds| seconds.is_finite()),
+            cores: nodes.iter().map(|node| node.cores).max(),
+            bytes: nodes.iter().filter_map(|node| node.bytes).max(),
+            nodes: Some(nodes.len() as u32).filter(|count| *count > 0),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn limits_come_from_the_partition_that_is_named() {
+        let listing = "CLUSTER: west\nfast*|n1|5:00|8|4096|(null)\nslow|n2|1-00:00:00|8|4096|a|b\nslow|n3|1-00:00:00|16|1024|\nany|n3|infinite|16|1|";
+        let nodes = parse_nodes(listing);
+        let of = |name| {
+            let limits = of_partition(&nodes, name).map(|nodes| Limits::of(&nodes));
+            limits.map(|l| (l.seconds, l.cores, l.bytes, l.nodes))
+        };
+        assert_eq!(of(None), Ok((Some(300.0), Some(8), Some(4 << 30), Some(1))));
+        assert_eq!(of(Some("slow")), Ok((Some(86_400.0), Some(16), Some(4 << 30), Some(2))));
+        assert_eq!(of(Some("any")), Ok((None, Some(16), None, Some(1))));
+        assert_eq!(of(Some("slwo")).unwrap_err().remedy(), "did you mean `slow`?");
+    }
+
+    #[test]
+    fn what_the_system_reserves_is_not_for_jobs() {
+        let shown = "NodeName=a CPUEfctv=6\n   MemSpecLimit=1024\n   Reason=NodeName=b MemSpecLimit=9\n\nNodeName=b CPUTot=8\n";
+        let details = parse_settings(shown, "NodeName");
+        let narrowed =
+            parse_nodes("p|a|5:00|8|4096|\np|b|5:00|8|4096|").into_iter().map(|mut node| {
+                node.narrow(details.get(&node.name), None);
+                (node.cores, node.bytes)
+            });
+        assert_eq!(narrowed.collect::<Vec<_>>(), [(6, Some(3 << 30)), (8, Some(4 << 30))]);
+    }
+}

@@ -1,0 +1,188 @@
+//! One attempt in a job, and how it ended.
+//!
+//! Three sources tell, and any may be missing: the supervisor's record, the queue, and accounting.
+//! Success takes a record of success that Slurm does not contradict. Where the supervisor would
+//! have seen whatever Slurm did, its record is enough.
+
+use std::fs::File;
+use std::io::Write;
+
+use ecost_formats::run::Verdict;
+
+use super::Cluster;
+use super::batch::JobRef;
+use super::client::{self, Listed};
+use super::site::Config;
+use crate::attempt::{AttemptId, Outcome, now};
+use crate::spool::Record;
+
+/// The seconds that a supervisor may outlive its job before it is given up.
+const PATIENCE_FOR_EXIT: f64 = 15.0;
+
+#[derive(Default)]
+pub(super) struct Watch {
+    pub job: JobRef,
+    pub cluster: Option<String>,
+    pub name: String,
+    pub batch: AttemptId,
+    pub packed: bool,
+    pub parents: Vec<AttemptId>,
+    /// Since when the job is known to be in the queue.
+    pub since: f64,
+    pub seen: Record,
+    /// When the record was first seen to have an outcome.
+    pub recorded: Option<f64>,
+    pub cancelled: bool,
+    /// Whether Slurm has taken the cancellation of its job.
+    pub job_cancelled: bool,
+    /// Why the job is pending, and since when for that reason.
+    pub pending: Option<(String, f64)>,
+    /// The job's last state, which is empty if Slurm has forgotten it, and when that was learnt.
+    pub job_ended: Option<(String, f64)>,
+}
+
+impl Watch {
+    /// Whether a listed job is this one: its number may now be another's. A renamed job counts.
+    pub(super) fn is(&self, job: &Listed) -> bool {
+        job.name == self.name || !job.name.contains(".ecost-")
+    }
+
+    /// The recorded outcome of a command that ended by itself. Any other stop that ecost did not
+    /// ask for takes the job's state to explain.
+    pub(super) fn plain_outcome(&self) -> Option<&Outcome> {
+        self.seen.outcome.as_ref().filter(|outcome| {
+            self.cancelled
+                || outcome.start.is_some()
+                    && outcome.exit_code.is_none_or(|code| code < 128)
+                    && outcome.verdict != Verdict::Cancelled
+        })
+    }
+
+    /// Whether Slurm can have nothing to add to the record.
+    pub(super) fn is_conclusive(&self, config: &Config) -> bool {
+        let Some(outcome) = self.plain_outcome() else { return false };
+        // Without control groups, Slurm kills a whole job for its memory, with its supervisor.
+        let is_witnessed = outcome.job.is_some_and(|job| {
+            job.undisturbed && (job.counts_oom_kills || config.has_cgroups == Some(false))
+        });
+        if self.cancelled { self.job_cancelled } else { is_witnessed }
+    }
+
+    /// The reason for which the job will never start, once it has lasted.
+    pub(super) fn lasting_obstacle(&self, config: &Config, asked: f64) -> Option<&str> {
+        let (reason, since) = self.pending.as_ref()?;
+        (asked - since >= client::patience(reason, config)?).then_some(reason)
+    }
+
+    /// How the attempt ended, once its job has and its supervisor is gone.
+    pub(super) fn conclude(&self, id: AttemptId, cluster: &Cluster) -> Option<Outcome> {
+        let ((state, learnt), place) = (self.job_ended.as_ref()?, &cluster.place);
+        let given_up = || (now() - learnt > PATIENCE_FOR_EXIT).then(|| place.read(id));
+        let Some(record) = place.settle(id).or_else(given_up) else {
+            place.ask_to_stop(id);
+            return None;
+        };
+        if record.outcome.is_none() {
+            crate::supervisor::sensor::kill_marked(&place.file(id, "record"));
+        }
+        let name = format!("{}.{}.out", self.batch, self.job.element.unwrap_or(0));
+        let output = crate::logs::tail(&cluster.jobs().join(name));
+        if !output.is_empty() {
+            // The reason for a kill belongs with the task's own last words.
+            let log = File::options().append(true).create(true).open(place.file(id, "log"));
+            let _ = log.and_then(|mut log| writeln!(log, "{output}"));
+        }
+        Some(self.verdict(record.last_word(), state, &output))
+    }
+
+    pub(super) fn verdict(&self, outcome: Outcome, state: &str, output: &str) -> Outcome {
+        let (began, is_root) = (outcome.start.is_some(), self.parents.is_empty());
+        let outcome = Outcome { packed: self.packed, ..outcome };
+        let cut_short = matches!(outcome.verdict, Verdict::Lost | Verdict::Cancelled)
+            || outcome.exit_code > Some(128);
+        let never_ran = !began && outcome.verdict == Verdict::Withdrawn;
+        match client::intervention(state, output) {
+            _ if self.cancelled && !outcome.succeeded() => {
+                outcome.judged(Verdict::Cancelled, "it was told to stop")
+            }
+            Some((Verdict::Lost, reason)) if never_ran => outcome.judged(Verdict::Lost, reason),
+            // Those of a pack that ended earlier, or never began, are not to blame.
+            Some(_) if self.packed && !(began && cut_short) => outcome,
+            Some((Verdict::Lost, _)) if outcome.succeeded() => outcome,
+            Some((verdict, reason)) => outcome.judged(verdict, reason),
+            None if state == "CANCELLED" && (began && cut_short || !began && is_root) => {
+                outcome.judged(Verdict::Failed, "its job was cancelled outside ecost")
+            }
+            None if state == "FAILED" && never_ran && is_root && !self.packed => outcome.judged(
+                Verdict::Failed,
+                "its job failed before the command started; the nodes must see the workflow's folder and be able to run ecost",
+            ),
+            None if never_ran => {
+                let reason = format!("job {} left the queue without starting it", self.job);
+                outcome.judged(Verdict::Lost, reason)
+            }
+            None => outcome,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::attempt::JobEvidence;
+
+    fn exited() -> Outcome {
+        Outcome { exit_code: Some(0), start: Some(1.0), ..Outcome::bare(Verdict::Succeeded) }
+    }
+
+    #[test]
+    fn a_job_killed_for_memory_has_failed_even_if_its_command_exited_with_0() {
+        for (state, output, verdict) in [
+            ("COMPLETED", "", Verdict::Succeeded),
+            ("", "", Verdict::Succeeded),
+            ("OUT_OF_MEMORY", "", Verdict::OutOfMemory),
+            ("", "slurmstepd: error: Detected 1 oom-kill event(s)", Verdict::OutOfMemory),
+            ("TIMEOUT", "", Verdict::OutOfTime),
+        ] {
+            assert_eq!(
+                Watch::default().verdict(exited(), state, output).verdict,
+                verdict,
+                "{state}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_record_is_enough_only_if_its_supervisor_would_have_seen_a_kill() {
+        for (undisturbed, counts_oom_kills, has_cgroups, is_enough) in [
+            (true, true, None, true),
+            (true, false, Some(false), true),
+            (true, false, Some(true), false),
+            (true, false, None, false),
+            (false, true, Some(false), false),
+        ] {
+            let job = Some(JobEvidence { undisturbed, counts_oom_kills });
+            let seen = Record { outcome: Some(Outcome { job, ..exited() }), ..Record::default() };
+            let config = Config { has_cgroups, ..Config::default() };
+            assert_eq!(Watch { seen, ..Watch::default() }.is_conclusive(&config), is_enough);
+        }
+    }
+
+    #[test]
+    fn only_a_reason_that_lasts_ends_a_job() {
+        for (reason, enforces_accounts, seconds, is_over) in [
+            ("PartitionTimeLimit", None, 20.0, false),
+            ("PartitionTimeLimit", None, 40.0, true),
+            ("QOSMaxWallDurationPerJobLimit", None, 40.0, true),
+            ("InvalidAccount", None, 300.0, false),
+            ("InvalidAccount", Some(true), 3600.0, true),
+            ("InvalidAccount", Some(false), 1e6, false),
+            ("QOSMaxJobsPerUserLimit", None, 1e6, false),
+            ("AssocGrpCpuLimit", None, 1e6, false),
+        ] {
+            let watch = Watch { pending: Some((reason.into(), 0.0)), ..Watch::default() };
+            let config = Config { enforces_accounts, ..Config::default() };
+            assert_eq!(watch.lasting_obstacle(&config, seconds).is_some(), is_over, "{reason}");
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Processes, their memory and control groups, as Linux shows them.
+//!
+//! On a system without `/proc`, every answer is empty.
+#![forbid(unsafe_code)]
+
+pub mod cgroup;
+pub mod memory;
+pub mod process;
+pub mod tree;
