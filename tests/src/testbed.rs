@@ -21,8 +21,17 @@ pub struct Testbed(tempfile::TempDir);
 impl Testbed {
     /// Starts one, or reports the test as skipped.
     pub fn start() -> Option<Self> {
+        Self::up(&[])
+    }
+
+    /// The same with `slurmdbd`, the account `lab`, arrays of at most five, and a second cluster, `west`.
+    pub fn with_accounting() -> Option<Self> {
+        Self::up(&["accounting"])
+    }
+
+    fn up(options: &[&str]) -> Option<Self> {
         let testbed = Self(tempfile::tempdir().ok().filter(|_| is_root())?);
-        let output = testbed.script("up").output().unwrap();
+        let output = testbed.script("up").args(options).output().unwrap();
         let said = String::from_utf8_lossy(&output.stderr);
         if said.contains("testbed: missing") || said.contains("must resolve to a loopback") {
             skip(said.trim());

@@ -1,9 +1,13 @@
 //! `ecost run` and its companions, on local cores and against a real sshd and Slurm.
 #![cfg(target_os = "linux")]
 
+mod accounting;
 mod failures;
 mod harness;
 mod local;
+mod sensor;
 mod slurm;
 mod ssh;
+mod steps;
 mod streams;
+mod tracking;

@@ -54,6 +54,7 @@ fn sweeps_and_short_tasks_share_jobs(flow: &Flow<'_>, testbed: &Testbed) {
         (flow.read("a %j b/all").lines().count(), flow.read("a %j b/long2")),
         (1, "120\n".into())
     );
+    eventually("the jobs to leave the queue", || testbed.slurm("squeue -h").is_empty());
     assert_eq!(testbed.slurm("squeue -h -r -t all -o %T"), "COMPLETED\n".repeat(3 + 1 + 1));
     assert_eq!(
         testbed.slurm("squeue -h -t all -o '%F %l %m %j' | grep long | sort -u | cut -d' ' -f2,3"),
