@@ -39,12 +39,12 @@ fn sweeps_are_fed_in_below_the_limits(flow: &Flow<'_>, testbed: &Testbed) {
     assert!((0..7).all(|i| flow.read(&format!("b{i}")) == format!("{i}\n")));
     assert_eq!(testbed.jobs().len(), 14);
 
-    // Now only MaxArraySize is in the way.
+    // Now only MaxArraySize is in the way. Without a history, the tasks are not packed.
     limit(-1);
-    succeed(flow.program("sh").args(["-c", "rm a? b?"]));
-    let record = flow.run();
+    succeed(flow.program("sh").args(["-c", "rm -r a? b? .state"]));
+    flow.run();
     let arrays = testbed.slurm("squeue -h -r -t all -o '%F %j' | grep -e '-2-[0-9]*$' | cut -d' ' -f1 | sort -n | uniq -c | awk '{print $1}' | xargs");
-    assert_eq!(arrays, "5 2 5 2\n", "{record}");
+    assert_eq!(arrays, "5 2 5 2\n");
     eventually("accounting to have all jobs", || {
         testbed.slurm("sacct -nPX -o State") == "COMPLETED\n".repeat(28)
     });

@@ -72,6 +72,10 @@ fn ranks_that_exceed_a_node_span_two(flow: &Flow<'_>, testbed: &Testbed) {
     );
     flow.ok(&["import", "t.csv", "-o", "p.json"]);
     flow.ok(&["fit", "p.json", "-o", "m.json"]);
+    let mut model: Value = serde_json::from_str(&flow.read("m.json")).unwrap();
+    model["parallel"] =
+        json!({"parameter": "ranks", "workers": 12, "ranks": true, "serial": "0", "imbalance": 1});
+    flow.write("m.json", model.to_string());
     let submit = |ranks: &str| -> Value {
         let at = format!("n=6,ranks={ranks}");
         let words = [
