@@ -79,11 +79,14 @@ impl Sensor {
             self.memory_kills = Some(self.count_memory_kills());
         }
         let own = self.tree.descendants();
-        let steps = self.follow_launchers(&own);
         let stats = |pids: &[i32]| pids.iter().copied().filter_map(process::stat).collect();
-        let (of_own, of_steps): (Vec<Stat>, Vec<Stat>) = (stats(&own), stats(&steps));
+        // The states come first: other readings wait for a process that forks, and find it running.
+        let of_own: Vec<Stat> = stats(&own);
+        self.was_runnable = of_own.iter().any(process::is_runnable);
+        let steps = self.follow_launchers(&own);
+        let of_steps: Vec<Stat> = stats(&steps);
+        self.was_runnable |= of_steps.iter().any(process::is_runnable);
         self.tally_steps(&of_steps);
-        self.was_runnable = of_own.iter().chain(&of_steps).any(process::is_runnable);
         // Memory that grows is followed closely, whatever that costs: the steps are geometric.
         let grown = self.memory.rss_at_sum() + self.memory.rss_at_sum() / 20;
         let peak = self.memory.sample(&Footprint::of_all(&[own, steps].concat()), grown);
