@@ -47,6 +47,7 @@ fn kill_at_random<'a>(count: usize, resources: &[&str], new_flow: impl Fn() -> F
             let agents = if random.random() { controller.children() } else { Vec::new() };
             if let Some(status) = controller.0.try_wait().unwrap() {
                 assert!(status.success(), "{}", flow.read("stderr"));
+                window /= 2;
                 break;
             }
             controller.signal(libc::SIGKILL);
