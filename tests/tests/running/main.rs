@@ -1,11 +1,15 @@
 //! `ecost run` and its companions, on local cores and against a real sshd and Slurm.
 #![cfg(target_os = "linux")]
 
+mod accounting;
 mod failures;
 mod freshness;
 mod harness;
 mod local;
 mod outputs;
+mod sensor;
 mod slurm;
 mod ssh;
+mod steps;
 mod streams;
+mod tracking;
