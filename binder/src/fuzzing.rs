@@ -21,6 +21,16 @@ pub fn sbatch(text: &str) {
     }
 }
 
+/// A task's shell command.
+pub fn shell(text: &str) {
+    if let Some(script) = crate::shell::syntax::parse(text) {
+        assert!(script.stages.iter().all(|stage| text.get(stage.clone()).is_some()));
+        assert!(script.commands.iter().flat_map(|c| &c.words).all(|word| text.contains(word)));
+    }
+    let guarded = crate::shell::with_pipefail(&["sh".into(), "-c".into(), text.into()]);
+    assert!(guarded.is_none() || text.contains('|'));
+}
+
 /// What `squeue` and `sacct` print about jobs.
 pub fn squeue(text: &str) {
     for (id, job) in client::parse_queue(text) {

@@ -69,11 +69,9 @@ impl Owner {
 }
 
 fn start_time(pid: u32) -> Option<u64> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-    let fields: Vec<&str> = after_name.split_whitespace().collect();
-    let has_ended = *fields.first()? == "Z" && *fields.get(17)? == "1";
-    fields.get(19).filter(|_| !has_ended)?.parse().ok()
+    let stat = ecost_os::process::stat(pid as i32)?;
+    let has_ended = stat.state == 'Z' && stat.num_threads == 1;
+    (!has_ended).then_some(stat.starttime)
 }
 
 /// How long ago a file was touched, by the clock of its file server.

@@ -19,6 +19,7 @@ mod table;
 #[path = "../../scheduler-cli/src/commands"]
 mod commands {
     pub(crate) mod planning {
+        mod file_sizes;
         mod model_costs;
         pub(crate) use model_costs::ModelCosts;
     }

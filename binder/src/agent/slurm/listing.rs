@@ -4,6 +4,8 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 
 use serde::{Deserialize, Serialize};
 
@@ -37,7 +39,9 @@ impl Cluster {
             let (asked, jobs) = (now(), client::queue(cluster));
             let listing = Listing { asked, answered: now(), jobs };
             // Without the file, each agent still keeps its own pace.
-            let _ = fs::write(&path, json_line(&listing));
+            let file =
+                fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&path);
+            let _ = file.and_then(|mut file| file.write_all(json_line(&listing).as_ref()));
             listing
         })
     }
