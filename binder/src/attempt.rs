@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use ecost_formats::run::{Usage, Verdict};
+use ecost_record::{Usage, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::stamp::Stamp;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 
 use crate::agent::files::{CHUNK, Call, Store};
 use crate::agent::slurm::site::{Limits, Node, Site};

@@ -1,14 +1,13 @@
 //! `.ecost`, beside a workflow: the lock of the folder, and each workflow's journal and logs.
 
 use std::collections::HashMap;
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
-use ecost_formats::run::{Run, RunState, TaskState};
-use ecost_formats::stored::Stored;
-use ecost_formats::{Error, Result};
+use ecost_record::{Run, RunState, TaskState};
+use ecost_units::stored::Stored;
+use ecost_units::{Error, Result};
 
 use crate::attempt::now;
 use crate::journal::Past;

@@ -1,6 +1,6 @@
 //! The checks behind the fuzz targets for this crate's parsers, which are private.
 
-use ecost_formats::run::Verdict;
+use ecost_record::Verdict;
 
 use crate::agent::files::{Call, receive};
 use crate::agent::slurm::batch::Batch;

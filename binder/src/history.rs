@@ -8,8 +8,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ecost_formats::run::{Coverage, Range, Usage};
-use ecost_formats::{Error, Result, stored};
+use ecost_record::{Coverage, Usage};
+use ecost_units::{Error, Interval, Result, stored};
 use rusqlite::{Connection, OpenFlags, params};
 use serde::Serialize;
 
@@ -72,7 +72,7 @@ pub struct Row {
     /// Its time limit.
     pub requested_seconds: Option<f64>,
     /// Its predicted time.
-    pub predicted_seconds: Option<Range>,
+    pub predicted_seconds: Option<Interval>,
     /// Its predicted peak memory.
     pub predicted_bytes: Option<f64>,
     /// What was measured.
@@ -288,7 +288,7 @@ fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
             .0
             .zip(predicted.1)
             .zip(predicted.2)
-            .map(|((estimate, low), high)| Range { estimate, low, high }),
+            .map(|((estimate, low), high)| Interval { estimate, low, high }),
         predicted_bytes: row.get(18)?,
         measured: Usage {
             seconds: row.get(19)?,
@@ -320,7 +320,7 @@ pub struct Lessons {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Lesson {
     /// The run time.
-    pub seconds: Range,
+    pub seconds: Interval,
     /// Whether this very command has run, and not only others of its family.
     pub has_run: bool,
     /// The highest of its recent peaks, since the last run that was not measured whole.
@@ -364,10 +364,10 @@ impl Lessons {
 }
 
 /// The median, and the range widened by `margin`: a few runs understate the spread.
-fn spread(mut values: Vec<f64>, margin: f64) -> Range {
+fn spread(mut values: Vec<f64>, margin: f64) -> Interval {
     values.sort_by(f64::total_cmp);
     let last = values.len() - 1;
-    Range {
+    Interval {
         estimate: (values[last / 2] + values[last.div_ceil(2)]) / 2.0,
         low: values[0] / margin,
         high: values[last] * margin,

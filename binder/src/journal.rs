@@ -12,8 +12,8 @@ use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 use std::time::Duration;
 
-use ecost_formats::run::{Flag, Verdict};
-use ecost_formats::{Error, Result, stored};
+use ecost_record::{Flag, Verdict};
+use ecost_units::{Error, Result, stored};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::attempt::{AttemptId, Order, Outcome, json_line};

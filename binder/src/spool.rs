@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use ecost_formats::run::{Usage, Verdict};
+use ecost_record::{Usage, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::attempt::{AttemptId, Outcome, Report, json_line};

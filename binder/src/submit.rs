@@ -1,11 +1,10 @@
 //! One job, submitted and left to itself. Its measurements join the history when next asked for.
 
-use std::fs;
-use std::io;
 use std::path::Path;
 use std::time::Duration;
+use std::{fs, io};
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 
 use crate::agent::slurm::batch::{Batch, Shape};
 use crate::agent::slurm::client::submitted;

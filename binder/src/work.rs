@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use ecost_formats::run::Range;
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Interval, Result};
 use serde::{Deserialize, Serialize};
 
 /// One task. Paths are relative to the workflow's folder.
@@ -144,7 +143,7 @@ pub struct Placement {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Forecast {
     /// Its run time.
-    pub seconds: Option<Range>,
+    pub seconds: Option<Interval>,
     /// Its peak memory.
     pub peak_bytes: Option<f64>,
     /// The memory that it cannot run without.

@@ -6,7 +6,7 @@ mod progress;
 
 use std::time::{Duration, SystemTime};
 
-use ecost_formats::profile::Snapshot;
+use ecost_profile::Snapshot;
 
 /// The last count and goal, if the output comes `chunk` bytes at a time.
 fn last(pattern: &progress::ProgressPattern, output: &[u8], chunk: usize) -> [Option<f64>; 2] {

@@ -5,7 +5,8 @@
 #[path = "../../profiler/samples/src/format/mod.rs"]
 mod format;
 
-use ecost_formats::Error;
+use ecost_units::Error;
+
 use format::{Frame, Framer};
 
 fn refusal(cause: impl Into<String>) -> Error {

@@ -27,7 +27,7 @@ mod commands {
     pub(crate) mod queueing {
         use ecost_scheduler::queue::Waits;
 
-        pub(crate) fn learn_waits(_: &std::path::Path, _: f64) -> ecost_formats::Result<Waits> {
+        pub(crate) fn learn_waits(_: &std::path::Path, _: f64) -> ecost_units::Result<Waits> {
             panic!("the service opened a queue's log")
         }
     }

@@ -38,7 +38,7 @@ mod process {
         pub(crate) templates: Vec<(PathBuf, PathBuf)>,
     }
 
-    pub(crate) fn resolve(program: impl AsRef<OsStr>) -> ecost_formats::Result<PathBuf> {
+    pub(crate) fn resolve(program: impl AsRef<OsStr>) -> ecost_units::Result<PathBuf> {
         Ok(program.as_ref().into())
     }
 }

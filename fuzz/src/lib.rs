@@ -1,14 +1,18 @@
 //! What each fuzz target does: parse, use the result as ecost would, and check what must hold.
 
-use ecost_formats::import::{Importer, Selection, merge};
-use ecost_formats::machine::{self, CacheChange, Machine};
-use ecost_formats::model::{Formula, Model};
-use ecost_formats::planning::{GridRequest, Plan, Resources, Workflow};
-use ecost_formats::profile::Profile;
-use ecost_formats::queue::Log;
-use ecost_formats::run::Run;
-use ecost_formats::stored::Stored;
-use ecost_formats::{Bandwidth, Bytes, Point, Seconds, export, kernel, redact, text};
+use ecost_interop::import::{Importer, Selection, merge};
+use ecost_machine as machine;
+use ecost_machine::{CacheChange, Machine};
+use ecost_model::{Formula, Model};
+use ecost_workflow::{GridRequest, Resources, Workflow};
+use ecost_scheduler::Plan;
+use ecost_profile::{Profile, redact};
+use ecost_interop::queue_log::Log;
+use ecost_record::Run;
+use ecost_units::stored::Stored;
+use ecost_units::{Bandwidth, Bytes, Point, Seconds, text};
+use ecost_interop::export;
+use ecost_os::kernel;
 use ecost_scheduler::queue::{Horizon, Waits};
 use libfuzzer_sys::Corpus;
 

@@ -1,9 +1,9 @@
 //! Which parameters vary, and whether they vary enough to be modelled.
 
-use ecost_formats::model::{Measured, Model};
-use ecost_formats::profile::{Native, Profile};
-use ecost_formats::warning::{Code, Warning};
-use ecost_formats::{Error, Point, Result};
+use ecost_model::{Measured, Model};
+use ecost_profile::{Native, Profile};
+use ecost_units::warning::{Code, Warning};
+use ecost_units::{Error, Point, Result};
 
 use crate::curve::{Axis, Fitter};
 use crate::parallel;

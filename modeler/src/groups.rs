@@ -7,8 +7,8 @@
 //! 2. at the same distance, if the distances around the cut do not grow;
 //! 3. at the same share of the accesses, which suits a spread that only stretches.
 
-use ecost_formats::Point;
-use ecost_formats::model::{Formula, Group, Growth, significant};
+use ecost_model::{Formula, Group, Growth};
+use ecost_units::{Point, significant};
 
 use crate::curve::{Fitter, Style};
 use crate::histogram::{Histogram, Slice};

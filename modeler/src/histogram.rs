@@ -1,6 +1,6 @@
 //! Reuse distances of one run, addressed by rank: the n-th nearest access.
 
-use ecost_formats::profile::Bin;
+use ecost_profile::Bin;
 
 /// A histogram of distances, ascending.
 #[derive(Clone, Debug, Default)]

@@ -18,9 +18,9 @@ mod terms;
 mod totals;
 mod work;
 
-use ecost_formats::model::{Code, Measured, Model};
-use ecost_formats::profile::{Native, Profile, Run, Trace};
-use ecost_formats::{Error, Result, Seconds};
+use ecost_model::{Code, Measured, Model};
+use ecost_profile::{Native, Profile, Run, Trace};
+use ecost_units::{Error, Result, Seconds};
 
 use curve::Fitter;
 use design::Design;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use ecost_formats::model::{Formula, Loop, Place, significant};
-use ecost_formats::profile::{Block, Profile, Site};
+use ecost_model::{Formula, Loop, Place};
+use ecost_profile::{Block, Profile, Site};
+use ecost_units::significant;
 use rayon::prelude::*;
 
 use crate::Traced;

@@ -1,8 +1,8 @@
 //! The formulas for what native runs measure: time, peak memory, page faults and a Java heap.
 
-use ecost_formats::Point;
-use ecost_formats::model::{Censored, Fit, Measured, Model, Projection};
-use ecost_formats::profile::LINE_BYTES;
+use ecost_machine::LINE_BYTES;
+use ecost_model::{Censored, Fit, Measured, Model, Projection};
+use ecost_units::Point;
 
 use crate::design::Design;
 use crate::ensemble::{Hint, Observation, Quantity, Question};

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use ecost_formats::Point;
-use ecost_formats::model::{Formula, Parallel, Traffic, significant};
-use ecost_formats::profile::{Allocation, Native, Profile, Rank, Run, Trace, proportional};
+use ecost_model::{Formula, Parallel, Traffic};
+use ecost_profile::{Allocation, Native, Profile, Rank, Run, Trace, proportional};
+use ecost_units::{Point, significant};
 
 use crate::Traced;
 use crate::curve::Style;

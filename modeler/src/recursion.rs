@@ -4,7 +4,8 @@
 //! The nearest reuses stay where they are, and the furthest move with the data. The band between
 //! them stretches, and takes all the reuses that the logarithm in their count adds.
 
-use ecost_formats::model::{Formula, Group, Growth, Term, significant};
+use ecost_model::{Formula, Group, Growth, Term};
+use ecost_units::significant;
 
 use crate::curve::{Fitter, Style};
 use crate::groups::FOLLOWS;

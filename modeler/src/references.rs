@@ -2,16 +2,15 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use ecost_formats::model::{Formula, Place, Reference, Reuse};
-use ecost_formats::profile::{Accesses, Bin, Class};
+use ecost_model::{Formula, Place, Reference, Reuse};
+use ecost_profile::{Accesses, Bin, Class};
 use rayon::prelude::*;
 
-use crate::Traced;
 use crate::curve::Style;
-use crate::groups;
 use crate::growth::{Kind, Trend};
 use crate::histogram::Histogram;
 use crate::loops::Loops;
+use crate::{Traced, groups};
 
 /// The most references, and the most pools, that a model holds; this keeps it small and quick.
 const MOST_SINGLE: usize = 64;

@@ -1,7 +1,7 @@
 //! Arithmetic on the terms of formulas.
 
-use ecost_formats::Point;
-use ecost_formats::model::{Formula, Term};
+use ecost_model::{Formula, Term};
+use ecost_units::Point;
 
 /// The size of a term at a point, whatever its sign.
 pub(crate) fn magnitude(term: &Term, at: &Point) -> f64 {

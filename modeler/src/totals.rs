@@ -1,7 +1,8 @@
 //! Formulas for the whole program.
 
-use ecost_formats::model::{Fit, Formula, Measured, Model, significant};
-use ecost_formats::profile::{Native, Trace};
+use ecost_model::{Fit, Formula, Measured, Model};
+use ecost_profile::{Native, Trace};
+use ecost_units::significant;
 
 use crate::curve::{Fitter, Style};
 use crate::design::Design;

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use ecost_formats::Point;
-use ecost_formats::model::{Fit, Formula, Growth, Model};
-use ecost_formats::profile::{Run, Trace};
-use ecost_formats::warning::{Code, Warning, Warnings};
+use ecost_model::{Fit, Formula, Growth, Model};
+use ecost_profile::{Run, Trace};
+use ecost_units::Point;
+use ecost_units::warning::{Code, Warning, Warnings};
 
 use crate::curve::{Curve, Fitter, Style};
 use crate::terms::{magnitude, sum};

@@ -2,10 +2,10 @@
 
 mod support;
 
-use ecost_formats::Point;
-use ecost_formats::model::Model;
-use ecost_formats::profile::Bin;
-use ecost_formats::stored::Stored;
+use ecost_model::Model;
+use ecost_profile::Bin;
+use ecost_units::Point;
+use ecost_units::stored::Stored;
 use proptest::prelude::*;
 
 const SIZES: [f64; 6] = [64.0, 96.0, 128.0, 160.0, 192.0, 224.0];

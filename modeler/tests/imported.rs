@@ -1,9 +1,9 @@
 //! Models of measurements that other tools made.
 
-use ecost_formats::import::{Importer, Selection};
-use ecost_formats::model::Model;
-use ecost_formats::profile::{Native, Run, Timing};
-use ecost_formats::{Bytes, Point, Seconds};
+use ecost_interop::import::{Importer, Selection};
+use ecost_model::Model;
+use ecost_profile::{Native, Run, Timing};
+use ecost_units::{Bytes, Point, Seconds};
 use proptest::prelude::*;
 
 const MIB: f64 = 1048576.0;

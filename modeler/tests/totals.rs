@@ -3,9 +3,9 @@
 #[allow(dead_code, reason = "each test binary uses a part")]
 mod support;
 
-use ecost_formats::model::{Fit, Model};
-use ecost_formats::profile::{Bin, Native, Profile, Run, Timing};
-use ecost_formats::{Bytes, Point, Seconds};
+use ecost_model::{Fit, Model};
+use ecost_profile::{Bin, Native, Profile, Run, Timing};
+use ecost_units::{Bytes, Point, Seconds};
 
 const SIZES: [f64; 6] = [64.0, 96.0, 128.0, 160.0, 192.0, 224.0];
 

@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ecost_formats::kernel::field;
 use procfs_core::{FromRead, ProcessCGroups};
+
+use crate::kernel::field;
 
 /// The names that one version gives to its files.
 struct Version {

@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 pub mod cgroup;
+pub mod kernel;
 pub mod memory;
 pub mod process;
 pub mod tree;

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
-use ecost_formats::kernel::field;
-
+use crate::kernel::field;
 use crate::process;
 
 /// A process that holds memory. Sizes are in bytes.

@@ -1,8 +1,7 @@
 //! What the native runs say of time and memory at any size, and how beliefs are joined.
 
-use ecost_formats::Point;
-use ecost_formats::model::{Censored, Fit, Measured, Model, Projection};
-use ecost_formats::prediction::Z_90;
+use ecost_model::{Censored, Fit, Measured, Model, Projection};
+use ecost_units::{Point, Z_90};
 
 use crate::{interval, target};
 
@@ -146,8 +145,8 @@ impl Reading {
 
 #[cfg(test)]
 mod tests {
-    use ecost_formats::Seconds;
-    use ecost_formats::profile::{Native, Timing};
+    use ecost_profile::{Native, Timing};
+    use ecost_units::Seconds;
 
     use super::*;
     use crate::questions::fixtures::{at, timed};

@@ -1,9 +1,9 @@
 //! Where the predicted time goes: by cause, by loop and by reference.
 
-use ecost_formats::machine::{Cache, Machine};
-use ecost_formats::model::{Model, Place};
-use ecost_formats::profile::{Class, LINE_BYTES};
-use ecost_formats::{Point, Result};
+use ecost_machine::{Cache, LINE_BYTES, Machine};
+use ecost_model::{Model, Place};
+use ecost_profile::Class;
+use ecost_units::{Point, Result};
 use serde::Serialize;
 
 use crate::curves::Costs;

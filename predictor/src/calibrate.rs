@@ -1,7 +1,7 @@
 //! Fits the time model's four constants to the timed runs.
 
-use ecost_formats::Seconds;
-use ecost_formats::model::{Calibration, Measured, Model, significant};
+use ecost_model::{Calibration, Measured, Model};
+use ecost_units::{Seconds, significant};
 
 use crate::forecast::{Forecast, METHOD, UNCALIBRATED};
 use crate::target;
@@ -199,7 +199,7 @@ fn minimum(function: impl Fn([f64; 3]) -> f64) -> [f64; 3] {
 
 #[cfg(test)]
 mod tests {
-    use ecost_formats::profile::{Native, Sharing, Timing};
+    use ecost_profile::{Native, Sharing, Timing};
     use proptest::prelude::*;
 
     use super::*;

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use ecost_formats::Bytes;
-use ecost_formats::machine::{Curves, Machine};
-use ecost_formats::profile::{Class, LINE_BYTES};
+use ecost_machine::{Curves, LINE_BYTES, Machine};
+use ecost_profile::Class;
+use ecost_units::Bytes;
 
 /// Independent misses that a core keeps in flight, where that was not measured.
 const MISSES_IN_FLIGHT: f64 = 10.0;
@@ -116,7 +116,7 @@ fn derived(machine: &Machine) -> Curves {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use ecost_formats::machine::builtin;
+    use ecost_machine::builtin;
 
     #[test]
     fn derived_costs_follow_the_levels() {

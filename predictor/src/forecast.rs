@@ -1,17 +1,15 @@
 //! One run on one machine: its loops, the kernel's share and the workers, put together.
 
-use ecost_formats::machine::Machine;
-use ecost_formats::model::{Calibration, Fit, Measured, Model};
-use ecost_formats::prediction::Communication;
-use ecost_formats::profile::LINE_BYTES;
-use ecost_formats::{Point, Seconds};
+use ecost_machine::{LINE_BYTES, Machine};
+use ecost_model::{Calibration, Fit, Measured, Model};
+use ecost_units::{Point, Seconds};
 
 use crate::belief::{self, Belief};
-use crate::interval;
 use crate::parallel::Team;
-use crate::target;
+use crate::prediction::Communication;
 use crate::time::{self, Demand, LoopTime};
 use crate::workload::Workload;
+use crate::{interval, target};
 
 /// Rises when the time model changes so that constants fitted before no longer suit it.
 pub(crate) const METHOD: u32 = 3;

@@ -1,6 +1,6 @@
 //! The time formula of GrADS, with all its constants at 1.
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 
 use crate::forecast::Forecast;
 

@@ -1,8 +1,7 @@
 //! The 90% intervals. Each source of doubt is a deviation of the logarithm; they add in squares.
 
-use ecost_formats::Point;
-use ecost_formats::model::{Fit, Measured, Model};
-use ecost_formats::prediction::Interval;
+use ecost_model::{Fit, Measured, Model};
+use ecost_units::{Interval, Point};
 
 use crate::belief::{self, Belief};
 use crate::forecast::Forecast;

@@ -1,8 +1,8 @@
 //! The ranks, threads and nodes that a request asks for.
 
-use ecost_formats::Point;
-use ecost_formats::model::{Measured, Model};
-use ecost_formats::profile::{Allocation, proportional};
+use ecost_model::{Measured, Model};
+use ecost_profile::{Allocation, proportional};
+use ecost_units::Point;
 
 use crate::forecast::Forecast;
 

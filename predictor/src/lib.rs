@@ -11,6 +11,7 @@ mod interval;
 mod layout;
 mod misses;
 mod parallel;
+pub mod prediction;
 pub mod questions;
 mod refusal;
 mod target;
@@ -20,12 +21,12 @@ mod workload;
 
 use std::collections::BTreeMap;
 
-use ecost_formats::machine::{Cache, Machine};
-use ecost_formats::model::{Fit, Model};
-use ecost_formats::prediction::Prediction;
-use ecost_formats::profile::{Profile, Trace};
-use ecost_formats::{Error, Point, Result};
+use ecost_machine::{Cache, Machine};
+use ecost_model::{Fit, Model};
+use ecost_profile::{Profile, Trace};
+use ecost_units::{Error, Point, Result};
 
+use crate::prediction::Prediction;
 use belief::Belief;
 pub use breakdown::{Breakdown, LoopCost, Part, ReferenceCost, breakdown};
 pub use calibrate::{calibrate, contradicts_trace, renew};
@@ -70,7 +71,7 @@ pub fn predict(
     };
     let heap_limit = interval::heap_limit(model, &at).unwrap_or(0.0);
     let usual_peak = interval::peak_bytes(model, &at);
-    let peak_bytes = usual_peak.map(|peak| peak.requesting(heap_limit));
+    let peak_bytes = usual_peak.map(|peak| prediction::requesting(peak, heap_limit));
     let seconds = interval::seconds(&forecast, seconds);
     let flops = total(&model.totals.flops);
     let figures = [seconds.high, peak_bytes.map_or(0.0, |peak| peak.high), flops.unwrap_or(0.0)];

@@ -1,7 +1,7 @@
 //! Misses from reuse distances: by capacity, by conflict, and in the TLB.
 
-use ecost_formats::machine::{Cache, Tlb, Ways};
-use ecost_formats::profile::{Class, LINE_BYTES};
+use ecost_machine::{Cache, LINE_BYTES, Tlb, Ways};
+use ecost_profile::Class;
 
 use crate::parallel::Team;
 use crate::workload::{Group, Reference, Walk, Workload};

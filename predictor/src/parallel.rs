@@ -1,10 +1,11 @@
 //! Threads and MPI ranks: how they share the work, and what their messages cost.
 
-use ecost_formats::Point;
-use ecost_formats::machine::{Cache, Machine};
-use ecost_formats::model::Model;
-use ecost_formats::prediction::Communication;
-use ecost_formats::profile::Trace;
+use ecost_machine::{Cache, Machine};
+use ecost_model::Model;
+use ecost_profile::Trace;
+use ecost_units::Point;
+
+use crate::prediction::Communication;
 
 /// The workers of one run.
 #[derive(Clone, Copy, Debug)]

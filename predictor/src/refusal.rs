@@ -1,9 +1,9 @@
 //! Requests that have no foundation, or that cannot be meant.
 
-use ecost_formats::model::Model;
-use ecost_formats::prediction::{Interval, Prediction};
-use ecost_formats::{Bytes, Error, Seconds};
+use ecost_model::Model;
+use ecost_units::{Bytes, Error, Interval, Seconds};
 
+use crate::prediction::Prediction;
 use crate::{interval, target};
 
 /// More than any batch system grants: a year, and the memory of the largest nodes for each rank.

@@ -1,11 +1,11 @@
 //! The point that a prediction is asked for.
 
-use ecost_formats::model::{Bound, Censored, Fit, Measured, Model, significant};
-use ecost_formats::prediction::Basis;
-use ecost_formats::profile::Cutoff;
-use ecost_formats::{Error, Point, Result, text};
+use ecost_model::{Bound, Censored, Fit, Measured, Model};
+use ecost_profile::Cutoff;
+use ecost_units::{Error, Point, Result, significant, text};
 
 use crate::layout;
+use crate::prediction::Basis;
 
 /// `at`, checked against the model's parameters. One that never varied may be left out, and so
 /// may the workers of imported runs.

@@ -1,7 +1,7 @@
 //! The time of each loop on one core: compute, and the memory time that it cannot hide.
 
-use ecost_formats::machine::Machine;
-use ecost_formats::profile::{Class, LINE_BYTES};
+use ecost_machine::{LINE_BYTES, Machine};
+use ecost_profile::Class;
 
 use crate::curves::Costs;
 use crate::misses::{self, gcd, walk_tlb_misses};
@@ -278,7 +278,7 @@ fn total(reuse: &Reuse, price: impl Fn(f64) -> f64) -> f64 {
 mod tests {
     use super::*;
     use crate::workload::Walk;
-    use ecost_formats::machine::builtin;
+    use ecost_machine::builtin;
 
     #[test]
     fn short_chains_overlap_down_to_issue_time() {

@@ -1,14 +1,14 @@
 //! Reasons not to trust a prediction. Each names its cause and what to measure next.
 
-use ecost_formats::machine::{Cache, Ways};
-use ecost_formats::model::{Fit, Growth, Measured, significant};
-use ecost_formats::prediction::{Basis, Interval, Prediction, Request};
-use ecost_formats::profile::Cutoff;
-use ecost_formats::warning::{Code, Warning};
-use ecost_formats::{Bytes, Point, Seconds};
+use ecost_machine::{Cache, Ways};
+use ecost_model::{Fit, Growth, Measured};
+use ecost_profile::Cutoff;
+use ecost_units::warning::{Code, Warning};
+use ecost_units::{Bytes, Interval, Point, Seconds, significant};
 
 use crate::forecast::Forecast;
 use crate::parallel::Team;
+use crate::prediction::{Basis, Prediction, Request};
 use crate::{TimeModel, interval, layout, target};
 
 /// Adds the model's own warnings, and those that this size and machine bring. `usual_peak` is the
@@ -404,9 +404,9 @@ fn very_far(forecast: &Forecast, prediction: &Prediction) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use ecost_formats::machine::Machine;
-    use ecost_formats::model::{Model, Parallel};
-    use ecost_formats::profile::{Native, Timing};
+    use ecost_machine::Machine;
+    use ecost_model::{Model, Parallel};
+    use ecost_profile::{Native, Timing};
 
     use super::*;
     use crate::questions::fixtures::{at, fit, machine, timed, traced};

@@ -1,8 +1,10 @@
 //! A program at one size, in plain numbers: what a model evaluates to, and what a trace holds.
 
-use ecost_formats::Point;
-use ecost_formats::model::{self, Fit, Model};
-use ecost_formats::profile::{Bin, Class, LINE_BYTES, Profile, Trace};
+use ecost_machine::LINE_BYTES;
+use ecost_model as model;
+use ecost_model::{Fit, Model};
+use ecost_profile::{Bin, Class, Profile, Trace};
+use ecost_units::Point;
 
 #[derive(Debug, Default)]
 pub(crate) struct Workload {

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ecost_formats::profile::Run;
-use ecost_formats::{Error, Point, Result, Seconds};
+use ecost_profile::Run;
+use ecost_units::{Error, Point, Result, Seconds};
 use serde::Serialize;
 
 use crate::platform::{self, Cpu};

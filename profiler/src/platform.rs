@@ -3,9 +3,9 @@
 use std::env::consts::{ARCH, OS};
 use std::fs;
 
-pub(crate) use ecost_formats::kernel::field;
-use ecost_formats::kernel::value;
-use ecost_formats::{Error, Result};
+pub(crate) use ecost_os::kernel::field;
+use ecost_os::kernel::value;
+use ecost_units::{Error, Result};
 
 /// Fails unless programs can be profiled on this kind of system.
 pub fn check_platform() -> Result<()> {

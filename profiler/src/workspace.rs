@@ -3,9 +3,9 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use ecost_formats::{Error, Result};
 use ecost_samples::{Input, Named};
 use ecost_sandbox::{Guard, Isolation, Sandbox, Scratch};
+use ecost_units::{Error, Result};
 
 /// Holds samples, filled templates and whatever the trials write, until it is dropped.
 #[derive(Debug)]

@@ -5,9 +5,9 @@ use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use ecost_formats::model::Model;
-use ecost_formats::stored::Stored;
-use ecost_formats::{Bytes, Error, Result, redact, text};
+use ecost_model::Model;
+use ecost_units::stored::Stored;
+use ecost_units::{Bytes, Error, Result, text};
 
 /// The largest file that is read whole.
 const MOST_BYTES: u64 = 2 << 30;
@@ -49,7 +49,7 @@ pub(crate) fn load_model(path: &Path) -> Result<Model> {
 
 /// The model in a file's text, fit to be shown: an older file may hold secrets.
 pub(crate) fn parse_model(json: &str) -> Result<Model> {
-    parse_unredacted_model(json).map(redact::model)
+    parse_unredacted_model(json).map(Model::redacted)
 }
 
 /// The model in a file's text, brought up to date with the time model.

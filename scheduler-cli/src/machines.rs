@@ -3,10 +3,11 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use ecost_formats::Result;
-use ecost_formats::machine::{self, CacheChange, Machine};
-use ecost_formats::model::Model;
+use ecost_machine as machine;
+use ecost_machine::{CacheChange, Machine};
+use ecost_model::Model;
 use ecost_profiler::machine as present;
+use ecost_units::Result;
 
 use crate::{files, output};
 

@@ -5,8 +5,8 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
 
-use ecost_formats::warning::Warnings;
-use ecost_formats::{Error, Result};
+use ecost_units::warning::Warnings;
+use ecost_units::{Error, Result};
 use serde::Serialize;
 
 use crate::table::printable;

@@ -5,8 +5,8 @@
 use std::error::Error;
 use std::time::Instant;
 
-use ecost_formats::planning::{Resources, Workflow};
 use ecost_scheduler::{Options, PlainSeconds, Policy, Problem, plan};
+use ecost_workflow::{Resources, Workflow};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut files = std::env::args_os().skip(1).map(std::fs::read_to_string);

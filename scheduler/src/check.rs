@@ -4,11 +4,12 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, HashSet};
 
-use ecost_formats::planning::{Edge, Link, Placement, Plan, Resource, Task};
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
+use ecost_workflow::{Edge, Link, Resource, Task};
 
 use crate::Problem;
 use crate::costs::{ASSUMED_SECONDS, stated_seconds};
+use crate::plan::{Placement, Plan};
 use crate::problem::Pool;
 use crate::report::placement;
 

@@ -1,7 +1,9 @@
 //! Where run times and queue waits come from.
 
-use ecost_formats::Result;
-use ecost_formats::planning::{Cost, Resource, Task};
+use ecost_units::Result;
+use ecost_workflow::{Resource, Task};
+
+use crate::plan::Cost;
 
 /// A source of predictions. Each method's default knows nothing.
 pub trait Costs: Sync {

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use ecost_formats::planning::{Money, Placement, Plan};
-use ecost_formats::{Error, Result, Seconds};
+use ecost_units::{Error, Result, Seconds};
 use serde::Serialize;
 
+use crate::plan::{Money, Placement, Plan};
 use crate::problem::Pool;
 use crate::report::{self, node_seconds};
 use crate::simulator::{Booking, Timeline};

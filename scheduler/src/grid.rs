@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use ecost_formats::planning::{Grid, GridKind, GridRequest, Plan, Resource};
-use ecost_formats::{Bandwidth, Error, Result, Seconds};
+use ecost_units::{Bandwidth, Error, Result, Seconds};
+use ecost_workflow::{GridKind, GridRequest, Resource};
 
+use crate::plan::{Grid, Plan};
+use crate::planner::plan;
 use crate::problem::Pool;
-use crate::{Options, Problem, bound, plan};
+use crate::{Options, Problem, bound};
 
 /// How many of the strongest bags are weighed against each other.
 const BAGS_WEIGHED: usize = 16;

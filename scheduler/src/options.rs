@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use ecost_formats::planning::GridRequest;
-use ecost_formats::{Error, Result, text};
+use ecost_units::{Error, Result, text};
+use ecost_workflow::GridRequest;
 
 /// A way to choose where and in what order tasks run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,8 +1,8 @@
 //! The entry points: run a policy, meet the user's limits, and check what was made.
 
-use ecost_formats::planning::{GroupOutcome, Plan};
-use ecost_formats::{Error, Result, Seconds};
+use ecost_units::{Error, Result, Seconds};
 
+use crate::plan::{GroupOutcome, Plan};
 use crate::policies::best::{self, Found};
 use crate::policies::grads::{self, Pick};
 use crate::policies::money::{self, Goal};

@@ -2,7 +2,7 @@
 
 use std::collections::BinaryHeap;
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 
 use crate::problem::{Pool, Problem, Run, Way};
 use crate::report::{chance_of_failure, chance_of_success, hazard};

@@ -1,9 +1,9 @@
 //! From a timeline to a plan, with its price, idle time, lateness and chance of success.
 
-use ecost_formats::planning::{GroupOutcome, Money, Placement, Plan};
-use ecost_formats::{Bytes, Seconds};
+use ecost_units::{Bytes, Seconds};
 
 use crate::costs::ASSUMED_SECONDS;
+use crate::plan::{GroupOutcome, Money, Placement, Plan};
 use crate::problem::{Pool, Problem, Run};
 use crate::simulator::{Booking, Timeline};
 

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::time::{Duration, Instant};
 
-use ecost_formats::run::Verdict;
+use ecost_record::Verdict;
 
 use super::slurm::batch::{Batch, Shape};
 use super::{Executor, Reply, Request};

@@ -12,7 +12,7 @@ use std::fs;
 use std::io::{self, BufReader, Read, Write};
 use std::time::Duration;
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

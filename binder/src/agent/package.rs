@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::files::run;

@@ -1,12 +1,11 @@
 //! A back end that has been reached: where its files are, and what it allows.
 
 use std::cell::OnceCell;
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 
 use super::link::Dialer;
 use super::staging;

@@ -10,12 +10,13 @@ use std::io::{self, BufRead, Write};
 use std::path::PathBuf;
 use std::process::ChildStdin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use ecost_formats::run::Verdict;
+use ecost_record::Verdict;
 
 use crate::agent::files::{Call, Store};
 use crate::agent::{Reply, Request};

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 
 use super::link::{Dialer, Link};
 use crate::agent::Role;

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use ecost_formats::run::Verdict;
+use ecost_record::Verdict;
 
 use super::host::Host;
 use crate::agent::files::{CHUNK, Call, Store};

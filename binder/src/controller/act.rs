@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use ecost_formats::run::{RunState, Verdict};
-use ecost_formats::{Error, Seconds};
+use ecost_record::{RunState, Verdict};
+use ecost_units::{Error, Seconds};
 
 use super::{Controller, freshness};
 use crate::attempt::{AttemptId, Outcome, Report, now};

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use ecost_formats::run::Planned;
-use ecost_formats::{Bytes, Error, Result, Seconds};
+use ecost_record::Planned;
+use ecost_units::{Bytes, Error, Result, Seconds};
 
 use super::Controller;
 use crate::agent::slurm::site::Limits;

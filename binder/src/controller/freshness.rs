@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 
 use super::inventory::Inventory;
 use super::{Controller, scripts};

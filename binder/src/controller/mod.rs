@@ -17,12 +17,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use ecost_formats::run::{Planned, Run, RunState};
-use ecost_formats::{Error, Result};
+use ecost_record::{Planned, Run, RunState};
+use ecost_units::{Error, Result};
 
 use crate::attempt::{AttemptId, Report, now};
 use crate::backend::host::Home;

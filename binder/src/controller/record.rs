@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ecost_formats::run::{AttemptRun, FileRun, Run, RunState, TaskRun, TaskState, Verdict};
+use ecost_record::{AttemptRun, FileRun, Run, RunState, TaskRun, TaskState, Verdict};
 
 use super::Controller;
 use crate::attempt::{Outcome, now};

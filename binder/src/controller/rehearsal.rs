@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 use serde::Serialize;
 
 use super::inventory::Inventory;

@@ -1,11 +1,10 @@
 //! What is in the way of a task's outputs, and where it is kept.
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use ecost_formats::run::Verdict;
+use ecost_record::Verdict;
 use serde::Serialize;
 
 use super::Controller;

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use ecost_formats::Result;
-use ecost_formats::run::Verdict;
+use ecost_record::Verdict;
+use ecost_units::Result;
 
 use super::{Controller, bind, freshness, stop};
 use crate::attempt::{AttemptId, Outcome, Report};

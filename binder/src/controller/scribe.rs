@@ -5,8 +5,8 @@ use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use ecost_formats::Result;
-use ecost_formats::run::{Usage, Verdict};
+use ecost_record::{Usage, Verdict};
+use ecost_units::Result;
 
 use crate::attempt::AttemptId;
 use crate::history::{History, Row};

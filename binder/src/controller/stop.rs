@@ -5,8 +5,8 @@ use std::fs::File;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use ecost_formats::run::{RunState, Verdict};
-use ecost_formats::{Error, Result};
+use ecost_record::{RunState, Verdict};
+use ecost_units::{Error, Result};
 
 use crate::attempt::{AttemptId, Order, Outcome, Report};
 use crate::backend::host::Host;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ecost_formats::run::TaskState;
+use ecost_record::TaskState;
 
 use super::{Attempt, Machine, Node, holders};
 use crate::attempt::AttemptId;

@@ -9,7 +9,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use ecost_formats::run::{Flag, TaskState, Usage, Verdict};
+use ecost_record::{Flag, TaskState, Usage, Verdict};
 
 use crate::agent::slurm::site::Limits;
 use crate::attempt::{AttemptId, Grant, Outcome, Report};

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use ecost_formats::run::{Coverage, Flag, Range, Usage};
+use ecost_record::{Coverage, Flag, Usage};
+use ecost_units::Interval;
 
 use super::{Action, Machine};
 use crate::attempt::AttemptId;
@@ -13,7 +14,7 @@ use crate::work::{Placement, Progress, Standing};
 const SLACK: f64 = 0.25;
 
 /// Why a task that has used so much has left its interval, if it has.
-pub(crate) fn diagnose(predicted: Range, usage: Usage, cores: u32, ended: bool) -> Option<Flag> {
+pub(crate) fn diagnose(predicted: Interval, usage: Usage, cores: u32, ended: bool) -> Option<Flag> {
     if ended && usage.seconds < predicted.low - SLACK {
         return Some(Flag::LessWork);
     }
@@ -157,7 +158,7 @@ mod tests {
 
     #[test]
     fn the_cause_is_where_the_extra_time_went() {
-        let predicted = Range { estimate: 10.0, low: 8.0, high: 12.0 };
+        let predicted = Interval { estimate: 10.0, low: 8.0, high: 12.0 };
         for (seconds, cpu_seconds, runnable_seconds, cores, flag) in [
             (11.0, 5.0, 6.0, 1, None),
             (30.0, 10.0, 30.0, 1, Some(Flag::StarvedOfCpu)),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ecost_formats::run::{TaskState, Verdict};
+use ecost_record::{TaskState, Verdict};
 
 use super::{Action, Attempt, Done, Machine, Phase};
 use crate::attempt::{AttemptId, Outcome};

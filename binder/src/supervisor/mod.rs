@@ -14,8 +14,8 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use ecost_formats::Seconds;
-use ecost_formats::run::{Usage, Verdict};
+use ecost_record::{Usage, Verdict};
+use ecost_units::Seconds;
 
 use crate::attempt::{Order, Outcome, now};
 use crate::lock::Heartbeat;

@@ -4,11 +4,10 @@
 //! and stepping back are let through: C libraries do both on any pipe, without harm.
 
 use std::fs::{self, Metadata};
-use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::process::Command;
 use std::sync::mpsc;
-use std::thread;
+use std::{io, thread};
 
 const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 const RECEIVE: u32 = 0xc050_2100;
@@ -35,7 +34,7 @@ pub(super) fn spawn(
 /// Whether the kernel can let a reported call go on, which it learnt in 5.5.
 fn can_continue() -> bool {
     let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
-    ecost_formats::kernel::version(&release) >= Some((5, 5))
+    ecost_os::kernel::version(&release) >= Some((5, 5))
 }
 
 fn install() -> Option<OwnedFd> {

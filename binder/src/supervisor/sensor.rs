@@ -6,11 +6,11 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use ecost_formats::run::{Coverage, Usage};
 use ecost_os::cgroup::{self, Cgroup};
 use ecost_os::memory::{Footprint, Sampler};
 use ecost_os::process::{self, Stat};
 use ecost_os::tree::Tree;
+use ecost_record::{Coverage, Usage};
 
 use crate::agent::slurm::job::Job;
 use crate::attempt::{JobEvidence, Order};

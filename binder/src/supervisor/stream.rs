@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
 
-use ecost_formats::run::Verdict;
+use ecost_record::Verdict;
 use sha2::{Digest, Sha256};
 
 use crate::agent::files::Store;

@@ -1,6 +1,6 @@
 //! The terms that a formula may be built from.
 
-use ecost_formats::model::{Formula, Growth, Term};
+use ecost_model::{Formula, Growth, Term};
 
 /// One varying parameter, with its value at each point.
 #[derive(Clone)]

@@ -1,6 +1,7 @@
 //! Shapes with a free exponent, for what no sum of fixed terms follows.
 
-use ecost_formats::model::{Fit, Formula, Growth, Term, significant};
+use ecost_model::{Fit, Formula, Growth, Term};
+use ecost_units::significant;
 use nalgebra::{DMatrix, DVector};
 
 use super::Sample;

@@ -4,8 +4,8 @@ mod basis;
 mod free;
 mod search;
 
-use ecost_formats::Point;
-use ecost_formats::model::{Fit, Formula, Growth, Term};
+use ecost_model::{Fit, Formula, Growth, Term};
+use ecost_units::Point;
 
 pub(crate) use basis::Axis;
 use basis::Basis;
@@ -205,7 +205,7 @@ impl Fitter {
                 }
             }
         }
-        fit.error = ecost_formats::model::significant(fit.error, 2);
+        fit.error = ecost_units::significant(fit.error, 2);
         fit
     }
 }

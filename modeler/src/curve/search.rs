@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use ecost_formats::model::{Fit, Formula};
+use ecost_model::{Fit, Formula};
 use nalgebra::{DMatrix, DVector, SMatrix, SVector};
 
 use super::basis::{Basis, Column};

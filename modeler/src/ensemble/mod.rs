@@ -13,8 +13,8 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use ecost_formats::Point;
-use ecost_formats::model::{Fit, Formula, Term, significant};
+use ecost_model::{Fit, Formula, Term};
+use ecost_units::{Point, significant};
 use rayon::prelude::*;
 
 use evidence::{Column, Evidence, Solution};

@@ -1,7 +1,7 @@
 //! How a term may depend on one parameter, and how common each way is.
 
-use ecost_formats::Point;
-use ecost_formats::model::{Growth, significant};
+use ecost_model::Growth;
+use ecost_units::{Point, significant};
 
 use super::{Quantity, Question};
 

@@ -1,7 +1,7 @@
 //! The peak memory of a stopped run, from how much the finished one still gained from that stage on.
 
-use ecost_formats::model::Projection;
-use ecost_formats::profile::Snapshot;
+use ecost_model::Projection;
+use ecost_profile::Snapshot;
 
 use super::Pair;
 

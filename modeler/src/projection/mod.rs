@@ -8,8 +8,9 @@ mod memory;
 mod tests;
 mod time;
 
-use ecost_formats::model::{Bound, Censored, Fit, Model, Projection, significant};
-use ecost_formats::profile::{Cutoff, Native, Partial, Profile, Snapshot};
+use ecost_model::{Bound, Censored, Fit, Model, Projection};
+use ecost_profile::{Cutoff, Native, Partial, Profile, Snapshot};
+use ecost_units::significant;
 
 use crate::design::Design;
 use crate::ensemble::{Observation, Quantity};

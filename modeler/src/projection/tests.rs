@@ -1,4 +1,4 @@
-use ecost_formats::{Bytes, Seconds};
+use ecost_units::{Bytes, Seconds};
 use proptest::prelude::*;
 
 use super::*;

@@ -1,8 +1,8 @@
 //! The time of a stopped run, from counts that rise as it goes: the progress that it prints, its
 //! offset in the input, and its output.
 
-use ecost_formats::model::Projection;
-use ecost_formats::profile::Snapshot;
+use ecost_model::Projection;
+use ecost_profile::Snapshot;
 
 use super::Pair;
 

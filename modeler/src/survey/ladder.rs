@@ -1,6 +1,6 @@
 //! The native runs below the target.
 
-use ecost_formats::Result;
+use ecost_units::Result;
 
 use super::path::Path;
 use super::{LADDER_SHARE, Survey, TRACING_SHARE, joined};

@@ -11,9 +11,8 @@ mod steps;
 mod tests;
 mod tracing;
 
-use ecost_formats::model::Fit;
-use ecost_formats::prediction::Z_90;
-use ecost_formats::{Error, Point, Result};
+use ecost_model::Fit;
+use ecost_units::{Error, Point, Result, Z_90};
 
 use crate::ensemble::{Observation, Quantity, Question};
 use path::Path;

@@ -1,6 +1,6 @@
 //! The sizes that a survey may choose from: a straight line on logarithmic scales.
 
-use ecost_formats::Point;
+use ecost_units::Point;
 
 /// No size is tried below this, unless no parameter is larger than twice as much.
 const SMALLEST: f64 = 4.0;
@@ -105,7 +105,7 @@ impl Path {
 /// that is one, and otherwise with the same remainder by the vector width and common tile sizes.
 fn like(value: f64, target: f64) -> f64 {
     if target.fract() != 0.0 || target > 1e15 {
-        return ecost_formats::model::significant(value, 3);
+        return ecost_units::significant(value, 3);
     }
     let (value, target) = (((value + 1e-6) as u64).max(1), target as u64);
     if target.is_power_of_two() && target >= 256 {

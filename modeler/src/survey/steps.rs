@@ -1,7 +1,7 @@
 //! With several parameters, shortens the one that only adds time, such as a number of steps, and
 //! keeps those that set memory at their target.
 
-use ecost_formats::{Point, Result};
+use ecost_units::{Point, Result};
 
 use super::path::Path;
 use super::{Survey, Trial};

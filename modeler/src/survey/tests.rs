@@ -1,4 +1,4 @@
-use ecost_formats::model::Formula;
+use ecost_model::Formula;
 use proptest::prelude::*;
 
 use super::*;

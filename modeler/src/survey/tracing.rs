@@ -1,6 +1,6 @@
 //! The instrumented runs, which climb from the size at which the work shows while they are cheap.
 
-use ecost_formats::{Point, Result};
+use ecost_units::{Point, Result};
 
 use super::path::Path;
 use super::{Survey, TRACING_SHARE, joined};

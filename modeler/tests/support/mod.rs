@@ -1,6 +1,6 @@
 //! Profiles made from formulas, whose right model is known.
 
-use ecost_formats::profile::{Accesses, Bin, Block, Module, Profile, Reference, Run, Site, Trace};
+use ecost_profile::{Accesses, Bin, Block, Module, Profile, Reference, Run, Site, Trace};
 
 /// A profile of `references` references at `sizes`. `bins` gives each one's histogram, ascending.
 pub(crate) fn profile(

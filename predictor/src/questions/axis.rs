@@ -1,7 +1,7 @@
 //! The parameter along which a question searches.
 
-use ecost_formats::model::{Model, significant};
-use ecost_formats::{Error, Point, Result, text};
+use ecost_model::Model;
+use ecost_units::{Error, Point, Result, significant, text};
 
 use super::scaling::workers_parameter;
 use crate::target;

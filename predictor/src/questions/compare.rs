@@ -1,8 +1,7 @@
 //! Two programs against each other: which wins where, and whether the second scales worse.
 
-use ecost_formats::model::{Fit, Model};
-use ecost_formats::prediction::Interval;
-use ecost_formats::{Point, Result};
+use ecost_model::{Fit, Model};
+use ecost_units::{Interval, Point, Result};
 use serde::Serialize;
 
 use super::{Axis, Subject};

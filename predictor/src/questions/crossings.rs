@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use ecost_formats::machine::Cache;
-use ecost_formats::model::{Group, Model, Place};
-use ecost_formats::profile::LINE_BYTES;
-use ecost_formats::{Bytes, Point};
+use ecost_machine::{Cache, LINE_BYTES};
+use ecost_model::{Group, Model, Place};
+use ecost_units::{Bytes, Point};
 use serde::Serialize;
 
 use super::{Axis, Subject};

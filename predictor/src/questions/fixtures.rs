@@ -1,8 +1,8 @@
 //! Small models whose answers can be worked out on paper.
 
-use ecost_formats::Point;
-use ecost_formats::machine::{Machine, builtin};
-use ecost_formats::model::{Fit, Formula, Group, Loop, Measured, Model, Place, Reference, Reuse};
+use ecost_machine::{Machine, builtin};
+use ecost_model::{Fit, Formula, Group, Loop, Measured, Model, Place, Reference, Reuse};
+use ecost_units::Point;
 use proptest::test_runner::{Config, RngSeed};
 
 pub(crate) fn seeded() -> Config {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ecost_formats::model::Place;
+use ecost_model::Place;
 use serde::Serialize;
 
 use crate::Breakdown;

@@ -1,7 +1,6 @@
 //! The largest size that fits a limit of time or memory.
 
-use ecost_formats::prediction::Interval;
-use ecost_formats::{Bytes, Error, Result, Seconds};
+use ecost_units::{Bytes, Error, Interval, Result, Seconds};
 use serde::Serialize;
 
 use super::{Axis, Subject};
@@ -88,7 +87,7 @@ fn fits(
 mod tests {
     use super::super::fixtures::{at, machine, seeded, timed, traced};
     use super::*;
-    use ecost_formats::model::Model;
+    use ecost_model::Model;
     use proptest::prelude::*;
 
     fn search(model: &Model, time: Option<f64>, memory: Option<u64>) -> Result<Largest> {

@@ -11,10 +11,11 @@ mod limits;
 mod scaling;
 mod upgrades;
 
-use ecost_formats::machine::Machine;
-use ecost_formats::model::Model;
-use ecost_formats::prediction::Prediction;
-use ecost_formats::{Point, Result};
+use ecost_machine::Machine;
+use ecost_model::Model;
+use ecost_units::{Point, Result};
+
+use crate::prediction::Prediction;
 
 pub use axis::Axis;
 pub use compare::{Comparison, Crossover, Duel, Exponents, Side, compare};

@@ -1,7 +1,7 @@
 //! The number of threads or ranks beyond which more are wasted.
 
-use ecost_formats::model::Model;
-use ecost_formats::{Point, Result};
+use ecost_model::Model;
+use ecost_units::{Point, Result};
 use serde::Serialize;
 
 use super::Subject;
@@ -100,7 +100,7 @@ fn counts(least: f64, most: f64) -> Vec<f64> {
 mod tests {
     use super::super::fixtures::{at, formula, machine, timed, traced};
     use super::*;
-    use ecost_formats::model::Parallel;
+    use ecost_model::Parallel;
 
     fn with_workers(mut model: Model, name: &str) -> Option<Scaling> {
         model.parameters.push(name.to_owned());

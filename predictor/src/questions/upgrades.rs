@@ -1,7 +1,7 @@
 //! What a bigger cache, or faster memory, network or storage, would buy.
 
-use ecost_formats::machine::{Cache, CacheChange, Machine};
-use ecost_formats::{Bytes, Error, Result};
+use ecost_machine::{Cache, CacheChange, Machine};
+use ecost_units::{Bytes, Error, Result};
 use serde::Serialize;
 
 use super::Subject;
@@ -132,8 +132,8 @@ fn speed_up(curve: &mut [f64], factor: f64) {
 mod tests {
     use super::super::fixtures::{at, machine, traced};
     use super::*;
-    use ecost_formats::Seconds;
-    use ecost_formats::model::{Elsewhere, Model};
+    use ecost_model::{Elsewhere, Model};
+    use ecost_units::Seconds;
 
     fn speedups(model: &Model, n: f64) -> Vec<(String, f64)> {
         let all = upgrades(Subject { model, at: &at(n), machine: &machine() }).unwrap();

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 use walkdir::WalkDir;
 
 use crate::limits::MAX_FILES;

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use ecost_formats::Result;
+use ecost_units::Result;
 
 use crate::format::mates::are_mates;
 use crate::source::{Content, Source};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use ecost_formats::{Bytes, Error, Point, Result};
+use ecost_units::{Bytes, Error, Point, Result};
 use tempfile::TempDir;
 
 use crate::source::{Purpose, Source};

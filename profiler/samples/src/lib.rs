@@ -22,7 +22,7 @@ mod sequences;
 mod source;
 mod store;
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 pub use input::{Input, size_of};
 pub use limits::Limits;
 pub use named::Named;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 
 /// A file or folder, and the placeholder that stands for it: `r1=a_1.fq.gz`, or a plain path.
 #[derive(Clone, Debug, PartialEq, Eq)]

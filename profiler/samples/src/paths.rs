@@ -4,7 +4,7 @@ use std::fs::{DirBuilder, File, Permissions};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 use tempfile::TempDir;
 
 /// A new file that only its owner can read.

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::ops::Range;
 
-use ecost_formats::Result;
+use ecost_units::Result;
 
 use crate::compression::Encoder;
 use crate::format::{Layout, counts};

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use ecost_formats::{Bytes, Error};
+use ecost_units::{Bytes, Error};
 
 use crate::format::{Frame, Framer, Layout};
 use crate::limits::MAX_RECORD;

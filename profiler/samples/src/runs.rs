@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use ecost_formats::Result;
+use ecost_units::Result;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 

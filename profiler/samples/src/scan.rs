@@ -1,6 +1,6 @@
 //! One pass over a file's records, after which any of them can be found by offset or by number.
 
-use ecost_formats::Result;
+use ecost_units::Result;
 
 use crate::format::Layout;
 use crate::records::{Fault, Records};

@@ -5,7 +5,7 @@ use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use ecost_formats::{Bytes, Error, Result};
+use ecost_units::{Bytes, Error, Result};
 
 use crate::compression::{Compression, Encoder, bgzf, unreadable};
 use crate::folder::Folder;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 
 use crate::compression::{Compression, unreadable};
 

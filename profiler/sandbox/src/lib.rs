@@ -17,8 +17,8 @@ pub use linux::{Guard, Isolation, Sandbox, Scratch};
 pub use unsupported::{Guard, Isolation, Sandbox, Scratch};
 
 /// The error for trials that cannot be kept from the user's files, for this `reason`.
-fn refusal(reason: impl std::fmt::Display) -> ecost_formats::Error {
-    ecost_formats::Error::new(
+fn refusal(reason: impl std::fmt::Display) -> ecost_units::Error {
+    ecost_units::Error::new(
         format!("trial runs cannot be kept from changing your files: {reason}"),
         "pass --in-place to let them write where the program does, best in a copy of the folder",
     )

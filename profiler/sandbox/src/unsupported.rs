@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 /// A private folder, which needs Linux.

@@ -8,7 +8,7 @@ mod perf;
 use std::io;
 use std::sync::LazyLock;
 
-use ecost_formats::profile::{Counted, Trace};
+use ecost_profile::{Counted, Trace};
 use serde::{Deserialize, Serialize};
 
 #[cfg(target_os = "linux")]
@@ -117,7 +117,7 @@ pub(crate) fn disagreement(counted: &Counted, trace: &Trace) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use ecost_formats::profile::Flops;
+    use ecost_profile::Flops;
 
     use super::*;
 

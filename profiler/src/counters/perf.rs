@@ -2,7 +2,7 @@
 
 use std::io;
 
-use ecost_formats::profile::Counted;
+use ecost_profile::Counted;
 use perf_event::{Builder, Counter};
 
 use super::check::FlopCounter;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ecost_formats::profile::Bin;
+use ecost_profile::Bin;
 use ecost_reuse::{COLD, COLD_BIN, FOLLOW_RATE, SAMPLE_RATE, bin_of, report};
 
 /// From this distance on, the followed lines are trusted; it is 128 of them.

@@ -6,7 +6,7 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 
 use super::Mode;
 use super::unpack::{CLIENT, ENGINE};

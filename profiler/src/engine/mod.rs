@@ -11,8 +11,8 @@ mod unpack;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ecost_formats::profile::{Profile, Trace};
-use ecost_formats::{Error, Result};
+use ecost_profile::{Profile, Trace};
+use ecost_units::{Error, Result};
 use tempfile::TempDir;
 
 use crate::process::Launch;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use addr2line::Loader;
-use ecost_formats::profile::{Module, Site};
+use ecost_profile::{Module, Site};
 use goblin::elf::program_header::PT_LOAD;
 use goblin::elf::{Elf, note};
 use memmap2::Mmap;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 
 pub(super) const ENGINE: &str = "libdynamorio.so";
 pub(super) const CLIENT: &str = "libecost_client.so";

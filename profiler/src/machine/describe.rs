@@ -3,10 +3,9 @@
 use std::fs;
 use std::time::Duration;
 
-use ecost_formats::machine::{Cache, Curves, Machine, Memory, Network, Tlb, Ways};
-use ecost_formats::model::significant;
-use ecost_formats::profile::LINE_BYTES;
-use ecost_formats::{Bandwidth, Bytes, Error, Result, Seconds, kernel};
+use ecost_machine::{Cache, Curves, LINE_BYTES, Machine, Memory, Network, Tlb, Ways};
+use ecost_os::kernel;
+use ecost_units::{Bandwidth, Bytes, Error, Result, Seconds, significant};
 
 use super::memory::Arena;
 use super::{core, cores, identity, system};

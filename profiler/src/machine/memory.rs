@@ -4,9 +4,8 @@ use std::arch::asm;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use ecost_formats::machine::Curves;
-use ecost_formats::profile::LINE_BYTES;
-use ecost_formats::{Bytes, Error, Result};
+use ecost_machine::{Curves, LINE_BYTES};
+use ecost_units::{Bytes, Error, Result};
 
 use super::timing::{Cost, undisturbed};
 use crate::calm::{Calm, Seat};

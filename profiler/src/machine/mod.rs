@@ -11,8 +11,8 @@ mod system;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod timing;
 
-use ecost_formats::Result;
-use ecost_formats::machine::Machine;
+use ecost_machine::Machine;
+use ecost_units::Result;
 
 /// The model of this machine's CPU, which [`measure`] records as [`Machine::cpu`].
 pub fn identity() -> String {
@@ -44,7 +44,7 @@ pub fn measure() -> Result<Machine> {
     #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
     return describe::this_machine();
     #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
-    Err(ecost_formats::Error::new(
+    Err(ecost_units::Error::new(
         "only x86-64 Linux machines can be measured",
         "name a built-in machine or a machine file with --machine",
     ))

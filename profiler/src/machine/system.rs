@@ -4,9 +4,8 @@ use std::hint::black_box;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use ecost_formats::machine::System;
-use ecost_formats::model::significant;
-use ecost_formats::{Bandwidth, Seconds};
+use ecost_machine::System;
+use ecost_units::{Bandwidth, Seconds, significant};
 
 use super::timing::undisturbed;
 

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 
-use ecost_formats::kernel::field;
+use ecost_os::kernel::field;
 use ecost_os::process;
 use ecost_os::tree::Tree;
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use ecost_formats::kernel;
+use ecost_os::kernel;
 
 use super::Usage;
 

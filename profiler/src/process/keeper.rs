@@ -8,15 +8,14 @@ use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant, SystemTime};
 
-use ecost_formats::Result;
 use ecost_os::tree::Tree;
+use ecost_units::Result;
 
-use super::children;
 use super::crowding::{self, Ticks, Turns};
 use super::neighbours::Neighbours;
 use super::os::{self, Reaped};
 use super::timeline::Timeline;
-use super::{End, Job, Shield, Stdout, Usage, cannot_supervise, interruption};
+use super::{End, Job, Shield, Stdout, Usage, cannot_supervise, children, interruption};
 use crate::calm::Seat;
 use crate::counters;
 

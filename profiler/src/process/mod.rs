@@ -29,9 +29,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use ecost_formats::profile::{Counted, Snapshot};
-use ecost_formats::{Error, Result};
+use ecost_profile::{Counted, Snapshot};
 use ecost_sandbox::Sandbox;
+use ecost_units::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::calm::Calm;

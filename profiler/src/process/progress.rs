@@ -3,8 +3,8 @@
 use std::str::FromStr;
 use std::time::SystemTime;
 
-use ecost_formats::profile::Snapshot;
-use ecost_formats::{Error, Result};
+use ecost_profile::Snapshot;
+use ecost_units::{Error, Result};
 use regex_lite::Regex;
 
 /// Of a longer line, only this much is searched.

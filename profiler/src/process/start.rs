@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use ecost_formats::Result;
+use ecost_units::Result;
 
 use super::progress::{self, Reader};
 use super::{End, Job, KEEPER_COMMAND, Outcome, Stdout, Usage, cannot_supervise, interruption, os};

@@ -5,12 +5,12 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use ecost_formats::kernel::field;
-use ecost_formats::profile::Snapshot;
-use ecost_formats::{Bytes, Seconds};
+use ecost_os::kernel::field;
 use ecost_os::memory::{Footprint, Sampler, summed_rss};
 use ecost_os::process;
 use ecost_os::tree::Tree;
+use ecost_profile::Snapshot;
+use ecost_units::{Bytes, Seconds};
 
 use super::jvm::Jvm;
 use super::{Job, Usage, children};

@@ -15,11 +15,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ecost_formats::machine::Machine;
-use ecost_formats::profile::{Cutoff, Native, Partial, Profile, Run};
-use ecost_formats::{Point, Result, redact};
+use ecost_machine::Machine;
+use ecost_profile::{Cutoff, Native, Partial, Profile, Run, redact};
 use ecost_samples::Input;
 use ecost_sandbox::Guard;
+use ecost_units::{Point, Result};
 
 pub use stop::Stop;
 pub use timings::Repeats;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use ecost_formats::Error;
+use ecost_units::Error;
 
 use super::timings::{self, Timings};
 use super::{Profiler, Repeats, Stop, Tally, What};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use ecost_formats::model::significant;
-use ecost_formats::profile::Sharing;
+use ecost_profile::Sharing;
+use ecost_units::significant;
 
 /// The power of the slowdown by which programs' times grow, and its deviation. It is near 0 for one
 /// that waits for divisions or memory, and above 1 for one that also needs all of the first caches.

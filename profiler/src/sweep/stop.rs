@@ -1,7 +1,7 @@
 //! Why a sweep ended early, in words for the user.
 
-use ecost_formats::profile::Cutoff;
-use ecost_formats::{Bytes, Error, Point, Seconds, redact};
+use ecost_profile::{Cutoff, redact};
+use ecost_units::{Bytes, Error, Point, Seconds};
 
 use crate::process::{End, Launch, Outcome, signal_code};
 

@@ -7,9 +7,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use ecost_formats::{Bytes, Error, Point, Result};
-
 use ecost_samples::Input;
+use ecost_units::{Bytes, Error, Point, Result};
 use regex_lite::Regex;
 
 use super::Options;

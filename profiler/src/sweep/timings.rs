@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use ecost_formats::profile::{Native, Timing};
-use ecost_formats::{Bytes, Seconds};
+use ecost_profile::{Native, Timing};
+use ecost_units::{Bytes, Seconds};
 use hdrhistogram::Histogram;
 
 use super::sharing::Slowdowns;

@@ -3,10 +3,9 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ecost_formats::profile::Trace;
-use ecost_formats::{Error, Result};
-
+use ecost_profile::Trace;
 use ecost_sandbox::Guard;
+use ecost_units::{Error, Result};
 
 use super::{Profiler, Stop, Tally, What, template};
 use crate::engine::{Engine, Session};

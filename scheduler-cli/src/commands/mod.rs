@@ -8,7 +8,7 @@ mod presenting;
 mod queueing;
 mod running;
 
-use ecost_formats::Result;
+use ecost_units::Result;
 
 #[derive(clap::Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "a process holds one of these")]

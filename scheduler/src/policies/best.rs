@@ -1,9 +1,8 @@
 //! The default policy: every heuristic that the work budget allows, then local search.
 
-use ecost_formats::planning::Trial;
-
 use super::grads::{self, Pick};
 use super::heft;
+use crate::plan::Trial;
 use crate::problem::Problem;
 use crate::simulator::{Stuck, Timeline};
 use crate::{Options, Policy, search};

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use ecost_formats::planning::Plan;
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 
 use super::heft;
+use crate::plan::Plan;
 use crate::problem::{Pool, Problem};
 use crate::simulator::{Stuck, Timeline};
 

@@ -8,8 +8,8 @@ mod ways;
 
 use std::sync::Arc;
 
-use ecost_formats::Result;
-use ecost_formats::planning::{Edge, Resources, Workflow};
+use ecost_units::Result;
+use ecost_workflow::{Edge, Resources, Workflow};
 
 use crate::Costs;
 use crate::simulator::Booking;

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use ecost_formats::planning::{Network, Resources};
-use ecost_formats::{Bandwidth, Seconds};
+use ecost_units::{Bandwidth, Seconds};
+use ecost_workflow::{Network, Resources};
 
 /// A path for data.
 #[derive(Clone, Copy, Debug)]

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use ecost_formats::planning::{Backend, Resource, Resources};
+use ecost_workflow::{Backend, Resource, Resources};
 
 use super::Routes;
 

@@ -1,6 +1,6 @@
 //! Planning again, part of the way through a run.
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 
 use super::Problem;
 use crate::simulator::Booking;

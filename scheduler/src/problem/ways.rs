@@ -4,12 +4,13 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use ecost_formats::planning::{Cost, Resource, Resources, Task, Workflow};
-use ecost_formats::{Bytes, Error, Result, Seconds};
+use ecost_units::{Bytes, Error, Result, Seconds};
+use ecost_workflow::{Resource, Resources, Task, Workflow};
 
 use super::{Pool, Problem};
 use crate::Costs;
 use crate::costs::{ASSUMED_SECONDS, stated_seconds};
+use crate::plan::Cost;
 
 const MOST_WAYS: usize = 10_000_000;
 /// Thirty million years. Sums of longer times would lose the seconds of ordinary tasks.

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use ecost_formats::Seconds;
-use ecost_formats::queue::Request;
+use ecost_units::Seconds;
+
+use crate::queue::Request;
 
 /// Each band of cores or of time limits reaches this many times as far as the last.
 const STEP: u64 = 4;

@@ -4,6 +4,7 @@
 //! `docs/queues.md` has the method.
 
 mod class;
+mod job;
 mod margin;
 mod neighbours;
 mod reservation;
@@ -15,10 +16,10 @@ mod tests;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use ecost_formats::queue::{Job, Request};
-use ecost_formats::{Error, Result, Seconds};
+use ecost_units::{Error, Result, Seconds};
 
 pub use class::Class;
+pub use job::{Job, Request};
 use margin::Margin;
 use neighbours::{Features, Neighbours, Observation};
 pub use reservation::Reservation;

@@ -1,9 +1,9 @@
 //! Virtual reservations (VARQ): submit early, and hold the nodes idle if they come early.
 
-use ecost_formats::queue::Request;
-use ecost_formats::{Error, Result, Seconds};
+use ecost_units::{Error, Result, Seconds};
 
 use super::Waits;
+use crate::queue::Request;
 
 /// How to be running at a chosen time on a queue that takes no reservations.
 #[derive(Clone, Debug, PartialEq)]

@@ -86,7 +86,7 @@ impl Genome {
     /// Moves the task at `from` to a random position between its parents and its children.
     pub(crate) fn shift(&mut self, problem: &Problem<'_>, from: usize, random: &mut Random) {
         let (task, genes) = (self.0[from].task, &mut self.0);
-        let among = |edges: &[ecost_formats::planning::Edge], gene: &Gene| {
+        let among = |edges: &[ecost_workflow::Edge], gene: &Gene| {
             edges.binary_search_by_key(&gene.task, |edge| edge.task).is_ok()
         };
         let parent = genes[..from].iter().rposition(|gene| among(problem.parents(task), gene));

@@ -1,8 +1,7 @@
 //! The checker refuses each kind of broken plan.
 
-use ecost_formats::Bytes;
-use ecost_formats::planning::{Placement, Plan};
-use ecost_scheduler::{Policy, check};
+use ecost_scheduler::{Placement, Plan, Policy, check};
+use ecost_units::Bytes;
 
 use crate::Case;
 

@@ -1,8 +1,8 @@
 //! Policies on problems that can be worked by hand.
 
-use ecost_formats::Result;
-use ecost_formats::planning::{Cost, Resource, Task};
-use ecost_scheduler::{Costs, Options, Policy, Problem, Started, State, explain, plan};
+use ecost_scheduler::{Cost, Costs, Options, Policy, Problem, Started, State, explain, plan};
+use ecost_units::Result;
+use ecost_workflow::{Resource, Task};
 
 use crate::{Case, place, quick, task};
 
@@ -46,8 +46,8 @@ fn heft_gives_80_on_its_usual_example() {
     ];
     let mut case = unrelated(10, 3);
     for (task, child, bytes) in edges {
-        let bytes = ecost_formats::Bytes(bytes);
-        case.0.tasks[child].parents.push(ecost_formats::planning::Edge {
+        let bytes = ecost_units::Bytes(bytes);
+        case.0.tasks[child].parents.push(ecost_workflow::Edge {
             task,
             bytes,
             ..Default::default()

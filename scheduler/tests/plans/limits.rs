@@ -1,7 +1,6 @@
 //! Requirements, money, slots, virtual grids and reliability.
 
-use ecost_formats::planning::Plan;
-use ecost_scheduler::{Options, Policy, pareto, smallest_grid};
+use ecost_scheduler::{Options, Plan, Policy, pareto, smallest_grid};
 
 use crate::{Case, place, quick};
 
@@ -106,7 +105,7 @@ fn a_virtual_grid_holds_the_best_nodes_that_meet_the_request() {
         assert!(plan.tasks.iter().all(|p| p.hosts[0] < grid.nodes[&p.resource]));
         let nodes: Vec<_> =
             grid.nodes.iter().map(|(name, count)| format!("{count} {name}")).collect();
-        Ok::<_, ecost_formats::Error>(nodes.join(", "))
+        Ok::<_, ecost_units::Error>(nodes.join(", "))
     };
     assert_eq!(nodes("LooseBagOf(n)[2:5]").unwrap(), "2 big, 1 far, 2 near");
     assert_eq!(nodes("TightBagOf(n)[2:5]").unwrap(), "3 big, 2 near");

@@ -5,9 +5,9 @@ mod known;
 mod limits;
 mod random;
 
-use ecost_formats::Result;
-use ecost_formats::planning::{Placement, Plan, Resources, Workflow};
-use ecost_scheduler::{Options, PlainSeconds, Policy, Problem};
+use ecost_scheduler::{Options, Placement, PlainSeconds, Plan, Policy, Problem};
+use ecost_units::Result;
+use ecost_workflow::{Resources, Workflow};
 
 /// A workflow and resources, from the inline tables of their tasks and resources and other keys.
 struct Case(Workflow, Resources);

@@ -151,7 +151,7 @@ fn limits_that_can_be_met_are_met() {
         let safer = with(Options { reliability: Some(wanted), ..options.clone() });
         assert!(safer.reliability.unwrap() >= wanted, "{seed}");
         let plans = pareto(&case.problem().unwrap(), &options).unwrap();
-        let traded = |a: &ecost_formats::planning::Plan, b: &ecost_formats::planning::Plan| {
+        let traded = |a: &ecost_scheduler::Plan, b: &ecost_scheduler::Plan| {
             a.makespan < b.makespan && a.cost.unwrap().total > b.cost.unwrap().total
         };
         assert!(plans.is_sorted_by(traded) && plans[0].makespan <= makespan, "{seed}");

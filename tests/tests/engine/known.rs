@@ -1,6 +1,6 @@
 //! Distances, flops and classes that follow from the source.
 
-use ecost_formats::profile::{Bin, Class};
+use ecost_profile::{Bin, Class};
 use ecost_tests::skip;
 
 use crate::{Traced, assert_near, built};

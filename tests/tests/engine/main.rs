@@ -7,7 +7,7 @@ mod parallel;
 mod peers;
 mod programs;
 
-use ecost_formats::profile::{Accesses, Block, Profile, Trace};
+use ecost_profile::{Accesses, Block, Profile, Trace};
 use ecost_tests::{Scratch, succeed};
 
 /// A scratch folder with a program of `tests/programs/engine` built in it.

@@ -1,6 +1,6 @@
 //! Threads and MPI ranks, whose waiting is not work.
 
-use ecost_formats::profile::Rank;
+use ecost_profile::Rank;
 use ecost_tests::{Scratch, have};
 
 use crate::{Traced, assert_near, built};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::process::Command;
 
-use ecost_formats::run::Verdict;
+use ecost_record::Verdict;
 use serde::{Deserialize, Serialize};
 
 use super::site::Config;

@@ -1,6 +1,6 @@
 //! How the ranks of one job are spread over nodes.
 
-use ecost_formats::prediction::START_UP_BYTES;
+use ecost_machine::START_UP_BYTES;
 use serde::{Deserialize, Serialize};
 
 use super::site::Node;

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 use std::{fs, io};
 
-use ecost_formats::run::Verdict;
+use ecost_record::Verdict;
 
 use super::Cluster;
 use super::backlog::{Backlog, Progress};

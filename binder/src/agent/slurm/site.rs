@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use ecost_formats::{Error, Result, Seconds, text};
+use ecost_units::{Error, Result, Seconds, text};
 use serde::{Deserialize, Serialize};
 
 use super::options::CLUSTERS;

@@ -7,7 +7,7 @@
 use std::fs::File;
 use std::io::Write;
 
-use ecost_formats::run::Verdict;
+use ecost_record::Verdict;
 
 use super::Cluster;
 use super::batch::JobRef;

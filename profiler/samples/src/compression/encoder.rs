@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use ecost_formats::{Error, Result};
-use flate2::{Crc, write::DeflateEncoder};
+use ecost_units::{Error, Result};
+use flate2::Crc;
+use flate2::write::DeflateEncoder;
 use lzma_rust2::{XzOptions, XzWriter};
 use noodles_bgzf::io::writer::{Builder, CompressionLevel};
 

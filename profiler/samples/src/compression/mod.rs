@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::Path;
 
-use ecost_formats::Error;
+use ecost_units::Error;
 pub(crate) use encoder::Encoder;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! Text whose first line counts the lines after it.
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 
 use super::{Format, Layout, lines, number, words};
 use crate::refusal;

@@ -1,10 +1,11 @@
 //! Tells a file's format from its extension and its first bytes.
 
-use ecost_formats::Result;
+use ecost_units::Result;
 use serde::de::IgnoredAny;
 
-use super::{Format, Frame, Framer, Layout, binary, counts, delimited, lines, mates, number};
-use super::{text, words};
+use super::{
+    Format, Frame, Framer, Layout, binary, counts, delimited, lines, mates, number, text, words,
+};
 use crate::refusal;
 
 const BOM: &[u8] = b"\xEF\xBB\xBF";

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 use noodles_bgzf::gzi;
 use noodles_csi::BinningIndex;
 use noodles_csi::binning_index::index::Header;

@@ -4,8 +4,8 @@ use std::fs;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
-use ecost_formats::Result;
 use ecost_samples::{Input, Limits, Named};
+use ecost_units::Result;
 use tempfile::TempDir;
 
 /// Makes every file that allows it be sampled by seeking.

@@ -3,8 +3,8 @@
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use ecost_formats::Bytes;
 use ecost_samples::{Input, Named, size_of};
+use ecost_units::Bytes;
 use walkdir::WalkDir;
 
 use crate::files::*;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fmt, io};
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::any_path::AnyPath;

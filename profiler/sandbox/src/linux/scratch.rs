@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 
 use super::janitor::Janitor;
 use super::mounts::{Kind, MountTable};

@@ -1,10 +1,10 @@
 //! The parts of ecost and of the keeper, as small as they can be.
 
+use std::env;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio, exit};
-use std::{env, io};
 
 use ecost_sandbox::{Isolation, Sandbox, Scratch};
 use rustix::process::{self, Signal};
@@ -22,7 +22,7 @@ pub(crate) fn ecost() {
     }
 }
 
-fn run_trials() -> ecost_formats::Result<()> {
+fn run_trials() -> ecost_units::Result<()> {
     let scratch = Scratch::create()?;
     let isolation = Isolation::detect(&scratch)?;
     let isolation: Isolation =

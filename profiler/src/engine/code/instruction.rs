@@ -1,6 +1,6 @@
 //! Decodes machine code into what the analyses need.
 
-use ecost_formats::profile::Flops;
+use ecost_profile::Flops;
 use iced_x86::{
     Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfo, InstructionInfoFactory,
     Mnemonic, OpAccess, OpKind, Register,

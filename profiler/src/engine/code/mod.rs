@@ -9,7 +9,7 @@ mod tests;
 
 use std::collections::HashMap;
 
-use ecost_formats::profile::Flops;
+use ecost_profile::Flops;
 use iced_x86::{FlowControl, InstructionInfoFactory};
 
 pub(super) use instruction::{Op, unsupported};

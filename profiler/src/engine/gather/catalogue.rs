@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use ecost_formats::profile::{Profile, Reference, Site};
+use ecost_profile::{Profile, Reference, Site};
 
 use super::Place;
 use crate::engine::names::Binary;

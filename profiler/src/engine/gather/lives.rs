@@ -1,6 +1,6 @@
 //! Whether the reports cover the whole run.
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 
 use crate::engine::image::Life;
 

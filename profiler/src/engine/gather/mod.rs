@@ -7,9 +7,9 @@ mod work;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use ecost_formats::profile::{Accesses, Block, Class, Flops, Profile, Rank, Thread, Trace};
-use ecost_formats::{Error, Result};
+use ecost_profile::{Accesses, Block, Class, Flops, Profile, Rank, Thread, Trace};
 use ecost_reuse::Steps;
+use ecost_units::{Error, Result};
 
 use super::code;
 use super::histogram::Histogram;

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use ecost_formats::profile::{Class, Flops};
+use ecost_profile::{Class, Flops};
 use ecost_reuse::report::Role;
 
 use super::{Gatherer, Place, classify, misses_at_jumps};

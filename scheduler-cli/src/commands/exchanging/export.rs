@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use ecost_formats::export::{self, Callgrind};
-use ecost_formats::machine::Cache;
-use ecost_formats::model::Place;
-use ecost_formats::{Error, Point, Result};
+use ecost_interop::export::{self, Callgrind};
+use ecost_machine::Cache;
+use ecost_model::Place;
 use ecost_predictor::{Breakdown, Options};
+use ecost_units::{Error, Point, Result};
 
 use crate::commands::planning::read_workflow;
 use crate::commands::predicting::At;

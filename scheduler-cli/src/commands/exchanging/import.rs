@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use ecost_formats::Result;
-use ecost_formats::profile::{Profile, Run};
-use ecost_formats::stored::Stored;
+use ecost_profile::{Profile, Run};
+use ecost_units::Result;
+use ecost_units::stored::Stored;
 
 use super::Sources;
 use crate::table::Table;

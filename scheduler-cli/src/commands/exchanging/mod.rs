@@ -5,7 +5,7 @@ mod import;
 mod reference;
 mod sources;
 
-use ecost_formats::Result;
+use ecost_units::Result;
 
 pub(crate) use sources::Sources;
 

@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
-use ecost_formats::machine::Machine;
-use ecost_formats::planning::{Resources, WorkflowFile};
-use ecost_formats::{Error, Result};
+use ecost_machine::Machine;
+use ecost_units::{Error, Result};
+use ecost_workflow::{Resources, WorkflowFile};
 use schemars::generate::SchemaSettings;
 
 use crate::{Cli, files, output};

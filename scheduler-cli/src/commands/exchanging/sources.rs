@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use ecost_formats::Result;
-use ecost_formats::import::{self, Importer, Selection};
-use ecost_formats::profile::Profile;
-use ecost_formats::stored::{self, Stored};
+use ecost_interop::import::{self, Importer, Selection};
+use ecost_profile::Profile;
+use ecost_units::Result;
+use ecost_units::stored::{self, Stored};
 
 use crate::{files, output};
 
@@ -55,7 +55,7 @@ impl Sources {
             files::read_with(path, |text| {
                 if is_stored(text) {
                     profiles
-                        .push((path, ecost_formats::redact::profile(Profile::from_json(text)?)));
+                        .push((path, ecost_profile::redact::profile(Profile::from_json(text)?)));
                     return Ok(());
                 }
                 imported.push(path);
@@ -67,7 +67,7 @@ impl Sources {
         if let Some(path) = imported.first() {
             let others = if imported.len() > 1 { " and the other files" } else { "" };
             let blame =
-                |error: ecost_formats::Error| error.in_file(format!("{}{others}", path.display()));
+                |error: ecost_units::Error| error.in_file(format!("{}{others}", path.display()));
             profiles.push((path, importer.finish().map_err(blame)?));
         }
         let mut profiles = profiles.into_iter();

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use ecost_formats::{Error, Result};
 use ecost_profiler::Finding;
+use ecost_units::{Error, Result};
 use serde_json::json;
 
 use super::sweep::cache_dir;

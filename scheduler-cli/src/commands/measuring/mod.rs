@@ -5,7 +5,7 @@ mod profile;
 mod scan;
 mod sweep;
 
-use ecost_formats::Result;
+use ecost_units::Result;
 
 pub(crate) use scan::Scan;
 pub(crate) use sweep::{RunArgs, SweepArgs, measure};

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use ecost_formats::profile::{Profile, Run};
-use ecost_formats::{Error, Point, Result};
+use ecost_profile::{Profile, Run};
 use ecost_profiler::Profiler;
 use ecost_samples::Input;
+use ecost_units::{Error, Point, Result};
 use serde_json::{Value, json};
 
 use super::{SweepArgs, measure};

@@ -1,6 +1,6 @@
 //! The sizes to measure, spelt as hyperfine spells them.
 
-use ecost_formats::{Bytes, Error, Point, Result};
+use ecost_units::{Bytes, Error, Point, Result};
 
 /// The most sizes in one scan.
 const MOST_POINTS: usize = 1000;

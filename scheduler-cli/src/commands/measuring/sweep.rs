@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ecost_formats::{Error, Point, Result, Seconds};
 use ecost_profiler::{Mode, Options, Profiler, Progress, Repeats, Stop, What, Workspace};
 use ecost_samples::{Input, Named};
+use ecost_units::{Error, Point, Result, Seconds};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::scan::ScanArgs;

@@ -1,8 +1,8 @@
 //! The flags that choose a policy and set its limits.
 
-use ecost_formats::planning::GridRequest;
-use ecost_formats::{Error, Point, Result, Seconds};
 use ecost_scheduler::{Options, Policy};
+use ecost_units::{Error, Point, Result, Seconds};
+use ecost_workflow::GridRequest;
 
 #[derive(Clone, clap::Args)]
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
-use ecost_formats::{Error, Point, Result};
+use ecost_units::{Error, Point, Result};
 
 /// A file as it was when measured, and whether its uncompressed size was asked for.
 type Version = (PathBuf, Option<SystemTime>, u64, bool);

@@ -4,15 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ecost_formats::model::Model;
-use ecost_formats::planning::{Plan, Resources, Workflow};
-use ecost_formats::{Error, Result};
-use ecost_scheduler::{Costs, Options, Problem, State};
+use ecost_model::Model;
+use ecost_scheduler::{Costs, Options, Plan, Problem, State};
+use ecost_units::{Error, Result};
+use ecost_workflow::{Resources, Workflow};
 
 use super::choices::Choices;
-use super::local;
 use super::model_costs::ModelCosts;
-use super::read_workflow;
+use super::{local, read_workflow};
 use crate::{files, machines};
 
 /// The arguments that say what to plan, and how.

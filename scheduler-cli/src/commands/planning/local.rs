@@ -1,7 +1,7 @@
 //! This machine as a resource.
 
-use ecost_formats::Bytes;
-use ecost_formats::planning::{Resource, Resources, Workflow};
+use ecost_units::Bytes;
+use ecost_workflow::{Resource, Resources, Workflow};
 
 /// The cores and memory of this machine, and whatever software `workflow` names that is on the path.
 pub(crate) fn resources(workflow: &Workflow) -> Resources {

@@ -9,7 +9,7 @@ mod read;
 mod render;
 mod schedule;
 
-use ecost_formats::Result;
+use ecost_units::Result;
 
 pub(crate) use load::{Loaded, PlanArgs};
 pub(crate) use model_costs::ModelCosts;

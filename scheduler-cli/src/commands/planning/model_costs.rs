@@ -5,14 +5,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use ecost_formats::machine::Machine;
-use ecost_formats::model::Model;
-use ecost_formats::planning::{Cost, Edge, Plan, Resource, Resources, Task, Workflow};
-use ecost_formats::prediction::Prediction;
-use ecost_formats::queue::Request;
-use ecost_formats::{Bytes, Point, Result, Seconds};
-use ecost_scheduler::Costs;
-use ecost_scheduler::queue::{Class, DEFAULT_PROBABILITY, Waits};
+use ecost_machine::Machine;
+use ecost_model::Model;
+use ecost_predictor::prediction::Prediction;
+use ecost_scheduler::queue::{Class, DEFAULT_PROBABILITY, Request, Waits};
+use ecost_scheduler::{Cost, Costs, Plan};
+use ecost_units::{Bytes, Point, Result, Seconds};
+use ecost_workflow::{Edge, Resource, Resources, Task, Workflow};
 
 use super::file_sizes::FileSizes;
 use crate::commands::queueing::learn_waits;
@@ -207,7 +206,13 @@ impl ModelCosts {
             };
             let resource = all.find(&placement.resource).map(|index| &all.resources[index]);
             let hosts = placement.hosts.len() as u32;
-            let doubts = resource.and_then(|r| self.doubts(&task.as_placed(placement), r, hosts));
+            let doubts = resource.and_then(|r| {
+                self.doubts(
+                    &task.as_placed(placement.variant.as_deref(), placement.hosts.len()),
+                    r,
+                    hosts,
+                )
+            });
             for doubt in doubts.unwrap_or_default() {
                 warned.insert(&task.name);
                 warnings.push(format!("task `{}`: {doubt}", task.id));

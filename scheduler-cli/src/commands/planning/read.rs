@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use ecost_formats::Result;
-use ecost_formats::planning::{Locate, Workflow};
+use ecost_units::Result;
+use ecost_workflow::{Locate, Workflow};
 
 use super::load::folder_of;
 use crate::files;

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use ecost_formats::Seconds;
-use ecost_formats::planning::{GroupOutcome, Money, Placement, Plan, Resources};
-use ecost_scheduler::{Alternative, Explanation};
+use ecost_scheduler::{Alternative, Explanation, GroupOutcome, Money, Placement, Plan};
+use ecost_units::Seconds;
+use ecost_workflow::Resources;
 
 use crate::table::{Table, printable};
 

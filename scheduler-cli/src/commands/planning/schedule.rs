@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
-use ecost_formats::Result;
-use ecost_formats::planning::Plan;
-use ecost_formats::stored::Stored;
-use ecost_scheduler::{Options, Policy, Problem};
+use ecost_scheduler::{Options, Plan, Policy, Problem};
+use ecost_units::Result;
+use ecost_units::stored::Stored;
 use serde_json::json;
 
 use super::{Loaded, PlanArgs, render};
@@ -125,7 +124,7 @@ fn smallest_grid(loaded: &Loaded, problem: &Problem<'_>) -> Result<Plan> {
         loaded.blamed(ecost_scheduler::smallest_grid(problem, &loaded.options))?;
     output::note(format_args!(
         "on all the resources the makespan is {}",
-        ecost_formats::Seconds(best)
+        ecost_units::Seconds(best)
     ));
     loaded.add_warnings(&mut plan);
     Ok(plan)

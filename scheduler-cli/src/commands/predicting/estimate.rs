@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use ecost_formats::model::Model;
-use ecost_formats::profile::Profile;
-use ecost_formats::{Error, Result, Seconds};
+use ecost_model::Model;
 use ecost_modeler::survey::{Goal, survey};
+use ecost_profile::Profile;
 use ecost_profiler::{Profiler, ProgressPattern, Stop, What};
+use ecost_units::{Error, Result, Seconds};
 
 use super::lab::Bench;
 use super::predict::{At, Report};

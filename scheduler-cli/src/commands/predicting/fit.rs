@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use ecost_formats::Result;
-use ecost_formats::model::Model;
-use ecost_formats::profile::Profile;
+use ecost_model::Model;
+use ecost_profile::Profile;
+use ecost_units::Result;
 
 use super::show;
 use crate::commands::exchanging::Sources;

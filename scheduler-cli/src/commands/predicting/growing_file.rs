@@ -4,9 +4,9 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use ecost_formats::{Error, Point, Result};
 use ecost_profiler::{Options, Profiler, Repeats, Stop, What};
 use ecost_samples::{Input, Named};
+use ecost_units::{Error, Point, Result};
 
 use crate::output;
 

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use ecost_formats::{Point, Result};
 use ecost_modeler::survey::{Lab, Timed, Trial};
 use ecost_profiler::{Profiler, Repeats, Stop, What};
+use ecost_units::{Point, Result};
 
 use crate::commands::measuring::measure;
 

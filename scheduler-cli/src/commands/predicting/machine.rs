@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use ecost_formats::machine::{self, Cache, Machine};
-use ecost_formats::{Result, Seconds};
+use ecost_machine as machine;
+use ecost_machine::{Cache, Machine};
+use ecost_units::{Result, Seconds};
 
 use crate::table::Table;
 use crate::{files, machines, output};

@@ -10,7 +10,7 @@ mod show;
 mod sizes;
 mod validate;
 
-use ecost_formats::Result;
+use ecost_units::Result;
 
 pub(crate) use predict::At;
 

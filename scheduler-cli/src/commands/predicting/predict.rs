@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use ecost_formats::export::{BatchSystem, JobRequest};
-use ecost_formats::model::{Measured, Model};
-use ecost_formats::prediction::{Basis, Interval, Prediction};
-use ecost_formats::warning::{Code, Warnings};
-use ecost_formats::{Bytes, Error, Point, Result, Seconds};
+use ecost_interop::export::{BatchSystem, JobRequest};
+use ecost_model::{Measured, Model};
+use ecost_predictor::prediction::{Basis, Prediction};
 use ecost_predictor::{Options, TimeModel};
 use ecost_samples::Named;
+use ecost_units::warning::{Code, Warnings};
+use ecost_units::{Bytes, Error, Interval, Point, Result, Seconds};
 use serde_json::{Value, json};
 
 use crate::machines::MachineArgs;

@@ -1,7 +1,7 @@
 //! What the user said about the sizes of an estimate.
 
-use ecost_formats::{Error, Point, Result, text};
 use ecost_samples::Input;
+use ecost_units::{Error, Point, Result, text};
 
 use crate::commands::measuring::Scan;
 use crate::output;

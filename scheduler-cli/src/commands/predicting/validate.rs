@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use ecost_formats::machine::Machine;
-use ecost_formats::model::{Elsewhere, Model};
-use ecost_formats::prediction::{Interval, Prediction};
-use ecost_formats::profile::{Native, Run, Timing};
-use ecost_formats::redact::REDACTED;
-use ecost_formats::{Bytes, Error, Point, Result, Seconds};
+use ecost_machine::Machine;
+use ecost_model::{Elsewhere, Model};
+use ecost_predictor::prediction::Prediction;
+use ecost_profile::redact::REDACTED;
+use ecost_profile::{Native, Run, Timing};
 use ecost_profiler::{Profiler, Repeats, What};
+use ecost_units::{Bytes, Error, Interval, Point, Result, Seconds};
 use serde_json::json;
 
 use super::predict::{At, sizes, times};

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use ecost_formats::model::Model;
-use ecost_formats::{Error, Point, Result, Seconds, text};
+use ecost_model::Model;
 use ecost_predictor::questions::{self, Axis, Comparison, Crossover, Side, Subject};
+use ecost_units::{Error, Point, Result, Seconds, text};
 
 use super::target::{TargetArgs, no_size};
 use crate::table::{Table, printable};
@@ -133,7 +133,7 @@ fn describe(comparison: &Comparison, name: &str) -> String {
     for duel in rows.into_iter().map(|row| sizes[row]) {
         let [a, b] = [duel.a, duel.b].map(|time| Seconds(time.estimate).to_string());
         let faster = duel.winner.map_or("too close to call".to_owned(), |side| format!("{side:?}"));
-        let ratio = ecost_formats::model::significant(duel.ratio(), 3).to_string();
+        let ratio = ecost_units::significant(duel.ratio(), 3).to_string();
         table.row([duel.size.to_string(), a, b, ratio, faster]);
     }
     let mut lines = vec![format!("On {}\n{table}", printable(&comparison.machine))];

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use ecost_formats::machine::Machine;
-use ecost_formats::model::Model;
-use ecost_formats::prediction::Prediction;
-use ecost_formats::{Bytes, Result, Seconds};
+use ecost_machine::Machine;
+use ecost_model::Model;
+use ecost_predictor::prediction::Prediction;
 use ecost_predictor::questions::{self, Hotspot, Largest, Limits, Scaling, Subject, WorkingSet};
+use ecost_units::{Bytes, Result, Seconds};
 
 use super::explanation::Explanation;
 use super::target::{TargetArgs, no_size};

@@ -1,11 +1,11 @@
 //! Everything that can be said about one prediction, gathered for `explain` to print.
 
-use ecost_formats::Result;
-use ecost_formats::prediction::Prediction;
+use ecost_predictor::prediction::Prediction;
 use ecost_predictor::questions::{
     self, Axis, Hotspot, Largest, Scaling, Subject, Upgrade, WorkingSet,
 };
 use ecost_predictor::{Part, breakdown};
+use ecost_units::Result;
 use serde::Serialize;
 
 #[derive(Serialize)]

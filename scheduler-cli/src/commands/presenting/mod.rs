@@ -7,7 +7,7 @@ mod report;
 mod serve;
 mod target;
 
-use ecost_formats::Result;
+use ecost_units::Result;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {

@@ -1,8 +1,8 @@
 //! The arguments that say which size and machines a question is about.
 
-use ecost_formats::model::Model;
-use ecost_formats::{Error, Point, Result};
+use ecost_model::Model;
 use ecost_predictor::questions::Axis;
+use ecost_units::{Error, Point, Result};
 
 use crate::commands::predicting::At;
 use crate::machines::MachineArgs;

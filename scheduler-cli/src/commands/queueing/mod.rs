@@ -5,9 +5,9 @@ mod replay;
 
 use std::path::Path;
 
-use ecost_formats::Result;
-use ecost_formats::queue::Log;
+use ecost_interop::queue_log::Log;
 use ecost_scheduler::queue::{Horizon, Waits};
+use ecost_units::Result;
 
 use crate::files;
 

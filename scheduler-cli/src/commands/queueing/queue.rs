@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use ecost_formats::export::{BatchSystem, JobRequest};
-use ecost_formats::queue::{Job, Log, Request};
-use ecost_formats::{Error, Point, Result, Seconds, text};
-use ecost_scheduler::queue::{Bound, Class, DEFAULT_PROBABILITY, Horizon, Waits};
+use ecost_interop::export::{BatchSystem, JobRequest};
+use ecost_interop::queue_log::Log;
+use ecost_scheduler::queue::{Bound, Class, DEFAULT_PROBABILITY, Horizon, Job, Request, Waits};
+use ecost_units::{Error, Point, Result, Seconds, text};
 use serde_json::{Value, json};
 
 use super::replay;

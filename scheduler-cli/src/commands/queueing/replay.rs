@@ -1,8 +1,7 @@
 //! `ecost queue --replay`: how the bounds would have fared.
 
-use ecost_formats::queue::Job;
-use ecost_formats::{Result, Seconds};
-use ecost_scheduler::queue::{Horizon, Waits};
+use ecost_scheduler::queue::{Horizon, Job, Waits};
+use ecost_units::{Result, Seconds};
 use serde::Serialize;
 
 use crate::output;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ecost_binder::RunFolder;
-use ecost_formats::Result;
+use ecost_units::Result;
 
 use crate::output;
 

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use ecost_binder::Ssh;
 use ecost_binder::discover::{NodeKind, Probe};
-use ecost_formats::machine::Machine;
-use ecost_formats::planning::{Backend, Link, Network, Resource, Resources, Task, Workflow};
-use ecost_formats::{Bandwidth, Bytes, Error, Result, Seconds, text};
+use ecost_machine::Machine;
+use ecost_units::{Bandwidth, Bytes, Error, Result, Seconds, text};
+use ecost_workflow::{Backend, Link, Network, Resource, Resources, Task, Workflow};
 use serde::{Deserialize, Serialize};
 
 use crate::commands::planning::local;

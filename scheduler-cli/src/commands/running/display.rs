@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use ecost_binder::{Observer, Summary};
-use ecost_formats::Seconds;
+use ecost_units::Seconds;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::output;

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use ecost_binder::history::{History, Lessons, Row, default_path};
-use ecost_formats::queue::{Job, Request};
-use ecost_formats::{Bytes, Error, Result, Seconds};
+use ecost_scheduler::queue::{Job, Request};
+use ecost_units::{Bytes, Error, Result, Seconds};
 
 use super::status::{error, figure, seconds};
 use crate::output;

@@ -5,13 +5,11 @@ use std::sync::{Mutex, PoisonError};
 
 use ecost_binder::history::Lessons;
 use ecost_binder::{Forecast, Subject, digest};
-use ecost_formats::planning::{Backend, Cost, Resource, Task};
-use ecost_formats::prediction::{self, Interval};
-use ecost_formats::queue::{Job, Request};
-use ecost_formats::run::Range;
-use ecost_formats::{Bytes, Result, Seconds};
-use ecost_scheduler::Costs;
-use ecost_scheduler::queue::{Class, DEFAULT_PROBABILITY, Horizon, Waits};
+use ecost_predictor::prediction;
+use ecost_scheduler::queue::{Class, DEFAULT_PROBABILITY, Horizon, Job, Request, Waits};
+use ecost_scheduler::{Cost, Costs};
+use ecost_units::{Bytes, Interval, Result, Seconds};
+use ecost_workflow::{Backend, Resource, Task};
 
 use crate::commands::planning::Loaded;
 
@@ -42,7 +40,7 @@ pub(super) fn forecast(
 ) -> Forecast {
     let (mut seconds, mut peak) = (seconds, peak);
     if let Some(lesson) = lessons.about(&subject) {
-        let Range { estimate, low, high } = lesson.seconds;
+        let Interval { estimate, low, high } = lesson.seconds;
         // At a new size, the model's own doubt still holds.
         let doubt = seconds
             .filter(|model| !lesson.has_run && model.estimate > 0.0)
@@ -55,7 +53,7 @@ pub(super) fn forecast(
     }
     let request = prediction::Request::covering(seconds.unwrap_or_default(), peak);
     Forecast {
-        seconds: seconds.map(|Interval { estimate, low, high }| Range { estimate, low, high }),
+        seconds,
         peak_bytes: peak.map(|peak| peak.estimate),
         least_bytes: peak.map(|peak| peak.estimate as u64),
         request_seconds: seconds.map(|_| request.seconds.0),
@@ -188,7 +186,7 @@ impl Costs for Corrected<'_> {
         let (stated, slowdown) = self.resources[resource.name.as_str()];
         let mut cost = self.loaded.costs.cost(task, stated, hosts)?;
         let forecast = self.learned.forecast(self.loaded, task, stated, hosts)?;
-        if let Some(Range { estimate, low, high }) =
+        if let Some(Interval { estimate, low, high }) =
             forecast.seconds.filter(|_| self.learned.lessons.about(&forecast.subject).is_some())
         {
             let memory = forecast.peak_bytes.map(|bytes| Bytes(bytes as u64));

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ecost_binder::RunFolder;
-use ecost_formats::run::{Run, RunState, TaskRun, TaskState};
-use ecost_formats::{Error, Result, text};
+use ecost_record::{Run, RunState, TaskRun, TaskState};
+use ecost_units::{Error, Result, text};
 
 use crate::output;
 use crate::table::printable;

@@ -11,7 +11,7 @@ mod run;
 mod status;
 mod submit;
 
-use ecost_formats::Result;
+use ecost_units::Result;
 
 pub(crate) use history::past_waits;
 pub(crate) use status::load_run;

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use ecost_binder::{Backend, Package, Placement, Planner, Progress, Site, Slurm, Ssh, Standing};
-use ecost_formats::planning::{self, Command, Plan, Resource, Task, Workflow};
-use ecost_formats::{Error, Point, Result};
-use ecost_scheduler::{Options, Started, State};
+use ecost_scheduler::{Options, Plan, Started, State};
+use ecost_units::{Error, Point, Result};
+use ecost_workflow as planning;
+use ecost_workflow::{Command, Resource, Task, Workflow};
 
 use super::learned::Learned;
 use crate::commands::planning::Loaded;
@@ -207,12 +208,7 @@ impl WorkflowPlanner {
 
     /// Sets the command and the forecast of a task at its place.
     fn fill(&self, task: &Task, seat: &mut Placement) -> Result<()> {
-        let place = planning::Placement {
-            variant: seat.variant.clone(),
-            hosts: vec![0; seat.sites.len()],
-            ..Default::default()
-        };
-        let placed = task.as_placed(&place);
+        let placed = task.as_placed(seat.variant.as_deref(), seat.sites.len());
         seat.command = placed.command.as_ref().map(words).unwrap_or_default();
         let resource = &self.stated[self.locate(seat.sites[0]).0];
         seat.forecast =
@@ -237,7 +233,7 @@ impl Planner for WorkflowPlanner {
             tasks.iter().enumerate().map(|(index, task)| (task.id.as_str(), index)).collect();
         let resources: HashMap<&str, usize> =
             self.stated.iter().enumerate().map(|(index, r)| (r.name.as_str(), index)).collect();
-        let convert = |placed: planning::Placement| {
+        let convert = |placed: ecost_scheduler::Placement| {
             let (task, resource) =
                 (indices[placed.id.as_str()], resources[placed.resource.as_str()]);
             let arrival = self

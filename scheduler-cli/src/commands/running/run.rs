@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use ecost_binder::history::{Lessons, default_path};
 use ecost_binder::{Origin, Replaced, RunFolder, Settings, Step, command_line};
-use ecost_formats::run::{Run, RunState, TaskState};
-use ecost_formats::{Error, Result, Seconds};
+use ecost_record::{Run, RunState, TaskState};
+use ecost_units::{Error, Result, Seconds};
 
 use super::display::Display;
 use super::learned::Learned;

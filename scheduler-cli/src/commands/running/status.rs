@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use ecost_binder::RunFolder;
-use ecost_formats::run::{Coverage, Run, RunState, TaskRun, TaskState, Usage};
-use ecost_formats::stored::Stored;
-use ecost_formats::{Bytes, Result, Seconds};
+use ecost_record::{Coverage, Run, RunState, TaskRun, TaskState, Usage};
+use ecost_units::stored::Stored;
+use ecost_units::{Bytes, Result, Seconds};
 
 use crate::table::Table;
 use crate::{files, output};

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use ecost_binder::submit::{Job, submit};
 use ecost_binder::{Placement, Slurm, Subject, digest};
-use ecost_formats::stored::Stored;
-use ecost_formats::{Bytes, Result};
+use ecost_units::stored::Stored;
+use ecost_units::{Bytes, Result};
 
 use super::{history, learned, status};
 use crate::commands::predicting::At;

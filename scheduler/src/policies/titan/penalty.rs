@@ -1,6 +1,6 @@
 //! TITAN's comprehensive penalty: weighted makespan, idle time and lateness.
 
-use ecost_formats::planning::{Group, Priority};
+use ecost_workflow::{Group, Priority};
 
 use crate::problem::Survey;
 use crate::report::node_seconds;

@@ -250,7 +250,7 @@ impl<'p> Shop<'p> {
 }
 
 fn links(problem: &Problem<'_>) -> (Links, Links) {
-    let collect = |lists: &mut dyn Iterator<Item = &[ecost_formats::planning::Edge]>| {
+    let collect = |lists: &mut dyn Iterator<Item = &[ecost_workflow::Edge]>| {
         let mut all = Links { firsts: vec![0], ..Links::default() };
         for edges in lists {
             all.links.extend(edges.iter().map(|edge| Link {

@@ -5,10 +5,10 @@ mod profile;
 
 use std::path::PathBuf;
 
-use ecost_formats::Result;
-use ecost_formats::model::Model;
-use ecost_formats::profile::Profile;
-use ecost_formats::stored::{self, Stored};
+use ecost_model::Model;
+use ecost_profile::Profile;
+use ecost_units::Result;
+use ecost_units::stored::{self, Stored};
 
 pub(super) use model::totals;
 
@@ -35,11 +35,11 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let text = files::read_text(&args.file)?;
-    let in_file = |error: ecost_formats::Error| error.in_file(&args.file);
+    let in_file = |error: ecost_units::Error| error.in_file(&args.file);
     match stored::format_of(&text).map_err(in_file)?.as_deref() {
         Some(Model::FORMAT) => model::print(&files::parse_model(&text).map_err(in_file)?, &args),
         _ => profile::print(
-            &Profile::from_json(&text).map(ecost_formats::redact::profile).map_err(in_file)?,
+            &Profile::from_json(&text).map(ecost_profile::redact::profile).map_err(in_file)?,
             &args,
         ),
     }

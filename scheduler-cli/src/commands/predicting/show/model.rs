@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use ecost_formats::Result;
-use ecost_formats::model::{Formula, Model, Reference};
+use ecost_model::{Formula, Model, Reference};
+use ecost_units::Result;
 
 use super::Args;
 use crate::output;

@@ -1,10 +1,10 @@
 //! A profile's measurements, with the misses that they mean for a machine.
 
-use ecost_formats::machine::{Cache, Machine};
-use ecost_formats::model::Place;
-use ecost_formats::profile::{Accesses, Profile, Run, Trace};
-use ecost_formats::{Error, Result};
+use ecost_machine::{Cache, Machine};
+use ecost_model::Place;
 use ecost_predictor::measured_misses;
+use ecost_profile::{Accesses, Profile, Run, Trace};
+use ecost_units::{Error, Result};
 use serde_json::{Value, json};
 
 use super::Args;

@@ -7,11 +7,12 @@ mod timeline;
 
 use std::path::{Path, PathBuf};
 
-use ecost_formats::model::Model;
-use ecost_formats::planning::{Plan, Resources};
-use ecost_formats::run::Run;
-use ecost_formats::stored::{self, Stored};
-use ecost_formats::{Error, Result};
+use ecost_model::Model;
+use ecost_record::Run;
+use ecost_scheduler::Plan;
+use ecost_units::stored::{self, Stored};
+use ecost_units::{Error, Result};
+use ecost_workflow::Resources;
 
 use super::target::TargetArgs;
 use crate::commands::running::load_run;

@@ -1,12 +1,12 @@
 //! The figures on a model's page, at each stop of its size slider.
 
-use ecost_formats::machine::{Cache, Machine};
-use ecost_formats::model::{Measured, Model, significant};
-use ecost_formats::prediction::Prediction;
-use ecost_formats::profile::Class;
-use ecost_formats::{Bytes, Point, Result};
+use ecost_machine::{Cache, Machine};
+use ecost_model::{Measured, Model};
+use ecost_predictor::prediction::Prediction;
 use ecost_predictor::questions::{self, Axis, Subject, WorkingSet};
 use ecost_predictor::{Part, ReferenceCost, breakdown};
+use ecost_profile::Class;
+use ecost_units::{Bytes, Point, Result, significant};
 use serde::Serialize;
 
 use crate::commands::presenting::target::TargetArgs;

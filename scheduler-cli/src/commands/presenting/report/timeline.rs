@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap};
 
-use ecost_formats::planning::{Placement, Plan, Resources};
-use ecost_formats::run::{AttemptRun, Run, TaskRun, TaskState, Verdict};
-use ecost_formats::{Result, Seconds};
+use ecost_record::{AttemptRun, Run, TaskRun, TaskState, Verdict};
+use ecost_scheduler::{Placement, Plan};
+use ecost_units::{Result, Seconds};
+use ecost_workflow::Resources;
 use serde::Serialize;
 
 use super::critical::{self, Span, Wait};

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use ecost_formats::machine::{CacheChange, Machine};
-use ecost_formats::model::Model;
-use ecost_formats::prediction::{Prediction, Request};
-use ecost_formats::{Bytes, Error, Point, Result};
+use ecost_machine::{CacheChange, Machine};
+use ecost_model::Model;
+use ecost_predictor::prediction::{Prediction, Request};
 use ecost_predictor::questions::{self, Change, Subject};
+use ecost_units::{Bytes, Error, Point, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use ecost_formats::machine::{self, Machine};
-use ecost_formats::model::Model;
-use ecost_formats::stored::{self, Stored};
-use ecost_formats::{Bytes, Error, Result, text};
+use ecost_machine as machine;
+use ecost_machine::Machine;
+use ecost_model::Model;
+use ecost_units::stored::{self, Stored};
+use ecost_units::{Bytes, Error, Result, text};
 
 use crate::table::printable;
 use crate::{files, output};

@@ -9,7 +9,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use ecost_formats::Error;
+use ecost_units::Error;
 use schemars::JsonSchema;
 use serde::Serialize;
 

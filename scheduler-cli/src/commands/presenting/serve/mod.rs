@@ -12,7 +12,7 @@ mod schedule;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use ecost_formats::{Error, Result};
+use ecost_units::{Error, Result};
 
 use catalog::Folder;
 

@@ -1,6 +1,6 @@
 //! The OpenAPI description. Its schemas come from the types that the service reads and writes.
 
-use ecost_formats::planning::Plan;
+use ecost_scheduler::Plan;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};

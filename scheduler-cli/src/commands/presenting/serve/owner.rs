@@ -3,7 +3,8 @@
 use std::fs;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use ecost_formats::{Error, Result, kernel};
+use ecost_os::kernel;
+use ecost_units::{Error, Result};
 
 /// The kernel lists sockets a page at a time, and may skip one while others close.
 const READINGS: usize = 3;

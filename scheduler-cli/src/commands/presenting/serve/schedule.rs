@@ -1,9 +1,9 @@
 //! Planning a workflow that came in a request. No path in it is ever opened.
 
-use ecost_formats::model::Model;
-use ecost_formats::planning::{Plan, Resources, Workflow};
-use ecost_formats::{Error, Result};
-use ecost_scheduler::{Options, Problem};
+use ecost_model::Model;
+use ecost_scheduler::{Options, Plan, Problem};
+use ecost_units::{Error, Result};
+use ecost_workflow::{Resources, Workflow};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -47,7 +47,7 @@ enum Document {
 impl Document {
     fn parse<T>(&self, what: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
         let text = match self {
-            Self::Text(text) => ecost_formats::text::decode(text.clone().into_bytes())?,
+            Self::Text(text) => ecost_units::text::decode(text.clone().into_bytes())?,
             Self::Keys(keys) => Value::from(keys.clone()).to_string(),
         };
         parse(&text).map_err(|error| error.context(what))

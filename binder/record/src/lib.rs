@@ -1,0 +1,297 @@
+//! The record of a run: what was planned, and what happened.
+//!
+//! Times are seconds after [`Run::started_at`], and sizes are bytes.
+#![forbid(unsafe_code)]
+
+use std::collections::HashSet;
+use std::fmt;
+
+use ecost_units::stored::Stored;
+use ecost_units::{Error, Interval, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// One `ecost run` of a workflow, finished or not.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Run {
+    /// The name of the workflow's file.
+    pub workflow: String,
+    /// When the run began, in seconds since 1970. A resumed run keeps its first beginning.
+    pub started_at: f64,
+    /// How far it got.
+    pub state: RunState,
+    /// The policy that made the plan.
+    pub policy: String,
+    /// The length of the plan.
+    pub planned_makespan: f64,
+    /// When the last attempt ended, or the time so far.
+    pub makespan: f64,
+    /// The seconds that were still expected when a run in progress wrote this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remaining: Option<f64>,
+    /// How often the tasks not yet started were planned again.
+    pub replans: u32,
+    /// The tasks, in the workflow's order.
+    pub tasks: Vec<TaskRun>,
+}
+
+/// How far a run got.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RunState {
+    /// Its controller is at work.
+    #[default]
+    Running,
+    /// Every task is finished.
+    Finished,
+    /// Some task failed.
+    Failed,
+    /// The user stopped it.
+    Cancelled,
+    /// Its controller died, and `ecost run` resumes it.
+    Interrupted,
+}
+
+/// One task of a run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TaskRun {
+    /// Its name.
+    pub id: String,
+    /// The name that it shares with the rest of its sweep.
+    pub kind: String,
+    /// How far it got.
+    pub state: TaskState,
+    /// Why it failed or was skipped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    /// The tasks that it depends on.
+    pub parents: Vec<String>,
+    /// The files that it reads, streams among them.
+    pub inputs: Vec<FileRun>,
+    /// The files that it writes.
+    pub outputs: Vec<FileRun>,
+    /// Where and when it was to run. Absent if there was nothing to do.
+    pub planned: Option<Planned>,
+    /// Its attempts, oldest first. A task that is up to date has the one that made its outputs,
+    /// whose times are before the run's beginning.
+    pub attempts: Vec<AttemptRun>,
+}
+
+impl TaskRun {
+    /// The attempt that counts: the one that succeeded, or else the last.
+    pub fn attempt(&self) -> Option<&AttemptRun> {
+        let won = self.attempts.iter().rfind(|attempt| attempt.verdict == Some(Verdict::Succeeded));
+        won.or(self.attempts.last())
+    }
+}
+
+/// How far a task got.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskState {
+    /// It waits for a parent or for free cores.
+    #[default]
+    Waiting,
+    /// It is in a batch system's queue.
+    Queued,
+    /// It is running.
+    Running,
+    /// It ran and succeeded.
+    Finished,
+    /// An earlier run finished it, and nothing has changed since.
+    UpToDate,
+    /// It failed, and has no retries left.
+    Failed,
+    /// An ancestor failed.
+    Skipped,
+    /// The run was stopped first.
+    Cancelled,
+}
+
+/// A file that a task reads or writes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FileRun {
+    /// Its path, relative to the workflow.
+    pub path: String,
+    /// Its size, once it exists.
+    pub bytes: Option<u64>,
+}
+
+/// A task's place in the plan.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Planned {
+    /// Where.
+    pub resource: String,
+    /// From when.
+    pub start: f64,
+    /// Until when.
+    pub end: f64,
+    /// The predicted run time, if the task has a model, stated seconds or a history.
+    pub seconds: Option<Interval>,
+    /// The predicted peak memory, if it has a model or a history.
+    pub peak_bytes: Option<f64>,
+}
+
+/// One start of a task.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AttemptRun {
+    /// Its name, which is also that of its log.
+    pub id: String,
+    /// The resource that it was sent to.
+    pub resource: String,
+    /// The host that ran it.
+    pub host: Option<String>,
+    /// The batch system's job id.
+    pub job: Option<String>,
+    /// Why it has not started yet, in the batch system's words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending_reason: Option<String>,
+    /// The cores that it was granted on each node.
+    pub cores: u32,
+    /// The number of its nodes.
+    #[serde(default = "one")]
+    pub nodes: u32,
+    /// When it was sent.
+    pub submitted: f64,
+    /// When its command started.
+    pub start: Option<f64>,
+    /// When its command ended.
+    pub end: Option<f64>,
+    /// How it ended.
+    pub verdict: Option<Verdict>,
+    /// The command's exit status: 128 plus the signal's number if it was killed.
+    pub exit_code: Option<i32>,
+    /// Why it did not succeed.
+    pub reason: Option<String>,
+    /// What the sensor measured.
+    pub usage: Usage,
+    /// The likely cause, if it left its predicted interval.
+    pub flag: Option<Flag>,
+}
+
+fn one() -> u32 {
+    1
+}
+
+/// How an attempt ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// It exited with 0 and wrote its outputs.
+    Succeeded,
+    /// Its command failed.
+    Failed,
+    /// It was killed at its time limit.
+    OutOfTime,
+    /// It was killed for its memory.
+    OutOfMemory,
+    /// Its host, node or supervisor was lost.
+    Lost,
+    /// ecost stopped it.
+    Cancelled,
+    /// It never started, or a parent that it had counted on did not finish.
+    Withdrawn,
+}
+
+/// What the sensor measured of a task's whole process tree.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Usage {
+    /// Wall time.
+    pub seconds: f64,
+    /// User and system time.
+    pub cpu_seconds: f64,
+    /// The wall time in which some thread was running or ready to run.
+    pub runnable_seconds: f64,
+    /// The most memory resident at one time, with shared pages counted once.
+    pub peak_bytes: u64,
+    /// Bytes read from storage.
+    pub read_bytes: u64,
+    /// Bytes written to storage.
+    pub written_bytes: u64,
+    /// How much of the task the figures cover. The wall time always covers all of it.
+    #[serde(default, skip_serializing_if = "Coverage::is_unknown")]
+    pub coverage: Coverage,
+}
+
+/// How much of a task's work the sensor saw.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Coverage {
+    /// It was not recorded. The peak may leave work out, or count shared pages many times.
+    #[default]
+    Unknown,
+    /// All of it.
+    Whole,
+    /// Some ran on other hosts or under a daemon, so the figures are lower bounds.
+    Partial,
+}
+
+impl Coverage {
+    fn is_unknown(&self) -> bool {
+        *self == Self::Unknown
+    }
+}
+
+/// Why a task's time left its predicted interval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Flag {
+    /// It was ready to run, and got no core.
+    StarvedOfCpu,
+    /// It slept.
+    WaitingOnIo,
+    /// It computed for longer than predicted.
+    MoreWork,
+    /// It ended early.
+    LessWork,
+}
+
+macro_rules! words {
+    ($($name:ident { $($variant:ident => $text:literal),* })*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(match self { $(Self::$variant => $text),* })
+            }
+        }
+    )*};
+}
+
+words! {
+    RunState {
+        Running => "running", Finished => "finished", Failed => "failed",
+        Cancelled => "cancelled", Interrupted => "interrupted"
+    }
+    TaskState {
+        Waiting => "waiting", Queued => "queued", Running => "running", Finished => "finished",
+        UpToDate => "up to date", Failed => "failed", Skipped => "skipped", Cancelled => "cancelled"
+    }
+    Verdict {
+        Succeeded => "succeeded", Failed => "failed", OutOfTime => "out of time",
+        OutOfMemory => "out of memory", Lost => "lost", Cancelled => "cancelled",
+        Withdrawn => "withdrawn"
+    }
+    Flag {
+        StarvedOfCpu => "starved of CPU", WaitingOnIo => "waiting on I/O",
+        MoreWork => "more work than modelled", LessWork => "less work than modelled"
+    }
+}
+
+impl Stored for Run {
+    const FORMAT: &'static str = "ecost-run";
+    const VERSION: u32 = 1;
+    const MADE_BY: &'static str = "ecost run";
+
+    fn validate(&self) -> Result<()> {
+        let ids: HashSet<&str> = self.tasks.iter().map(|task| task.id.as_str()).collect();
+        let mut parents = self.tasks.iter().flat_map(|task| &task.parents);
+        if ids.len() < self.tasks.len() || parents.any(|parent| !ids.contains(parent.as_str())) {
+            return Err(Error::new(
+                "the record repeats a task, or names a parent that it lacks",
+                "make it anew with `ecost run`",
+            ));
+        }
+        Ok(())
+    }
+}

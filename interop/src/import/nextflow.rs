@@ -1,0 +1,99 @@
+//! The trace that `nextflow run -with-trace` writes, readable or raw, and tables cut from it.
+
+use ecost_units::{Bytes, Error, Point, Result, Seconds};
+
+use super::roles::{Roles, added_columns};
+use super::table::{Table, has_all, has_any, key};
+use super::{Sample, Selection, Sink};
+
+const SUCCEEDED: [&str; 2] = ["COMPLETED", "CACHED"];
+const OTHER_STATES: [&str; 5] = ["NEW", "SUBMITTED", "RUNNING", "FAILED", "ABORTED"];
+/// The fields of a trace, and `task`, as people head the process.
+const FIELDS: &str = "taskid hash nativeid process module container tag name status exit submit \
+    start complete duration realtime %cpu %mem rss vmem peakrss peakvmem rchar wchar syscr syscw \
+    readbytes writebytes attempt workdir script scratch queue cpus memory disk time env erroraction \
+    volctxt invctxt hostname cpumodel accelerator acceleratortype task";
+
+pub(super) fn knows(headings: &[String]) -> bool {
+    let any = |keys: &[&str]| has_any(headings, keys);
+    let has_own_fields = any(&["nativeid", "rchar", "wchar", "peakvmem", "syscr", "volctxt"]);
+    if headings.iter().any(|heading| heading.eq_ignore_ascii_case("realtime")) {
+        return has_own_fields
+            || any(&["taskid", "hash", "%cpu", "peakrss", "process", "tag"])
+            || has_all(headings, &["name", "status"]);
+    }
+    // Whoever wrote `realtime_s` has converted it.
+    let is_converted =
+        headings.iter().map(|h| key(h)).any(|h| h.starts_with("realtime") && h.len() > 8);
+    let is_named = any(&["name", "process", "tag"]);
+    let has_duration = any(&["duration"]);
+    !is_converted
+        && (is_named && (has_own_fields || any(&["taskid", "%cpu"]))
+            || has_duration && has_own_fields
+            || has_duration && any(&["peakrss"]) && any(&["process", "tag", "%cpu", "taskid"]))
+}
+
+/// A raw trace has whole milliseconds; a readable one has `1m 2s`, `3.5s` or `120ms`.
+fn duration(cell: &str) -> Result<Seconds> {
+    match Point::parse_value(cell) {
+        Ok(milliseconds) if milliseconds.fract() == 0.0 => Ok(Seconds(milliseconds / 1e3)),
+        Ok(_) => Err(Error::new(
+            format!("`{cell}` is not in whole milliseconds, as Nextflow's times are"),
+            "put the unit in the heading, as in `realtime_s` or `realtime_ms`",
+        )),
+        Err(_) => cell.parse(),
+    }
+}
+
+/// When a task's memory was last sampled: each second ten times, then every 5 s 110 times, then
+/// every 30 s.
+fn last_sample(seconds: f64) -> f64 {
+    let period = if seconds < 10.0 { 1.0 } else { 5.0 };
+    if seconds < 560.0 { seconds - seconds % period } else { seconds - (seconds - 560.0) % 30.0 }
+}
+
+pub(super) fn read(
+    mut table: Table,
+    selection: &Selection,
+    remarks: &mut Vec<String>,
+    sink: Sink,
+) -> Result<()> {
+    table.has_binary_sizes = true;
+    let [name, tag, status, exit, realtime, peak, read, written] =
+        ["name", "tag", "status", "exit", "realtime", "peakrss", "rchar", "wchar"]
+            .map(|key| table.column(&[key]));
+    let process = table.column(&["process", "task"]);
+    let chosen = selection.metric.as_deref().map(|metric| table.named(metric)).transpose()?;
+    let time = chosen.or(realtime).ok_or_else(|| {
+        Error::new(
+            "the trace has no `realtime` column, and `duration` includes the wait in the queue",
+            "add realtime to trace.fields in nextflow.config; if no task waited, give --metric \
+             duration, which is read as milliseconds",
+        )
+        .at_line(table.line)
+    })?;
+    table.retain(|table, row| match status {
+        Some(_) => table.is_in_state(row, status, &SUCCEEDED, &OTHER_STATES),
+        None => Ok(exit.is_none() || table.number(row, exit)? == Some(0.0)),
+    })?;
+    let mut open = added_columns(&table, FIELDS, selection);
+    open.retain(|column| *column != time);
+    let roles = Roles::new(&table, &open, true, selection, |_| true, remarks)?;
+    for row in table.rows() {
+        let mut sample = roles.sample(&row)?;
+        let program = row.text(process).or_else(|| row.text(name)?.split(" (").next());
+        sample.labels.insert(0, program.unwrap_or("task").to_owned());
+        let tagged = || Some(format!("{} ({})", sample.labels[0], row.filled(tag)?));
+        let wall = table.read(&row, time, duration)?.filter(|wall| wall.0 > 0.0);
+        sink(Sample {
+            name: row.text(name).map(str::to_owned).or_else(tagged).or(program.map(str::to_owned)),
+            wall,
+            peak: table.size(&row, peak)?.filter(|peak: &Bytes| peak.0 > 0),
+            read: table.size(&row, read)?,
+            written: table.size(&row, written)?,
+            last_sample: wall.map(|wall| last_sample(wall.0)),
+            ..sample
+        })?;
+    }
+    Ok(())
+}

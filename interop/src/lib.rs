@@ -1,0 +1,6 @@
+//! Other tools' formats, in and out. Nothing here touches the operating system.
+#![forbid(unsafe_code)]
+
+pub mod export;
+pub mod import;
+pub mod queue_log;

@@ -1,0 +1,131 @@
+//! What was measured of one program at several sizes.
+#![forbid(unsafe_code)]
+
+mod allocation;
+mod native;
+mod partial;
+pub mod redact;
+mod trace;
+
+use serde::{Deserialize, Serialize};
+
+pub use allocation::{Allocation, proportional};
+pub use native::{Counted, Native, Sharing, Timing};
+pub use partial::{Cutoff, Partial, Snapshot};
+pub use trace::{Accesses, Bin, Block, Class, Flops, Rank, Reference, Site, Thread, Trace};
+
+use ecost_machine::Machine;
+use ecost_units::stored::Stored;
+use ecost_units::{Error, Point, Result};
+
+/// The measurements of one command.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    /// The command, with its `{name}` placeholders.
+    pub command: Vec<String>,
+    /// The names of the parameters. Every run has a value for each.
+    pub parameters: Vec<String>,
+    /// The input files in which the placeholders are filled too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub templates: Vec<String>,
+    /// The size for whose sake ecost chose the others, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<Point>,
+    /// The machine that the native runs were timed on; `None` if untimed or imported.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<Machine>,
+    /// The executables and libraries that ran, which [`Site::module`] indexes.
+    #[serde(default)]
+    pub modules: Vec<Module>,
+    /// The instructions that references and blocks stand at.
+    #[serde(default)]
+    pub sites: Vec<Site>,
+    /// The memory operands of all runs, which [`Accesses::reference`] indexes.
+    #[serde(default)]
+    pub references: Vec<Reference>,
+    /// One entry for each size.
+    pub runs: Vec<Run>,
+    /// The sizes whose run did not reach its end.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partial: Vec<Partial>,
+}
+
+/// An executable or library.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Module {
+    /// Its file name, without the folder.
+    pub name: String,
+    /// Its GNU build id, or a hash of its content if it has none.
+    pub build_id: String,
+}
+
+/// The measurements at one size.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    /// The parameters' values.
+    pub at: Point,
+    /// The uninstrumented runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub native: Option<Native>,
+    /// What hardware counters saw, where they exist and passed their check.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counted: Option<Counted>,
+    /// The instrumented run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Trace>,
+    /// Why this run is less than it should be: no trace, a lost child, counters that disagree.
+    /// Every prediction from it repeats these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+impl Run {
+    /// The floating-point operations: the instrumentation's exact count, or else the counters'.
+    pub fn flops(&self) -> Option<f64> {
+        let traced = self.trace.as_ref().map(|trace| trace.flops.total() as f64);
+        traced.or_else(|| self.counted.as_ref()?.flops)
+    }
+
+    /// The instructions: the instrumentation's exact count, or else the counters'.
+    pub fn instructions(&self) -> Option<f64> {
+        let traced = self.trace.as_ref().map(|trace| trace.instructions as f64);
+        traced.or_else(|| self.counted.as_ref()?.instructions)
+    }
+}
+
+impl Stored for Profile {
+    const FORMAT: &'static str = "ecost-profile";
+    const VERSION: u32 = 3;
+    const MADE_BY: &'static str = "ecost profile";
+
+    fn is_private(&self) -> bool {
+        !self.command.is_empty()
+    }
+
+    fn validate(&self) -> Result<()> {
+        let damaged = |what: &str| Err(Error::new(what, "the file is damaged: profile again"));
+        self.machine.iter().try_for_each(Machine::validate)?;
+        let is_site = |site: u32| (site as usize) < self.sites.len();
+        if self.sites.iter().any(|site| site.module as usize >= self.modules.len()) {
+            return damaged("a site names a module that is not listed");
+        }
+        if !self.references.iter().all(|reference| is_site(reference.site)) {
+            return damaged("a reference names a site that is not listed");
+        }
+        let finished = self.runs.iter().map(|run| &run.at);
+        let mut points = finished.chain(self.partial.iter().map(|run| &run.at)).chain(&self.target);
+        if points.any(|at| self.parameters.iter().any(|name| at.get(name).is_none())) {
+            return damaged("a run lacks a value for a parameter");
+        }
+        for run in &self.runs {
+            let Some(trace) = &run.trace else { continue };
+            let is_reference = |a: &Accesses| (a.reference as usize) < self.references.len();
+            if !trace.accesses.iter().all(is_reference)
+                || !trace.blocks.iter().all(|block| is_site(block.site))
+            {
+                return damaged("a run names a reference or site that is not listed");
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,184 @@
+//! A plan: where and when each task runs. Times are seconds from the plan's start.
+
+use std::collections::BTreeMap;
+
+use ecost_units::stored::Stored;
+use ecost_units::{Bytes, Error, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What `ecost schedule` writes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Plan {
+    /// The policy that was asked for.
+    pub policy: String,
+    /// When the last task ends.
+    pub makespan: f64,
+    /// No plan on these resources ends sooner.
+    pub lower_bound: f64,
+    /// The node-seconds before the makespan in which a node is on offer and runs nothing.
+    #[serde(default)]
+    pub idle: f64,
+    /// The price, if anything has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Money>,
+    /// The chance that every task succeeds, if any resource has a failure rate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reliability: Option<f64>,
+    /// The nodes that the plan was confined to, if a virtual grid was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grid: Option<Grid>,
+    /// The policies that were tried on the way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tried: Vec<Trial>,
+    /// The policies that were beyond the work budget.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<String>,
+    /// Reasons to doubt the plan.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+    /// How each sub-workflow fares, if there are several or one has a deadline.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<GroupOutcome>,
+    /// The placements, by start time.
+    pub tasks: Vec<Placement>,
+}
+
+/// One copy of a task on its hosts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Placement {
+    /// The task's id.
+    pub id: String,
+    /// The resource's name.
+    pub resource: String,
+    /// When it starts.
+    pub start: f64,
+    /// When it ends.
+    pub end: f64,
+    /// Its nodes, numbered from 0 within the resource. Its files are on the first.
+    pub hosts: Vec<u32>,
+    /// Its cores on each node.
+    pub cores: u32,
+    /// Its memory on each node, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Bytes>,
+    /// 0, or the number of a copy that races the first.
+    #[serde(default)]
+    pub replica: u32,
+    /// The variant chosen, if the task has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variant: Option<String>,
+    /// The slot that holds the nodes, numbered from 0 within the resource.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slot: Option<usize>,
+    /// The time in the resource's queue that is allowed for before the start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait: Option<f64>,
+    /// The parent whose data arrives last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<String>,
+    /// The prediction behind the duration, unless that comes from plain seconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub predicted: Option<Cost>,
+}
+
+/// What a kind of task takes on a class of machine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Cost {
+    /// The expected run time.
+    pub seconds: f64,
+    /// The low end of its interval.
+    pub low: f64,
+    /// The high end of its interval.
+    pub high: f64,
+    /// A run time that is exceeded once in a hundred.
+    pub seconds_bound: f64,
+    /// The expected peak memory on each host.
+    pub memory: Option<Bytes>,
+    /// A peak that is exceeded once in a hundred.
+    pub memory_bound: Option<Bytes>,
+    /// The ratio of computation to communication.
+    pub gamma: Option<f64>,
+}
+
+impl Cost {
+    /// A run time that is taken as certain.
+    pub fn exactly(seconds: f64) -> Self {
+        Self { seconds, low: seconds, high: seconds, seconds_bound: seconds, ..Self::default() }
+    }
+}
+
+/// A price, in the currency of the resource file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Money {
+    /// The sum of the two parts.
+    pub total: f64,
+    /// Node-hours and slots.
+    pub computing: f64,
+    /// The price of waiting for the result.
+    pub waiting: f64,
+}
+
+/// A virtual grid: a request, and the nodes that were selected for it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Grid {
+    /// The request, in vgDL.
+    pub request: String,
+    /// The number of nodes, by resource.
+    pub nodes: BTreeMap<String, u32>,
+}
+
+/// The makespan that one policy reached.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Trial {
+    /// The policy.
+    pub policy: String,
+    /// Its makespan.
+    pub makespan: f64,
+}
+
+/// How a sub-workflow fares.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GroupOutcome {
+    /// Its name.
+    pub name: String,
+    /// When its first task starts.
+    pub start: f64,
+    /// When its last task ends.
+    pub end: f64,
+    /// The deadline that it states, or that the broker hands it.
+    pub deadline: Option<f64>,
+    /// By how much it misses the deadline.
+    pub late: f64,
+}
+
+impl Stored for Plan {
+    const FORMAT: &'static str = "ecost-plan";
+    const VERSION: u32 = 1;
+    const MADE_BY: &'static str = "ecost schedule -o";
+
+    fn validate(&self) -> Result<()> {
+        let in_order =
+            |p: &&Placement| 0.0 <= p.start && p.start <= p.end && p.end <= self.makespan;
+        match self.tasks.iter().find(|placement| !in_order(placement)) {
+            Some(placement) => Err(Error::new(
+                format!("the times of task `{}` do not lie in order within the plan", placement.id),
+                "make the plan anew with `ecost schedule -o`",
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plan_survives_being_written() {
+        let plan =
+            Plan::from_json(include_str!("../../tests/samples/planning/plan-1.json")).unwrap();
+        assert_eq!((plan.makespan, &plan.tasks[1].hosts[..]), (13.0, &[0, 1][..]));
+        assert_eq!(Plan::from_json(&plan.to_json()), Ok(plan));
+    }
+}

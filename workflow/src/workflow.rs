@@ -1,0 +1,300 @@
+//! A workflow as the scheduler and the binder see it: sweeps expanded, dependencies found.
+
+use std::collections::BTreeMap;
+
+use ecost_units::{Bytes, Error, Point, Result, Seconds, text};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::limits::{Limits, MOST_TASKS};
+use super::{graph, wfformat, written};
+
+/// Tasks whose dependencies form no cycle.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Workflow {
+    /// The name that the file gives.
+    pub name: Option<String>,
+    /// The tasks, in the file's order.
+    pub tasks: Vec<Task>,
+    /// The sub-workflows. The first holds the tasks that name none.
+    pub groups: Vec<Group>,
+}
+
+/// One task. Paths are normalised, and relative to the workflow's folder.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Task {
+    /// Unique in the workflow.
+    pub id: String,
+    /// The name of the `[[task]]` that it came from, which the members of a sweep share.
+    pub name: String,
+    /// The line of that `[[task]]`.
+    pub line: Option<usize>,
+    /// What to run. Only parameters that are not known yet still stand in braces.
+    pub command: Option<Command>,
+    /// Files read once whole, those of `at_file` and `at_size` among them.
+    pub inputs: Vec<String>,
+    /// The links that it names among its inputs, where `inputs` has the outputs that they lead to.
+    pub input_links: Vec<String>,
+    /// Files read while they are written.
+    pub streams: Vec<String>,
+    /// Files written.
+    pub outputs: Vec<String>,
+    /// The expected size of each output.
+    pub output_size: Option<Bytes>,
+    /// The tasks that it depends on, each once, in increasing order.
+    pub parents: Vec<Edge>,
+    /// Its time at speed 1.
+    pub seconds: Option<Seconds>,
+    /// Its time at speed 1 on each number of hosts.
+    pub seconds_by_hosts: BTreeMap<u32, Seconds>,
+    /// The model file that predicts it.
+    pub model: Option<String>,
+    /// The values of the model's parameters.
+    pub at: Point,
+    /// A file that holds more parameters, as `n=2000`, and may not exist yet.
+    pub at_file: Option<String>,
+    /// Parameters that are the size in bytes of a file, which may not exist yet.
+    pub at_size: BTreeMap<String, String>,
+    /// Cores on each host; one if unstated.
+    pub cores: Option<u32>,
+    /// Memory on each host.
+    pub memory: Option<Bytes>,
+    /// Memory that its hosts share out, which sets their least number.
+    pub total_memory: Option<Bytes>,
+    /// Disk space on each host.
+    pub disk: Option<Bytes>,
+    /// The numbers of hosts that it can run on, in increasing order; one host if empty.
+    pub hosts: Vec<u32>,
+    /// The model parameter that takes the number of hosts.
+    pub hosts_parameter: Option<String>,
+    /// Whether it is started by an MPI launcher.
+    pub mpi: bool,
+    /// Its ratio of computation to communication, by resource name.
+    pub gamma: BTreeMap<String, f64>,
+    /// The operating system that it needs.
+    pub os: Option<String>,
+    /// The architecture that it needs.
+    pub arch: Option<String>,
+    /// The software that it needs.
+    pub software: Vec<String>,
+    /// The only resources that it may use; any if empty.
+    pub resources: Vec<String>,
+    /// Other ways to do the task, of which the scheduler picks one.
+    pub variants: Vec<Variant>,
+    /// Environment variables.
+    pub env: BTreeMap<String, String>,
+    /// The time after which it is stopped.
+    pub time_limit: Option<Seconds>,
+    /// How often it is tried again after a failure.
+    pub retries: Option<u32>,
+    /// The file from which it resumes.
+    pub checkpoint: Option<String>,
+    /// Source to build on the target first.
+    pub package: Option<Box<Package>>,
+    /// Its sub-workflow, as an index into [`Workflow::groups`].
+    pub group: usize,
+}
+
+/// A dependency on another task.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Edge {
+    /// The parent, as an index into [`Workflow::tasks`].
+    pub task: usize,
+    /// The data that it hands over.
+    pub bytes: Bytes,
+    /// The number of files that hold the data.
+    pub files: u32,
+    /// Whether all of it is streamed, so that the two tasks may overlap.
+    pub streamed: bool,
+}
+
+/// A command line.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "this is not a command; write a string, or a list of strings")]
+pub enum Command {
+    /// Given to `sh -c`.
+    Shell(String),
+    /// Run as it is.
+    Argv(Vec<String>),
+}
+
+/// Source code that is built on the machine that runs it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Package {
+    /// The folder of the source.
+    pub source: String,
+    /// The shell command that builds it.
+    pub build: String,
+    /// The libraries that the build needs.
+    #[serde(default)]
+    pub libraries: Vec<String>,
+}
+
+/// One way to do a task. What it leaves out is as the task states it.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Variant {
+    /// Unique in the task.
+    pub name: String,
+    /// What to run.
+    pub command: Option<Command>,
+    /// Its time at speed 1.
+    pub seconds: Option<Seconds>,
+    /// The model file that predicts it.
+    pub model: Option<String>,
+    /// Cores on each host.
+    pub cores: Option<u32>,
+    /// Memory on each host.
+    #[serde(default, deserialize_with = "super::room::field")]
+    pub memory: Option<Bytes>,
+    /// The operating system that it needs.
+    pub os: Option<String>,
+    /// The architecture that it needs.
+    pub arch: Option<String>,
+    /// The software that it needs besides the task's.
+    #[serde(default)]
+    pub software: Vec<String>,
+}
+
+/// A sub-workflow. Times count from the start of the plan.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Group {
+    /// What tasks call it.
+    pub name: String,
+    /// When it is submitted: none of its tasks starts sooner.
+    #[serde(default)]
+    pub arrival: Seconds,
+    /// When its last task should have ended.
+    pub deadline: Option<Seconds>,
+    /// Whether the deadline is pass or fail, however small the lateness.
+    #[serde(default)]
+    pub hard: bool,
+    /// How much its lateness counts.
+    #[serde(default)]
+    pub priority: Priority,
+}
+
+/// A class of service.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Priority {
+    /// Wanted as soon as possible; lateness counts four times.
+    Gold,
+    /// Wanted by its deadline.
+    #[default]
+    Silver,
+    /// Lateness counts a quarter.
+    Bronze,
+}
+
+impl Workflow {
+    /// Reads ecost's TOML, the same keys as JSON, or WfFormat.
+    pub fn parse(text: &str) -> Result<Self> {
+        Self::parse_within(text, MOST_TASKS)
+    }
+
+    /// The same with a lower limit on tasks, and limits on files and dependencies in proportion.
+    pub fn parse_within(text: &str, most_tasks: usize) -> Result<Self> {
+        let limits = Limits::for_tasks(most_tasks.min(MOST_TASKS));
+        let workflow = if !text.trim_start().starts_with('{') {
+            written::from_toml(text, limits)?
+        } else if let Some(workflow) = wfformat::parse(text, limits)? {
+            workflow
+        } else {
+            written::from_json(text, limits)?
+        };
+        if workflow.tasks.is_empty() {
+            return Err(Error::new("the workflow has no tasks", "add a [[task]] with a name"));
+        }
+        workflow.order()?;
+        Ok(workflow)
+    }
+
+    /// The tasks' indices, parents before children. A cycle is an error that gives its path.
+    pub fn order(&self) -> Result<Vec<usize>> {
+        graph::order(&self.tasks)
+    }
+
+    /// The index of the task with this id.
+    pub fn find(&self, id: &str) -> Result<usize> {
+        let ids = || self.tasks.iter().map(|task| task.id.as_str());
+        ids().position(|known| known == id).ok_or_else(|| text::unknown("task", id, ids()))
+    }
+
+    /// Adds an independent workflow, with `prefix/` before the names of its tasks and groups.
+    pub fn append(&mut self, prefix: &str, other: Self) {
+        let (tasks, groups) = (self.tasks.len(), self.groups.len());
+        self.groups.extend(other.groups.into_iter().enumerate().map(|(index, group)| {
+            let name = if index == 0 { prefix.into() } else { format!("{prefix}/{}", group.name) };
+            Group { name, ..group }
+        }));
+        self.tasks.extend(other.tasks.into_iter().map(|mut task| {
+            task.id = format!("{prefix}/{}", task.id);
+            task.name = format!("{prefix}/{}", task.name);
+            task.group += groups;
+            task.parents.iter_mut().for_each(|edge| edge.task += tasks);
+            task
+        }));
+    }
+}
+
+impl Task {
+    /// The task as one of its variants does it.
+    #[must_use]
+    pub fn as_variant(&self, variant: &Variant) -> Self {
+        let (mut task, variant) = (self.clone(), variant.clone());
+        if variant.seconds.is_some() || variant.model.is_some() {
+            (task.seconds, task.model) = (variant.seconds, variant.model);
+            task.seconds_by_hosts.clear();
+        }
+        task.command = variant.command.or(task.command);
+        task.cores = variant.cores.or(task.cores);
+        task.memory = variant.memory.or(task.memory);
+        task.os = variant.os.or(task.os);
+        task.arch = variant.arch.or(task.arch);
+        task.software.extend(variant.software);
+        task.variants.clear();
+        task
+    }
+
+    /// The model's parameters on `hosts` hosts.
+    pub fn at_hosts(&self, hosts: u32) -> Point {
+        match &self.hosts_parameter {
+            Some(name) => self.at.clone().with(name, f64::from(hosts)),
+            None => self.at.clone(),
+        }
+    }
+
+    /// The task as one of its variants runs on `hosts` hosts, with the values of `at`, `{hosts}` and
+    /// the hosts parameter in the command.
+    #[must_use]
+    pub fn as_placed(&self, variant: Option<&str>, hosts: usize) -> Self {
+        let variant = self.variants.iter().find(|v| Some(v.name.as_str()) == variant);
+        let mut task = variant.map_or_else(|| self.clone(), |variant| self.as_variant(variant));
+        let hosts = hosts.max(1) as u32;
+        task.at = task.at_hosts(hosts);
+        task.hosts = vec![hosts];
+        let values = task.at.clone().with("hosts", f64::from(hosts));
+        task.command = task.command.map(|command| command.filled(&values));
+        task
+    }
+
+    /// An error about this task, at its line.
+    pub fn blame(&self, error: Error) -> Error {
+        let error = error.context(format_args!("task `{}`", self.id));
+        match self.line {
+            Some(line) => error.at_line(line),
+            None => error,
+        }
+    }
+}
+
+impl Command {
+    /// The command with each `{name}` replaced by its value. The shell's `${name}` stays.
+    #[must_use]
+    pub fn filled(&self, values: &Point) -> Self {
+        written::fill_command(self, &|name| Some(vec![values.get(name)?.to_string()]))
+    }
+}

@@ -1,0 +1,207 @@
+//! The workflow file as users write it.
+
+mod expand;
+mod link;
+mod sweep;
+mod template;
+mod values;
+
+use std::collections::BTreeMap;
+
+use ecost_units::{Bytes, Error, Result, Seconds, stored, text};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::limits::Limits;
+use super::{Command, Group, Package, Priority, Variant, Workflow};
+pub(super) use template::fill_command;
+pub(super) use values::Scalar;
+use values::Values;
+
+const VERSION: u32 = 1;
+
+/// A workflow file. Paths are relative to its folder.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WorkflowFile {
+    /// The format's version; 1 if unstated.
+    version: Option<u64>,
+    /// A name for reports.
+    name: Option<String>,
+    /// When the workflow is submitted, from the start of the plan.
+    arrival: Option<Seconds>,
+    /// When it should have ended, from the start of the plan.
+    deadline: Option<Seconds>,
+    /// Whether the deadline is pass or fail.
+    hard: Option<bool>,
+    /// How much its lateness counts.
+    priority: Option<Priority>,
+    /// Sub-workflows with an arrival, deadline or priority of their own.
+    #[serde(default)]
+    group: Vec<Group>,
+    /// The tasks.
+    #[serde(default)]
+    task: Vec<WrittenTask>,
+}
+
+/// A task, or with `foreach` a sweep of tasks.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[schemars(rename = "Task")]
+struct WrittenTask {
+    /// Unique in the workflow.
+    name: String,
+    /// One task for each combination of these values, which fill `{name}` in its text.
+    foreach: BTreeMap<String, Values>,
+    /// An input, stream or `after` that holds one of these names stands for all its values.
+    gather: BTreeMap<String, Values>,
+    /// A list is run as it is; a string goes to sh.
+    command: Option<Command>,
+    /// Files read once whole. The tasks that write them come first.
+    inputs: Vec<String>,
+    /// Files read while they are written.
+    streams: Vec<String>,
+    /// Files written.
+    outputs: Vec<String>,
+    /// The expected size of each output.
+    output_size: Option<Scalar>,
+    /// Tasks or sweeps that must end first, though no file says so.
+    after: Vec<String>,
+    /// The time at speed 1.
+    seconds: Option<Scalar>,
+    /// The time at speed 1 on each number of hosts.
+    seconds_by_hosts: BTreeMap<String, Seconds>,
+    /// The model file that predicts time and memory.
+    model: Option<String>,
+    /// The model's parameters, which also fill `{name}` in the command.
+    at: BTreeMap<String, Scalar>,
+    /// An input that holds more parameters, as `n=2000`.
+    at_file: Option<String>,
+    /// Parameters that are the size in bytes of an input.
+    at_size: BTreeMap<String, String>,
+    /// Cores on each host.
+    cores: Option<u32>,
+    /// Memory on each host.
+    memory: Option<Scalar>,
+    /// Memory that the hosts share out.
+    #[serde(deserialize_with = "super::room::field")]
+    total_memory: Option<Bytes>,
+    /// Disk space on each host.
+    #[serde(deserialize_with = "super::room::field")]
+    disk: Option<Bytes>,
+    /// The number of hosts, or a list or range from which the scheduler picks.
+    #[serde(alias = "nodes")]
+    hosts: Option<Values>,
+    /// The model parameter that takes the number of hosts.
+    hosts_parameter: Option<String>,
+    /// Whether an MPI launcher starts the command.
+    mpi: bool,
+    /// The ratio of computation to communication on each resource. Up to 1 rules it out.
+    gamma: BTreeMap<String, f64>,
+    /// The operating system needed.
+    os: Option<String>,
+    /// The architecture needed.
+    arch: Option<String>,
+    /// The software needed.
+    software: Vec<String>,
+    /// The only resources that may run it.
+    resources: Vec<String>,
+    /// Ways to do the task, of which the scheduler picks one.
+    #[serde(alias = "variants")]
+    variant: Vec<Variant>,
+    /// Environment variables.
+    env: BTreeMap<String, Scalar>,
+    /// The time after which it is stopped.
+    time_limit: Option<Seconds>,
+    /// How often it is tried again after a failure.
+    retries: Option<u32>,
+    /// The file from which it resumes.
+    checkpoint: Option<String>,
+    /// Source to build on the target first.
+    package: Option<Package>,
+    /// Its sub-workflow.
+    group: Option<String>,
+}
+
+impl WrittenTask {
+    /// The text that each member of its sweep holds a copy of, apart from the lists of files.
+    fn text(&self) -> String {
+        let Self { name, command, model, at, at_file, at_size, variant, env, package, .. } = self;
+        let Self { software, resources, gamma, checkpoint, group, os, arch, .. } = self;
+        let work = (name, command, model, at, at_file, at_size, variant, env, package);
+        let needs = (software, resources, gamma, checkpoint, group, os, arch);
+        format!("{work:?}{needs:?}{:?}", (&self.seconds_by_hosts, &self.hosts_parameter))
+    }
+}
+
+pub(super) fn from_json(json: &str, limits: Limits) -> Result<Workflow> {
+    let file = text::from_json(json).map_err(|error| newer_or(json, VERSION, error))?;
+    expand::whole(file, &[], limits)
+}
+
+pub(super) fn from_toml(toml: &str, limits: Limits) -> Result<Workflow> {
+    let lines = header_lines(toml, "task");
+    let file = match in_pieces(toml) {
+        Some(file) => file,
+        None => {
+            text::from_toml(toml).map_err(|error| match toml.contains("\"schemaVersion\"") {
+                true => Error::new("there is text before the JSON", "start the file at its `{`")
+                    .at_line(1),
+                false => newer_or(toml, VERSION, error),
+            })?
+        }
+    };
+    let lines = if lines.len() == file.task.len() { &lines[..] } else { &[] };
+    expand::whole(file, lines, limits)
+}
+
+/// Reads a long file a piece at a time, since a TOML tree is thirty times the size of its text.
+///
+/// A cut inside a string leaves a piece that does not parse. Then, as after any other error, the
+/// caller reads the file whole.
+fn in_pieces(mut rest: &str) -> Option<WorkflowFile> {
+    const PIECE: usize = 1 << 16;
+    const HEADER: &[u8] = b"\n[[task]]";
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Piece {
+        task: Vec<WrittenTask>,
+        #[serde(default)]
+        group: Vec<Group>,
+    }
+    let mut next_piece = || {
+        let beyond = rest.as_bytes().get(PIECE..).unwrap_or_default();
+        let cut = beyond.windows(HEADER.len()).position(|window| window == HEADER);
+        let piece;
+        (piece, rest) = rest.split_at(cut.map_or(rest.len(), |cut| PIECE + cut + 1));
+        Some(piece).filter(|piece| !piece.is_empty())
+    };
+    let mut file: WorkflowFile = toml::from_str(next_piece()?).ok()?;
+    while let Some(piece) = next_piece() {
+        let piece: Piece = toml::from_str(piece).ok()?;
+        file.task.extend(piece.task);
+        file.group.extend(piece.group);
+    }
+    Some(file)
+}
+
+/// The lines that open a `[[table]]`.
+pub(super) fn header_lines(toml: &str, table: &str) -> Vec<usize> {
+    let opens = |line: &str| {
+        let name = line.trim_start().strip_prefix("[[").and_then(|rest| rest.split_once("]]"));
+        name.is_some_and(|(name, _)| name.trim() == table)
+    };
+    toml.lines().zip(1..).filter(|(line, _)| opens(line)).map(|(_, number)| number).collect()
+}
+
+/// Why a file did not parse: its version, if that is newer than `newest`, or else `error`.
+pub(super) fn newer_or(text: &str, newest: u32, error: Error) -> Error {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u64,
+    }
+    let preamble = text.split("\n[").next().unwrap_or_default();
+    let found: Option<Versioned> =
+        toml::from_str(preamble).ok().or_else(|| serde_json::from_str(text).ok());
+    found.and_then(|found| stored::check_version(found.version, newest).err()).unwrap_or(error)
+}
