@@ -150,15 +150,29 @@ impl Before {
     }
 }
 
-/// Where `path` is kept under `shelf`: in the run's state, or else beside the file itself, for one
-/// on another file system.
-fn places(place: &Place, shelf: &str, path: &str, file: &Path) -> [PathBuf; 2] {
+/// `path` as it is spelt under a shelf.
+pub(crate) fn shelved(path: &str) -> PathBuf {
     let part = |part| match part {
         Component::ParentDir => "%parent".as_ref(),
         Component::RootDir => "%root".as_ref(),
         part => part.as_os_str(),
     };
-    let below = Path::new(shelf).join(Path::new(path).components().map(part).collect::<PathBuf>());
+    Path::new(path).components().map(part).collect()
+}
+
+/// `path`, or a name like it that is free, in a folder that exists.
+pub(crate) fn free_name(mut path: PathBuf) -> io::Result<PathBuf> {
+    make_parent(&path)?;
+    while path.symlink_metadata().is_ok() {
+        path.as_mut_os_string().push("~");
+    }
+    Ok(path)
+}
+
+/// Where `path` is kept under `shelf`: in the run's state, or else beside the file itself, for one
+/// on another file system.
+fn places(place: &Place, shelf: &str, path: &str, file: &Path) -> [PathBuf; 2] {
+    let below = Path::new(shelf).join(shelved(path));
     let run = place.spool.file_name().unwrap_or_default();
     [place.spool.join(&below), file.with_file_name(".ecost").join("runs").join(run).join(below)]
 }
@@ -168,11 +182,9 @@ pub(crate) const PREVIOUS: &str = "previous";
 
 /// Moves `file`, which the workflow calls `path`, under `shelf`, and says where it is now.
 pub(crate) fn keep(place: &Place, shelf: &str, path: &str, file: &Path) -> io::Result<PathBuf> {
-    let move_to = |mut kept: PathBuf| {
-        make_parent(&kept)?;
-        while kept.symlink_metadata().is_ok_and(|there| shelf != PREVIOUS || there.is_dir()) {
-            kept.as_mut_os_string().push("~");
-        }
+    let move_to = |kept: PathBuf| {
+        let is_superseded = shelf == PREVIOUS && kept.symlink_metadata().is_ok_and(|k| !k.is_dir());
+        let kept = if is_superseded { kept } else { free_name(kept)? };
         fs::rename(file, &kept).map(|()| kept)
     };
     let [in_state, beside] = places(place, shelf, path, file);
@@ -184,13 +196,16 @@ pub(crate) fn keep(place: &Place, shelf: &str, path: &str, file: &Path) -> io::R
 
 /// Deletes the previous copy of a file that has been made again.
 pub(crate) fn drop_previous(place: &Place, path: &str) {
-    for kept in places(place, PREVIOUS, path, &place.root.join(path)) {
-        // A copy that stays only takes space.
-        if fs::remove_file(&kept).is_ok() {
-            let above = kept.ancestors().skip(1);
-            let own = above.take_while(|folder| folder.iter().any(|name| name == ".ecost"));
-            own.take_while(|folder| fs::remove_dir(folder).is_ok()).for_each(drop);
-        }
+    places(place, PREVIOUS, path, &place.root.join(path)).iter().for_each(|kept| drop_kept(kept));
+}
+
+/// Deletes a copy, and the folders of ecost's that this leaves empty.
+pub(crate) fn drop_kept(kept: &Path) {
+    // A copy that stays only takes space.
+    if fs::remove_file(kept).is_ok() {
+        let above = kept.ancestors().skip(1);
+        let own = above.take_while(|folder| folder.iter().any(|name| name == ".ecost"));
+        own.take_while(|folder| fs::remove_dir(folder).is_ok()).for_each(drop);
     }
 }
 

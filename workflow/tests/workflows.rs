@@ -28,6 +28,15 @@ fn files_and_after_make_the_dependencies() {
 }
 
 #[test]
+fn a_folders_reader_waits_for_its_writers_unless_they_wait_for_it() {
+    let workflow = Workflow::parse(
+        "task = [{name = 'tar', inputs = ['d']}, {name = 'index', inputs = ['d'], outputs = ['i']},
+                 {name = 'w', inputs = ['i', 'd'], outputs = ['d/sub/x'], output_size = 5}]",
+    );
+    assert_eq!(edges(&workflow.unwrap()), ["w>tar:5", "index>w:0"]);
+}
+
+#[test]
 fn sweeps_scatter_gather_and_iterate() {
     let workflow =
         Workflow::parse(include_str!("../../examples/refinement/workflow.toml")).unwrap();

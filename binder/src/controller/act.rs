@@ -186,15 +186,24 @@ impl Controller<'_> {
         self.files.fresh.drain(..).for_each(|entry| self.journal.add(&entry));
         self.journal.add(&Entry::Ended(Box::new(end.clone())));
         *slot = Some(end);
+        if finished {
+            self.settle_backups(self.machine.attempts[&id].seat.task, None);
+        }
     }
 
     fn close(&mut self, id: AttemptId) {
         let attempt = &self.machine.attempts[&id];
         match self.past.attempts.get(&id).map(|(start, _)| &start.order) {
             Some(order) if order.private.is_some() => folder::discard(&self.home.place, id),
-            Some(order) if attempt.start.is_some() => outputs::set_aside(&self.home.place, order),
+            Some(order) if attempt.start.is_some() => {
+                outputs::set_aside(&self.home.place, order);
+                // An attempt that was given up may still write there.
+                let is_over = attempt.outcome.as_ref().is_some_and(|o| o.verdict != Verdict::Lost);
+                self.settle_backups(attempt.seat.task, Some(order.clone()).filter(|_| is_over).as_ref());
+            }
             _ => {}
         }
+        let attempt = &self.machine.attempts[&id];
         let goes_on = self.machine.nodes[attempt.seat.task].fate.is_none() && self.halt.is_none();
         if let Some(outcome) = attempt
             .outcome

@@ -1,6 +1,7 @@
 //! The controller: the edge between the state machine and the world.
 
 mod act;
+mod backups;
 pub(crate) mod bind;
 mod freshness;
 mod inventory;
@@ -97,6 +98,7 @@ struct Controller<'a> {
     /// What the attempts that are being collected have read besides.
     also_read: HashMap<AttemptId, BTreeMap<String, Stamp>>,
     displaced: Vec<replacing::Displaced>,
+    backups: HashMap<usize, Vec<backups::Backup>>,
     began: f64,
     replans: u32,
     planning_time: Duration,
@@ -143,6 +145,7 @@ pub fn run(
         sources: HashMap::new(),
         also_read: HashMap::new(),
         displaced: Vec::new(),
+        backups: HashMap::new(),
         replans: 0,
         planning_time: Duration::ZERO,
         strayed: false,

@@ -62,7 +62,12 @@ pub(super) fn in_the_way(
                 made.is_some_and(|made| made.stamp.form == Form::Link) && file.is_symlink();
             // A device, or a link to where the output is to go, is in nobody's way.
             if file.is_file() || file.is_dir() || is_tasks_link {
-                found.push(Replaced { path: output.clone(), origin: origin(files, output, made)? });
+                let origin = match origin(files, output, made)? {
+                    // The link led nowhere when the task began, or else it would have been moved.
+                    Origin::Rewritten if file.is_symlink() && file.is_file() => Origin::Made,
+                    origin => origin,
+                };
+                found.push(Replaced { path: output.clone(), origin });
             }
             continue;
         }
@@ -128,6 +133,8 @@ impl Controller<'_> {
                 // One that holds anything else stays.
                 folders.iter().rev().for_each(|folder| drop(fs::remove_dir(folder)));
             }
+            self.settle_backups(task, None);
+            self.back_up(task, order)?;
         }
         // A supervisor that works in the folder itself takes the list when it starts.
         if order.staged || order.private.is_some() {
@@ -141,7 +148,9 @@ impl Controller<'_> {
         let (Replaced { path, origin }, place, session) =
             (&replaced, &self.home.place, self.past.session);
         let file = place.root.join(path);
+        let is_route = self.past.made.get(path).is_some_and(|made| made.stamp.form != Form::Link);
         let (shelf, file) = match origin {
+            Origin::Made if is_route => (PREVIOUS.to_owned(), outputs::destination(&file)),
             Origin::Made => (PREVIOUS.to_owned(), file),
             Origin::Edited => (format!("edited/{session}"), file),
             Origin::Rewritten => (format!("replaced/{session}"), outputs::destination(&file)),
@@ -195,6 +204,7 @@ impl Controller<'_> {
 
     /// Puts back the files that made way for tasks that did not finish.
     pub(super) fn put_back(&mut self) {
+        (0..self.settings.tasks.len()).for_each(|task| self.settle_backups(task, None));
         let displaced = std::mem::take(&mut self.displaced);
         let (count, mut restored) = (displaced.len(), Vec::new());
         for Displaced { task, replaced, kept } in displaced {

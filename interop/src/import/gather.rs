@@ -60,6 +60,9 @@ impl Gathered {
         };
         sample.labels.iter().for_each(|label| add(label, f64::NAN));
         sample.at.iter().for_each(|(name, value)| add(name, *value));
+        if let Some(cutoff) = &sample.cutoff {
+            add(&format!("{cutoff:?}"), 0.0);
+        }
         if let Some(size) = sample.input_mebibytes {
             add("", size);
         }
@@ -72,7 +75,8 @@ impl Gathered {
         key
     }
 
-    pub(super) fn profile(self, selection: &Selection) -> Result<Profile> {
+    pub(super) fn profile(mut self, selection: &Selection) -> Result<Profile> {
+        drop_stray_kills(&mut self.kinds);
         if self.kinds.is_empty() {
             return Err(self.nothing(selection));
         }
@@ -90,23 +94,29 @@ impl Gathered {
         check_one_program(&kinds)?;
         check_same_parameters(&points, &kinds)?;
         count_workers(&points, &mut kinds);
+        count_busy_cores(&mut kinds);
         if is_guessing {
             add_workers(&mut points, &kinds);
         }
         let parameters = parameters(&points, selection);
         let mut runs: BTreeMap<Vec<u64>, Repeats> = BTreeMap::new();
+        let mut killed = Vec::new();
         for (point, kind) in points.into_iter().zip(kinds) {
             let values = parameters.iter().filter_map(|name| point.get(name));
             let bits = values.map(|value| (value + 0.0).to_bits()).collect();
             match runs.get_mut(&bits) {
+                _ if kind.fastest.cutoff.is_some() => killed.push((bits, kind)),
                 Some(known) => known.join(kind),
                 None => drop(runs.insert(bits, kind)),
             }
         }
         let at = |bits: Vec<u64>| parameters.iter().zip(bits.into_iter().map(f64::from_bits));
+        killed.retain(|(bits, _)| !runs.contains_key(bits));
+        let partial = killed.into_iter().filter_map(|(bits, kind)| kind.partial(at(bits).collect()));
+        let partial = partial.collect();
         let runs =
             runs.into_iter().map(|(bits, repeats)| repeats.run(at(bits).collect())).collect();
-        Ok(Profile { parameters, runs, ..Profile::default() })
+        Ok(Profile { parameters, runs, partial, ..Profile::default() })
     }
 
     fn nothing(&self, selection: &Selection) -> Error {
@@ -127,6 +137,28 @@ impl Gathered {
                 "check that the file records finished runs",
             ),
         }
+    }
+}
+
+/// A killed execution counts only beside finished ones of the same program and parameters.
+fn drop_stray_kills(kinds: &mut Vec<Repeats>) {
+    let program = |Repeats { fastest, .. }: &Repeats| {
+        let names: Vec<_> = fastest.at.iter().map(|(name, _)| name.to_lowercase()).collect();
+        (fastest.labels.clone(), names, fastest.counts.allocation().is_some())
+    };
+    let finished = kinds.iter().filter(|kind| kind.fastest.cutoff.is_none());
+    let finished: BTreeSet<_> = finished.map(program).collect();
+    kinds.retain(|kind| finished.contains(&program(kind)));
+}
+
+/// Where nothing says how many cores the executions had, they had those that they kept busy.
+fn count_busy_cores(kinds: &mut [Repeats]) {
+    /// Less than this share of one more core is a helper thread, or rounding.
+    const SLACK: f64 = 0.25;
+    let load = kinds.iter().filter_map(|kind| kind.fastest.load).fold(0.0, f64::max);
+    let cores = (load / 100.0 - SLACK).ceil();
+    if cores > 1.0 && kinds.iter().all(|kind| kind.fastest.counts.allocation().is_none()) {
+        kinds.iter_mut().for_each(|kind| kind.fastest.counts.add(workers::Count::Threads, cores));
     }
 }
 

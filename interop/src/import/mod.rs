@@ -26,7 +26,7 @@ mod tool_tests;
 mod unquoted;
 mod workers;
 
-use ecost_profile::Profile;
+use ecost_profile::{Cutoff, Profile};
 use ecost_units::{Bytes, Error, Result, Seconds, text};
 pub use merge::merge;
 use serde::de::DeserializeOwned;
@@ -70,6 +70,10 @@ struct Sample {
     instructions: Option<f64>,
     /// The second at which the tool last looked at its memory, if it only samples that.
     last_sample: Option<f64>,
+    /// The CPU that it kept busy, in percent of one core.
+    load: Option<f64>,
+    /// The limit at which it was killed. Its time and memory are then lower bounds.
+    cutoff: Option<Cutoff>,
 }
 
 impl Sample {

@@ -62,6 +62,7 @@ pub(super) fn read(
     let [name, tag, status, exit, realtime, peak, read, written] =
         ["name", "tag", "status", "exit", "realtime", "peakrss", "rchar", "wchar"]
             .map(|key| table.column(&[key]));
+    let load = table.headings.iter().position(|heading| heading.eq_ignore_ascii_case("%cpu"));
     let process = table.column(&["process", "task"]);
     let chosen = selection.metric.as_deref().map(|metric| table.named(metric)).transpose()?;
     let time = chosen.or(realtime).ok_or_else(|| {
@@ -92,6 +93,7 @@ pub(super) fn read(
             read: table.size(&row, read)?,
             written: table.size(&row, written)?,
             last_sample: wall.map(|wall| last_sample(wall.0)),
+            load: row.text(load).and_then(|cell| cell.trim_end_matches('%').parse().ok()),
             ..sample
         })?;
     }

@@ -1,6 +1,6 @@
 //! The executions at one point, summed up.
 
-use ecost_profile::{Counted, Native, Run, Timing};
+use ecost_profile::{Counted, Native, Partial, Run, Timing};
 use ecost_units::{Bytes, Point, Seconds, significant};
 
 use super::Sample;
@@ -37,6 +37,15 @@ impl Repeats {
         }
         self.slower.extend(other.fastest.seconds());
         self.slower.append(&mut other.slower);
+    }
+
+    /// The furthest that they came, if they were killed.
+    pub(super) fn partial(self, at: Point) -> Option<Partial> {
+        let cutoff = self.fastest.cutoff.clone()?;
+        let Run { at, native, .. } = self.run(at);
+        let mut native = native?;
+        native.wall = native.wall.map(|wall| Timing { min: wall.max, median: wall.max, ..wall });
+        Some(Partial { at, cutoff, native })
     }
 
     pub(super) fn run(self, at: Point) -> Run {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use ecost_profile::Cutoff;
 use ecost_units::{Bytes, Error, Result, Seconds};
 
 use super::outcomes::{is_zero, left_out};
@@ -52,6 +53,8 @@ struct Steps {
     batch_cpus: u32,
     has_mpi_daemons: bool,
     has_failed: bool,
+    is_out_of_time: bool,
+    is_out_of_memory: bool,
 }
 
 struct Reader<'a> {
@@ -96,6 +99,8 @@ impl<'a> Reader<'a> {
             let codes = self.exit_codes.iter().filter_map(|column| row.text(*column));
             !self.is_completed(row)? || codes.filter_map(is_zero).any(|is_zero| !is_zero)
         };
+        steps.is_out_of_time |= begins(state, "TIMEOUT");
+        steps.is_out_of_memory |= begins(state, "OUT_OF_ME");
         let (tasks, cpus) = (self.count(row, self.tasks)?, self.count(row, self.cpus)?);
         let rss = self.table.size(row, self.rss)?.unwrap_or_default().0;
         if is("bat") {
@@ -182,9 +187,15 @@ pub(super) fn read(
     let jobs = table.rows().filter(|row| reader.job_of(row).1.is_none());
     let mut spoilt = Vec::new();
     for (row, steps) in jobs.zip(reader.steps()?) {
+        let cutoff = (steps.is_out_of_memory.then_some(Cutoff::Memory))
+            .or(steps.is_out_of_time.then_some(Cutoff::Time));
         if steps.has_failed {
             spoilt.extend(reader.is_completed(&row)?.then_some(row.line));
-            continue;
+            // A killed job of another program is no reason to refuse the file.
+            let is_cut = row.text(name).is_some_and(|name| table.may_be_cut(name));
+            if cutoff.is_none() || is_cut || roles.sample(&row).is_err() {
+                continue;
+            }
         }
         if let Some(cut) = row.text(name).filter(|name| table.may_be_cut(name)) {
             let cause = format!("sacct cut the name `{cut}` short");
@@ -203,6 +214,7 @@ pub(super) fn read(
             system: table.parse(&row, system)?,
             peak,
             last_sample: wall.map(|wall| wall.0 - wall.0 % MEMORY_PERIOD),
+            cutoff,
             ..start
         })?;
     }

@@ -99,8 +99,8 @@ pub(super) fn read(
     remarks: &mut Vec<String>,
     sink: Sink,
 ) -> Result<()> {
-    let [seconds, max_rss, given, input] =
-        ["s", "maxrss", "wildcards", "inputsizemb"].map(|key| table.column(&[key]));
+    let [seconds, max_rss, given, input, load] =
+        ["s", "maxrss", "wildcards", "inputsizemb", "meanload"].map(|key| table.column(&[key]));
     let (rule, file) = (table.column(&RULE), table.column(&FILE));
     // The other parameters that were named are in dictionaries.
     let is_column = |name: &String| {
@@ -116,6 +116,7 @@ pub(super) fn read(
         start.at.extend(found);
         start.labels.splice(0..0, row.text(rule).map(str::to_owned));
         start.input_mebibytes = table.read(&row, input, input_size)?;
+        start.load = table.number(&row, load).ok().flatten();
         let (seconds, max_rss) = (table.number(&row, seconds)?, table.number(&row, max_rss)?);
         let path = row.text(file).unwrap_or(path);
         sink(complete(measured(seconds, max_rss, path, start), selection)?)?;
@@ -142,6 +143,7 @@ pub(super) fn json_lines(text: &str, path: &str, selection: &Selection, sink: Si
         }
         start.labels.extend(field("rule_name").as_str().or(field("rule").as_str()).map(Into::into));
         start.counts.add(Count::Threads, field("threads").as_f64().unwrap_or_default());
+        start.load = field("mean_load").as_f64();
         let input = record.get(INPUT_SIZE).map(|sizes| input_size(&sizes.to_string()));
         start.input_mebibytes = input.transpose().map_err(|error| start.place(error))?;
         let sample = measured(field("s").as_f64(), field("max_rss").as_f64(), path, start);

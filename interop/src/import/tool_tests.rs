@@ -41,6 +41,37 @@ fn a_job_with_a_killed_step_is_no_success() {
 }
 
 #[test]
+fn a_job_that_was_killed_at_a_limit_is_a_lower_bound() {
+    let text = format!(
+        "{SACCT}1|a_n=1|COMPLETED|6|||1|1\n2|a_n=1|TIMEOUT|99|||1|1\n3|a_n=2|TIMEOUT|60|||1|1\n\
+         4|a_n=2|TIMEOUT|600|||1|1\n5|a_n=3|FAILED|9|||1|1\n5.batch|batch|OUT_OF_MEMORY|9|2G|1|1|1\n\
+         6|other|TIMEOUT|7|||1|1\n7|a_n=4|FAILED|7|||1|1\n"
+    );
+    let bounds = import(&text, <_>::default()).unwrap().partial.into_iter().map(|run| {
+        (run.at.to_string(), run.cutoff, run.native.wall.unwrap().min.0, run.native.peak)
+    });
+    assert_eq!(
+        bounds.collect::<Vec<_>>(),
+        [
+            ("n=2".into(), Cutoff::Time, 600.0, None),
+            ("n=3".into(), Cutoff::Memory, 9.0, Some(Bytes(2 << 30)))
+        ]
+    );
+}
+
+#[test]
+fn the_load_gives_the_cores_where_no_column_does() {
+    let trace = |load: &str| {
+        format!(
+            "task_id\thash\tname\tstatus\trealtime\t%cpu\n\
+             1\ta/b\tA (n=1)\tCOMPLETED\t5s\t90.0%\n2\ta/c\tA (n=2)\tCOMPLETED\t9s\t{load}\n"
+        )
+    };
+    assert_eq!(given(&trace("780.1%"), <_>::default()), Some((1, 8, None, 0)));
+    assert_eq!(given(&trace("104.0%"), <_>::default()), None);
+}
+
+#[test]
 fn a_requeued_job_is_judged_by_its_last_attempt() {
     let text = format!(
         "{SACCT}1|n=1|NODE_FAIL|9|||1|1\n1.batch|batch|CANCELLED|9|9M|1|1|1\n\

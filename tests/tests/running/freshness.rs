@@ -91,6 +91,20 @@ fn what_is_edited_while_a_task_runs_makes_it_run_again_even_if_the_edit_is_undon
 }
 
 #[test]
+fn a_folder_is_read_again_when_a_task_writes_in_it() {
+    let flow = Flow::new(json!([]));
+    flow.write("d/z", "0\n");
+    for value in [2, 3] {
+        flow.tasks(json!([
+            {"name": "b", "command": "cat d/* > o", "inputs": ["d"], "outputs": ["o"]},
+            {"name": "a", "command": format!("sleep 0.2; echo {value} > d/a"), "outputs": ["d/a"]},
+        ]));
+        flow.run();
+        assert_eq!(flow.read("o"), format!("{value}\n0\n"));
+    }
+}
+
+#[test]
 fn a_task_that_links_its_input_or_writes_in_its_input_folder_is_up_to_date() {
     let flow = Flow::new(json!([
         {"name": "t", "command": "ln data/in copy; cat data/in > data/new/out", "inputs": ["data", "data/in"], "outputs": ["copy", "data/new/out"]},

@@ -49,6 +49,24 @@ fn a_file_that_no_task_made_is_never_lost_and_a_result_is_kept_until_it_is_made_
 }
 
 #[test]
+fn a_users_file_in_an_output_folder_survives_a_task_that_writes_over_it() {
+    let flow = Flow::new(json!([]));
+    flow.write("out/a", "mine\n");
+    flow.write("out/b", "untouched");
+    for command in ["tpyo > out/a", "echo x >> out/a; false", "rm out/a; false"] {
+        define(&flow, command, &["out"]);
+        flow.fail();
+        assert_eq!(flow.read("out/a"), "mine\n", "{command}");
+    }
+    assert!(!flow.path(&format!("{STATE}/replaced")).exists());
+    define(&flow, "echo x >> out/a", &["out"]);
+    flow.run();
+    assert_eq!([flow.read("out/a"), flow.read("out/b")], ["mine\nx\n", "untouched"]);
+    assert_eq!(flow.read(&format!("{STATE}/replaced/4/out/a")), "mine\n");
+    assert_eq!(listing(&flow, &format!("{STATE}/replaced/4/out")), "a");
+}
+
+#[test]
 fn partial_outputs_keep_their_paths() {
     let flow = Flow::new(json!([]));
     define(&flow, "echo 1 > a/x; echo 2 > b/x; exit 1", &["a/x", "b/x"]);
@@ -124,6 +142,7 @@ fn a_link_that_the_user_made_is_written_through_and_one_that_the_task_made_is_re
             "mine ref"
         );
         assert_eq!(listing(&flow, "reference"), "genome");
+        assert!(!flow.path(&format!("{STATE}/replaced")).exists());
         assert_eq!(each(&flow.run()["tasks"], "state"), ["up_to_date"]);
     }
 }

@@ -1,6 +1,6 @@
 //! Finding dependencies from file names and `after`.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 use ecost_units::{Error, Result, text};
@@ -39,7 +39,8 @@ pub(super) fn distinct_paths(mut paths: Vec<String>) -> Result<Vec<String>> {
     Ok(paths)
 }
 
-/// Gives each task its parents: the writers of what it reads, and those that it comes `after`.
+/// Gives each task its parents: the writers of what it reads, and those that it comes `after`. The
+/// reader of a folder waits for those who write in it, unless it is one of them or one waits for it.
 pub(super) fn connect(tasks: &mut [Task], after: &[Vec<String>], limits: Limits) -> Result<()> {
     let index = Index::new(tasks)?;
     let mut parents = Vec::with_capacity(tasks.len());
@@ -50,8 +51,30 @@ pub(super) fn connect(tasks: &mut [Task], after: &[Vec<String>], limits: Limits)
         limits.links("dependencies", count).map_err(|error| task.blame(error))?;
         parents.push(joined(edges));
     }
+    for (writers, readers) in index.shared_folders() {
+        let upstream = ancestors(&parents, &writers);
+        for reader in readers.into_iter().filter(|reader| !upstream.contains(reader)) {
+            count += writers.len();
+            limits.links("dependencies", count).map_err(|error| tasks[reader].blame(error))?;
+            let known: HashSet<usize> = parents[reader].iter().map(|edge| edge.task).collect();
+            let more = writers.iter().filter(|writer| !known.contains(writer));
+            parents[reader].extend(more.map(|writer| index.edge(*writer, false)));
+            parents[reader] = joined(std::mem::take(&mut parents[reader]));
+        }
+    }
     tasks.iter_mut().zip(parents).for_each(|(task, parents)| task.parents = parents);
     Ok(())
+}
+
+/// `tasks`, and all that they wait for.
+fn ancestors(parents: &[Vec<Edge>], tasks: &[usize]) -> HashSet<usize> {
+    let (mut found, mut to_do) = (HashSet::new(), tasks.to_vec());
+    while let Some(task) = to_do.pop() {
+        if found.insert(task) {
+            to_do.extend(parents[task].iter().map(|edge| edge.task));
+        }
+    }
+    found
 }
 
 struct Index<'a> {
@@ -92,13 +115,30 @@ impl<'a> Index<'a> {
         [path].into_iter().chain(folders).find_map(|path| self.writers.get(path).copied())
     }
 
+    /// For each input folder in which tasks declare outputs: those tasks, and its readers.
+    fn shared_folders(&self) -> Vec<(Vec<usize>, Vec<usize>)> {
+        let mut folders: BTreeMap<&str, (Vec<usize>, Vec<usize>)> = BTreeMap::new();
+        for (index, task) in self.tasks.iter().enumerate() {
+            for path in &task.outputs {
+                let holders = path.rmatch_indices('/').map(|(slash, _)| &path[..slash]);
+                holders.for_each(|folder| folders.entry(folder).or_default().0.push(index));
+            }
+        }
+        for (index, task) in self.tasks.iter().enumerate() {
+            for path in &task.inputs {
+                folders.entry(path).and_modify(|(_, readers)| readers.push(index));
+            }
+        }
+        folders.into_values().filter(|(_, readers)| !readers.is_empty()).collect()
+    }
+
+    fn edge(&self, task: usize, streamed: bool) -> Edge {
+        Edge { task, bytes: self.tasks[task].output_size.unwrap_or_default(), files: 1, streamed }
+    }
+
     fn edges(&self, task: &Task, after: &[String], limits: Limits) -> Result<Vec<Edge>> {
-        let edge = |task: usize, streamed| {
-            let bytes = self.tasks[task].output_size.unwrap_or_default();
-            Edge { task, bytes, files: 1, streamed }
-        };
         let writers = task.inputs.iter().filter_map(|path| self.writer(path));
-        let mut edges: Vec<Edge> = writers.map(|writer| edge(writer, false)).collect();
+        let mut edges: Vec<Edge> = writers.map(|writer| self.edge(writer, false)).collect();
         let is_inner = |path: &&String| {
             !self.writers.contains_key(path.as_str()) && self.writer(path).is_some()
         };
@@ -109,7 +149,7 @@ impl<'a> Index<'a> {
             ));
         }
         let streamers = task.streams.iter().filter_map(|path| self.writer(path));
-        edges.extend(streamers.map(|writer| edge(writer, true)));
+        edges.extend(streamers.map(|writer| self.edge(writer, true)));
         for name in after {
             let unknown = || text::unknown("task", name, self.tasks.iter().map(|t| t.id.as_str()));
             let earlier = self.named.get(name.as_str()).ok_or_else(unknown)?;
