@@ -15,10 +15,23 @@ pub(crate) struct Step {
     pub output: Vec<String>,
 }
 
+/// The paths in the checkout of all files below `folder`.
+fn files_below(folder: &str) -> Vec<String> {
+    let mut names = Vec::new();
+    for entry in std::fs::read_dir(root().join(folder)).unwrap() {
+        let name = format!("{folder}/{}", entry.unwrap().file_name().display());
+        if root().join(&name).is_dir() {
+            names.extend(files_below(&name));
+        } else {
+            names.push(name);
+        }
+    }
+    names
+}
+
 pub(crate) fn pages() -> Vec<Page> {
-    let docs = std::fs::read_dir(root().join("docs")).unwrap();
-    let docs = docs.map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
-    let names = docs.chain(["README.md", "fuzz/README.md"].map(String::from));
+    let others = ["README.md", "fuzz/README.md"].map(String::from);
+    let names = files_below("docs").into_iter().chain(others);
     let read = |name| Page { text: std::fs::read_to_string(root().join(&name)).unwrap(), name };
     names.filter(|name| name.ends_with(".md")).map(read).collect()
 }
