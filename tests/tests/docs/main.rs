@@ -1,4 +1,4 @@
-//! Runs the commands of the README and of every page in `docs/`, and checks their links.
+//! Runs the commands of the README and of every page below `docs/`, and checks their links.
 //!
 //! A page's `sh` blocks run as one script, and then each `$ command` of its `console` blocks. The
 //! lines below a command, or in a block without commands, must be in what was printed.
@@ -70,14 +70,18 @@ fn commands_in_running_text_name_real_targets_scripts_and_flags() {
 }
 
 #[test]
-fn every_link_leads_to_a_file_and_the_readme_lists_every_page() {
+fn every_link_leads_to_a_file_and_the_index_lists_every_page() {
     let readme = std::fs::read_to_string(root().join("README.md")).unwrap();
+    let index = std::fs::read_to_string(root().join("docs/README.md")).unwrap();
+    assert!(readme.contains("](docs/README.md"), "the README does not link to the index");
     each_page(|Page { name, text }| {
         let links = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
         for link in links.filter(|link| !link.contains("://")) {
             assert!(root().join(name).with_file_name("").join(link).exists(), "{name}: {link}");
         }
-        assert!(!name.starts_with("docs/") || readme.contains(name), "the README lacks {name}");
+        if let Some(page) = name.strip_prefix("docs/").filter(|page| *page != "README.md") {
+            assert!(index.contains(&format!("]({page})")), "docs/README.md lacks {name}");
+        }
     });
 }
 
