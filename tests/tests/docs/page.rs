@@ -30,7 +30,7 @@ fn files_below(folder: &str) -> Vec<String> {
 }
 
 pub(crate) fn pages() -> Vec<Page> {
-    let others = ["README.md", "fuzz/README.md"].map(String::from);
+    let others = ["README.md", "CONTRIBUTING.md", "fuzz/README.md"].map(String::from);
     let names = files_below("docs").into_iter().chain(others);
     let read = |name| Page { text: std::fs::read_to_string(root().join(&name)).unwrap(), name };
     names.filter(|name| name.ends_with(".md")).map(read).collect()
