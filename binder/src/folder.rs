@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
+use ecost_os::atomic::replace;
 use ecost_record::{Run, RunState, TaskState};
 use ecost_units::stored::Stored;
 use ecost_units::{Error, Result};
@@ -13,7 +14,6 @@ use crate::attempt::now;
 use crate::journal::Past;
 use crate::lock::{LEASE, Lock, Owner};
 use crate::os;
-use crate::replace::replace;
 use crate::spool::{self, Place};
 
 /// Where the runs of one workflow keep their state.

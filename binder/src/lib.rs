@@ -2,7 +2,7 @@
 //!
 //! The controller feeds events to a pure state machine, journals what it decides, and passes that
 //! to one agent for each back end. An agent starts a detached supervisor for each attempt, which
-//! writes plain files. `docs/running-design.md` explains why nothing is lost or repeated.
+//! writes plain files. `docs/design/launcher.md` explains why nothing is lost or repeated.
 // `fuzz/run` sets `cfg(fuzzing)`.
 #![allow(unexpected_cfgs)]
 
@@ -21,7 +21,6 @@ mod logs;
 mod machine;
 mod os;
 mod outputs;
-mod replace;
 mod shell;
 mod spool;
 mod stamp;

@@ -97,7 +97,7 @@ impl Before {
             return Ok(());
         }
         let file = place.file(order.id, "before");
-        crate::replace::replace(&file, |draft| fs::write(draft, json_line(&times)))
+        ecost_os::atomic::replace(&file, |draft| fs::write(draft, json_line(&times)))
     }
 
     pub(crate) fn load(place: &Place, id: AttemptId) -> io::Result<Self> {

@@ -3,6 +3,7 @@
 //! On a system without `/proc`, every answer is empty.
 #![forbid(unsafe_code)]
 
+pub mod atomic;
 pub mod cgroup;
 pub mod kernel;
 pub mod memory;

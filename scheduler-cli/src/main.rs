@@ -1,9 +1,9 @@
 //! The `ecost` command: arguments and rendering.
 
+mod args;
 mod commands;
-mod files;
-mod machines;
 mod output;
+mod progress;
 mod table;
 
 use std::process::ExitCode;
@@ -13,19 +13,15 @@ use clap::Parser;
 /// Predicts a program's time and memory at full size from small runs, and schedules workflows.
 #[derive(Parser)]
 #[command(name = "ecost", version, arg_required_else_help = true)]
+#[command(help_template = commands::overview())]
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|error| {
-        if error.use_stderr() {
-            spoil_request();
-        }
-        error.exit()
-    });
-    match cli.command.run() {
+    output::show_log();
+    match ecost::supervise_if_asked().unwrap_or_else(|| parse().command.run()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             output::note(format_args!("error: {error}"));
@@ -33,6 +29,15 @@ fn main() -> ExitCode {
             ExitCode::from(error.exit_code())
         }
     }
+}
+
+fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|error| {
+        if error.use_stderr() {
+            spoil_request();
+        }
+        error.exit()
+    })
 }
 
 /// A shell ignores the status of `$(…)`, so `sbatch $(ecost predict …) job.sh` would submit the job

@@ -37,6 +37,26 @@ pub(crate) fn warn(text: impl Display) {
     note(format_args!("warning: {}", lines.join("\n")));
 }
 
+/// Shows the library's notes and warnings like the command's own.
+pub(crate) fn show_log() {
+    struct Stderr;
+    impl log::Log for Stderr {
+        fn enabled(&self, message: &log::Metadata) -> bool {
+            message.target().starts_with("ecost")
+        }
+        fn log(&self, message: &log::Record) {
+            match message.level() {
+                _ if !self.enabled(message.metadata()) => {}
+                log::Level::Warn => warn(message.args()),
+                _ => note(message.args()),
+            }
+        }
+        fn flush(&self) {}
+    }
+    log::set_logger(&Stderr).expect("there is one logger");
+    log::set_max_level(log::LevelFilter::Info);
+}
+
 /// Gives each distinct warning once, led by the sizes, machines or files that have it unless all do.
 pub(crate) fn warn_once<'a>(places: impl IntoIterator<Item = (impl Display, &'a Vec<String>)>) {
     distinct(places).into_iter().for_each(warn);

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
+use ecost_os::atomic::replace;
 use ecost_units::{Error, Result};
 
 use super::link::Dialer;
@@ -15,7 +16,6 @@ use crate::agent::package::{BUILT, Build};
 use crate::agent::slurm::Cluster;
 use crate::agent::slurm::site::{Limits, Node, Site, of_partition};
 use crate::attempt::json_line;
-use crate::replace::replace;
 use crate::spool::Place;
 use crate::stamp::{Stamp, digest};
 use crate::supervisor::folder::make_parent;

@@ -199,7 +199,10 @@ impl Controller<'_> {
                 outputs::set_aside(&self.home.place, order);
                 // An attempt that was given up may still write there.
                 let is_over = attempt.outcome.as_ref().is_some_and(|o| o.verdict != Verdict::Lost);
-                self.settle_backups(attempt.seat.task, Some(order.clone()).filter(|_| is_over).as_ref());
+                self.settle_backups(
+                    attempt.seat.task,
+                    Some(order.clone()).filter(|_| is_over).as_ref(),
+                );
             }
             _ => {}
         }

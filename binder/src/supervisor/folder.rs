@@ -3,14 +3,14 @@
 //! A private folder mirrors the workflow's with links, except on the way to outputs and streams.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::io;
 use std::os::unix::fs::{FileTypeExt, symlink};
 use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
+
+use ecost_os::atomic::replace;
 
 use crate::attempt::{AttemptId, Order};
 use crate::outputs::{self, Before};
-use crate::replace::replace;
 use crate::spool::Place;
 
 /// Clears the way for an attempt's outputs.

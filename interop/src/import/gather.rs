@@ -112,7 +112,8 @@ impl Gathered {
         }
         let at = |bits: Vec<u64>| parameters.iter().zip(bits.into_iter().map(f64::from_bits));
         killed.retain(|(bits, _)| !runs.contains_key(bits));
-        let partial = killed.into_iter().filter_map(|(bits, kind)| kind.partial(at(bits).collect()));
+        let partial =
+            killed.into_iter().filter_map(|(bits, kind)| kind.partial(at(bits).collect()));
         let partial = partial.collect();
         let runs =
             runs.into_iter().map(|(bits, repeats)| repeats.run(at(bits).collect())).collect();

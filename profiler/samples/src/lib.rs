@@ -1,7 +1,7 @@
 //! Smaller, valid samples of a program's input files.
 //!
 //! A sample is the file's header and evenly spread runs of its records, in the file's order and
-//! compressed as the file is. [`Input`] is the way in; `docs/inputs.md` lists formats and limits.
+//! compressed as the file is. [`Input`] is the way in; `docs/reference/inputs.md` lists formats and limits.
 #![forbid(unsafe_code)]
 
 mod compression;

@@ -2,7 +2,7 @@
 //!
 //! ecost makes one [`Scratch`] and one [`Isolation`], and from them a [`Sandbox`] and a [`Guard`]
 //! for each trial. A fresh process calls [`Sandbox::enter`] and starts the program; once they have
-//! ended, dropping the guard removes what they wrote. `docs/isolation.md` has the guarantees.
+//! ended, dropping the guard removes what they wrote. `docs/reference/isolation.md` has the guarantees.
 
 #![deny(unsafe_code)]
 

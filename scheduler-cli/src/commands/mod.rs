@@ -1,44 +1,69 @@
 //! The commands, in groups that follow the pipeline.
 
-mod exchanging;
-mod measuring;
-mod planning;
-mod predicting;
-mod presenting;
-mod queueing;
-mod running;
+mod analysis;
+mod execution;
+mod interop;
+mod measurement;
+mod prediction;
+mod queues;
+mod scheduling;
 
+use clap::Subcommand;
 use ecost_units::Result;
 
 #[derive(clap::Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "a process holds one of these")]
 pub(crate) enum Command {
     #[command(flatten)]
-    Predicting(predicting::Command),
+    Prediction(prediction::Command),
     #[command(flatten)]
-    Measuring(measuring::Command),
+    Measurement(measurement::Command),
     #[command(flatten)]
-    Planning(planning::Command),
+    Scheduling(scheduling::Command),
     #[command(flatten)]
-    Queueing(queueing::Command),
+    Queues(queues::Command),
     #[command(flatten)]
-    Running(running::Command),
+    Execution(execution::Command),
     #[command(flatten)]
-    Presenting(presenting::Command),
+    Analysis(analysis::Command),
     #[command(flatten)]
-    Exchanging(exchanging::Command),
+    Interop(interop::Command),
 }
 
 impl Command {
     pub(crate) fn run(self) -> Result<()> {
         match self {
-            Self::Predicting(command) => command.run(),
-            Self::Measuring(command) => command.run(),
-            Self::Planning(command) => command.run(),
-            Self::Queueing(command) => command.run(),
-            Self::Running(command) => command.run(),
-            Self::Presenting(command) => command.run(),
-            Self::Exchanging(command) => command.run(),
+            Self::Prediction(command) => command.run(),
+            Self::Measurement(command) => command.run(),
+            Self::Scheduling(command) => command.run(),
+            Self::Queues(command) => command.run(),
+            Self::Execution(command) => command.run(),
+            Self::Analysis(command) => command.run(),
+            Self::Interop(command) => command.run(),
         }
     }
+}
+
+/// The text of `ecost --help`. clap itself cannot put commands under headings.
+pub(crate) fn overview() -> String {
+    fn section<Group: Subcommand>(heading: &str) -> String {
+        let group = Group::augment_subcommands(clap::Command::new(""));
+        let line = |command: &clap::Command| {
+            format!("  {:<12} {}\n", command.get_name(), command.get_about().unwrap_or_default())
+        };
+        format!("{heading}:\n{}\n", group.get_subcommands().map(line).collect::<String>())
+    }
+    let sections = [
+        section::<prediction::Command>("Predict time and memory"),
+        section::<measurement::Command>("Measure a program"),
+        section::<analysis::Command>("Understand a model"),
+        section::<scheduling::Command>("Plan a workflow"),
+        section::<queues::Command>("Predict waits"),
+        section::<execution::Command>("Run jobs and workflows"),
+        section::<interop::Command>("Work with other tools"),
+    ];
+    format!(
+        "{{about}}\n\n{{usage-heading}} {{usage}}\n\n{}Options:\n{{options}}",
+        sections.concat()
+    )
 }

@@ -1,7 +1,7 @@
 //! Upper bounds on the wait in a batch queue, and virtual reservations (VARQ).
 //!
 //! A log is lived through in order of time, so nothing is known before it has happened.
-//! `docs/queues.md` has the method.
+//! `docs/design/queues.md` has the method.
 
 mod class;
 mod job;

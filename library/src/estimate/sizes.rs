@@ -1,0 +1,103 @@
+//! What the user said about the sizes of an estimate.
+
+use ecost_samples::Input;
+use ecost_units::{Error, Point, Result, text};
+
+use crate::measure::Scan;
+
+pub(super) struct Sizes {
+    pub(super) target: Point,
+    /// Every combination of the listed values.
+    pub(super) listed: Vec<Point>,
+    /// Whether the user listed every size, so that there is none to choose.
+    pub(super) is_complete: bool,
+    /// The parameter that counts threads or ranks.
+    pub(super) workers: Option<String>,
+}
+
+impl Sizes {
+    pub(super) fn new(
+        mut scan: Scan,
+        mut target: Point,
+        command: &[String],
+        input: Option<&Input>,
+    ) -> Result<Self> {
+        let mut is_fixed = false;
+        if let Some(input) = input {
+            let full = target.get(Point::INPUT).unwrap_or(input.full().0 as f64);
+            target = target.with(Point::INPUT, full);
+            match (input.listed(), input.can_sample()) {
+                _ if scan.has(Point::INPUT) => {}
+                (Some(listed), _) => {
+                    let sizes = listed.iter().map(|bytes| bytes.0 as f64);
+                    scan.add(Point::INPUT, sizes.filter(|bytes| *bytes != full).collect())?;
+                }
+                (None, Err(error)) => {
+                    log::info!("only the whole file can be run: {error}");
+                    scan.add(Point::INPUT, vec![input.full().0 as f64])?;
+                    is_fixed = true;
+                }
+                (None, Ok(())) => {}
+            }
+        }
+        let names = scan.names();
+        let first = scan.points().into_iter().next().unwrap_or_default();
+        for (name, value) in first.iter() {
+            if target.get(name).is_none()
+                && scan.points().iter().all(|p| p.get(name) == Some(value))
+            {
+                target = target.with(name, value);
+            }
+        }
+        if let Some(name) = names.iter().find(|name| target.get(name).is_none()) {
+            let is_mentioned =
+                |name: &str| command.iter().any(|word| word.contains(&format!("{{{name}}}")));
+            let stray = target.iter().find(|(name, _)| !scan.has(name) && !is_mentioned(name));
+            return Err(match stray {
+                Some((stray, _)) => {
+                    text::unknown("parameter", stray, names.iter().map(String::as_str))
+                }
+                None => Error::new(format!("`{name}` has no target"), format!("add --at {name}=…")),
+            });
+        }
+        let mut workers = None;
+        for (name, most) in target.iter().filter(|(name, _)| counts_workers(command, name)) {
+            workers = Some(name.to_owned());
+            if !scan.has(name) {
+                scan.add(name, worker_counts(most))?;
+            }
+        }
+        let is_listed = !is_fixed && !names.is_empty();
+        let is_complete = is_listed && target.iter().all(|(name, _)| scan.has(name));
+        Ok(Self { listed: scan.points(), target, is_complete, workers })
+    }
+
+    /// Whether this machine has the cores for the real run, and `input` is as large as its file.
+    pub(super) fn can_run_target(&self, input: Option<&Input>) -> bool {
+        let workers = self.workers.as_ref().and_then(|name| self.target.get(name));
+        let sizes = input.zip(self.target.get(Point::INPUT));
+        workers.is_none_or(|count| count <= ecost_profiler::machine::cores().into())
+            && sizes.is_none_or(|(input, wanted)| wanted <= input.full().0 as f64)
+    }
+}
+
+/// Whether `name` is a number of threads or ranks, which must not shrink along with the size.
+pub(super) fn counts_workers(command: &[String], name: &str) -> bool {
+    let is_launcher = |word: &String| {
+        ["mpirun", "mpiexec", "srun"].iter().any(|launcher| word.contains(launcher))
+    };
+    let follows_flag = |pair: &[String]| {
+        ["-n", "-np"].contains(&pair[0].as_str()) && pair[1] == format!("{{{name}}}")
+    };
+    let counts_ranks = command.iter().any(is_launcher)
+        && command.windows(2).find(|p| p[0].starts_with("-n")).is_some_and(follows_flag);
+    ["threads", "ranks"].contains(&name) || counts_ranks
+}
+
+/// Up to three counts of workers that this machine has cores for.
+fn worker_counts(target: f64) -> Vec<f64> {
+    let most = target.min(ecost_profiler::machine::cores().max(2).into());
+    let mut counts = vec![1.0, most.min(2.0), most];
+    counts.dedup();
+    counts
+}

@@ -1,0 +1,50 @@
+//! What `ecost` does, as functions. The command line and the HTTP service are front ends to it.
+//!
+//! | To | Call |
+//! |---|---|
+//! | measure a program and fit its model | [`estimate::estimate`] |
+//! | fit measurements that exist | [`fit::import`], then [`fit::fit`] |
+//! | predict, and get a request | [`predict`], then [`Prediction::request`] |
+//! | plan a workflow | [`plan::Loaded`] |
+//! | run it | [`run::Launch`] |
+//!
+//! Notes and warnings go to the [`log`] crate. Trials and tasks are supervised by copies of the
+//! calling program, so one that measures or runs anything calls [`supervise_if_asked`] first.
+#![forbid(unsafe_code)]
+
+pub mod discover;
+pub mod estimate;
+pub mod files;
+pub mod fit;
+pub mod history;
+pub mod machines;
+pub mod measure;
+pub mod plan;
+pub mod queue;
+pub mod run;
+pub mod submit;
+pub mod validate;
+
+pub use ecost_machine::Machine;
+pub use ecost_model::Model;
+pub use ecost_predictor::prediction::Prediction;
+pub use ecost_units::{Error, Point, Result};
+
+/// The cost of a run of size `at` on `machine`.
+pub fn predict(model: &Model, at: &Point, machine: &Machine) -> Result<Prediction> {
+    ecost_predictor::predict(model, at, machine, &Default::default())
+}
+
+/// If this process was started to supervise a trial or a task, does so and says how that went.
+pub fn supervise_if_asked() -> Option<Result<()>> {
+    let words: Vec<_> = std::env::args_os().skip(1).collect();
+    match words.iter().map(|word| word.to_str()).collect::<Option<Vec<_>>>()?[..] {
+        [ecost_profiler::KEEPER_COMMAND] => Some(ecost_profiler::keep()),
+        ["supervise"] => Some(ecost_binder::serve()),
+        // A stage of a pipeline ended with this status, which is forgiven if it lost its reader.
+        ["supervise", "--stage", status] => {
+            std::process::exit((!ecost_binder::died_of_closed_pipe(status.parse().ok()?)).into())
+        }
+        _ => None,
+    }
+}

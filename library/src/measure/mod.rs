@@ -1,0 +1,102 @@
+//! Running a program at sizes that are given.
+
+mod scan;
+
+use std::sync::Arc;
+
+use ecost_profile::Profile;
+use ecost_profiler::{Options, Profiler, Progress, Stop, What, Workspace};
+use ecost_samples::{Input, Named};
+use ecost_units::{Point, Result};
+
+use crate::{files, machines};
+pub use scan::Scan;
+
+/// Without listed sizes, the largest sample is a tenth of the file, and at most this many bytes.
+const LARGEST_SAMPLE: u64 = 16 << 20;
+
+/// A program, and how to try it out.
+pub struct Trials {
+    /// The program and its arguments, with `{NAME}` where a value goes.
+    pub command: Vec<String>,
+    /// The files that samples are cut from.
+    pub inputs: Vec<Named>,
+    /// How each run is made; start from [`options`].
+    pub options: Options,
+}
+
+impl Trials {
+    pub(crate) fn open_inputs(&self) -> Result<Option<Input>> {
+        self.options.workspace.open(&self.inputs)
+    }
+}
+
+/// The usual options. What trials write is thrown away, unless they run `in_place`.
+pub fn options(in_place: bool) -> Result<Options> {
+    ecost_profiler::check_platform()?;
+    Ok(Options {
+        mode: ecost_profiler::Mode::Auto,
+        timeout: None,
+        cache_dir: files::cache_dir().unwrap_or_else(std::env::temp_dir),
+        workspace: Arc::new(if in_place { Workspace::in_place()? } else { Workspace::isolated()? }),
+        templates: Vec::new(),
+        progress: None,
+        stdin: None,
+        jobs: None,
+        ignore_failure: false,
+        show_output: false,
+    })
+}
+
+/// Follows measurements as they are made. `()` ignores them.
+pub trait Watcher {
+    /// A run starts.
+    fn progress(&mut self, _: Progress) {}
+    /// A series of runs has ended, and messages may follow.
+    fn pause(&mut self) {}
+}
+
+impl Watcher for () {}
+
+/// Measures every size of `scan`. The profile has those that finished, however the series ended.
+pub fn profile(
+    trials: Trials,
+    mut scan: Scan,
+    what: What,
+    watcher: &mut dyn Watcher,
+) -> Result<(Profile, Result<()>)> {
+    let input = trials.open_inputs()?;
+    if let Some(input) = input.as_ref().filter(|_| !scan.has(Point::INPUT)) {
+        scan.add(Point::INPUT, input_sizes(input))?;
+    }
+    let mut profiler = Profiler::new(trials.command, scan.names(), input, trials.options)?;
+    let ending = measure(&mut profiler, &scan.points(), what, watcher);
+    Ok((profiler.into_profile(), ending.map_err(Into::into)))
+}
+
+/// The listed files' sizes, or else six samples that span a factor of ten.
+fn input_sizes(input: &Input) -> Vec<f64> {
+    if let Some(listed) = input.listed() {
+        return listed.iter().map(|bytes| bytes.0 as f64).collect();
+    }
+    let largest = (input.full().0 / 10).min(LARGEST_SAMPLE) as f64;
+    (0..6).map(|step| (largest * 0.1f64.powf(f64::from(step) / 5.0)).ceil()).collect()
+}
+
+/// [`Profiler::measure`], with a description of this machine beside any timings.
+pub(crate) fn measure(
+    profiler: &mut Profiler,
+    points: &[Point],
+    what: What,
+    watcher: &mut dyn Watcher,
+) -> Result<(), Stop> {
+    if what.timing.is_some() && profiler.machine().is_none() {
+        match machines::this() {
+            Ok(machine) => *profiler.machine() = Some(machine),
+            Err(error) => log::warn!("this machine was not measured: {error}"),
+        }
+    }
+    let result = profiler.measure(points, what, &mut |progress| watcher.progress(progress));
+    watcher.pause();
+    result
+}

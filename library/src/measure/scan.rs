@@ -1,0 +1,97 @@
+//! The sizes to measure.
+
+use ecost_units::{Bytes, Error, Point, Result};
+
+/// The most sizes in one scan.
+const MOST_POINTS: usize = 1000;
+
+/// Each parameter with its values, ascending.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Scan(pub(crate) Vec<(String, Vec<f64>)>);
+
+impl Scan {
+    /// Adds a parameter with a list of values, such as `100,200,400`.
+    pub fn add_list(&mut self, name: &str, values: &str) -> Result<()> {
+        self.add(name, list_of(name, values).map_err(|error| error.context(format!("-L {name}")))?)
+    }
+
+    /// Adds a parameter with its least value, its greatest and a step.
+    pub fn add_range(&mut self, name: &str, range: [&str; 3]) -> Result<()> {
+        self.add(name, range_of(name, range).map_err(|error| error.context(format!("-P {name}")))?)
+    }
+
+    pub(crate) fn add(&mut self, name: &str, mut values: Vec<f64>) -> Result<()> {
+        let is_name = name.starts_with(|c: char| c.is_alphabetic() || c == '_')
+            && name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-');
+        if !is_name {
+            let cause = format!("`{name}` cannot name a parameter");
+            return Err(Error::new(cause, "write the name, then the values: `-L n 100,200`"));
+        } else if self.has(name) {
+            return Err(Error::new(format!("`{name}` is given twice"), "put its values in one -L"));
+        }
+        values.sort_by(f64::total_cmp);
+        values.dedup();
+        self.0.push((name.to_owned(), values));
+        check_count(self.0.iter().map(|(_, values)| values.len() as f64).product())
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|(known, _)| known == name)
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.0.iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Every combination, smallest first. With no parameter, that is one empty point.
+    pub fn points(&self) -> Vec<Point> {
+        self.0.iter().fold(vec![Point::default()], |points, (name, values)| {
+            let extended = |point: Point| values.iter().map(move |v| point.clone().with(name, *v));
+            points.into_iter().flat_map(extended).collect()
+        })
+    }
+}
+
+fn value_of(name: &str, text: &str) -> Result<f64> {
+    Point::parse_value(text).or_else(|error| match name {
+        Point::INPUT => text.parse().map(|Bytes(bytes)| bytes as f64).map_err(|_| {
+            let remedy = "give sample sizes such as 1M,2M,4M, and files with --input";
+            Error::new(error.cause(), remedy)
+        }),
+        _ => Err(error),
+    })
+}
+
+fn list_of(name: &str, text: &str) -> Result<Vec<f64>> {
+    let items: Vec<_> = text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect();
+    if items.is_empty() {
+        return Err(Error::new("the list is empty", "give values such as 100,200,400"));
+    } else if items.iter().skip(1).any(|item| item.len() == 3 && item.starts_with("00")) {
+        let cause = format!("the commas in `{text}` may separate values or thousands");
+        return Err(Error::new(cause, "write 1000 or 1_000, with commas only between values"));
+    }
+    items.into_iter().map(|item| value_of(name, item)).collect()
+}
+
+fn range_of(name: &str, texts: [&str; 3]) -> Result<Vec<f64>> {
+    let [min, max, step] = texts.map(|text| value_of(name, text));
+    let (min, max, step) = (min?, max?, step?);
+    if step <= 0.0 {
+        return Err(Error::new(format!("the step is {step}"), "give -D a value above zero"));
+    } else if max < min {
+        return Err(Error::new(format!("the range {min} to {max} is empty"), "put MIN first"));
+    }
+    let count = ((max - min) / step + 1e-9).floor() + 1.0;
+    check_count(count)?;
+    // To 15 digits, so that steps of 0.1 give 0.3 and not 0.30000000000000004.
+    let rounded = |value: f64| format!("{value:.14e}").parse().unwrap_or(value);
+    Ok((0..count as u32).map(|index| rounded(min + f64::from(index) * step)).collect())
+}
+
+fn check_count(count: f64) -> Result<()> {
+    if count <= MOST_POINTS as f64 {
+        return Ok(());
+    }
+    let cause = format!("{count} sizes are more than the limit of {MOST_POINTS}");
+    Err(Error::new(cause, "use fewer values or a larger step (-D); six for a parameter is plenty"))
+}

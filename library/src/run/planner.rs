@@ -1,0 +1,288 @@
+//! The scheduler, as the binder sees it.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use ecost_binder::{Backend, Package, Placement, Planner, Progress, Site, Slurm, Ssh, Standing};
+use ecost_scheduler::{Options, Plan, Started, State};
+use ecost_units::{Error, Point, Result};
+use ecost_workflow as planning;
+use ecost_workflow::{Command, Resource, Task, Workflow};
+
+use super::learned::Learned;
+use crate::files;
+use crate::plan::Loaded;
+
+/// A plan this far above its lower bound gets the whole search. A closer one could not repay it.
+const WORTH_A_SEARCH: f64 = 20.0;
+
+fn words(command: &Command) -> Vec<String> {
+    match command {
+        Command::Shell(script) => vec!["sh".into(), "-c".into(), script.clone()],
+        Command::Argv(words) => words.clone(),
+    }
+}
+
+fn is_sized_late(task: &Task) -> bool {
+    task.at_file.is_some() || !task.at_size.is_empty()
+}
+
+pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::Task>> {
+    let convert = |task: &Task| {
+        let variants =
+            task.variants.iter().map(|variant| variant.command.as_ref().or(task.command.as_ref()));
+        let ways: Vec<_> =
+            if task.variants.is_empty() { vec![task.command.as_ref()] } else { variants.collect() };
+        let commands = ways.into_iter().map(|command| {
+            Some(words(&command?.filled(&task.at))).filter(|words| !words.is_empty())
+        });
+        let lacking = || {
+            task.blame(Error::new(
+                "it has no command",
+                "add a `command`, or use `ecost schedule` to plan without running",
+            ))
+        };
+        Ok(ecost_binder::Task {
+            id: task.id.clone(),
+            kind: task.name.clone(),
+            commands: commands.collect::<Option<_>>().ok_or_else(lacking)?,
+            env: task.env.clone(),
+            inputs: task.inputs.clone(),
+            input_links: task.input_links.clone(),
+            streams: task.streams.clone(),
+            outputs: task.outputs.clone(),
+            parents: task.parents.iter().map(|edge| edge.task).collect(),
+            time_limit: task.time_limit.map(|limit| limit.0),
+            retries: task.retries,
+            checkpoint: task.checkpoint.clone(),
+            package: task.package.as_deref().cloned().map(
+                |planning::Package { source, build, libraries }| Package {
+                    source,
+                    build,
+                    libraries,
+                },
+            ),
+            mpi: task.mpi,
+            sized_late: is_sized_late(task),
+        })
+    };
+    workflow.tasks.iter().map(convert).collect()
+}
+
+/// One site for each node of each resource.
+pub(super) fn sites(loaded: &Loaded) -> Result<Vec<Site>> {
+    let mut sites = Vec::new();
+    for resource in &loaded.resources.resources {
+        let config = resource.ssh_config.as_ref().map(|file| {
+            match (file.strip_prefix("~/"), std::env::home_dir()) {
+                (Some(below), Some(home)) => home.join(below),
+                _ => loaded.resources_folder.join(file),
+            }
+        });
+        let config = config
+            .map(|file| file.canonicalize().map_err(|error| Error::io("read", &file, &error)))
+            .transpose()?;
+        let slurm =
+            Slurm { partition: resource.partition.clone(), args: resource.sbatch_args.clone() };
+        slurm.validate()?;
+        for node in 0..resource.node_count() as usize {
+            let host = resource.hosts.get(node).or(resource.host.as_ref()).cloned();
+            let ssh = host.map(|host| Ssh {
+                host,
+                config: config.clone(),
+                workdir: resource.workdir.clone(),
+                shared: resource.shared,
+            });
+            sites.push(Site {
+                name: if resource.node_count() > 1 {
+                    format!("{}[{node}]", resource.name)
+                } else {
+                    resource.name.clone()
+                },
+                resource: resource.name.clone(),
+                backend: Backend {
+                    ssh,
+                    slurm: (resource.backend == planning::Backend::Slurm).then(|| slurm.clone()),
+                },
+                cores: resource.cores,
+                memory: resource.memory.map(|memory| memory.0),
+                most_seconds: resource.max_time.map(|time| time.0),
+            });
+        }
+    }
+    Ok(sites)
+}
+
+pub(super) struct WorkflowPlanner {
+    loaded: Loaded,
+    learned: Learned,
+    /// The resources as the file has them. The loaded ones change with the speeds seen.
+    stated: Vec<Resource>,
+    /// The first site of each resource.
+    origins: Vec<usize>,
+    /// The options as the user gave them.
+    options: Options,
+    first_planned: Option<Instant>,
+    /// A plan that the user gave. It stands until the run has to be planned again.
+    given: Option<Plan>,
+}
+
+impl WorkflowPlanner {
+    pub(super) fn new(loaded: Loaded, learned: Learned, given: Option<Plan>) -> Self {
+        let stated = loaded.resources.resources.clone();
+        let origins = stated.iter().scan(0, |next, resource| {
+            Some(std::mem::replace(next, *next + resource.node_count() as usize))
+        });
+        Self {
+            origins: origins.collect(),
+            options: loaded.options.clone(),
+            first_planned: None,
+            given,
+            stated,
+            loaded,
+            learned,
+        }
+    }
+
+    /// The resource and the node of a site.
+    fn locate(&self, site: usize) -> (usize, u32) {
+        let resource = self.origins.partition_point(|origin| *origin <= site) - 1;
+        (resource, (site - self.origins[resource]) as u32)
+    }
+
+    fn state(&self, progress: &Progress) -> State {
+        let started = progress.tasks.iter().enumerate().filter_map(|(task, standing)| {
+            let (site, end) = match *standing {
+                Standing::Open => return None,
+                Standing::Running { site, remaining } => (site, remaining),
+                Standing::Over(site) => (site.unwrap_or(0), 0.0),
+            };
+            let (resource, node) = self.locate(site);
+            Some(Started { task, resource, hosts: vec![node], start: 0.0, end })
+        });
+        let down = (0..progress.down.len())
+            .filter(|site| progress.down[*site])
+            .map(|site| self.locate(site));
+        State {
+            started: started.collect(),
+            lost: down.map(|(resource, node)| (resource, Some(node))).collect(),
+            ..State::default()
+        }
+    }
+
+    /// Plans quickly, and searches further only as far as the plan's length can repay.
+    fn search(&mut self, progress: &Progress) -> Result<Plan> {
+        let mut slowdowns = HashMap::new();
+        for ((stated, origin), resource) in
+            self.stated.iter().zip(&self.origins).zip(&mut self.loaded.resources.resources)
+        {
+            let nodes = &progress.slowdown[*origin..][..stated.node_count() as usize];
+            let slowdown = nodes.iter().sum::<f64>() / nodes.len() as f64;
+            resource.speed = if slowdown == 1.0 {
+                stated.speed
+            } else {
+                Some(stated.speed.unwrap_or(1.0) / slowdown)
+            };
+            slowdowns.insert(stated.name.as_str(), (stated, slowdown));
+        }
+        let state = self.state(progress);
+        let Options { effort, deadline, max_cost, reliability, .. } = self.options;
+        let mut plan_at = |effort: f64, deadline: Option<f64>| {
+            (self.loaded.options.effort, self.loaded.options.deadline) = (effort, deadline);
+            self.loaded.plan_with(&self.learned.costs(&self.loaded, &slowdowns), &state)
+        };
+        if let Some(since) = self.first_planned {
+            // A deadline that can no longer be met is no reason to stop.
+            let left = deadline.map(|deadline| (deadline - since.elapsed().as_secs_f64()).max(0.0));
+            return plan_at(0.0, left)
+                .or_else(|error| left.map_or(Err(error), |_| plan_at(0.0, None)));
+        }
+        if deadline.or(max_cost).or(reliability).is_some() {
+            return plan_at(effort, deadline);
+        }
+        let quick = plan_at(0.0, None)?;
+        let share = ((quick.makespan - quick.lower_bound) / WORTH_A_SEARCH).min(1.0);
+        if share * effort < 0.005 || self.learned.knows_nothing {
+            Ok(quick)
+        } else {
+            plan_at(effort * share, None)
+        }
+    }
+
+    /// Sets the command and the forecast of a task at its place.
+    fn fill(&self, task: &Task, seat: &mut Placement) -> Result<()> {
+        let placed = task.as_placed(seat.variant.as_deref(), seat.sites.len());
+        seat.command = placed.command.as_ref().map(words).unwrap_or_default();
+        let resource = &self.stated[self.locate(seat.sites[0]).0];
+        seat.forecast =
+            self.learned.forecast(&self.loaded, &placed, resource, seat.sites.len() as u32)?;
+        Ok(())
+    }
+}
+
+impl Planner for WorkflowPlanner {
+    fn policy(&self) -> String {
+        self.given
+            .as_ref()
+            .map_or(self.loaded.options.policy.to_string(), |plan| plan.policy.clone())
+    }
+
+    fn plan(&mut self, progress: &Progress) -> Result<Vec<Placement>> {
+        let given = self.given.clone().filter(|_| self.first_planned.is_none());
+        let plan = given.map_or_else(|| self.search(progress), Ok)?;
+        if self.first_planned.is_none() {
+            self.first_planned = Some(Instant::now());
+            plan.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        }
+        let tasks = &self.loaded.workflow.tasks;
+        let indices: HashMap<&str, usize> =
+            tasks.iter().enumerate().map(|(index, task)| (task.id.as_str(), index)).collect();
+        let resources: HashMap<&str, usize> =
+            self.stated.iter().enumerate().map(|(index, r)| (r.name.as_str(), index)).collect();
+        let convert = |placed: ecost_scheduler::Placement| {
+            let (task, resource) =
+                (indices[placed.id.as_str()], resources[placed.resource.as_str()]);
+            let arrival = self
+                .loaded
+                .workflow
+                .groups
+                .get(tasks[task].group)
+                .map_or(0.0, |group| group.arrival.0);
+            let opening = placed.slot.map_or(0.0, |slot| self.stated[resource].slots[slot].start.0);
+            let mut seat = Placement {
+                task,
+                sites: placed
+                    .hosts
+                    .iter()
+                    .map(|node| self.origins[resource] + *node as usize)
+                    .collect(),
+                cores: placed.cores,
+                variant: placed.variant,
+                not_before: arrival.max(opening),
+                start: placed.start,
+                end: placed.end,
+                ..Placement::default()
+            };
+            self.fill(&tasks[task], &mut seat).map(|()| seat)
+        };
+        let is_open = |placed: &ecost_scheduler::Placement| {
+            matches!(progress.tasks[indices[placed.id.as_str()]], Standing::Open)
+        };
+        plan.tasks.into_iter().filter(is_open).map(convert).collect()
+    }
+
+    fn size(&mut self, seat: &mut Placement) -> Result<()> {
+        let (mut task, folder) =
+            (self.loaded.workflow.tasks[seat.task].clone(), &self.loaded.folder);
+        for (name, file) in &task.at_size {
+            self.loaded.costs.sizes.forget(&folder.join(file));
+            let size = self.loaded.costs.sizes.measure(name, &folder.join(file))?;
+            task.at = task.at.with(name, size);
+        }
+        if let Some(file) = &task.at_file {
+            let found = files::read_with(&folder.join(file), Point::parse_lines)?;
+            task.at = found.iter().fold(task.at, |at, (name, value)| at.with(name, value));
+        }
+        self.fill(&task, seat)
+    }
+}

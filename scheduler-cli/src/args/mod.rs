@@ -1,0 +1,28 @@
+//! The arguments that several commands share.
+
+mod machine;
+mod plan;
+mod scan;
+mod sources;
+mod trial;
+
+use ecost_units::{Point, Result};
+
+pub(crate) use machine::MachineArgs;
+pub(crate) use plan::PlanArgs;
+pub(crate) use sources::Sources;
+pub(crate) use trial::{RunArgs, SweepArgs};
+
+/// The size that a command is about.
+#[derive(clap::Args)]
+pub(crate) struct At {
+    /// The size, as in n=2000 or n=2000,threads=8; may be repeated
+    #[arg(long = "at", value_name = "NAME=VALUE")]
+    values: Vec<String>,
+}
+
+impl At {
+    pub(crate) fn point(&self) -> Result<Point> {
+        if self.values.is_empty() { Ok(Point::default()) } else { self.values.join(",").parse() }
+    }
+}

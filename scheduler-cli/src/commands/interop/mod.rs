@@ -1,0 +1,28 @@
+//! Commands that exchange data with other tools.
+
+mod export;
+mod import;
+mod reference;
+
+use ecost_units::Result;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    Import(import::Args),
+    Export(export::Args),
+    Schema(reference::Schema),
+    Completions(reference::Completions),
+    Man(reference::Man),
+}
+
+impl Command {
+    pub(crate) fn run(self) -> Result<()> {
+        match self {
+            Self::Import(args) => args.run(),
+            Self::Export(args) => args.run(),
+            Self::Schema(args) => args.run(),
+            Self::Completions(args) => args.run(),
+            Self::Man(args) => args.run(),
+        }
+    }
+}

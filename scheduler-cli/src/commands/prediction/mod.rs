@@ -1,0 +1,34 @@
+//! Commands that fit models and predict from them.
+
+mod estimate;
+mod fit;
+mod machine;
+mod predict;
+mod show;
+mod validate;
+
+use ecost_units::Result;
+
+#[derive(clap::Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "a process holds one of these")]
+pub(crate) enum Command {
+    Estimate(estimate::Args),
+    Predict(predict::Args),
+    Validate(validate::Args),
+    Fit(fit::Args),
+    Show(show::Args),
+    Machine(machine::Args),
+}
+
+impl Command {
+    pub(crate) fn run(self) -> Result<()> {
+        match self {
+            Self::Estimate(args) => estimate::run(args),
+            Self::Predict(args) => predict::run(args),
+            Self::Validate(args) => validate::run(args),
+            Self::Fit(args) => fit::run(args),
+            Self::Show(args) => show::run(args),
+            Self::Machine(args) => machine::run(args),
+        }
+    }
+}

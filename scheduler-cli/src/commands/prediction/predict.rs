@@ -1,0 +1,240 @@
+//! `ecost predict`, and the report that `estimate` shares with it.
+
+use std::path::PathBuf;
+
+use ecost::files;
+use ecost_interop::export::{BatchSystem, JobRequest};
+use ecost_model::{Measured, Model};
+use ecost_predictor::prediction::{Basis, Prediction};
+use ecost_predictor::{Options, TimeModel};
+use ecost_samples::Named;
+use ecost_units::warning::{Code, Warnings};
+use ecost_units::{Bytes, Error, Interval, Point, Result, Seconds};
+use serde_json::{Value, json};
+
+use crate::args::{At, MachineArgs};
+use crate::output;
+use crate::table::{Table, printable};
+
+/// Predict flops, cache misses, time and memory from a model
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  ecost predict matmul.model.json --at n=2000
+  ecost predict matmul.model.json --at n=2000 --machine this --machine epyc-7763
+  ecost predict aligner.model.json --input reads.fastq.gz
+  sbatch $(ecost predict matmul.model.json --at n=2000 --format sbatch) job.sh")]
+pub(crate) struct Args {
+    /// The model, from `ecost estimate` or `ecost fit`
+    #[arg(required_unless_present = "input")]
+    model: Option<PathBuf>,
+    #[command(flatten)]
+    at: At,
+    /// Take the parameter `input` from the uncompressed size of these files, added up
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    input: Vec<String>,
+    #[command(flatten)]
+    report: Report,
+}
+
+/// Which predictions to print, and how.
+#[derive(clap::Args)]
+pub(super) struct Report {
+    #[command(flatten)]
+    pub(super) machines: MachineArgs,
+    /// How work and misses become time
+    #[arg(long, value_name = "NAME", default_value = "curves", value_parser = ["curves", "grads"])]
+    time_model: String,
+    /// Print a resource request at the 99% bound: sbatch, pbs, lsf or htcondor
+    #[arg(long, value_name = "SYSTEM", conflicts_with = "json")]
+    format: Option<BatchSystem>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(mut args: Args) -> Result<()> {
+    // After `--input FILE…`, the model counts as one more of the files.
+    let path =
+        args.model.take().or_else(|| args.input.pop().map(PathBuf::from)).unwrap_or_default();
+    let (model, mut at) = (files::load_model(&path)?, args.at.point()?);
+    if !args.input.is_empty() {
+        if at.get(Point::INPUT).is_some() {
+            return Err(Error::new(
+                "`input` is given twice",
+                "give either --input or --at input=…",
+            ));
+        }
+        let path = |text: &String| Ok(text.parse::<Named>()?.path);
+        let paths: Vec<PathBuf> = args.input.iter().map(path).collect::<Result<_>>()?;
+        at = at.with(Point::INPUT, ecost_samples::size_of(&paths)?.0 as f64);
+    }
+    args.report.print(&model, &at, false)
+}
+
+impl Report {
+    /// Prints the predictions. Having no request is an error for `--format`, and for a table that
+    /// `needs_request`; JSON says so itself.
+    pub(super) fn print(&self, model: &Model, at: &Point, needs_request: bool) -> Result<()> {
+        let mut options = Options::default();
+        options.time_model =
+            if self.time_model == "grads" { TimeModel::Grads } else { TimeModel::Curves };
+        let machines = self.machines.machines(model)?;
+        let predict = |machine| ecost_predictor::predict(model, at, machine, &options);
+        let mut predictions: Vec<Prediction> =
+            machines.iter().map(predict).collect::<Result<_>>()?;
+        predictions.sort_by(|a, b| a.seconds.estimate.total_cmp(&b.seconds.estimate));
+        let needs_request = self.format.is_some() || (needs_request && !self.json);
+        let refusal = predictions.iter().find_map(|p| p.request().err()).filter(|_| needs_request);
+        match (&predictions[..], self.format) {
+            _ if self.json => output::print_json(
+                &json!({"predictions": predictions.iter().map(to_json).collect::<Vec<_>>()}),
+            )?,
+            ([only], Some(system)) => {
+                request(only, system).into_iter().try_for_each(output::print)?
+            }
+            (_, Some(_)) => {
+                return Err(Error::new(
+                    "a request is for one machine",
+                    "give one --machine with --format",
+                ));
+            }
+            ([only], None) => output::print(answer(model, only))?,
+            (several, None) => output::print(ranked(several))?,
+        }
+        let coded = |prediction: &Prediction| {
+            let mut warnings = Warnings::default();
+            warnings.extend(
+                prediction
+                    .warnings
+                    .iter()
+                    .filter(|(code, _)| refusal.is_none() || *code != Code::NoRequest),
+            );
+            output::coded(&warnings)
+        };
+        let warnings: Vec<_> = predictions.iter().map(coded).collect();
+        output::warn_once(predictions.iter().map(|p| &p.machine).zip(&warnings));
+        refusal.map_or(Ok(()), Err)
+    }
+}
+
+fn to_json(prediction: &Prediction) -> Value {
+    let mut value = json!(prediction);
+    value["request"] = json!(prediction.request().ok());
+    value
+}
+
+fn request(prediction: &Prediction, system: BatchSystem) -> Option<String> {
+    let request = prediction.request().ok()?;
+    let several = |count: u32| Some(count).filter(|count| *count > 1);
+    let [cores, ranks, nodes] =
+        [prediction.threads, prediction.ranks, prediction.nodes].map(several);
+    let job =
+        JobRequest { time: Some(request.seconds), memory: request.bytes, cores, ranks, nodes };
+    Some(job.arguments(system).join(" "))
+}
+
+/// The request, how sure it is, and then the figures.
+fn answer(model: &Model, prediction: &Prediction) -> String {
+    let request = request(prediction, BatchSystem::Sbatch);
+    let lead = request.map(|request| {
+        format!("request     {request}\nconfidence  {}\n\n", confidence(model, prediction))
+    });
+    let notes: String = prediction
+        .notes
+        .iter()
+        .map(|note| format!("\nnote on the counts: {}", printable(note)))
+        .collect();
+    format!("{}{}{notes}", lead.unwrap_or_default(), single(prediction))
+}
+
+fn confidence(model: &Model, prediction: &Prediction) -> String {
+    /// The factor that the wider interval spans, for high and for fair confidence.
+    const SPANS: (f64, f64) = (2.0, 4.0);
+    let intervals = [prediction.seconds].into_iter().chain(prediction.peak_bytes);
+    let span = intervals.map(|interval| interval.high / interval.low).fold(1.0, f64::max);
+    let level = match prediction.warnings.texts().is_empty() {
+        true if span < SPANS.0 => "high",
+        _ if span < SPANS.1 => "fair",
+        _ => "low",
+    };
+    let longest = model.measured.iter().filter_map(Measured::seconds).reduce(f64::max);
+    let others = longest.map(|seconds| {
+        format!("{} other sizes, of up to {}", model.measured.len(), Seconds(seconds))
+    });
+    let slice = model.censored.iter().find(|run| run.at == prediction.at);
+    let slice = slice.map(|run| format!("the first {} of this size", Seconds(run.seconds.least)));
+    let evidence: Vec<String> = match prediction.basis {
+        Basis::Measured => vec!["a whole run of this size".to_owned()],
+        Basis::Partial => slice.into_iter().chain(others).collect(),
+        Basis::Extrapolated => vec![others.unwrap_or_else(|| "traces alone".to_owned())],
+    };
+    format!("{level}: from {}", evidence.join(", and "))
+}
+
+/// An interval's estimate and its range, as times.
+pub(super) fn times(interval: Interval) -> [String; 2] {
+    let [estimate, low, high] = [interval.estimate, interval.low, interval.high].map(Seconds);
+    [estimate.to_string(), format!("{low} to {high}")]
+}
+
+/// An interval's estimate and its range, as sizes.
+pub(super) fn sizes(interval: Interval) -> [String; 2] {
+    let [estimate, low, high] =
+        [interval.estimate, interval.low, interval.high].map(|b| Bytes(b as u64));
+    [estimate.to_string(), format!("{low} to {high}")]
+}
+
+fn single(prediction: &Prediction) -> Table {
+    /// Less than this is the loader reading libraries.
+    const NOTABLE_BYTES: f64 = 1e5;
+    let heading = format!("{} on {}", prediction.at, prediction.machine);
+    let mut table = Table::new([heading.as_str(), "estimate", "90% interval"]);
+    table.row(["run time".to_owned()].into_iter().chain(times(prediction.seconds)));
+    if let Some(peak) = prediction.peak_bytes {
+        let name = if prediction.peak_is_per_rank { "peak memory per rank" } else { "peak memory" };
+        table.row([name.to_owned()].into_iter().chain(sizes(peak)));
+    }
+    let counts =
+        [("flops", prediction.flops), ("instructions", prediction.instructions)].into_iter();
+    let misses =
+        prediction.misses.iter().map(|(level, count)| (format!("{level} misses"), Some(*count)));
+    let tlb = ("TLB misses".to_owned(), prediction.tlb_misses);
+    for (name, count) in
+        counts.map(|(name, count)| (name.to_owned(), count)).chain(misses).chain([tlb])
+    {
+        count.into_iter().for_each(|count| table.row([&name, &output::count(count)]));
+    }
+    for (name, bytes) in [("read", prediction.read_bytes), ("written", prediction.written_bytes)] {
+        let notable = bytes.filter(|bytes| *bytes >= NOTABLE_BYTES);
+        notable.into_iter().for_each(|bytes| table.row([name, &Bytes(bytes as u64).to_string()]));
+    }
+    if let Some(sent) = &prediction.communication {
+        table.row(["messages per rank", &output::count(sent.messages)]);
+        table.row(["sent per rank", &Bytes(sent.bytes as u64).to_string()]);
+        table.row(["communication time", &Seconds(sent.seconds).to_string()]);
+        sent.gamma.into_iter().for_each(|gamma| table.row(["Γ", &format!("{gamma:.1}")]));
+    }
+    table
+}
+
+fn ranked(predictions: &[Prediction]) -> Table {
+    let levels = predictions.iter().map(|p| &p.misses).max_by_key(|misses| misses.len());
+    let levels: Vec<&String> = levels.into_iter().flat_map(|misses| misses.keys()).collect();
+    let headings =
+        ["machine", "run time", "90% interval", "peak memory", "flops"].map(str::to_owned);
+    let mut table = Table::new(
+        headings.into_iter().chain(levels.iter().map(|level| format!("{level} misses"))),
+    );
+    for prediction in predictions {
+        let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".to_owned());
+        let peak = prediction.peak_bytes.map(|peak| Bytes(peak.estimate as u64).to_string());
+        let misses = levels.iter().map(|level| prediction.misses.get(*level).copied());
+        let counts = [prediction.flops]
+            .into_iter()
+            .chain(misses)
+            .map(|count| or_dash(count.map(output::count)));
+        let first = [prediction.machine.clone()].into_iter().chain(times(prediction.seconds));
+        table.row(first.chain([or_dash(peak)]).chain(counts));
+    }
+    table
+}

@@ -1,0 +1,19 @@
+//! Commands that learn from batch queues.
+
+mod queue;
+mod replay;
+
+use ecost_units::Result;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    Queue(queue::Args),
+}
+
+impl Command {
+    pub(crate) fn run(self) -> Result<()> {
+        match self {
+            Self::Queue(args) => args.run(),
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! `ecost queue`: bounds on the wait, and virtual reservations.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use ecost::files;
+use ecost::history::past_waits;
+use ecost_interop::export::{BatchSystem, JobRequest};
+use ecost_interop::queue_log::Log;
+use ecost_scheduler::queue::{Bound, Class, DEFAULT_PROBABILITY, Horizon, Job, Request, Waits};
+use ecost_units::{Error, Point, Result, Seconds, text};
+use serde_json::{Value, json};
+
+use super::replay;
+use crate::output;
+use crate::table::{Table, printable};
+
+const EXAMPLES: &str = "\
+Examples:
+  sacct -aXP -S now-30days -o JobID,Submit,Eligible,Start,State,ReqCPUS,Timelimit,Partition > log
+  ecost queue log                                        # a bound for each class of job
+  ecost queue log --cores 32 --time 4h                   # the bound for one job
+  ecost queue log --cores 32 --time 4h --start-in 2d     # when to submit it
+  ecost queue log --replay                               # how often past bounds held";
+
+/// Bound the wait in a batch queue, from its log
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// A log in the Standard Workload Format, or the output of sacct
+    #[arg(required_unless_present = "history")]
+    log: Option<PathBuf>,
+    /// Learn from the batch jobs that `ecost run` has submitted, instead of a log
+    #[arg(long, conflicts_with = "log")]
+    history: bool,
+    /// The chance that a bound holds, from 0.5 to 0.999
+    #[arg(long, value_name = "P", default_value_t = DEFAULT_PROBABILITY, value_parser = chance)]
+    probability: f64,
+    /// The cores that the job asks for
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    cores: Option<u32>,
+    /// The time limit that the job asks for, such as 4h
+    #[arg(long, value_name = "DURATION")]
+    time: Option<Seconds>,
+    /// The job's partition, or the number of its queue in an SWF log
+    #[arg(long, value_name = "NAME")]
+    partition: Option<String>,
+    /// Say when to submit, and for how long, to be running this long from now
+    #[arg(long, value_name = "DURATION", requires = "time")]
+    start_in: Option<Seconds>,
+    /// Bound each job of the log from what was known when it was submitted, and score the bounds
+    #[arg(long, conflicts_with_all = ["cores", "time", "partition", "start_in"])]
+    replay: bool,
+    /// Replay the bounds for a later submission, which ignore the length of the queue
+    #[arg(long, requires = "replay")]
+    later: bool,
+    /// Print JSON, in seconds
+    #[arg(long)]
+    json: bool,
+}
+
+fn chance(text: &str) -> Result<f64> {
+    match text.strip_suffix('%') {
+        Some(percent) => Ok(Point::parse_value(percent)? / 100.0),
+        None => Point::parse_value(text),
+    }
+}
+
+impl Args {
+    pub(super) fn run(self) -> Result<()> {
+        let Log { jobs, skipped } = match &self.log {
+            Some(path) => files::read_with(path, Log::parse)?,
+            None => Log { jobs: past_waits()?, skipped: 0 },
+        };
+        if skipped > 0 {
+            output::note(format_args!("jobs left out because their wait is unknown: {skipped}"));
+        }
+        if self.log.is_some() && jobs.iter().all(|job| job.wait.is_none_or(|wait| wait.0 == 0.0)) {
+            output::warn("every wait in the log is 0: check that it records wait times");
+        }
+        if self.replay {
+            let horizon = if self.later { Horizon::Later } else { Horizon::Now };
+            return replay::report(&jobs, self.probability, horizon, self.json);
+        }
+        let request = self.request(&jobs).map_err(|error| self.blame(error))?;
+        let later = Waits::learn(&jobs, self.probability, Horizon::Later)?;
+        let overall = later.bound(&request).ok_or_else(|| self.blame(later.too_few()))?;
+        if overall.class != Class::of(&request) {
+            output::warn(printable(&format!(
+                "the log has too few jobs like this one ({}), so the bound is that of: {}",
+                Class::of(&request),
+                overall.class
+            )));
+        }
+        if let Some(start_in) = self.start_in {
+            return self.reserve(&later, &request, start_in);
+        }
+        let mut bounds = vec![overall];
+        if request == Request::default() {
+            let used: BTreeSet<Class> = jobs.iter().map(|job| Class::of(&job.request)).collect();
+            let is_listed = |class: &Class| used.contains(class) && *class != Class::default();
+            bounds.extend(later.bounds().filter(|bound| is_listed(&bound.class)));
+        }
+        self.report(&request, &bounds, &Waits::learn(&jobs, self.probability, Horizon::Now)?)
+    }
+
+    fn blame(&self, error: Error) -> Error {
+        self.log.iter().fold(error, Error::in_file)
+    }
+
+    /// The job asked about, with its partition spelt as the log spells it.
+    fn request(&self, jobs: &[Job]) -> Result<Request> {
+        let known: BTreeSet<&str> =
+            jobs.iter().filter_map(|job| job.request.partition.as_deref()).collect();
+        let spelt = |name: &String| {
+            let alike = || known.iter().find(|known| known.eq_ignore_ascii_case(name));
+            let found = known.get(name.as_str()).or_else(alike).map(|name| name.to_string());
+            found.ok_or_else(|| text::unknown("partition", name, known.iter().copied()))
+        };
+        let partition = self.partition.as_ref().map(spelt).transpose()?;
+        Ok(Request { cores: self.cores, limit: self.time, partition })
+    }
+
+    /// The first of `bounds` is for `request`, and any others are for whole classes.
+    fn report(&self, request: &Request, bounds: &[Bound], now: &Waits) -> Result<()> {
+        let of_classes = bounds[1..].iter().map(|later| now.class_bound(&later.class));
+        let rows = bounds.iter().zip([now.bound(request)].into_iter().chain(of_classes));
+        if self.json {
+            let bounds: Vec<Value> = rows.map(|(later, now)| bound_json(later, now)).collect();
+            return output::print_json(&json!({"probability": self.probability, "bounds": bounds}));
+        }
+        let mut table =
+            Table::new(["class", "submitted now", "submitted later", "waits", ""]).left_aligned(0);
+        for (later, now) in rows {
+            table.row([
+                later.class.to_string(),
+                now.map_or("-".to_owned(), |now| now.wait.to_string()),
+                later.wait.to_string(),
+                later.history.to_string(),
+                if later.changed { "since a change point" } else { "" }.to_owned(),
+            ]);
+        }
+        let chance = self.probability;
+        output::print(format_args!("With probability {chance}, a job waits at most:\n\n{table}"))
+    }
+
+    fn reserve(&self, waits: &Waits, request: &Request, start_in: Seconds) -> Result<()> {
+        let found = waits.reserve(request, start_in).map_err(|error| self.blame(error))?;
+        let job = JobRequest { time: Some(found.limit), ..JobRequest::default() };
+        let mut sbatch = vec![format!("--begin=now+{}", found.submit_in.0.floor())];
+        sbatch.extend(job.arguments(BatchSystem::Sbatch));
+        if self.json {
+            return output::print_json(&json!({
+                "probability": self.probability,
+                "submit_in": found.submit_in,
+                "limit": found.limit,
+                "most_idle": found.most_idle,
+                "sbatch": sbatch,
+            }));
+        }
+        output::print(format_args!(
+            "Submit in {} with a time limit of {}, to be running in {start_in} with probability {}.\n\
+             If the job starts early, it idles for up to {}.\nFor sbatch: {}",
+            found.submit_in,
+            found.limit,
+            self.probability,
+            found.most_idle,
+            sbatch.join(" ")
+        ))
+    }
+}
+
+fn bound_json(later: &Bound, now: Option<Bound>) -> Value {
+    json!({
+        "partition": later.class.partition,
+        "most_cores": later.class.cores,
+        "longest_limit": later.class.limit,
+        "now": now.map(|now| now.wait),
+        "later": later.wait,
+        "history": later.history,
+        "changed": later.changed,
+    })
+}

@@ -1,0 +1,134 @@
+//! `ecost schedule`.
+
+use std::path::PathBuf;
+
+use ecost::files;
+use ecost::plan::Loaded;
+use ecost_scheduler::{Options, Plan, Policy, Problem};
+use ecost_units::Result;
+use ecost_units::stored::Stored;
+use serde_json::json;
+
+use super::render;
+use crate::args::PlanArgs;
+use crate::output;
+use crate::table::printable;
+
+const EXAMPLES: &str = "Examples:
+  ecost schedule workflow.toml
+  ecost schedule montage.json --resources cluster.toml --compare
+  ecost schedule workflow.toml --resources cloud.toml --deadline 2h -o plan.json";
+
+/// Plan where and when each task of a workflow runs
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// Tabulate every policy
+    #[arg(long, group = "view", conflicts_with_all = ["output", "policy"])]
+    compare: bool,
+    /// Say why a task went where it did
+    #[arg(long, group = "view", value_name = "TASK")]
+    explain: Option<String>,
+    /// List the trade-off between time and money
+    #[arg(long, group = "view", conflicts_with_all = ["output", "policy"])]
+    pareto: bool,
+    /// Find the smallest vgDL request that comes within 5% of the best makespan
+    #[arg(long, group = "view", conflicts_with = "grid")]
+    smallest_grid: bool,
+    /// Also save the plan, for `ecost run --plan` and `ecost report`
+    #[arg(short, long, value_name = "PLAN")]
+    output: Option<PathBuf>,
+    /// Print JSON, in seconds and bytes
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    plan: PlanArgs,
+    /// More workflows, which share the resources with the first
+    #[arg(value_name = "MORE")]
+    others: Vec<PathBuf>,
+}
+
+pub(super) fn run(args: &Args) -> Result<()> {
+    if let Some(output) = &args.output {
+        let inputs =
+            [&args.plan.workflow].into_iter().chain(&args.plan.resources).chain(&args.others);
+        inputs.into_iter().try_for_each(|input| files::check_distinct(output, input))?;
+        files::check_writable(output)?;
+    }
+    let loaded = args.plan.load(&args.others)?;
+    args.explain.as_ref().map(|id| loaded.workflow.find(id)).transpose()?;
+    let problem = loaded.problem()?;
+    if args.compare {
+        return compare(&loaded, &problem, args.json);
+    }
+    if args.pareto {
+        return pareto(&loaded, &problem, args.json);
+    }
+    let plan = match args.smallest_grid {
+        true => smallest_grid(&loaded, &problem)?,
+        false => loaded.plan_of(&problem, &loaded.options)?,
+    };
+    warn(&plan);
+    args.output.iter().try_for_each(|path| files::save(path, &plan))?;
+    let explained = args.explain.as_ref().map(|id| ecost_scheduler::explain(&problem, &plan, id));
+    match (explained.transpose()?, args.json) {
+        (Some(explanation), true) => output::print_json(&explanation),
+        (Some(explanation), false) => output::print(render::explanation(&explanation)),
+        (None, true) => output::print(plan.to_json().trim_end()),
+        (None, false) => output::print(render::plan(&plan, &loaded.resources)),
+    }
+}
+
+fn warn(plan: &Plan) {
+    plan.warnings.iter().for_each(|warning| output::warn(printable(warning)));
+}
+
+/// A policy that fails is left out with a warning, unless they all do.
+fn compare(loaded: &Loaded, problem: &Problem<'_>, json: bool) -> Result<()> {
+    let (mut plans, mut failures) = (Vec::new(), Vec::new());
+    for policy in Policy::all() {
+        match loaded.plan_of(problem, &Options { policy, ..loaded.options.clone() }) {
+            Ok(plan) => plans.push(Plan { tasks: Vec::new(), ..plan }),
+            Err(error) => failures.push((policy, error)),
+        }
+    }
+    let Some(first) = plans.first() else { return Err(failures.swap_remove(0).1) };
+    warn(first);
+    for (policy, error) in failures {
+        output::warn(format_args!("{policy} is left out: {}", printable(error.cause())));
+    }
+    let summary = |plan: &Plan| {
+        json!({
+            "policy": plan.policy, "makespan": plan.makespan, "lower_bound": plan.lower_bound,
+            "idle": plan.idle, "missed_deadlines": render::missed(plan), "cost": plan.cost,
+            "reliability": plan.reliability,
+        })
+    };
+    match json {
+        true => {
+            output::print_json(&json!({"plans": plans.iter().map(summary).collect::<Vec<_>>()}))
+        }
+        false => output::print(render::comparison(&plans)),
+    }
+}
+
+fn pareto(loaded: &Loaded, problem: &Problem<'_>, json: bool) -> Result<()> {
+    let mut plans = ecost_scheduler::pareto(problem, &loaded.options)?;
+    plans.iter_mut().for_each(|plan| loaded.add_warnings(plan));
+    plans.iter().take(1).for_each(warn);
+    match json {
+        true => output::print_json(&json!({"plans": plans})),
+        false => output::print(render::trade_off(&plans)),
+    }
+}
+
+fn smallest_grid(loaded: &Loaded, problem: &Problem<'_>) -> Result<Plan> {
+    let (mut plan, best) =
+        loaded.blamed(ecost_scheduler::smallest_grid(problem, &loaded.options))?;
+    output::note(format_args!(
+        "on all the resources the makespan is {}",
+        ecost_units::Seconds(best)
+    ));
+    loaded.add_warnings(&mut plan);
+    Ok(plan)
+}
