@@ -37,12 +37,18 @@ pub fn skip(reason: &str) {
     writeln!(std::io::stderr(), "SKIPPED {test}: {reason}").expect("stderr is open");
 }
 
-/// Whether `program` is on the path. If it is not, the test is reported as skipped.
+/// Skips a test that lacks a tool or a privilege. In CI, which must have them all, it fails.
+pub fn missing(reason: &str) {
+    assert!(std::env::var_os("CI").is_none(), "CI must run every test, but {reason}");
+    skip(reason);
+}
+
+/// Whether `program` is on the path. If it is not, the test is skipped, or fails in CI.
 pub fn have(program: &str) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let found = std::env::split_paths(&path).any(|folder| folder.join(program).is_file());
     if !found {
-        skip(&format!("{program} is not installed"));
+        missing(&format!("{program} is not installed"));
     }
     found
 }

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::{root, skip, succeed};
+use crate::{root, missing, succeed};
 
-/// Whether this is root. If not, the test is reported as skipped.
+/// Whether this is root. If not, the test is skipped, or fails in CI.
 pub fn is_root() -> bool {
     // SAFETY: the call takes no arguments and cannot fail.
     let root = unsafe { libc::geteuid() } == 0;
     if !root {
-        skip("it needs root");
+        missing("it needs root");
     }
     root
 }
@@ -19,7 +19,7 @@ pub fn is_root() -> bool {
 pub struct Testbed(tempfile::TempDir);
 
 impl Testbed {
-    /// Starts one, or reports the test as skipped.
+    /// Starts one, or skips the test outside CI.
     pub fn start() -> Option<Self> {
         Self::up(&[])
     }
@@ -34,7 +34,7 @@ impl Testbed {
         let output = testbed.script("up").args(options).output().unwrap();
         let said = String::from_utf8_lossy(&output.stderr);
         if said.contains("testbed: missing") || said.contains("must resolve to a loopback") {
-            skip(said.trim());
+            missing(said.trim());
             return None;
         }
         assert!(output.status.success(), "{said}");

@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use ecost_tests::{Scratch, have, root, skip, succeed};
+use ecost_tests::{Scratch, have, root, missing, succeed};
 
 use crate::{Traced, assert_near, built};
 
@@ -133,7 +133,7 @@ fn python_is_profiled_with_numpy_and_its_subprocesses() {
         output.is_ok_and(|output| output.status.success())
     };
     let Some(python) = ["/usr/bin/python3", "python3"].into_iter().find(has_numpy) else {
-        return skip("NumPy is not installed");
+        return missing("NumPy is not installed");
     };
     let script = "import numpy, subprocess\n\
         subprocess.run(['./endings'], check=True)\n\

@@ -7,7 +7,7 @@ mod queues;
 mod reference;
 mod requests;
 
-use ecost_tests::{Scratch, root, skip};
+use ecost_tests::{Scratch, root, missing};
 
 /// Names that must stay text.
 const ODD_NAMES: [&str; 3] = ["</script><b>", "=1+1", r#"say "&amp;" \N"#];
@@ -22,13 +22,13 @@ fn scratch_with(files: &[&str]) -> Scratch {
     scratch
 }
 
-/// Whether Python has `module`. If not, the test is reported as skipped.
+/// Whether Python has `module`. If not, the test is skipped, or fails in CI.
 fn have_module(module: &str) -> bool {
     let code = format!("import importlib.util as u; exit(not u.find_spec('{module}'))");
     let status = std::process::Command::new("python3").args(["-c", &code]).status();
     let found = status.is_ok_and(|status| status.success());
     if !found {
-        skip(&format!("Python's {module} is not installed"));
+        missing(&format!("Python's {module} is not installed"));
     }
     found
 }

@@ -75,3 +75,11 @@ fn the_examples_in_the_help_keep_their_placeholders() {
         );
     }
 }
+
+#[test]
+fn the_librarys_example_makes_a_request() {
+    let scratch = crate::built("examples/kernels/matmul.c");
+    let example = ecost_tests::binary().with_file_name("examples/request");
+    let said = ecost_tests::succeed(scratch.program(example).args(["n=200", "./matmul", "{n}"]));
+    assert!(said.starts_with("ask for ") && said.ends_with(" MiB\n"), "{said}");
+}

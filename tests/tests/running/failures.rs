@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ecost_tests::{skip, succeed};
+use ecost_tests::{missing, succeed};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
@@ -125,7 +125,7 @@ fn a_full_disk_loses_and_repeats_nothing() {
             .status
             .success()
     {
-        return skip("a small file system cannot be mounted");
+        return missing("a small file system cannot be mounted");
     }
     let _mount = Mount(flow.path("small"));
     let step = |n: usize| {

@@ -313,3 +313,23 @@ fn logs_and_the_timeline_reach_back_to_earlier_runs() {
     assert_eq!(each(&trace["traceEvents"], "name"), ["process_name", "t"]);
     assert!(trace["traceEvents"][1]["dur"].as_u64().unwrap() >= 100_000, "{trace}");
 }
+
+#[test]
+fn a_run_follows_the_plan_in_a_file_and_refuses_one_for_other_tasks() {
+    let flow = Flow::new(json!([
+        {"name": "a", "command": "echo 1 > x", "outputs": ["x"], "seconds": 1},
+        {"name": "b", "command": "cp x y", "inputs": ["x"], "outputs": ["y"], "seconds": 1},
+    ]));
+    flow.resources(json!([{"name": "quick", "speed": 9}, {"name": "slow"}]));
+    let plan = flow.ok(&["schedule", "w.json", "--resources", "r.json", "--json"]);
+    assert!(plan.contains("\"quick\""), "{plan}");
+    let run = [RUN, &["--plan", "p.json"]].concat();
+    flow.write("p.json", plan.replace("\"quick\"", "\"slow\""));
+    assert_eq!(each(&flow.json(&run)["tasks"], "resource"), ["slow", "slow"]);
+    std::fs::remove_file(flow.path("y")).unwrap();
+    assert_eq!(each(&flow.json(&run)["tasks"], "state"), ["up_to_date", "finished"]);
+    for wrong in [plan.replace("\"quick\"", "\"gone\""), plan.replace("\"b\"", "\"c\"")] {
+        flow.write("p.json", wrong);
+        assert!(flow.fails(&run).contains("p.json: the plan was made for another workflow"));
+    }
+}
