@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::{root, missing, succeed};
+use crate::{missing, root, succeed};
 
 /// Whether this is root. If not, the test is skipped, or fails in CI.
 pub fn is_root() -> bool {

@@ -421,7 +421,9 @@ fn the_release_archive_does_the_main_job_without_the_checkout() {
     if !have("unshare")
         || !Command::new("unshare").args(private).arg("true").status().unwrap().success()
     {
-        return ecost_tests::missing("without a private mount namespace, the checkout cannot be hidden");
+        return ecost_tests::missing(
+            "without a private mount namespace, the checkout cannot be hidden",
+        );
     }
     scratch.compile("cc", "examples/kernels/matmul.c", &["-O1"]);
     let job = "for folder; do [ ! -d \"$folder\" ] || mount -t tmpfs none \"$folder\" || exit; done

@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use ecost_tests::{Scratch, have, root, missing, succeed};
+use ecost_tests::{Scratch, have, missing, root, succeed};
 
 use crate::{Traced, assert_near, built};
 

@@ -7,7 +7,7 @@ mod queues;
 mod reference;
 mod requests;
 
-use ecost_tests::{Scratch, root, missing};
+use ecost_tests::{Scratch, missing, root};
 
 /// Names that must stay text.
 const ODD_NAMES: [&str; 3] = ["</script><b>", "=1+1", r#"say "&amp;" \N"#];

@@ -55,6 +55,7 @@ fn snakemake_takes_its_resources_from_a_model_and_gives_its_benchmarks_back() {
 }
 
 #[test]
+#[ignore = "Nextflow is in neither Debian nor conda-forge; run it with --ignored where you have it"]
 fn nextflow_takes_its_resources_from_a_model_and_gives_its_trace_back() {
     if !have("nextflow") || !have("cc") {
         return;

@@ -325,7 +325,8 @@ fn a_run_follows_the_plan_in_a_file_and_refuses_one_for_other_tasks() {
     assert!(plan.contains("\"quick\""), "{plan}");
     let run = [RUN, &["--plan", "p.json"]].concat();
     flow.write("p.json", plan.replace("\"quick\"", "\"slow\""));
-    assert_eq!(each(&flow.json(&run)["tasks"], "resource"), ["slow", "slow"]);
+    let record = flow.json(&run);
+    assert_eq!([0, 1].map(|task| &record["tasks"][task]["attempts"][0]["resource"]), ["slow"; 2]);
     std::fs::remove_file(flow.path("y")).unwrap();
     assert_eq!(each(&flow.json(&run)["tasks"], "state"), ["up_to_date", "finished"]);
     for wrong in [plan.replace("\"quick\"", "\"gone\""), plan.replace("\"b\"", "\"c\"")] {
