@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use ecost_record::{Usage, Verdict};
 use serde::{Deserialize, Serialize};
@@ -163,9 +163,26 @@ pub(crate) fn now() -> f64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0.0, |since| since.as_secs_f64())
 }
 
-/// A value as one line of JSON.
-pub(crate) fn json_line(value: &impl Serialize) -> Vec<u8> {
-    let mut line = serde_json::to_vec(value).expect("keys are text, and paths were checked");
-    line.push(b'\n');
-    line
+/// What a controller tells an agent that runs attempts. Each may be repeated without harm.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    Start(Vec<Order>),
+    /// Report on attempts that an earlier agent was given.
+    Adopt(Vec<AttemptId>),
+    Cancel(Vec<AttemptId>),
+}
+
+/// What it answers.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Reply {
+    About(AttemptId, Report),
+    Notice(String),
+}
+
+/// A way to run attempts.
+pub(crate) trait Executor {
+    fn handle(&mut self, request: Request, replies: &mut Vec<Reply>);
+
+    /// Looks for news, and says how soon to look again.
+    fn poll(&mut self, replies: &mut Vec<Reply>) -> Duration;
 }

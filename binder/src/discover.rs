@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 
 use ecost_units::{Error, Result};
 
-use crate::agent::files::{CHUNK, Call, Store};
-use crate::agent::slurm::site::{Limits, Node, Site};
 use crate::backend::host::{Home, Host};
+use crate::batch::limits::Node;
+use crate::batch::{BatchQueue, ShortJob};
 use crate::spool::Place;
-use crate::work::{Backend, Slurm, Ssh};
+use crate::transport::Access;
+use crate::transport::files::{CHUNK, Call, Store};
+use crate::work::Backend;
 
 /// A host that has been reached, or the login side of a cluster.
 pub struct Probe {
@@ -20,27 +22,29 @@ pub struct Probe {
 /// The nodes of one partition that have the same cores, memory and features.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeKind {
+    /// The batch system.
+    pub system: ecost_workflow::Backend,
     /// The partition.
     pub partition: String,
     /// The nodes' names.
     pub nodes: Vec<String>,
     /// Each node's CPUs.
     pub cores: u32,
-    /// Each node's memory for jobs, if Slurm counts it.
+    /// Each node's memory for jobs, if that is counted.
     pub bytes: Option<u64>,
     /// The partition's time limit.
     pub seconds: Option<f64>,
-    /// Slurm's features of the nodes.
+    /// The features of the nodes.
     pub features: String,
     /// Why the partition would not run the user's jobs.
     pub obstacle: Option<String>,
 }
 
 impl Probe {
-    /// Reaches this machine, or an SSH host, to which ecost is copied if need be.
-    pub fn open(ssh: Option<Ssh>) -> Result<Self> {
+    /// Reaches a host, to which ecost is copied if need be.
+    pub fn open(access: Access) -> Result<Self> {
         let home = Home::new(Place::default(), String::new(), 0, Duration::ZERO)?;
-        let mut host = Host::at_home(&home, &Backend { ssh, slurm: None });
+        let mut host = Host::at_home(&home, &Backend { access, queue: None });
         host.log_in(&home)?;
         Ok(Self { store: host.store(), host })
     }
@@ -51,20 +55,17 @@ impl Probe {
         arguments: &[&str],
         kind: Option<(&NodeKind, &[String])>,
     ) -> Result<String> {
-        let mut host = self.host.clone();
-        let mut flags = Vec::new();
-        if let Some((kind, others)) = kind {
-            let slurm = Slurm { partition: Some(kind.partition.clone()), args: others.to_vec() };
-            let limits = Limits {
-                seconds: Some(kind.seconds.unwrap_or(f64::MAX).min(300.0)),
-                ..Limits::default()
-            };
-            host.cluster =
-                Some(crate::agent::slurm::Cluster { slurm, limits, ..Default::default() });
+        let queue = kind.map(|(kind, args)| BatchQueue {
+            system: kind.system,
+            partition: Some(kind.partition.clone()),
+            args: args.to_vec(),
+        });
+        let job = kind.map(|(kind, _)| ShortJob {
+            seconds: kind.seconds.unwrap_or(f64::MAX).min(300.0),
             // The calibration walks arrays larger than any cache.
-            flags.extend(kind.bytes.map(|bytes| format!("--mem={}M", (bytes >> 20).min(2048))));
-            flags.push("--immediate=300".to_owned());
-        }
+            bytes: kind.bytes.map(|bytes| bytes.min(2 << 30)),
+            most_wait: Some(300),
+        });
         let failed = |why: String| {
             Error::new(
                 format!("`ecost {}` failed there: {}", arguments.join(" "), why.trim()),
@@ -73,16 +74,16 @@ impl Probe {
         };
         let ran = self
             .store
-            .run(&host.on_node(&flags, arguments), &[])
+            .run(&self.host.command(queue.as_ref().zip(job), arguments), &[])
             .map_err(|error| failed(error.to_string()))?;
         if ran.succeeded { Ok(ran.stdout) } else { Err(failed(ran.stderr)) }
     }
 
-    /// The kinds of node that `sinfo` lists there, for jobs with these arguments of `sbatch`.
-    pub fn node_kinds(&mut self, sbatch_args: &[String], hidden: bool) -> Result<Vec<NodeKind>> {
-        let slurm = Slurm { partition: None, args: sbatch_args.to_vec() };
-        let mut site = Site { store: &mut self.store, slurm: &slurm };
-        let (nodes, closed) = (site.nodes(hidden)?, site.closed_partitions());
+    /// The kinds of node in all partitions there, for jobs with the arguments of `queue`.
+    pub fn node_kinds(&mut self, queue: &BatchQueue, hidden: bool) -> Result<Vec<NodeKind>> {
+        let mut run = |words: &[&str]| self.store.run(words, &[]);
+        let nodes = queue.system().nodes(queue, &mut run, hidden)?;
+        let closed = queue.system().closed_partitions(queue, &mut run);
         let mut kinds: BTreeMap<_, NodeKind> = BTreeMap::new();
         for node in nodes {
             let key = (
@@ -96,6 +97,7 @@ impl Probe {
             kinds
                 .entry(key)
                 .or_insert(NodeKind {
+                    system: queue.system,
                     obstacle: closed.get(&partition).cloned(),
                     partition,
                     nodes: Vec::new(),

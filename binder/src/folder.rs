@@ -143,7 +143,7 @@ impl RunFolder {
             ));
         }
         let who = (&self.name, format!("process {} on {}", std::process::id(), os::host_name()));
-        let line = crate::attempt::json_line(&who);
+        let line = crate::json::json_line(&who);
         replace(&self.last_file(), |draft| fs::write(draft, line)).map_err(unwritable)?;
         let ignore = self.place.root.join(".ecost/.gitignore");
         if !ignore.exists() {
@@ -169,11 +169,7 @@ impl RunFolder {
         let mut run = Run::from_json(&text).map_err(|error| error.in_file(&path))?;
         if run.state == RunState::Running && !is_live {
             (run.state, run.remaining) = (RunState::Interrupted, None);
-            crate::controller::record::catch_up(
-                &mut run,
-                &Past::read(&self.journal())?,
-                &self.place,
-            );
+            crate::record::catch_up(&mut run, &Past::read(&self.journal())?, &self.place);
         } else if run.state == RunState::Running {
             let late = (now() - run.started_at - run.makespan).max(0.0);
             (run.makespan, run.remaining) =
@@ -184,7 +180,7 @@ impl RunFolder {
 
     /// Notes in the record that an interrupted run has been cancelled.
     pub(crate) fn mark_cancelled(&self, mut run: Run) -> Result<()> {
-        crate::controller::record::catch_up(&mut run, &Past::read(&self.journal())?, &self.place);
+        crate::record::catch_up(&mut run, &Past::read(&self.journal())?, &self.place);
         run.state = RunState::Cancelled;
         for task in run.tasks.iter_mut().filter(|task| {
             matches!(task.state, TaskState::Waiting | TaskState::Queued | TaskState::Running)

@@ -2,21 +2,24 @@
 
 use ecost_record::Verdict;
 
-use crate::agent::files::{Call, receive};
-use crate::agent::slurm::batch::Batch;
-use crate::agent::slurm::{Cluster, client, site};
-use crate::agent::{Reply, Request, Role};
-use crate::attempt::json_line;
+use crate::agent::Role;
+use crate::attempt::{Reply, Request};
+use crate::batch::jobs::Batch;
+use crate::batch::limits::{Limits, of_partition};
+use crate::batch::slurm::{Slurm, client, site};
+use crate::batch::{BatchSystem, Cluster, JobId};
 use crate::journal::Past;
+use crate::json::json_line;
 use crate::spool::{Line, Record};
+use crate::transport::files::{Call, receive};
 
 /// What `sbatch` prints, and what Slurm writes in a job's output.
 pub fn sbatch(text: &str) {
-    if let Some(client::JobId { number, .. }) = client::submitted(text) {
+    if let Some(JobId { number, .. }) = client::submitted(text) {
         assert!(!number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit()));
         assert_eq!(client::submitted(&format!("{text}\n1")), None);
     }
-    if let Some((verdict, _)) = client::intervention("FAILED", text) {
+    if let Some((verdict, _)) = Slurm.intervention("FAILED", text) {
         assert_ne!(verdict, Verdict::Succeeded);
     }
 }
@@ -47,7 +50,7 @@ pub fn sinfo(text: &str) {
     assert!(site::parse_config(text).name.is_none_or(|name| text.contains(&name)));
     let nodes = site::parse_nodes(text);
     for node in nodes.iter().filter(|node| !node.partition.contains(',')) {
-        let limits = site::Limits::of(&site::of_partition(&nodes, Some(&node.partition)).unwrap());
+        let limits = Limits::of(&of_partition(&nodes, Some(&node.partition)).unwrap());
         assert!(limits.cores >= Some(node.cores) && limits.nodes >= Some(1));
         assert!(limits.seconds.is_none_or(|most| node.seconds.is_some_and(|own| own <= most)));
     }

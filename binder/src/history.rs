@@ -108,7 +108,7 @@ impl History {
     /// Opens the file, and makes it if need be.
     pub fn open(path: &Path) -> Result<Self> {
         let create = || {
-            crate::supervisor::folder::make_parent(path)?;
+            crate::paths::make_parent(path)?;
             File::options().append(true).create(true).mode(0o600).open(path)
         };
         if !path.exists() {

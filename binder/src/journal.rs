@@ -16,7 +16,8 @@ use ecost_record::{Flag, Verdict};
 use ecost_units::{Error, Result, stored};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::attempt::{AttemptId, Order, Outcome, json_line};
+use crate::attempt::{AttemptId, Order, Outcome};
+use crate::json::json_line;
 use crate::stamp::{Form, Stamp};
 use crate::work::{Backend, Placement};
 
@@ -226,7 +227,7 @@ impl Past {
         self.attempts
             .values()
             .filter(move |(start, end)| {
-                start.backend.ssh.is_some() && end.as_ref().is_some_and(lost)
+                start.backend.access.is_remote() && end.as_ref().is_some_and(lost)
             })
             .map(|(start, _)| start)
     }

@@ -9,6 +9,7 @@
 mod agent;
 mod attempt;
 mod backend;
+mod batch;
 mod controller;
 pub mod discover;
 mod folder;
@@ -16,27 +17,32 @@ mod folder;
 pub mod fuzzing;
 pub mod history;
 mod journal;
+mod json;
 mod lock;
 mod logs;
 mod machine;
 mod os;
 mod outputs;
+mod paths;
+mod program;
+mod record;
 mod replace;
 mod shell;
 mod spool;
 mod stamp;
 pub mod submit;
 mod supervisor;
+mod transport;
 mod work;
+mod workdir;
 
 pub use agent::serve;
+pub use batch::BatchQueue;
 pub use controller::{
     Observer, Origin, Replaced, Settings, Step, Summary, cancel, command_line, rehearse, run,
 };
 pub use folder::RunFolder;
 pub use shell::died_of_closed_pipe;
 pub use stamp::{bytes_in, digest};
-pub use work::{
-    Backend, Forecast, Package, Placement, Planner, Progress, Site, Slurm, Ssh, Standing, Subject,
-    Task,
-};
+pub use transport::{Access, Ssh};
+pub use work::{Backend, Forecast, Placement, Planner, Progress, Site, Standing, Subject, Task};

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::attempt::json_line;
+use crate::json::json_line;
 use crate::os;
 
 const BETWEEN_BEATS: Duration = Duration::from_secs(10);

@@ -7,28 +7,11 @@ use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
-use crate::attempt::{AttemptId, Order, json_line};
+use crate::attempt::{AttemptId, Order};
+use crate::json::json_line;
+use crate::paths::{is_inside, make_parent};
 use crate::spool::Place;
 use crate::stamp::{self, Form, Stamp};
-use crate::supervisor::folder::make_parent;
-
-/// Whether `path` is in `folder`, at any depth. Both are normalised.
-pub(crate) fn is_inside(path: &str, folder: &str) -> bool {
-    match folder {
-        "." => path != "." && !Path::new(path).starts_with("..") && !path.starts_with('/'),
-        _ => path.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/')),
-    }
-}
-
-/// The entries for what is in `folder`.
-pub(crate) fn contents<'m, T>(
-    map: &'m BTreeMap<String, T>,
-    folder: &'m str,
-) -> impl Iterator<Item = (&'m String, &'m T)> {
-    let prefix = if folder == "." { String::new() } else { format!("{folder}/") };
-    let from = map.range(prefix.clone()..).take_while(move |(path, _)| path.starts_with(&prefix));
-    from.filter(move |(path, _)| is_inside(path, folder))
-}
 
 /// `name` in `folder`, normalised.
 pub(crate) fn inside(folder: &str, name: &Path) -> String {

@@ -8,11 +8,14 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use ecost_os::process;
 use ecost_record::{Usage, Verdict};
 use serde::{Deserialize, Serialize};
 
-use crate::attempt::{AttemptId, Outcome, Report, json_line};
+use crate::attempt::{AttemptId, Outcome, Report};
+use crate::json::json_line;
 use crate::lock::Owner;
+use crate::os;
 
 /// A workflow's folder and ecost's state for it, as one host sees them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -172,6 +175,28 @@ fn is_refusal(error: &io::Error) -> bool {
 pub(crate) fn append(record: &mut File, line: &Line) -> io::Result<()> {
     // The leading line end closes any fragment that a full disk left.
     record.write_all(&[b"\n".as_slice(), &json_line(line)].concat())
+}
+
+/// The variable that every process of an attempt inherits, holding the path of its record.
+pub(crate) const MARK: &str = "ECOST_RECORD";
+
+/// The processes on this host that belong to the attempt with this record.
+pub(crate) fn marked(record: &Path) -> impl Iterator<Item = i32> {
+    let mark = record.to_string_lossy();
+    process::all().filter(move |pid| process::variable(*pid, MARK).is_some_and(|own| own == mark))
+}
+
+/// Kills what is left of an attempt whose supervisor died.
+pub(crate) fn kill_marked(record: &Path) {
+    // A process may fork between the look and the signal.
+    for _ in 0..100 {
+        let marked: Vec<i32> = marked(record).collect();
+        if marked.is_empty() {
+            return;
+        }
+        marked.into_iter().for_each(|pid| os::kill(pid, libc::SIGKILL));
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
 }
 
 #[cfg(test)]

@@ -87,7 +87,7 @@ impl Stamp {
     /// The stamp of a folder from those of its contents. If it holds no more, [`Stamp::of`] agrees.
     pub(crate) fn of_contents(stamps: &BTreeMap<String, Stamp>, folder: &str) -> Self {
         let name = |path| Path::new(path).strip_prefix(folder).unwrap_or(Path::new(path));
-        let (inner, own) = (|| crate::outputs::contents(stamps, folder), Self::of_itemised());
+        let (inner, own) = (|| crate::paths::contents(stamps, folder), Self::of_itemised());
         let mut hashes: BTreeMap<&Path, &str> = inner().map(|(p, s)| (name(p), &*s.hash)).collect();
         hashes.insert(Path::new(""), &own.hash);
         let parts = hashes.iter().flat_map(|(name, hash)| [name.to_string_lossy(), (*hash).into()]);
@@ -185,7 +185,7 @@ pub(crate) fn hex(hasher: Sha256) -> String {
 
 /// A short hash of a value.
 pub fn digest(value: &impl Serialize) -> String {
-    let mut hash = hex(Sha256::new_with_prefix(crate::attempt::json_line(value)));
+    let mut hash = hex(Sha256::new_with_prefix(crate::json::json_line(value)));
     hash.truncate(32);
     hash
 }

@@ -6,21 +6,21 @@ use std::{fs, io};
 
 use ecost_units::{Error, Result};
 
-use crate::agent::slurm::batch::{Batch, Shape};
-use crate::agent::slurm::client::submitted;
-use crate::agent::slurm::layout::Ranks;
-use crate::agent::slurm::options::NODES;
-use crate::agent::slurm::site::{Limits, Node, of_partition};
-use crate::agent::slurm::submit::Submission;
-use crate::attempt::{AttemptId, Grant, Order, json_line, now};
+use crate::attempt::{AttemptId, Grant, Order, now};
 use crate::backend::host::{Home, Host};
+use crate::batch::jobs::{Batch, Shape};
+use crate::batch::layout::Ranks;
+use crate::batch::limits::{Limits, Node, of_partition};
+use crate::batch::submit::Submission;
+use crate::batch::{BatchQueue, Names};
 use crate::controller::{Step, bind, scribe};
 use crate::history::History;
 use crate::journal::{End, Start};
+use crate::json::json_line;
 use crate::machine::outlook::diagnose;
 use crate::spool::Place;
 use crate::stamp::digest;
-use crate::work::{Backend, Placement, Slurm};
+use crate::work::{Backend, Placement};
 
 /// A job that has left no outcome after this long never will.
 const FORGOTTEN_AFTER: f64 = 90.0 * 86_400.0;
@@ -36,7 +36,7 @@ pub struct Job {
     /// Its MPI ranks, which share the cores and the memory equally.
     pub ranks: u32,
     /// Its partition.
-    pub slurm: Slurm,
+    pub queue: BatchQueue,
 }
 
 impl Job {
@@ -44,9 +44,8 @@ impl Job {
     fn layout(&self, nodes: &[&Node]) -> Option<Ranks> {
         let (count, forecast) = (self.ranks.max(1), &self.seat.forecast);
         let ranks = Ranks { count, threads: (self.seat.cores / count).max(1), per_node: None };
-        let stated =
-            self.slurm.option(NODES).and_then(|nodes| nodes.split('-').next()?.parse().ok());
-        // The partition's limits then refuse it. If they are not known, Slurm places the ranks.
+        let stated = self.queue.system().stated_nodes(&self.queue);
+        // The partition's limits then refuse it. If they are not known, the system places the ranks.
         let widest = Some(nodes.len() as u32).filter(|nodes| *nodes > 0).or(stated);
         let fewest = stated.unwrap_or(1);
         let spread = ranks
@@ -102,7 +101,7 @@ pub struct Submitted {
     pub id: Option<String>,
     /// The time that it asked for.
     pub seconds: Option<f64>,
-    /// Its nodes, unless Slurm chooses how many.
+    /// Its nodes, unless the batch system chooses how many.
     pub nodes: Option<u32>,
     /// The memory that it asked for: on each node, or else in all.
     pub bytes: Option<u64>,
@@ -120,12 +119,13 @@ pub fn submit(job: &Job, state: &Path, dry: bool) -> Result<Submitted> {
     let place = Place { root, spool: state.join(&run) };
     let (home, backend) = (
         Home::new(place, run, 0, Duration::ZERO)?,
-        Backend { ssh: None, slurm: Some(job.slurm.clone()) },
+        Backend { queue: Some(job.queue.clone()), ..Backend::default() },
     );
     let mut host = Host::at_home(&home, &backend);
     let nodes = host.nodes().or_else(|error| if dry { Ok(Vec::new()) } else { Err(error) })?;
-    let nodes = of_partition(&nodes, job.slurm.partition.as_deref())?;
-    let mut cluster = host.cluster.expect("the back end is Slurm");
+    let nodes = of_partition(&nodes, job.queue.partition.as_deref())?;
+    let mut cluster = host.cluster.expect("it has a queue");
+    let Names { system, jobs, .. } = cluster.system().names();
     cluster.program = home.program.clone();
     let ranks = job.layout(&nodes);
     let order = job.order(ranks, Limits::of(&nodes))?;
@@ -133,7 +133,7 @@ pub fn submit(job: &Job, state: &Path, dry: bool) -> Result<Submitted> {
     let orders = vec![order.clone()];
     let batch = Batch { place: home.place.clone(), shape: Shape::Single, grant, orders, ranks };
     let nodes = Some(grant.nodes).filter(|_| ranks.is_none_or(|ranks| ranks.per_node.is_some()));
-    let resource = job.slurm.partition.clone().unwrap_or_else(|| "slurm".into());
+    let resource = job.queue.partition.clone().unwrap_or_else(|| system.to_lowercase());
     let step = Step::job(&resource, &cluster, &batch, None);
     if dry {
         return Ok(Submitted { id: None, nodes, seconds, bytes, step });
@@ -146,15 +146,16 @@ pub fn submit(job: &Job, state: &Path, dry: bool) -> Result<Submitted> {
         fs::write(home.place.spool.join("start"), json_line(&(&job.origin, &start)))
     };
     save().map_err(|error| Error::io("write", &home.place.spool, &error))?;
-    match cluster.submit(&batch, None, cluster.named().as_deref()) {
+    let target = cluster.system().stated_clusters(&job.queue);
+    match cluster.submit(&batch, None, target.as_deref()) {
         Submission::Taken(id) => Ok(Submitted { id: Some(id.number), nodes, seconds, bytes, step }),
         Submission::Refused(_, why) => Err(Error::new(
-            format!("Slurm refused the job: {why}"),
+            format!("{system} refused the job: {why}"),
             "see the request with --dry-run",
         )),
         Submission::Unsure(why) => Err(Error::new(
-            format!("Slurm did not answer: {why}"),
-            "check with `squeue` that it has no such job, then try again",
+            format!("{system} did not answer: {why}"),
+            format!("check with `{jobs}` that it has no such job, then try again"),
         )),
         Submission::Needless => Err(Error::new("the job has run already", "try again")),
     }
@@ -171,7 +172,9 @@ pub fn harvest(state: &Path, history: &mut History) -> Result<()> {
         if let Some(outcome) = place.read(start.order.id).outcome {
             let number =
                 fs::read_to_string(place.spool.join(format!("jobs/{}.number", start.order.id)));
-            let job = submitted(&number.unwrap_or_default()).map(|id| id.number);
+            let queue = start.backend.queue.as_ref();
+            let job =
+                queue.and_then(|queue| queue.system().job_id(&number.ok()?)).map(|id| id.number);
             let flag = start.seat.forecast.seconds.and_then(|predicted| {
                 diagnose(predicted, outcome.usage, start.order.grant.cores, outcome.succeeded())
             });

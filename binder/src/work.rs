@@ -1,10 +1,13 @@
 //! What the binder is asked to run, and where.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
-use ecost_units::{Error, Interval, Result};
+use ecost_units::{Interval, Result};
+use ecost_workflow::Package;
 use serde::{Deserialize, Serialize};
+
+use crate::batch::BatchQueue;
+use crate::transport::Access;
 
 /// One task. Paths are relative to the workflow's folder.
 #[derive(Clone, Debug, Default)]
@@ -41,17 +44,6 @@ pub struct Task {
     pub sized_late: bool,
 }
 
-/// Source code, and how to build it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Package {
-    /// The file or folder that holds the source.
-    pub source: String,
-    /// The shell command that builds it.
-    pub build: String,
-    /// The libraries that it needs.
-    pub libraries: Vec<String>,
-}
-
 /// A node that tasks are sent to.
 #[derive(Clone, Debug, Default)]
 pub struct Site {
@@ -69,51 +61,15 @@ pub struct Site {
     pub most_seconds: Option<f64>,
 }
 
-/// How a resource is reached: directly, over SSH, through Slurm, or through both.
+/// Where agents run, and how they start tasks: directly, or through a batch system.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Backend {
-    /// The host to log in to.
-    pub ssh: Option<Ssh>,
+    /// How its host is reached.
+    #[serde(default, rename = "ssh")]
+    pub access: Access,
     /// The queue to submit to.
-    pub slurm: Option<Slurm>,
-}
-
-/// A host that OpenSSH reaches.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Ssh {
-    /// The destination, as `ssh` takes it.
-    pub host: String,
-    /// A file to use in place of `~/.ssh/config`.
-    pub config: Option<PathBuf>,
-    /// The folder to stage files into.
-    pub workdir: Option<String>,
-    /// Whether it sees the workflow's folder, if the user said.
-    pub shared: Option<bool>,
-}
-
-/// A Slurm partition.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Slurm {
-    /// Its name, or the cluster's default.
-    pub partition: Option<String>,
-    /// More arguments for `sbatch`.
-    pub args: Vec<String>,
-}
-
-impl Slurm {
-    /// Refuses a partition name that could not stand in a script as it is.
-    pub fn validate(&self) -> Result<()> {
-        let is_plain = |name: &&String| {
-            !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-.,+@:".contains(c))
-        };
-        match self.partition.iter().find(|name| !is_plain(name)) {
-            Some(name) => Err(Error::new(
-                format!("{name:?} is not the name of a partition"),
-                "use one that `sinfo` lists",
-            )),
-            None => Ok(()),
-        }
-    }
+    #[serde(rename = "slurm")]
+    pub queue: Option<BatchQueue>,
 }
 
 /// A task's place in a plan. A task with replicas has several.

@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use ecost_record::Verdict;
 
-use super::slurm::batch::{Batch, Shape};
-use super::{Executor, Reply, Request};
-use crate::attempt::{AttemptId, Order, Outcome, Report};
+use crate::attempt::{AttemptId, Executor, Order, Outcome, Reply, Report, Request};
+use crate::batch;
+use crate::batch::jobs::{Batch, Shape};
 use crate::os::{self, Reaped, Signals};
-use crate::spool::{Place, Record};
-use crate::supervisor::{CANNOT_RECORD, sensor, supervise};
+use crate::spool::{Place, Record, kill_marked};
+use crate::supervisor::{CANNOT_RECORD, supervise};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
@@ -69,7 +69,7 @@ impl Direct {
         };
         self.watched.remove(&id);
         if record.outcome.is_none() {
-            sensor::kill_marked(&self.place.file(id, "record"));
+            kill_marked(&self.place.file(id, "record"));
         }
         let outcome = match status {
             Some(code @ CANNOT_RECORD..128) => {
@@ -128,14 +128,13 @@ impl Executor for Direct {
     }
 }
 
-/// Runs this Slurm job's share of a batch. A lone task's failure is the job's, for `afterok`.
+/// Runs this job's share of a batch. A lone task's failure is the job's, for its dependants.
 pub(super) fn run_job(batch: Batch) -> io::Result<()> {
     let lanes = match batch.shape {
         Shape::Pack { lanes } => lanes as usize,
         Shape::Single | Shape::Array => {
-            let index =
-                std::env::var("SLURM_ARRAY_TASK_ID").ok().filter(|_| batch.shape == Shape::Array);
-            let order = batch.orders.get(index.and_then(|index| index.parse().ok()).unwrap_or(0));
+            let index = batch::array_index().filter(|_| batch.shape == Shape::Array);
+            let order = batch.orders.get(index.unwrap_or(0));
             let order = order.ok_or_else(|| io::Error::other("the array has no such element"))?;
             std::process::exit(supervise(&batch.place, order));
         }

@@ -1,27 +1,28 @@
-//! ecost on the far side of a pipe: on this host, on an SSH host or inside a Slurm job.
+//! ecost on the far side of a pipe: on this host, on another or inside a batch job.
 //!
 //! It reads lines of JSON. The first gives its [`Role`]. An agent keeps nothing that is not in the
 //! spool, so a new one takes over from any that died.
 
 mod direct;
-pub(crate) mod files;
+
 pub(crate) mod package;
-pub(crate) mod slurm;
 
 use std::fs;
 use std::io::{self, BufReader, Read, Write};
-use std::time::Duration;
 
 use ecost_units::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::attempt::{AttemptId, Order, Report, json_line};
+use crate::attempt::Executor;
+use crate::batch::Cluster;
+use crate::batch::jobs::Batch;
+use crate::batch::queue::Queue;
+use crate::json::json_line;
 use crate::os::Signals;
 use crate::spool::Place;
-
-/// The line with which an agent announces itself, after whatever a login shell prints.
-pub(crate) const GREETING: &str = "ecost agent ready";
+use crate::transport::files;
+use crate::transport::link::GREETING;
 
 /// What an agent is to be.
 #[derive(Clone, Serialize, Deserialize)]
@@ -29,37 +30,14 @@ pub(crate) enum Role {
     /// Starts supervisors on its own host.
     Direct(Place),
     /// Submits jobs.
-    Slurm(slurm::Cluster),
+    #[serde(rename = "Slurm")]
+    Batch(Cluster),
     /// Reads and writes files.
     Files,
-    /// Is a Slurm job.
-    Job(slurm::batch::Batch),
+    /// Is a batch job.
+    Job(Batch),
     /// Checks or builds a package.
     Build(package::Build),
-}
-
-/// What a controller tells an agent that runs attempts. Each may be repeated without harm.
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Request {
-    Start(Vec<Order>),
-    /// Report on attempts that an earlier agent was given.
-    Adopt(Vec<AttemptId>),
-    Cancel(Vec<AttemptId>),
-}
-
-/// What it answers.
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Reply {
-    About(AttemptId, Report),
-    Notice(String),
-}
-
-/// A way to run attempts.
-trait Executor {
-    fn handle(&mut self, request: Request, replies: &mut Vec<Reply>);
-
-    /// Looks for news, and says how soon to look again.
-    fn poll(&mut self, replies: &mut Vec<Reply>) -> Duration;
 }
 
 /// Serves a controller, or runs a job, as standard input directs. The process must have one thread.
@@ -80,7 +58,7 @@ pub fn serve() -> Result<()> {
         Role::Direct(place) => fs::create_dir_all(place.attempts())
             .and_then(|()| greet())
             .and_then(|()| execute(direct::Direct::new(place), input)),
-        Role::Slurm(cluster) => slurm::Queue::new(cluster).and_then(|queue| {
+        Role::Batch(cluster) => Queue::new(cluster).and_then(|queue| {
             greet()?;
             execute(queue, input)
         }),

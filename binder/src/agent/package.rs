@@ -7,15 +7,16 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use ecost_units::{Error, Result};
+use ecost_workflow::Package;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::files::run;
 use crate::lock::Lock;
 use crate::os;
+use crate::program::{Ran, run};
 use crate::stamp::{self, Stamp, digest};
-use crate::work::Package;
 
-/// A request to build a package, which prints the folder of the build.
+/// A request to build a package, which prints the folder of the build, or its error.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Build {
     pub package: Package,
@@ -24,13 +25,42 @@ pub(crate) struct Build {
 }
 
 /// What precedes the folder in the output.
-pub(crate) const BUILT: &str = "built in ";
+const BUILT: &str = "built in ";
+/// What precedes an error's cause and remedy, as JSON.
+const FAILED: &str = "failed with ";
+
+/// The error of a build that did not get to report one.
+pub(crate) fn failure(cause: impl ToString) -> Error {
+    Error::new(cause.to_string(), "check the task's `package`")
+}
+
+/// An error with its file in its cause, which is what travels.
+fn io_failure(action: &str, path: &Path, error: &io::Error) -> Error {
+    let error = Error::io(action, path, error);
+    Error::new(format!("{}: {}", path.display(), error.cause()), error.remedy())
+}
 
 impl Build {
     pub(super) fn run(&self) -> Result<()> {
+        self.build()
+            .inspect_err(|error| println!("{FAILED}{}", json!([error.cause(), error.remedy()])))
+    }
+
+    /// The folder of the build, or its error, from what [`Build::run`] printed.
+    pub(crate) fn result(&self, ran: &Ran) -> Result<PathBuf> {
+        let line = |mark| ran.stdout.lines().find_map(|line| line.strip_prefix(mark));
+        let error = line(FAILED).and_then(|line| serde_json::from_str::<[String; 2]>(line).ok());
+        match (line(BUILT), error) {
+            (Some(name), _) if ran.succeeded => Ok(self.cache.join(name)),
+            (_, Some([cause, remedy])) => Err(Error::new(cause, remedy)),
+            _ => Err(failure(ran.stderr.trim())),
+        }
+    }
+
+    fn build(&self) -> Result<()> {
         let source = self.root.join(&self.package.source);
         let content =
-            Stamp::of(&source, None).map_err(|error| Error::io("read", &source, &error))?;
+            Stamp::of(&source, None).map_err(|error| io_failure("read", &source, &error))?;
         let flags = self
             .package
             .libraries
@@ -39,7 +69,7 @@ impl Build {
             .collect::<Result<Vec<_>>>()?;
         let folder =
             self.cache.join(digest(&(&self.package, content.hash, machine_kind(), &flags)));
-        let unwritable = |error: io::Error| Error::io("write", &folder, &error);
+        let unwritable = |error: io::Error| io_failure("write", &folder, &error);
         crate::spool::make_private(&self.cache).map_err(unwritable)?;
         let _lock = Lock::wait_for(&folder.with_extension("held")).map_err(unwritable)?;
         // A build may record its own path, so it is made in place and marked when whole.
@@ -81,7 +111,7 @@ type Flags = (String, String);
 /// Asks `pkg-config`, and then the linker.
 fn look_up(library: &str) -> Result<Flags> {
     let ask = |what: &str| {
-        let ran = run(&["pkg-config", what, "--", library].map(String::from), &[]);
+        let ran = run(&["pkg-config", what, "--", library].map(String::from), &[], |_| ());
         ran.succeeded.then(|| ran.stdout.trim().to_owned())
     };
     let flag = format!("-l{}", library.strip_prefix("lib").unwrap_or(library));
@@ -89,7 +119,9 @@ fn look_up(library: &str) -> Result<Flags> {
         let folder = tempfile::tempdir().ok()?;
         let program = folder.path().join("probe").to_string_lossy().into_owned();
         let link = ["cc", "-xc", "-", "-o", &program, &flag].map(String::from);
-        run(&link, b"int main(void) { return 0; }").succeeded.then(|| (String::new(), flag.clone()))
+        run(&link, b"int main(void) { return 0; }", |_| ())
+            .succeeded
+            .then(|| (String::new(), flag.clone()))
     };
     ask("--cflags").zip(ask("--libs")).or_else(links).ok_or_else(|| {
         Error::new(

@@ -7,19 +7,17 @@ use std::{fs, io};
 
 use ecost_units::{Error, Result};
 
-use super::link::Dialer;
-use super::staging;
 use crate::agent::Role;
-use crate::agent::files::{Call, Store};
-use crate::agent::package::{BUILT, Build};
-use crate::agent::slurm::Cluster;
-use crate::agent::slurm::site::{Limits, Node, Site, of_partition};
-use crate::attempt::json_line;
+use crate::batch::limits::{Limits, Node, of_partition};
+use crate::batch::{BatchQueue, Cluster, ShortJob};
+use crate::paths::make_parent;
 use crate::replace::replace;
 use crate::spool::Place;
 use crate::stamp::{Stamp, digest};
-use crate::supervisor::folder::make_parent;
-use crate::work::{Backend, Package, Ssh};
+use crate::transport::files::{Call, Store};
+use crate::transport::link::Dialer;
+use crate::transport::{Remote, local};
+use crate::work::Backend;
 
 /// The controller's side of every connection.
 pub(crate) struct Home {
@@ -80,70 +78,71 @@ pub(crate) struct Host {
     /// The ecost that runs there.
     pub program: PathBuf,
     /// Where its builds are kept.
-    builds: PathBuf,
+    pub builds: PathBuf,
 }
 
 impl Host {
     /// A back end as if it were on this host, without touching anything.
     pub(crate) fn at_home(home: &Home, backend: &Backend) -> Self {
-        let own = vec![home.program.to_string_lossy().into_owned(), "supervise".to_owned()];
-        let program =
-            if backend.slurm.is_some() { home.job_program() } else { home.program.clone() };
-        let cluster = |slurm| Cluster {
+        let cluster = |queue| Cluster {
             place: home.place.clone(),
-            slurm,
-            program: program.clone(),
+            queue,
+            program: home.job_program(),
             run: home.run.clone(),
             ..Cluster::default()
         };
         Self {
             backend: backend.clone(),
-            dialer: Dialer::new(own, home.patience),
+            dialer: local::dialer(&home.program, home.patience),
             place: home.place.clone(),
             shared: true,
-            cluster: backend.slurm.clone().map(cluster),
+            cluster: backend.queue.clone().map(cluster),
             builds: home.place.root.join(".ecost/builds"),
-            program,
+            program: home.program.clone(),
         }
     }
 
     pub(crate) fn open(home: &Home, backend: &Backend) -> Result<Self> {
         let mut host = Self::at_home(home, backend);
-        if let Some((ssh, mut store)) = backend.ssh.as_ref().zip(host.log_in(home)?) {
-            host.settle_in(home, ssh, &mut store).map_err(|error| {
+        let mut store = host.log_in(home)?;
+        if let Some(remote) = backend.access.transport().remote() {
+            host.settle_in(home, &remote, &mut store).map_err(|error| {
                 Error::new(
-                    format!("cannot work on `{}`: {error}", ssh.host),
+                    format!("cannot work on `{}`: {error}", remote.host),
                     "check the resource's `workdir` and `shared`",
                 )
             })?;
         }
         match &mut host.cluster {
-            Some(cluster) if backend.ssh.is_some() => {
+            Some(cluster) if backend.access.is_remote() => {
                 (cluster.place, cluster.program) = (host.place.clone(), host.program.clone())
             }
-            Some(_) => home.install_job_program()?,
+            Some(cluster) => {
+                home.install_job_program()?;
+                host.program = cluster.program.clone();
+            }
             None => {}
         }
         Ok(host)
     }
 
-    /// Reaches the host if it is remote, and gives its files.
-    pub(crate) fn log_in(&mut self, home: &Home) -> Result<Option<Store>> {
-        let Some(ssh) = &self.backend.ssh else { return Ok(None) };
-        let (dialer, link, program) =
-            ssh.reach(&home.program, home.program_hash(), home.patience)?;
-        (self.dialer, self.program) = (dialer.clone(), program.into());
-        Ok(Some(Store::remote(dialer, Some(link))))
+    /// Reaches the host, and gives its files.
+    pub(crate) fn log_in(&mut self, home: &Home) -> Result<Store> {
+        let transport = self.backend.access.transport();
+        let link;
+        (self.dialer, link, self.program) =
+            transport.connect(&home.program, &|| home.program_hash().to_owned(), home.patience)?;
+        Ok(transport.store(&self.dialer, link))
     }
 
-    /// Asks Slurm what it allows.
+    /// Asks the batch system what it allows.
     pub(crate) fn learn_limits(&mut self) -> Result<()> {
         self.nodes().and_then(|nodes| self.learn_from(&nodes))
     }
 
-    /// The same for a dry run, which goes on without Slurm. Gives the reason if it has to.
+    /// The same for a dry run, which goes on without an answer. Gives the reason if it has to.
     pub(crate) fn learn_limits_if_able(&mut self) -> Result<Option<Error>> {
-        if self.backend.ssh.is_some() {
+        if self.backend.access.is_remote() {
             return Ok(None);
         }
         match self.nodes() {
@@ -156,32 +155,32 @@ impl Host {
     pub(crate) fn nodes(&mut self) -> Result<Vec<Node>> {
         let mut store = self.store();
         let Some(cluster) = &mut self.cluster else { return Ok(Vec::new()) };
-        let mut site = Site { store: &mut store, slurm: &cluster.slurm };
-        let nodes = site.nodes(true)?;
-        cluster.config = site.config();
+        let (system, mut run) = (cluster.system(), |words: &[&str]| store.run(words, &[]));
+        let nodes = system.nodes(&cluster.queue, &mut run, true)?;
+        cluster.config = system.config(&cluster.queue, &mut run);
         Ok(nodes)
     }
 
     fn learn_from(&mut self, nodes: &[Node]) -> Result<()> {
         if let Some(cluster) = &mut self.cluster {
-            cluster.limits = Limits::of(&of_partition(nodes, cluster.slurm.partition.as_deref())?);
+            cluster.limits = Limits::of(&of_partition(nodes, cluster.queue.partition.as_deref())?);
         }
         Ok(())
     }
 
-    fn settle_in(&mut self, home: &Home, ssh: &Ssh, store: &mut Store) -> io::Result<()> {
-        let base: PathBuf = store.call(Call::MakeFolder(ssh.base().into()))?;
+    fn settle_in(&mut self, home: &Home, remote: &Remote<'_>, store: &mut Store) -> io::Result<()> {
+        let base: PathBuf = store.call(Call::MakeFolder(remote.base().into()))?;
         self.program = base.join("bin").join(self.program.file_name().unwrap_or_default());
         // The token is new in each session, so a mere copy of the folder does not pass.
         let token = home.place.spool.join("token");
-        let expected = ssh.shared.unwrap_or(ssh.workdir.is_none());
+        let expected = remote.shared.unwrap_or(remote.workdir.is_none());
         self.shared = expected
             && store
                 .read(&token, 0)
                 .ok()
                 .flatten()
                 .is_some_and(|seen| fs::read(&token).is_ok_and(|own| own == seen));
-        if ssh.shared == Some(true) && !self.shared {
+        if remote.shared == Some(true) && !self.shared {
             return Err(io::Error::other(format!(
                 "it is said to be shared, but does not see {}",
                 home.place.root.display()
@@ -201,54 +200,22 @@ impl Host {
 
     /// Its files, through a connection of their own if it is remote.
     pub(crate) fn store(&self) -> Store {
-        if self.backend.ssh.is_some() {
-            Store::remote(self.dialer.clone(), None)
-        } else {
-            Store::local()
-        }
+        self.backend.access.transport().store(&self.dialer, None)
     }
 
     pub(crate) fn role(&self) -> Role {
-        self.cluster.clone().map_or_else(|| Role::Direct(self.place.clone()), Role::Slurm)
+        self.cluster.clone().map_or_else(|| Role::Direct(self.place.clone()), Role::Batch)
     }
 
-    /// A command that runs ecost with `arguments` where tasks run: in a short job, on a cluster.
-    pub(crate) fn on_node(&self, flags: &[String], arguments: &[&str]) -> Vec<String> {
-        let mut command = Vec::new();
-        if let Some(cluster) = &self.cluster {
-            let minutes =
-                (cluster.limits.seconds.unwrap_or(f64::MAX) / 60.0).clamp(1.0, 30.0).floor();
-            command.extend(
-                ["srun", "--quiet", "--nodes=1", "--ntasks=1", "--job-name=ecost"]
-                    .map(String::from),
-            );
-            command
-                .extend(cluster.slurm.partition.iter().map(|name| format!("--partition={name}")));
-            command.push(format!("--time={minutes}"));
-            command.extend(cluster.slurm.args.iter().chain(flags).cloned());
-        }
-        command.push(self.program.to_string_lossy().into_owned());
-        command.into_iter().chain(arguments.iter().map(|word| (*word).to_owned())).collect()
-    }
-
-    /// Looks up a package's libraries and builds it, unless that is cached. Gives the build's folder.
-    pub(crate) fn bind(&self, home: &Place, package: &Package) -> Result<PathBuf, String> {
-        let mut store = self.store();
-        if !self.shared {
-            staging::push(home, self, &mut store, &package.source)
-                .map_err(|error| error.to_string())?;
-        }
-        let build = Build {
-            package: package.clone(),
-            root: self.place.root.clone(),
-            cache: self.builds.clone(),
-        };
-        let ran = store
-            .run(&self.on_node(&[], &["supervise"]), &json_line(&Role::Build(build)))
-            .map_err(|error| error.to_string())?;
-        match ran.stdout.lines().find_map(|line| line.strip_prefix(BUILT)) {
-            Some(name) if ran.succeeded => Ok(self.builds.join(name)),
-            _ => Err(ran.stderr.trim().trim_start_matches("error: ").to_owned()),
-        }
+    /// A command that runs ecost with `arguments` there, in a short job if there is a queue.
+    pub(crate) fn command(
+        &self,
+        job: Option<(&BatchQueue, ShortJob)>,
+        arguments: &[&str],
+    ) -> Vec<String> {
+        let launcher =
+            job.into_iter().flat_map(|(queue, job)| queue.system().short_job(queue, job));
+        let program = self.program.to_string_lossy().into_owned();
+        launcher.chain([program]).chain(arguments.iter().map(|word| (*word).to_owned())).collect()
     }
 }

@@ -1,8 +1,7 @@
 //! The controller's end of a back end: keeps an agent running, and stages files around it.
 
 pub(crate) mod host;
-pub(crate) mod link;
-pub(crate) mod ssh;
+
 pub(crate) mod staging;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -18,14 +17,14 @@ use std::time::{Duration, Instant};
 
 use ecost_record::Verdict;
 
-use crate::agent::files::{Call, Store};
-use crate::agent::{Reply, Request};
-use crate::attempt::{AttemptId, Order, Outcome, Report, json_line};
+use crate::attempt::{AttemptId, Order, Outcome, Reply, Report, Request};
+use crate::json::json_line;
 use crate::spool::Place;
 use crate::stamp::Stamp;
+use crate::transport::files::{Call, Store};
+use crate::transport::link::{Link, Process};
 use crate::work::Backend;
 use host::Host;
-use link::{Link, Process};
 use staging::Relay;
 
 /// An order, and what must be moved for it.
@@ -250,13 +249,13 @@ impl Worker {
             for Launch { order, inputs, .. } in launches {
                 let pushed = inputs.into_iter().try_for_each(|path| {
                     if !done.contains(&path) {
-                        staging::push_from(local, home, host, store, &path)?;
+                        staging::push(local, home, host, store, &path)?;
                         done.insert(path);
                     }
                     Ok(())
                 });
                 match pushed.map_err(staging::failure) {
-                    // Slurm's orders go together, so that they can share jobs.
+                    // A cluster's orders go together, so that they can share jobs.
                     Ok(()) if host.cluster.is_some() => staged.push(order),
                     Ok(()) => drop(messages.send(Message::Staged(vec![order]))),
                     Err((verdict, reason)) => drop(

@@ -7,15 +7,20 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ecost_record::Verdict;
+use ecost_workflow::Package;
 
 use super::host::Host;
-use crate::agent::files::{CHUNK, Call, Store};
-use crate::attempt::{Feed, Order, Outcome, json_line};
+use crate::agent::Role;
+use crate::agent::package::{self, Build};
+use crate::attempt::{Feed, Order, Outcome};
+use crate::batch::ShortJob;
+use crate::json::json_line;
 use crate::outputs::{Before, destination};
 use crate::spool::{Line, Place, Started};
 use crate::stamp::{Form, Stamp, below, digest};
-use crate::supervisor::folder;
 use crate::supervisor::stream::{Next, Tail};
+use crate::transport::files::{CHUNK, Call, Store};
+use crate::workdir;
 
 /// One end of a copy.
 pub(super) struct End<'a>(pub &'a mut Store, pub &'a Path);
@@ -72,11 +77,7 @@ fn about(path: &str, action: &str) -> impl Fn(io::Error) -> io::Error {
 
 /// Makes a path on the host the same as at home, be that present or absent.
 /// An absolute path is taken to be the host's own.
-pub(super) fn push(home: &Place, host: &Host, store: &mut Store, path: &str) -> io::Result<()> {
-    push_from(&mut Store::local(), home, host, store, path)
-}
-
-pub(super) fn push_from(
+pub(super) fn push(
     local: &mut Store,
     home: &Place,
     host: &Host,
@@ -94,6 +95,27 @@ pub(super) fn push_from(
         copy(End(local, &from), End(store, &to)).map(drop)
     };
     if Path::new(path).is_absolute() { Ok(()) } else { send().map_err(about(path, "stage")) }
+}
+
+/// Looks up a package's libraries and builds it, unless that is cached. Gives the build's folder.
+pub(crate) fn build(home: &Place, host: &Host, package: &Package) -> ecost_units::Result<PathBuf> {
+    let mut store = host.store();
+    if !host.shared {
+        push(&mut Store::local(), home, host, &mut store, &package.source)
+            .map_err(package::failure)?;
+    }
+    let build = Build {
+        package: package.clone(),
+        root: host.place.root.clone(),
+        cache: host.builds.clone(),
+    };
+    let job = host.cluster.as_ref().map(|cluster| {
+        let seconds = cluster.limits.seconds.unwrap_or(f64::MAX).min(1800.0);
+        (&cluster.queue, ShortJob { seconds, bytes: None, most_wait: None })
+    });
+    let ran =
+        store.run(&host.command(job, &["supervise"]), &json_line(&Role::Build(build.clone())));
+    build.result(&ran.map_err(package::failure)?)
 }
 
 /// Brings home what is new in an attempt's log, and its checkpoint if asked.
@@ -124,7 +146,7 @@ pub(crate) fn collect(
     let moved = remote.is_some() || order.private.is_some();
     let place = || -> io::Result<()> {
         let Some((host, store)) = remote else {
-            return order.private.map_or(Ok(()), |levels| folder::publish(home, order.id, levels));
+            return order.private.map_or(Ok(()), |levels| workdir::publish(home, order.id, levels));
         };
         if let Some(levels) = order.private {
             store.call::<()>(Call::Publish(host.place.clone(), order.id, levels))?;

@@ -10,9 +10,8 @@ use crate::attempt::{AttemptId, Outcome, Report, now};
 use crate::backend::{Launch, Message, staging};
 use crate::journal::{End, Entry, Start};
 use crate::machine::{Action, Event};
-use crate::outputs;
-use crate::supervisor::folder;
 use crate::work::Backend;
+use crate::{outputs, workdir};
 
 impl Controller<'_> {
     /// Acts until the machine has nothing more to ask.
@@ -67,7 +66,7 @@ impl Controller<'_> {
         }
         let build = self
             .build(&seat)
-            .map_err(|reason| self.end_unstarted(id, Verdict::Failed, reason))
+            .map_err(|error| self.end_unstarted(id, Verdict::Failed, error.to_string()))
             .ok()?;
         let mut launch = self.launch_of(id);
         launch.order.build = build;
@@ -191,7 +190,7 @@ impl Controller<'_> {
     fn close(&mut self, id: AttemptId) {
         let attempt = &self.machine.attempts[&id];
         match self.past.attempts.get(&id).map(|(start, _)| &start.order) {
-            Some(order) if order.private.is_some() => folder::discard(&self.home.place, id),
+            Some(order) if order.private.is_some() => workdir::discard(&self.home.place, id),
             Some(order) if attempt.start.is_some() => outputs::set_aside(&self.home.place, order),
             _ => {}
         }

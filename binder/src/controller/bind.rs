@@ -7,10 +7,10 @@ use ecost_record::Planned;
 use ecost_units::{Bytes, Error, Result, Seconds};
 
 use super::Controller;
-use crate::agent::slurm::site::Limits;
 use crate::attempt::now;
 use crate::backend::host::Host;
-use crate::backend::{Connection, Message};
+use crate::backend::{Connection, Message, staging};
+use crate::batch::limits::Limits;
 use crate::journal::Entry;
 use crate::machine::{Event, Machine};
 use crate::work::{Backend, Placement, Progress};
@@ -42,7 +42,7 @@ impl Controller<'_> {
                 .iter()
                 .zip(&progress.down)
                 .any(|(site, down)| !down && site.backend != *backend);
-            if !others || backend.ssh.is_none() {
+            if !others || !backend.access.is_remote() {
                 return Err(error);
             }
             self.give_up(backend, &error.to_string());
@@ -173,24 +173,22 @@ impl Controller<'_> {
     }
 
     fn build_before_launch(&mut self, seat: &Placement) -> Result<()> {
-        self.build(seat).map(drop).map_err(|reason| {
-            let (cause, remedy) = reason
-                .rsplit_once("\n  remedy: ")
-                .unwrap_or((&reason, "check the task's `package`"));
+        self.build(seat).map(drop).map_err(|error| {
             let (task, site) =
                 (&self.settings.tasks[seat.task].id, &self.settings.sites[seat.sites[0]].resource);
-            Error::new(format!("task `{task}` on `{site}`: {cause}"), remedy)
+            error.context(format!("task `{task}` on `{site}`"))
         })
     }
 
     /// The folder of the build of a task's package at its site, if it has a package.
-    pub(super) fn build(&mut self, seat: &Placement) -> Result<Option<PathBuf>, String> {
+    pub(super) fn build(&mut self, seat: &Placement) -> Result<Option<PathBuf>> {
         let (Some(package), site) =
             (&self.settings.tasks[seat.task].package, &self.settings.sites[seat.sites[0]])
         else {
             return Ok(None);
         };
-        let bind = || self.connections[&site.backend].host.bind(&self.home.place, package);
+        let bind =
+            || staging::build(&self.home.place, &self.connections[&site.backend].host, package);
         self.builds
             .entry((site.backend.clone(), package.clone()))
             .or_insert_with(bind)
@@ -238,7 +236,7 @@ pub(super) fn check(machine: &Machine<'_>, seat: &Placement, staged: bool) -> Re
             "make it relative to the workflow",
         );
     }
-    if staged && seat.sites.len() > 1 && site.backend.slurm.is_none() {
+    if staged && seat.sites.len() > 1 && site.backend.queue.is_none() {
         return refuse(
             "it spans hosts that do not see the workflow's folder".into(),
             "run it from a shared file system",

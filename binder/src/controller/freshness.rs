@@ -11,7 +11,7 @@ use super::{Controller, scripts};
 use crate::attempt::AttemptId;
 use crate::journal::Past;
 use crate::machine::{Done, Machine};
-use crate::outputs::contents;
+use crate::paths::contents;
 use crate::stamp::{Form, Stamp, digest};
 use crate::work::Task;
 

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use crate::journal::Entry;
-use crate::outputs::{contents, inside};
+use crate::outputs::inside;
+use crate::paths::contents;
 use crate::stamp::{self, Form, Stamp, digest};
 use crate::work::Task;
 

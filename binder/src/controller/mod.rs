@@ -5,7 +5,7 @@ pub(crate) mod bind;
 mod freshness;
 mod inventory;
 mod orders;
-pub(crate) mod record;
+mod record;
 mod rehearsal;
 mod replacing;
 mod resume;
@@ -24,6 +24,7 @@ use std::time::{Duration, Instant};
 
 use ecost_record::{Planned, Run, RunState};
 use ecost_units::{Error, Result};
+use ecost_workflow::Package;
 
 use crate::attempt::{AttemptId, Report, now};
 use crate::backend::host::Home;
@@ -33,7 +34,7 @@ use crate::journal::{Entry, Journal, Past};
 use crate::lock::Lock;
 use crate::machine::{Event, Machine};
 use crate::stamp::{Stamp, digest};
-use crate::work::{Backend, Package, Planner, Site, Task};
+use crate::work::{Backend, Planner, Site, Task};
 use inventory::Inventory;
 use orders::Orders;
 pub use rehearsal::{Step, command_line, rehearse};
@@ -88,7 +89,7 @@ struct Controller<'a> {
     journal: Journal,
     scribe: Scribe,
     connections: HashMap<Backend, Connection>,
-    builds: HashMap<(Backend, Package), Result<PathBuf, String>>,
+    builds: HashMap<(Backend, Package), Result<PathBuf>>,
     news: (Sender<News>, Receiver<News>),
     /// Each task's place in the first plan that had it.
     planned: Vec<Option<Planned>>,
@@ -314,7 +315,7 @@ impl Controller<'_> {
         let ask = |(backend, connection): (&Backend, &Connection)| {
             let (done, answer) = mpsc::channel();
             connection.send(Message::ClearUp(self.home.levels, done));
-            Some((backend.ssh.as_ref()?.host.clone(), answer))
+            Some((backend.access.transport().remote()?.host.to_owned(), answer))
         };
         for (host, answer) in staged.filter_map(ask).collect::<Vec<_>>() {
             self.observer.notice(&match answer.recv() {

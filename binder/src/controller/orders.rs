@@ -65,7 +65,7 @@ impl Orders<'_> {
         let mut env = BTreeMap::from([("ECOST_ATTEMPT".to_owned(), number.to_string())]);
         let command = self.command(attempt, task, &mut env);
         env.extend(task.env.clone());
-        let queued_behind = task.streams.is_empty() && self.backend(id).slurm.is_some();
+        let queued_behind = task.streams.is_empty() && self.backend(id).queue.is_some();
         Order {
             id,
             task: task.id.clone(),
@@ -106,11 +106,14 @@ impl Orders<'_> {
         let (command, grant) = (attempt.seat.command.clone(), attempt.grant);
         let backends = || attempt.seat.sites.iter().map(|site| &self.machine.sites[*site].backend);
         let remote: Vec<_> = backends()
-            .filter(|backend| backend.slurm.is_none())
-            .filter_map(|backend| backend.ssh.as_ref())
+            .filter(|backend| backend.queue.is_none())
+            .map(|backend| backend.access.transport())
+            .filter(|transport| transport.remote().is_some())
             .collect();
-        let hosts: Vec<String> =
-            remote.iter().map(|ssh| format!("{}:{}", ssh.host, grant.cores)).collect();
+        let hosts: Vec<String> = remote
+            .iter()
+            .filter_map(|way| Some(format!("{}:{}", way.remote()?.host, grant.cores)))
+            .collect();
         if hosts.len() > 1 {
             env.insert("ECOST_HOSTS".into(), hosts.join(","));
         }
@@ -119,7 +122,7 @@ impl Orders<'_> {
             ["mpirun", "mpiexec", "srun"].contains(&word.rsplit('/').next().unwrap_or(word))
         });
         // Open MPI 4 reads the first of each pair of variables, and Open MPI 5 the second.
-        if (task.mpi || launches_itself) && backends().all(|backend| backend.slurm.is_none()) {
+        if (task.mpi || launches_itself) && backends().all(|backend| backend.queue.is_none()) {
             // ecost has counted the cores, and other tasks share them.
             let settings = [
                 ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
@@ -139,9 +142,7 @@ impl Orders<'_> {
         ];
         if hosts.len() > 1 {
             launcher.extend(["-host".to_owned(), hosts.join(",")]);
-            for name in ["OMPI_MCA_plm_rsh_args", "PRTE_MCA_plm_ssh_args"] {
-                env.insert(name.into(), remote[0].options().join(" "));
-            }
+            env.extend(remote[0].mpi_variables());
         }
         [launcher, command].concat()
     }

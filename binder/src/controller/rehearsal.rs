@@ -9,24 +9,25 @@ use super::inventory::Inventory;
 use super::orders::{self, Orders};
 use super::replacing::{self, Replaced};
 use super::{Observer, Settings, bind, freshness};
-use crate::agent::slurm::Cluster;
-use crate::agent::slurm::batch::{self, Batch};
 use crate::attempt::Order;
 use crate::backend::host::{Home, Host};
-use crate::backend::ssh::quote;
+use crate::batch::Cluster;
+use crate::batch::jobs::{Batch, Dependency, group};
 use crate::journal::Past;
 use crate::machine::{Event, Machine};
+use crate::shell::quote;
 use crate::work::{Backend, Planner};
 
-/// What one start of a supervisor, or one call of `sbatch`, would do.
+/// What one start of a supervisor, or one submission, would do.
 #[derive(Clone, Debug, Serialize)]
 pub struct Step {
     /// The resource.
     pub resource: String,
     /// The tasks that it would run.
     pub tasks: Vec<String>,
-    /// The call of `sbatch`, on a cluster. Its job stands as `JOBn` in later scripts, n from 1.
-    pub sbatch: Option<Vec<String>>,
+    /// The command that submits it. Its job stands as `JOBn` in later scripts, n from 1.
+    #[serde(rename = "sbatch")]
+    pub submit: Option<Vec<String>>,
     /// The job's script, or else the task's command line.
     pub script: String,
     /// The files that would be moved away to make room for the outputs.
@@ -38,13 +39,12 @@ impl Step {
         resource: &str,
         cluster: &Cluster,
         batch: &Batch,
-        after: Option<&str>,
+        after: Option<&Dependency>,
     ) -> Self {
-        let sbatch = ["sbatch".to_owned()].into_iter().chain(cluster.sbatch_arguments(batch, None));
         Self {
             resource: resource.to_owned(),
             tasks: batch.orders.iter().map(|order| order.task.clone()).collect(),
-            sbatch: Some(sbatch.collect()),
+            submit: Some(cluster.system().submit_command(cluster, batch, None)),
             script: batch.script(cluster, after),
             replaces: Vec::new(),
         }
@@ -52,7 +52,7 @@ impl Step {
 }
 
 /// Plans and checks a run, and lists its steps. It writes no file and logs in to no host, but
-/// asks this host's `sinfo` for the limits of a partition.
+/// asks this host's batch system for the limits of a partition.
 pub fn rehearse(
     settings: &Settings<'_>,
     planner: &mut dyn Planner,
@@ -109,7 +109,7 @@ pub fn rehearse(
             (Some(cluster), None) => queued.push((cluster, &site.resource, vec![order])),
             (None, _) => steps.push(Step {
                 resource: site.resource.clone(),
-                sbatch: None,
+                submit: None,
                 script: command_line(&order.command),
                 tasks: vec![order.task],
                 replaces: Vec::new(),
@@ -124,13 +124,13 @@ pub fn rehearse(
     Ok(steps)
 }
 
-/// The calls of `sbatch` for each cluster's orders.
+/// The submissions for each cluster's orders.
 fn job_steps(queued: Vec<(&Cluster, &String, Vec<Order>)>) -> Vec<Step> {
     let (mut jobs, mut steps) = (HashMap::new(), Vec::new());
     for (cluster, resource, orders) in queued {
-        for batch in batch::group(cluster, orders) {
+        for batch in group(cluster, orders) {
             let dependency = batch.dependency(|id| jobs.get(&id).cloned());
-            steps.push(Step::job(resource, cluster, &batch, dependency.as_deref()));
+            steps.push(Step::job(resource, cluster, &batch, dependency.as_ref()));
             jobs.extend(batch.jobs(&format!("JOB{}", steps.len())));
         }
     }

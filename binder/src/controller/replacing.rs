@@ -11,7 +11,8 @@ use super::Controller;
 use super::inventory::Inventory;
 use crate::attempt::Order;
 use crate::journal::{Made, Past};
-use crate::outputs::{self, Before, PREVIOUS, contents, inside};
+use crate::outputs::{self, Before, PREVIOUS, inside};
+use crate::paths::contents;
 use crate::stamp::{self, Form};
 
 /// Files that are kept for good are named one by one up to this number.

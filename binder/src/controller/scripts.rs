@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::outputs::is_inside;
+use crate::paths::is_inside;
 use crate::shell::syntax;
 use crate::work::Task;
 

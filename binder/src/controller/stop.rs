@@ -14,8 +14,8 @@ use crate::backend::{Connection, Launch, Message, News};
 use crate::folder::RunFolder;
 use crate::journal::{End, Entry, Past, Start};
 use crate::spool::Place;
-use crate::supervisor::folder;
 use crate::work::Backend;
+use crate::workdir;
 
 /// Cancels attempts and waits for them. With `spare_finished`, one that succeeded gets no end, so
 /// that the next run adopts its result.
@@ -47,7 +47,7 @@ pub(super) fn cancel_all(
             continue;
         };
         if start.order.private.is_some() {
-            folder::discard(home, id);
+            workdir::discard(home, id);
         } else if outcome.start.is_some() {
             crate::outputs::set_aside(home, &start.order);
         }

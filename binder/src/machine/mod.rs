@@ -11,8 +11,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ecost_record::{Flag, TaskState, Usage, Verdict};
 
-use crate::agent::slurm::site::Limits;
 use crate::attempt::{AttemptId, Grant, Outcome, Report};
+use crate::batch::limits::Limits;
 use crate::stamp::Stamp;
 use crate::work::{Placement, Site, Task};
 
@@ -360,7 +360,7 @@ impl<'a> Machine<'a> {
     }
 
     fn is_batch(&self, site: usize) -> bool {
-        self.sites[site].backend.slurm.is_some()
+        self.sites[site].backend.queue.is_some()
     }
 
     /// Whether nothing runs, and nothing more will.

@@ -3,7 +3,8 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::work::{Backend, Slurm};
+use crate::batch::BatchQueue;
+use crate::work::Backend;
 
 /// For each task: its parents as a bit set, whether it streams from them, its site and its replicas.
 type Shape = Vec<(u16, bool, usize, bool)>;
@@ -26,7 +27,7 @@ fn tasks(shape: &Shape) -> Vec<Task> {
 }
 
 fn sites() -> Vec<Site> {
-    let queue = Backend { ssh: None, slurm: Some(Slurm::default()) };
+    let queue = Backend { queue: Some(BatchQueue::default()), ..Backend::default() };
     vec![
         Site { cores: Some(2), ..Site::default() },
         Site::default(),

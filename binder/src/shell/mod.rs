@@ -2,8 +2,10 @@
 
 mod pipefail;
 mod plain;
+mod quote;
 pub(crate) mod syntax;
 
 pub use pipefail::died_of_closed_pipe;
 pub(crate) use pipefail::with_pipefail;
 pub(crate) use plain::plain_words;
+pub(crate) use quote::quote;

@@ -29,7 +29,7 @@ pub(crate) fn with_pipefail(command: &[String]) -> Option<Vec<String>> {
         Some(parsed) => guard(script, &parsed.stages),
         None => script.clone(),
     };
-    let program = crate::backend::ssh::quote(&std::env::current_exe().ok()?.to_string_lossy());
+    let program = crate::shell::quote(&std::env::current_exe().ok()?.to_string_lossy());
     let launch = format!("export {PROGRAM}={program}; {LAUNCH}");
     Some(
         [launcher, &[shell.clone(), flag.clone(), launch, "sh".into(), guarded, "sh".into()]]

@@ -1,9 +1,8 @@
 //! The process that runs one attempt, measures it and records how it ended.
 
-pub(crate) mod folder;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod seek;
-pub(crate) mod sensor;
+mod sensor;
 pub(crate) mod stream;
 
 use std::fs::{self, File};
@@ -21,8 +20,8 @@ use crate::attempt::{Order, Outcome, now};
 use crate::lock::Heartbeat;
 use crate::os::{self, Reaped, Signals};
 use crate::outputs::{self, Before};
-use crate::shell;
 use crate::spool::{self, Line, Place, Started};
+use crate::{shell, workdir};
 use sensor::Sensor;
 use stream::Streams;
 
@@ -65,7 +64,7 @@ impl Supervisor<'_> {
             return Ok(Outcome::of(Verdict::Withdrawn, "a parent has no record of success"));
         }
         let folder = place.folder(order.id, order.private);
-        if let Err(error) = folder::prepare(place, order) {
+        if let Err(error) = workdir::prepare(place, order) {
             let reason = format!("cannot prepare {}: {error}", folder.display());
             return Ok(Outcome::of(Verdict::Failed, reason));
         }
@@ -109,7 +108,7 @@ impl Supervisor<'_> {
         }
         std::env::set_current_dir(folder)?;
         command.env("PWD", folder).env("ECOST_TASK", &order.task);
-        command.env(sensor::MARK, self.place.file(order.id, "record"));
+        command.env(spool::MARK, self.place.file(order.id, "record"));
         command
             .env("ECOST_CORES", grant.cores.to_string())
             .env("ECOST_NODES", grant.nodes.to_string());

@@ -3,7 +3,7 @@
 //! Without `/proc` there are no samples, and the totals come from `getrusage` alone.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use ecost_os::cgroup::{self, Cgroup};
@@ -12,12 +12,10 @@ use ecost_os::process::{self, Stat};
 use ecost_os::tree::Tree;
 use ecost_record::{Coverage, Usage};
 
-use crate::agent::slurm::job::Job;
 use crate::attempt::{JobEvidence, Order};
+use crate::batch::{self, Allocation};
 use crate::os;
 
-/// The variable that every process of an attempt inherits, holding the path of its record.
-pub(crate) const MARK: &str = "ECOST_RECORD";
 /// Programs that have a daemon or another host do their work, out of the sensor's sight.
 const REMOTE_LAUNCHERS: [&str; 5] = ["srun", "ssh", "rsh", "docker", "systemd-run"];
 /// The sensor rests this many times as long as a dear reading took.
@@ -32,7 +30,7 @@ pub(super) struct Sensor {
     memory_kills: Option<Option<u64>>,
     tree: Tree,
     memory: Sampler,
-    job: Option<Job>,
+    job: Option<Box<dyn Allocation>>,
     /// The processes of the job's steps as last found, and when to look for them again.
     steps: (Vec<i32>, Instant),
     /// What each task of a step had used when last seen. Slurm collects it, not this process.
@@ -41,7 +39,7 @@ pub(super) struct Sensor {
 
 impl Sensor {
     pub(super) fn start(order: &Order, record: PathBuf) -> Self {
-        let job = Job::enclosing(order.shares_job);
+        let job = batch::allocation(order.shares_job);
         let since = Instant::now();
         Self {
             since,
@@ -50,7 +48,7 @@ impl Sensor {
             was_runnable: true,
             is_partial: order.grant.nodes > 1,
             // Outside a job it is read at the first sample, which a trivial task does not pay for.
-            memory_kills: job.as_ref().map(Job::oom_kills),
+            memory_kills: job.as_ref().map(|job| job.oom_kills()),
             tree: Tree::default(),
             memory: Sampler::new(REST),
             job,
@@ -96,13 +94,15 @@ impl Sensor {
 
     /// The processes that work for the launchers among `own`, as far as they can be found.
     fn follow_launchers(&mut self, own: &[i32]) -> Vec<i32> {
-        let launchers = own.iter().filter(|pid| process::runs_any(**pid, &REMOTE_LAUNCHERS));
-        let (sruns, others): (Vec<i32>, Vec<i32>) =
-            launchers.partition(|pid| self.job.is_some() && process::runs_any(**pid, &["srun"]));
+        let launcher = self.job.as_ref().map(|job| job.launcher());
+        let known = [&REMOTE_LAUNCHERS[..], launcher.as_slice()].concat();
+        let launchers = own.iter().filter(|pid| process::runs_any(**pid, &known));
+        let (of_job, others): (Vec<i32>, Vec<i32>) =
+            launchers.partition(|pid| process::runs_any(**pid, launcher.as_slice()));
         self.is_partial |= !others.is_empty();
-        let Some(job) = self.job.as_mut().filter(|_| !sruns.is_empty()) else { return Vec::new() };
+        let Some(job) = self.job.as_mut().filter(|_| !of_job.is_empty()) else { return Vec::new() };
         let started = Instant::now();
-        if job.note_launchers(&sruns) || started >= self.steps.1 {
+        if job.note_launchers(&of_job) || started >= self.steps.1 {
             let found = job.step_processes(own, &self.record);
             let rest = if job.was_seen_whole() { REST } else { REST / 10 };
             self.steps = (found, started + rest * started.elapsed());
@@ -130,7 +130,7 @@ impl Sensor {
     fn advance(&mut self, own: Usage, seconds: f64) -> Usage {
         let (old, total) = (self.usage, self.step_totals.values().copied().fold(own, add));
         let step = if self.was_runnable { seconds - old.seconds } else { 0.0 };
-        let is_whole = !self.is_partial && self.job.as_ref().is_none_or(Job::was_seen_whole);
+        let is_whole = !self.is_partial && self.job.as_ref().is_none_or(|job| job.was_seen_whole());
         self.usage = Usage {
             seconds,
             runnable_seconds: old.runnable_seconds + step,
@@ -200,23 +200,4 @@ fn collected() -> Usage {
 /// Every live process below this one.
 pub(super) fn descendants() -> Vec<i32> {
     Tree::default().descendants()
-}
-
-/// The processes on this host that belong to the attempt with this record.
-pub(crate) fn marked(record: &Path) -> impl Iterator<Item = i32> {
-    let mark = record.to_string_lossy();
-    process::all().filter(move |pid| process::variable(*pid, MARK).is_some_and(|own| own == mark))
-}
-
-/// Kills what is left of an attempt whose supervisor died.
-pub(crate) fn kill_marked(record: &Path) {
-    // A process may fork between the look and the signal.
-    for _ in 0..100 {
-        let marked: Vec<i32> = marked(record).collect();
-        if marked.is_empty() {
-            return;
-        }
-        marked.into_iter().for_each(|pid| os::kill(pid, libc::SIGKILL));
-        std::thread::sleep(std::time::Duration::from_millis(10));
-    }
 }

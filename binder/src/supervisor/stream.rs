@@ -14,11 +14,11 @@ use std::time::Duration;
 use ecost_record::Verdict;
 use sha2::{Digest, Sha256};
 
-use crate::agent::files::Store;
 use crate::attempt::{Feed, Outcome};
 use crate::os;
 use crate::spool::Record;
 use crate::stamp::hex;
+use crate::transport::files::Store;
 
 /// What a growing file offers next.
 pub(crate) enum Next {

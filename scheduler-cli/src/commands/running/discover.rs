@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use ecost_binder::Ssh;
 use ecost_binder::discover::{NodeKind, Probe};
+use ecost_binder::{Access, BatchQueue, Ssh};
 use ecost_machine::Machine;
 use ecost_units::{Bandwidth, Bytes, Error, Result, Seconds, text};
 use ecost_workflow::{Backend, Link, Network, Resource, Resources, Task, Workflow};
@@ -118,7 +118,7 @@ impl Discover {
         if with_local {
             found.resources.push(self.describe(
                 "local",
-                &mut Probe::open(None)?,
+                &mut Probe::open(Access::Local)?,
                 None,
                 &mut known,
             )?);
@@ -161,15 +161,16 @@ impl Discover {
         let ssh_config = config.as_ref().map(|file| file.to_string_lossy().into_owned());
         let workdir = self.workdir.clone();
         let ssh = Ssh { host: host.to_owned(), config, workdir: workdir.clone(), shared: None };
-        let mut probe = Probe::open(Some(ssh))?;
+        let mut probe = Probe::open(Access::Ssh(ssh))?;
         let found = self.describe(host, &mut probe, None, known)?;
         let host = Some(host.to_owned());
         Ok((Resource { backend: Backend::Ssh, host, ssh_config, workdir, ..found }, probe))
     }
 
     fn partitions(&self, known: &mut Calibrations) -> Result<Vec<Resource>> {
-        let mut probe = Probe::open(None)?;
-        let mut kinds = probe.node_kinds(&self.sbatch_args, !self.partition.is_empty())?;
+        let mut probe = Probe::open(Access::Local)?;
+        let queue = BatchQueue { args: self.sbatch_args.clone(), ..BatchQueue::default() };
+        let mut kinds = probe.node_kinds(&queue, !self.partition.is_empty())?;
         if let Some(name) =
             self.partition.iter().find(|name| !kinds.iter().any(|kind| kind.partition == **name))
         {
@@ -202,7 +203,7 @@ impl Discover {
             });
             Resource {
                 name,
-                backend: Backend::Slurm,
+                backend: kind.system,
                 partition: Some(kind.partition.clone()),
                 sbatch_args,
                 nodes: Some(kind.nodes.len() as u32),

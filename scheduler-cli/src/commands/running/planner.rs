@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
-use ecost_binder::{Backend, Package, Placement, Planner, Progress, Site, Slurm, Ssh, Standing};
+use ecost_binder::{
+    Access, Backend, BatchQueue, Placement, Planner, Progress, Site, Ssh, Standing,
+};
 use ecost_scheduler::{Options, Plan, Started, State};
 use ecost_units::{Error, Point, Result};
-use ecost_workflow as planning;
+
 use ecost_workflow::{Command, Resource, Task, Workflow};
 
 use super::learned::Learned;
@@ -55,13 +57,7 @@ pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::Task>> {
             time_limit: task.time_limit.map(|limit| limit.0),
             retries: task.retries,
             checkpoint: task.checkpoint.clone(),
-            package: task.package.as_deref().cloned().map(
-                |planning::Package { source, build, libraries }| Package {
-                    source,
-                    build,
-                    libraries,
-                },
-            ),
+            package: task.package.as_deref().cloned(),
             mpi: task.mpi,
             sized_late: is_sized_late(task),
         })
@@ -82,9 +78,7 @@ pub(super) fn sites(loaded: &Loaded) -> Result<Vec<Site>> {
         let config = config
             .map(|file| file.canonicalize().map_err(|error| Error::io("read", &file, &error)))
             .transpose()?;
-        let slurm =
-            Slurm { partition: resource.partition.clone(), args: resource.sbatch_args.clone() };
-        slurm.validate()?;
+        let queue = BatchQueue::of(resource)?;
         for node in 0..resource.node_count() as usize {
             let host = resource.hosts.get(node).or(resource.host.as_ref()).cloned();
             let ssh = host.map(|host| Ssh {
@@ -101,8 +95,8 @@ pub(super) fn sites(loaded: &Loaded) -> Result<Vec<Site>> {
                 },
                 resource: resource.name.clone(),
                 backend: Backend {
-                    ssh,
-                    slurm: (resource.backend == planning::Backend::Slurm).then(|| slurm.clone()),
+                    access: ssh.map_or(Access::Local, Access::Ssh),
+                    queue: queue.clone(),
                 },
                 cores: resource.cores,
                 memory: resource.memory.map(|memory| memory.0),

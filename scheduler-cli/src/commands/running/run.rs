@@ -44,7 +44,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
     let (mut lessons, mut waits) = (Lessons::default(), Vec::new());
     if !args.no_history {
         lessons = history::lessons(&folder.workflow().to_string_lossy());
-        if sites.iter().any(|site| site.backend.slurm.is_some()) {
+        if sites.iter().any(|site| site.backend.queue.is_some()) {
             waits = history::past_waits().unwrap_or_default();
         }
     }
@@ -112,7 +112,7 @@ pub(super) fn print_steps(steps: &[Step], json: bool) -> Result<()> {
     steps.iter().try_for_each(|step| {
         let resource = printable(&step.resource);
         let replaces: String = step.replaces.iter().map(replacement).collect();
-        let Some(sbatch) = &step.sbatch else {
+        let Some(sbatch) = &step.submit else {
             return output::print(format_args!(
                 "# {} on {resource}\n{replaces}{}\n",
                 printable(&step.tasks[0]),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ecost_binder::submit::{Job, submit};
-use ecost_binder::{Placement, Slurm, Subject, digest};
+use ecost_binder::{BatchQueue, Placement, Subject, digest};
 use ecost_units::stored::Stored;
 use ecost_units::{Bytes, Result};
 
@@ -42,7 +42,7 @@ pub(crate) struct Args {
 }
 
 fn partition(name: &str) -> Result<String> {
-    Slurm { partition: Some(name.to_owned()), args: Vec::new() }
+    BatchQueue { partition: Some(name.to_owned()), ..BatchQueue::default() }
         .validate()
         .map(|()| name.to_owned())
 }
@@ -83,7 +83,11 @@ pub(super) fn run(args: &Args) -> Result<()> {
             ..Placement::default()
         },
         ranks: prediction.ranks,
-        slurm: Slurm { partition: args.partition.clone(), args: args.sbatch_args.clone() },
+        queue: BatchQueue {
+            partition: args.partition.clone(),
+            args: args.sbatch_args.clone(),
+            ..BatchQueue::default()
+        },
     };
     let submitted = submit(&job, &history::submitted_folder()?, args.dry_run)?;
     if args.json {

@@ -11,7 +11,8 @@ use std::path::Path;
 use ecost_os::cgroup::Cgroup;
 use ecost_os::process;
 
-use crate::supervisor::sensor;
+use crate::batch::Allocation;
+use crate::spool::marked;
 
 /// The job that this process is in.
 pub(crate) struct Job {
@@ -53,22 +54,25 @@ impl Job {
             steps: HashSet::new(),
         })
     }
+}
 
-    /// The kills for memory in the job, if it has a control group. Version 1 counts a kill only in
-    /// the group of its victim.
-    pub(crate) fn oom_kills(&self) -> Option<u64> {
+impl Allocation for Job {
+    fn launcher(&self) -> &'static str {
+        "srun"
+    }
+
+    /// Version 1 of control groups counts a kill only in the group of its victim.
+    fn oom_kills(&self) -> Option<u64> {
         let own = self.own_group.as_ref()?;
         let counts = [own.oom_kills(), job_group(own)?.oom_kills()];
         counts.into_iter().flatten().reduce(|own, all| own + all)
     }
 
-    /// Whether Slurm has written nothing in the job's output meanwhile, as it does before a kill.
-    pub(crate) fn is_silent(&self) -> bool {
+    fn is_silent(&self) -> bool {
         self.output_bytes.is_some() && self.output_bytes == output_bytes()
     }
 
-    /// Notes the `srun` processes that run now, and says whether any is new.
-    pub(crate) fn note_launchers(&mut self, sruns: &[i32]) -> bool {
+    fn note_launchers(&mut self, sruns: &[i32]) -> bool {
         let known = self.launchers.len();
         // Each `srun` forks a helper.
         let stats = sruns.iter().copied().filter_map(process::stat);
@@ -77,10 +81,9 @@ impl Job {
         self.launchers.len() > known
     }
 
-    /// The processes of the attempt's steps on this node. `own` are its other processes.
-    pub(crate) fn step_processes(&mut self, own: &[i32], record: &Path) -> Vec<i32> {
+    fn step_processes(&mut self, own: &[i32], record: &Path) -> Vec<i32> {
         let step_of = |pid| (pid, process::variable(pid, "SLURM_STEP_ID").unwrap_or_default());
-        let mut found: BTreeMap<i32, String> = sensor::marked(record).map(step_of).collect();
+        let mut found: BTreeMap<i32, String> = marked(record).map(step_of).collect();
         let group = self.own_group.as_ref().filter(|_| !self.is_shared).and_then(job_group);
         found.extend(group.iter().flat_map(members));
         // A process of the attempt's own may have begun since `own` was listed.
@@ -97,8 +100,7 @@ impl Job {
         pids
     }
 
-    /// Whether all its work was on this node, and the step of each `srun` was seen.
-    pub(crate) fn was_seen_whole(&self) -> bool {
+    fn was_seen_whole(&self) -> bool {
         let nodes = std::env::var("SLURM_JOB_NUM_NODES").ok().and_then(|count| count.parse().ok());
         nodes.unwrap_or(1u32) == 1 && self.steps.len() >= self.launchers.len()
     }

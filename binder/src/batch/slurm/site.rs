@@ -1,66 +1,33 @@
-//! What a cluster offers: its nodes, their limits and its configuration.
+//! Reads a cluster's nodes and configuration.
 //!
 //! Only `sinfo` must answer. What `scontrol` adds is left out where it does not.
 
 use std::collections::HashMap;
 
-use ecost_units::{Error, Result, Seconds, text};
-use serde::{Deserialize, Serialize};
+use ecost_units::{Error, Result, Seconds};
 
 use super::options::CLUSTERS;
-use crate::agent::files::Store;
-use crate::work::Slurm;
-
-/// The most that one job may ask for. Cores and memory are those of one node.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Limits {
-    pub seconds: Option<f64>,
-    pub cores: Option<u32>,
-    pub bytes: Option<u64>,
-    pub nodes: Option<u32>,
-}
-
-/// One node of one partition, with the cores and memory that jobs can have.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Node {
-    pub partition: String,
-    pub is_default: bool,
-    pub name: String,
-    pub seconds: Option<f64>,
-    pub cores: u32,
-    /// Absent on a cluster that does not count memory.
-    pub bytes: Option<u64>,
-    pub features: String,
-}
-
-/// The settings of `slurm.conf` that ecost heeds, as far as they are known.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Config {
-    pub name: Option<String>,
-    pub max_array_size: Option<usize>,
-    /// Whether jobs run in control groups, where one process can be killed and the rest go on.
-    pub has_cgroups: Option<bool>,
-    pub enforces_accounts: Option<bool>,
-}
+use crate::batch::limits::{Config, Node};
+use crate::batch::{BatchQueue, Runner};
 
 /// The `Key=value` settings of one node or partition.
 pub(super) type Settings = HashMap<String, String>;
 
 /// The clusters that a resource's jobs may go to, and the host from which they are asked.
 pub(crate) struct Site<'a> {
-    pub store: &'a mut Store,
-    pub slurm: &'a Slurm,
+    pub run: Runner<'a>,
+    pub queue: &'a BatchQueue,
 }
 
 impl Site<'_> {
     /// What a command prints, for each cluster in turn: `scontrol` takes no list.
     fn ask(&mut self, program: &str, arguments: &[&str]) -> Result<String, String> {
-        let named = self.slurm.option(CLUSTERS).into_iter().flat_map(|list| list.split(','));
+        let named = CLUSTERS.value(self.queue).into_iter().flat_map(|list| list.split(','));
         let mut flags: Vec<_> = named.map(|name| Some(format!("--clusters={name}"))).collect();
         flags.resize(flags.len().max(1), None);
         let ask = |flag: &Option<String>| {
             let command = [&[program][..], flag.as_deref().as_slice(), arguments].concat();
-            let ran = self.store.run(&command, &[]).map_err(|error| error.to_string())?;
+            let ran = (self.run)(&command).map_err(|error| error.to_string())?;
             if ran.succeeded { Ok(ran.stdout) } else { Err(ran.stderr.trim().to_owned()) }
         };
         flags.iter().map(ask).collect()
@@ -162,40 +129,10 @@ pub(crate) fn parse_config(listing: &str) -> Config {
     }
 }
 
-/// The nodes of a partition, of a list of them, or of the default.
-pub(crate) fn of_partition<'n>(
-    nodes: &'n [Node],
-    partition: Option<&str>,
-) -> Result<Vec<&'n Node>> {
-    let mut known: Vec<&str> = nodes.iter().map(|node| node.partition.as_str()).collect();
-    known.sort_unstable();
-    known.dedup();
-    let wanted: Vec<&str> = partition.into_iter().flat_map(|list| list.split(',')).collect();
-    if let Some(name) = wanted.iter().find(|name| !known.is_empty() && !known.contains(name)) {
-        return Err(text::unknown("partition", name, known));
-    }
-    let is_wanted = |node: &&Node| {
-        if wanted.is_empty() { node.is_default } else { wanted.contains(&&*node.partition) }
-    };
-    Ok(nodes.iter().filter(is_wanted).collect())
-}
-
-impl Limits {
-    /// The widest limits of these nodes.
-    pub(crate) fn of(nodes: &[&Node]) -> Self {
-        let seconds = nodes.iter().map(|node| node.seconds.unwrap_or(f64::INFINITY));
-        Self {
-            seconds: seconds.reduce(f64::max).filter(|seconds| seconds.is_finite()),
-            cores: nodes.iter().map(|node| node.cores).max(),
-            bytes: nodes.iter().filter_map(|node| node.bytes).max(),
-            nodes: Some(nodes.len() as u32).filter(|count| *count > 0),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::batch::limits::{Limits, of_partition};
 
     #[test]
     fn limits_come_from_the_partition_that_is_named() {

@@ -3,18 +3,18 @@
 //! A private folder mirrors the workflow's with links, except on the way to outputs and streams.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::io;
 use std::os::unix::fs::{FileTypeExt, symlink};
 use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
 
 use crate::attempt::{AttemptId, Order};
 use crate::outputs::{self, Before};
+use crate::paths::make_parent;
 use crate::replace::replace;
 use crate::spool::Place;
 
 /// Clears the way for an attempt's outputs.
-pub(super) fn prepare(place: &Place, order: &Order) -> io::Result<()> {
+pub(crate) fn prepare(place: &Place, order: &Order) -> io::Result<()> {
     let folder = place.folder(order.id, order.private);
     match order.private {
         None => outputs::clear(place, order).and_then(|()| Before::save(place, order))?,
@@ -35,10 +35,6 @@ pub(super) fn prepare(place: &Place, order: &Order) -> io::Result<()> {
     }
     let nested = order.outputs.iter().chain(order.feeds.iter().map(|feed| &feed.path));
     nested.filter(|path| path.contains('/')).try_for_each(|path| make_parent(&folder.join(path)))
-}
-
-pub(crate) fn make_parent(path: &Path) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)
 }
 
 /// `path` from `root`, without `..`.

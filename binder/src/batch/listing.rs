@@ -9,13 +9,13 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Cluster;
-use super::client::{self, Listed};
-use crate::attempt::{json_line, now};
+use super::{Cluster, Listed};
+use crate::attempt::now;
+use crate::json::json_line;
 use crate::os;
 use crate::stamp::digest;
 
-/// The fewest seconds between two calls of `squeue`.
+/// The fewest seconds between two listings.
 pub(super) const BETWEEN_CALLS: f64 = 10.0;
 
 #[derive(Serialize, Deserialize)]
@@ -23,7 +23,7 @@ pub(super) struct Listing {
     /// When it was asked for. It knows nothing of later jobs.
     pub asked: f64,
     pub answered: f64,
-    /// The jobs by id, or why Slurm did not answer.
+    /// The jobs by id, or why the system did not answer.
     pub jobs: Result<HashMap<String, Listed>, String>,
 }
 
@@ -36,7 +36,7 @@ impl Cluster {
         let kept = serde_json::from_slice::<Listing>(&fs::read(&path).unwrap_or_default());
         let is_fresh = |kept: &Listing| (0.0..BETWEEN_CALLS).contains(&(now() - kept.answered));
         kept.ok().filter(is_fresh).unwrap_or_else(|| {
-            let (asked, jobs) = (now(), client::queue(cluster));
+            let (asked, jobs) = (now(), self.system().list(cluster));
             let listing = Listing { asked, answered: now(), jobs };
             // Without the file, each agent still keeps its own pace.
             let file =

@@ -1,4 +1,4 @@
-//! How many jobs to offer to a Slurm that limits how many may be in its queue.
+//! How many jobs to offer to a system that limits how many may be in its queue.
 //!
 //! The limit cannot be asked for: it may be a group's, which others fill too. So refusals narrow it
 //! down by halves, each job that ends makes room for one, and now and then one more is tried.

@@ -4,14 +4,8 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::process::Command;
 
-use ecost_record::Verdict;
-use serde::{Deserialize, Serialize};
-
-use super::site::Config;
-use crate::agent::files::{Ran, run};
-use crate::os;
-
-const IDS_IN_CALL: usize = 1000;
+use crate::batch::{JobId, Listed, Refusal};
+use crate::program::{Ran, run};
 
 /// The clusters that the environment sends jobs to.
 pub(crate) fn inherited_clusters() -> Option<String> {
@@ -19,8 +13,8 @@ pub(crate) fn inherited_clusters() -> Option<String> {
     named("SBATCH_CLUSTERS").or_else(|| named("SLURM_CLUSTERS"))
 }
 
-/// A program, without the variables that would filter Slurm's answers or override a script.
-pub(crate) fn command(program: &str) -> Command {
+/// Removes the variables that would filter Slurm's answers or override a script.
+pub(crate) fn clean_environment(command: &mut Command) {
     const KEPT: [&str; 4] = ["SBATCH_ACCOUNT", "SBATCH_QOS", "SBATCH_RESERVATION", "SBATCH_WCKEY"];
     const CLEARED: [&str; 8] = [
         "SBATCH_",
@@ -32,21 +26,13 @@ pub(crate) fn command(program: &str) -> Command {
         "SLURM_JOB",
         "SLURM_ARRAY_",
     ];
-    let mut command = Command::new(program);
+
     for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
         if CLEARED.iter().any(|prefix| name.starts_with(prefix)) && !KEPT.contains(&name.as_str()) {
             command.env_remove(name);
         }
     }
     command.envs(inherited_clusters().map(|names| ("SLURM_CLUSTERS", names)));
-    command
-}
-
-/// A job's number, and its cluster if `sbatch` named one.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct JobId {
-    pub number: String,
-    pub cluster: Option<String>,
 }
 
 /// The job in `sbatch`'s output, unless a site's notice makes it ambiguous.
@@ -64,15 +50,6 @@ pub(crate) fn submitted(output: &str) -> Option<JobId> {
     ids.next().filter(|_| ids.next().is_none())
 }
 
-/// Why `sbatch` has certainly made no job.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Refusal {
-    /// This limit on the number of jobs is reached for now.
-    QueueFull(String),
-    ArrayTooLarge,
-    Other,
-}
-
 /// What a complaint of `sbatch` means, or `None` if the job may have been taken all the same.
 pub(crate) fn refusal(error: &str) -> Option<Refusal> {
     // AssocMaxSubmitJobLimit, AssocGrpSubmitJobsLimit, MaxSubmitJobsPerAccount and so on.
@@ -88,7 +65,7 @@ pub(crate) fn refusal(error: &str) -> Option<Refusal> {
 }
 
 /// Whether a command failed for want of an answer. It may have had its effect all the same.
-fn is_passing(error: &str) -> bool {
+pub(super) fn is_passing(error: &str) -> bool {
     let signs = [
         "Unable to contact",
         "timed out",
@@ -112,51 +89,11 @@ pub(crate) fn output_pattern(folder: &Path, name: &str) -> String {
     }
 }
 
-/// A job as `squeue` lists it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Listed {
-    pub state: String,
-    pub name: String,
-    pub reason: String,
-}
-
-impl Listed {
-    pub(crate) fn pending_reason(&self) -> Option<&str> {
-        let has_one = self.state == "PENDING" && !["", "None"].contains(&self.reason.as_str());
-        has_one.then_some(&self.reason)
-    }
-}
-
 /// Runs a command against a cluster, or against the default one.
-fn run_on(cluster: Option<&str>, words: &[&str]) -> Ran {
+pub(super) fn run_on(cluster: Option<&str>, words: &[&str]) -> Ran {
     let mut command: Vec<String> = words.iter().map(|word| (*word).to_owned()).collect();
     command.splice(1..1, cluster.map(|name| format!("--clusters={name}")));
-    run(&command, &[])
-}
-
-/// All this user's jobs, by id, in one call.
-pub(crate) fn queue(cluster: Option<&str>) -> Result<HashMap<String, Listed>, String> {
-    let (user, format) = (format!("--user={}", os::user_id()), "--format=%i|%T|%r|%j");
-    let ran = run_on(
-        cluster,
-        &["squeue", "--noheader", "--all", "--array", "--states=all", &user, format],
-    );
-    if ran.succeeded { Ok(parse_queue(&ran.stdout)) } else { Err(ran.stderr.trim().to_owned()) }
-}
-
-/// The number of the job of this name.
-pub(crate) fn number_of_name(jobs: &HashMap<String, Listed>, name: &str) -> Option<String> {
-    let (id, _) = jobs.iter().find(|(_, job)| job.name == name)?;
-    Some(id.split('_').next()?.to_owned())
-}
-
-/// Cancels jobs, and says whether Slurm was there to hear it.
-pub(crate) fn cancel(cluster: Option<&str>, ids: &[String]) -> bool {
-    ids.chunks(IDS_IN_CALL).all(|ids| {
-        let words: Vec<&str> =
-            ["scancel"].into_iter().chain(ids.iter().map(String::as_str)).collect();
-        !is_passing(&run_on(cluster, &words).stderr)
-    })
+    run(&command, &[], clean_environment)
 }
 
 pub(crate) fn parse_queue(listing: &str) -> HashMap<String, Listed> {
@@ -170,16 +107,6 @@ pub(crate) fn parse_queue(listing: &str) -> HashMap<String, Listed> {
     listing.lines().filter_map(job).collect()
 }
 
-/// The last states of those jobs that have ended, as far as accounting answers.
-pub(crate) fn accounted(cluster: Option<&str>, ids: &[String]) -> HashMap<String, String> {
-    let ask = |ids: &[String]| {
-        let jobs = format!("--jobs={}", ids.join(","));
-        let words = ["sacct", "--noheader", "--parsable2", "--format=JobID,State", &jobs];
-        parse_accounts(&run_on(cluster, &words).stdout)
-    };
-    ids.chunks(IDS_IN_CALL).flat_map(ask).filter(|(_, state)| is_final(state)).collect()
-}
-
 pub(crate) fn parse_accounts(listing: &str) -> HashMap<String, String> {
     let mut states = HashMap::new();
     for (id, state) in listing.lines().filter_map(|line| line.split_once('|')) {
@@ -191,64 +118,6 @@ pub(crate) fn parse_accounts(listing: &str) -> HashMap<String, String> {
         }
     }
     states
-}
-
-/// Whether a job in this state will not run again.
-pub(crate) fn is_final(state: &str) -> bool {
-    [
-        "COMPLETED",
-        "FAILED",
-        "CANCELLED",
-        "TIMEOUT",
-        "OUT_OF_MEMORY",
-        "NODE_FAIL",
-        "BOOT_FAIL",
-        "PREEMPTED",
-        "DEADLINE",
-    ]
-    .contains(&state)
-}
-
-/// For a reason that no other job's end will lift: the seconds for which it must last before it is
-/// believed. Slurm shows the reason of its last look at a job, and a request can still be mended.
-pub(crate) fn patience(reason: &str, config: &Config) -> Option<f64> {
-    const UNFIT: [&str; 6] = [
-        "PartitionTimeLimit",
-        "PartitionConfig",
-        "BadConstraints",
-        "AccountNotAllowed",
-        "QOSNotAllowed",
-        "MaxMemPerLimit",
-    ];
-    let is_too_large =
-        reason.contains("Max") && (reason.contains("PerJob") || reason.contains("PerNode"));
-    match reason {
-        _ if UNFIT.contains(&reason) || is_too_large || reason.starts_with("QOSMin") => Some(30.0),
-        // Slurm 23.11 shows these for healthy jobs too.
-        "InvalidAccount" | "InvalidQOS" if config.enforces_accounts != Some(false) => Some(1800.0),
-        _ => None,
-    }
-}
-
-/// What Slurm did to a job, from its state and from what it wrote in the job's output.
-pub(crate) fn intervention(state: &str, output: &str) -> Option<(Verdict, &'static str)> {
-    let output = output.to_lowercase();
-    let says = |signs: &[&str]| signs.iter().any(|sign| output.contains(sign));
-    Some(match state {
-        _ if state == "OUT_OF_MEMORY" || says(&["memory limit", "oom-kill", "oom_kill"]) => {
-            (Verdict::OutOfMemory, "Slurm killed it for its memory")
-        }
-        _ if state == "TIMEOUT" || says(&["due to time limit"]) => {
-            (Verdict::OutOfTime, "Slurm stopped it at its time limit")
-        }
-        _ if state == "PREEMPTED" || says(&["due to preemption"]) => {
-            (Verdict::Lost, "it was preempted")
-        }
-        _ if state == "NODE_FAIL" || state == "BOOT_FAIL" || says(&["due to node failure"]) => {
-            (Verdict::Lost, "its node failed")
-        }
-        _ => return None,
-    })
 }
 
 #[cfg(test)]

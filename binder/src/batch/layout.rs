@@ -3,7 +3,7 @@
 use ecost_machine::START_UP_BYTES;
 use serde::{Deserialize, Serialize};
 
-use super::site::Node;
+use super::limits::Node;
 
 /// The processes of a job.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -11,7 +11,7 @@ pub(crate) struct Ranks {
     pub count: u32,
     /// The cores of each.
     pub threads: u32,
-    /// The most on one node. Without it, Slurm places them, and memory is asked for each core.
+    /// The most on one node. Without it, the system places them, and memory is asked for each core.
     pub per_node: Option<u32>,
 }
 
@@ -60,8 +60,8 @@ impl Ranks {
 mod tests {
     use proptest::prelude::*;
 
-    use super::super::site::parse_nodes;
     use super::*;
+    use crate::batch::slurm::site::parse_nodes;
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(6), ..ProptestConfig::default() })]

@@ -7,18 +7,19 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Role;
-use crate::attempt::{AttemptId, json_line};
-use crate::backend::link::{Dialer, Link};
+use super::link::{Dialer, FILES, Link};
+use crate::attempt::AttemptId;
+use crate::json::json_line;
+use crate::paths::make_parent;
+use crate::program::{Ran, run};
 use crate::spool::Place;
 use crate::stamp::{self, Stamp, optional};
-use crate::supervisor::folder;
+use crate::workdir;
 
 /// The most bytes that one call carries.
 pub(crate) const CHUNK: u64 = 4 << 20;
@@ -64,14 +65,6 @@ pub(crate) struct Item {
     pub mode: u32,
 }
 
-/// What a program printed.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Ran {
-    pub succeeded: bool,
-    pub stdout: String,
-    pub stderr: String,
-}
-
 /// A host's files.
 pub(crate) struct Store {
     remote: Option<(Dialer, Option<Link>)>,
@@ -101,7 +94,7 @@ impl Store {
             None => self.perform(call, bytes)?,
             Some((dialer, link)) => {
                 let (answer, bytes): (Result<Value, String>, _) = dialer.persist(|| {
-                    let mut open = link.take().map_or_else(|| dialer.dial(&Role::Files), Ok)?;
+                    let mut open = link.take().map_or_else(|| dialer.dial(&FILES), Ok)?;
                     send(&mut open.input, &call, bytes)?;
                     let answer = receive(&mut open.output)?;
                     *link = Some(open);
@@ -160,7 +153,7 @@ impl Store {
                 return Ok((json!(read.is_some()), read.unwrap_or_default()));
             }
             Call::Write(path, offset) => {
-                folder::make_parent(&path)?;
+                make_parent(&path)?;
                 let file = File::options().write(true).create(true).truncate(false).open(path)?;
                 json!(file.write_all_at(bytes, offset)?)
             }
@@ -177,9 +170,9 @@ impl Store {
             }
             Call::Remove(path) => json!(optional(fs::remove_file(path))?),
             Call::RemoveWithin(folder, file) => json!(optional(remove_within(&folder, &file))?),
-            Call::Publish(place, id, levels) => json!(folder::publish(&place, id, levels)?),
-            Call::Discard(place, id) => json!(folder::discard(&place, id)),
-            Call::Run(command) => json!(run(&command, bytes)),
+            Call::Publish(place, id, levels) => json!(workdir::publish(&place, id, levels)?),
+            Call::Discard(place, id) => json!(workdir::discard(&place, id)),
+            Call::Run(command) => json!(run(&command, bytes, crate::batch::clean_environment)),
             Call::Echo => return Ok((Value::Null, bytes.to_vec())),
         };
         Ok((value, Vec::new()))
@@ -224,31 +217,6 @@ fn read(path: &Path, offset: u64) -> io::Result<Vec<u8>> {
     file.take(count).read_to_end(&mut bytes).map(|_| bytes)
 }
 
-/// Runs a program on a short input. One that cannot start has failed, and says so on stderr.
-pub(crate) fn run(command: &[String], input: &[u8]) -> Ran {
-    let mut program = super::slurm::client::command(&command[0]);
-    program.args(&command[1..]).stdin(Stdio::piped());
-    let ran = |program: &mut Command| {
-        let mut child = program.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        // A program that does not read its input says why, or does not need it.
-        let _ = child.stdin.take().map(|mut pipe| pipe.write_all(input));
-        child.wait_with_output()
-    };
-    let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
-    match ran(&mut program) {
-        Ok(output) => Ran {
-            succeeded: output.status.success(),
-            stdout: text(output.stdout),
-            stderr: text(output.stderr),
-        },
-        Err(error) => Ran {
-            succeeded: false,
-            stdout: String::new(),
-            stderr: format!("cannot run `{}`: {error}", command[0]),
-        },
-    }
-}
-
 fn send(output: &mut impl Write, head: &impl Serialize, bytes: &[u8]) -> io::Result<()> {
     let line = serde_json::to_value((head, bytes.len()))?;
     output.write_all(&json_line(&line))?;
@@ -266,7 +234,7 @@ pub(crate) fn receive<T: DeserializeOwned>(input: &mut impl BufRead) -> io::Resu
 }
 
 /// Answers calls until the input ends.
-pub(super) fn serve(mut input: impl BufRead) -> io::Result<()> {
+pub(crate) fn serve(mut input: impl BufRead) -> io::Result<()> {
     let mut store = Store::local();
     while let Ok((call, bytes)) = receive(&mut input) {
         let (answer, bytes) = match store.perform(call, &bytes) {

@@ -4,11 +4,18 @@ use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use crate::agent::{GREETING, Role};
-use crate::attempt::json_line;
+use serde::Serialize;
+
+use crate::json::json_line;
+
+/// The line with which an agent announces itself, after whatever a login shell prints.
+pub(crate) const GREETING: &str = "ecost agent ready";
+/// The role of an agent that serves files.
+pub(crate) const FILES: &str = "Files";
 
 /// A running agent.
 pub(crate) struct Link {
@@ -31,13 +38,21 @@ impl Drop for Process {
 /// Why an agent did not start.
 #[derive(Debug)]
 pub(crate) struct Refusal {
-    pub status: Option<i32>,
+    pub stage: Stage,
     pub said: String,
+}
+
+/// How far its command got.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Stage {
+    Spawn,
+    Running,
+    Exited(i32),
 }
 
 impl From<io::Error> for Refusal {
     fn from(error: io::Error) -> Self {
-        Self { status: None, said: error.to_string() }
+        Self { stage: Stage::Running, said: error.to_string() }
     }
 }
 
@@ -60,11 +75,11 @@ impl Dialer {
         Self { command, patience, given_up: Arc::default() }
     }
 
-    pub(crate) fn dial(&self, role: &Role) -> io::Result<Link> {
+    pub(crate) fn dial(&self, role: &impl Serialize) -> io::Result<Link> {
         Ok(self.try_dial(role)?)
     }
 
-    pub(crate) fn try_dial(&self, role: &Role) -> Result<Link, Refusal> {
+    pub(crate) fn try_dial(&self, role: &impl Serialize) -> Result<Link, Refusal> {
         // A file cannot fill up and block the agent, and its absence costs only the explanation.
         let complaints = tempfile::tempfile().ok();
         let stderr = complaints
@@ -79,10 +94,10 @@ impl Dialer {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(stderr);
-        let spawned = command.spawn().map_err(|error| {
-            io::Error::other(format!("cannot run `{}`: {error}", self.command[0]))
-        });
-        let mut process = Process(spawned?);
+        let mut process = Process(command.spawn().map_err(|error| Refusal {
+            stage: Stage::Spawn,
+            said: format!("cannot run `{}`: {error}", self.command[0]),
+        })?);
         let (mut input, output) =
             process.0.stdin.take().zip(process.0.stdout.take()).expect("both are piped");
         let (mut output, mut line) = (BufReader::new(output), Vec::new());
@@ -101,7 +116,7 @@ impl Dialer {
         }
         let said = String::from_utf8_lossy(&said).trim().to_owned();
         Err(Refusal {
-            status: status.code(),
+            stage: status.code().map_or(Stage::Running, Stage::Exited),
             said: if said.is_empty() { status.to_string() } else { said },
         })
     }

@@ -1,18 +1,16 @@
 //! Submitting a batch exactly once, whoever is killed meanwhile.
 //!
-//! The script is saved first. `sbatch` writes the job's number to a file itself and holds the
+//! The script is saved first. The submit command writes the job's number to a file itself and holds the
 //! submission lock, so it finishes the job even as an orphan. If the number is still missing,
 //! the job is looked up by its unique name.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
-use super::batch::{Batch, Shape};
-use super::client::{JobId, Refusal};
-use super::options::CLUSTERS;
-use super::{Cluster, client};
+use super::jobs::{Batch, Dependency};
+use super::{Cluster, JobId, Refusal, number_of_name};
 use crate::attempt::AttemptId;
 use crate::lock::Lock;
 
@@ -21,12 +19,12 @@ pub(crate) enum Submission {
     /// Every order has been withdrawn, or has run.
     Needless,
     Refused(Refusal, String),
-    /// Slurm may or may not have it; ask again.
+    /// The system may or may not have it; ask again.
     Unsure(String),
 }
 
 impl Cluster {
-    /// The folder of scripts, job numbers and Slurm's own messages.
+    /// The folder of scripts, job numbers and the system's own messages.
     pub(crate) fn jobs(&self) -> PathBuf {
         self.place.spool.join("jobs")
     }
@@ -55,47 +53,31 @@ impl Cluster {
         wanted
     }
 
-    /// The job that `sbatch` printed for a batch.
+    /// The job that was printed for a batch.
     pub(super) fn saved_id(&self, batch: &Batch) -> Option<JobId> {
-        client::submitted(&String::from_utf8_lossy(&fs::read(self.file(batch, "number")).ok()?))
+        self.system().job_id(&String::from_utf8_lossy(&fs::read(self.file(batch, "number")).ok()?))
     }
 
-    /// The clusters that the resource or the environment names.
-    pub(crate) fn named(&self) -> Option<String> {
-        self.slurm.option(CLUSTERS).map(String::from).or_else(client::inherited_clusters)
-    }
-
-    /// The call of `sbatch`, but for the script. Paths go here, where they need no quoting.
-    pub(crate) fn sbatch_arguments(&self, batch: &Batch, cluster: Option<&str>) -> Vec<String> {
-        let element = if batch.shape == Shape::Array { "%a" } else { "0" };
-        let output = match batch.orders[0].unlogged {
-            true => client::output_pattern(&self.place.root, "slurm-%j.out"),
-            false => client::output_pattern(&self.jobs(), &format!("{}.{element}.out", batch.id())),
-        };
-        let (named, mut arguments) = self.slurm.take(CLUSTERS);
-        arguments.extend(cluster.or(named).map(|name| format!("--clusters={name}")));
-        arguments.extend(["--parsable".into(), "--chdir=/".into(), format!("--output={output}")]);
-        arguments
-    }
-
-    /// Submits a batch that Slurm does not have.
+    /// Submits a batch that the system does not have.
     pub(crate) fn submit(
         &self,
         batch: &Batch,
-        dependency: Option<&str>,
+        dependency: Option<&Dependency>,
         cluster: Option<&str>,
     ) -> Submission {
+        let system = self.system();
         let attempt = || -> io::Result<Submission> {
             let mut lock = self.lock()?;
             if batch.orders.iter().all(|order| self.place.read(order.id) != Default::default()) {
                 return Ok(Submission::Needless);
             }
             fs::write(self.file(batch, "sh"), batch.script(self, dependency))?;
-            // `sbatch` starts only when it holds the lock too.
-            let mut sbatch = client::command("sh");
-            sbatch.args(["-c", r#"read -r go && exec sbatch "$@""#, "sh"]);
-            sbatch.args(self.sbatch_arguments(batch, cluster)).arg(self.file(batch, "sh"));
-            let mut child = sbatch
+            // The submit command starts only when it holds the lock too.
+            let mut command = Command::new("sh");
+            system.clean_environment(&mut command);
+            command.args(["-c", r#"read -r go && exec "$@""#, "sh"]);
+            command.args(system.submit_command(self, batch, cluster)).arg(self.file(batch, "sh"));
+            let mut child = command
                 .stdin(Stdio::piped())
                 .stdout(File::create(self.file(batch, "number"))?)
                 .stderr(Stdio::piped())
@@ -109,7 +91,7 @@ impl Cluster {
             // A number in a notice must not be taken for that of a job that was never made.
             fs::remove_file(self.file(batch, "number"))?;
             let complaint = String::from_utf8_lossy(&ran.stderr).trim().to_owned();
-            let Some(refusal) = ran.status.code().and_then(|_| client::refusal(&complaint)) else {
+            let Some(refusal) = ran.status.code().and_then(|_| system.refusal(&complaint)) else {
                 return Ok(Submission::Unsure(complaint));
             };
             if refusal != Refusal::Other {
@@ -119,18 +101,18 @@ impl Cluster {
             Ok(Submission::Refused(refusal, complaint))
         };
         attempt().unwrap_or_else(|error| {
-            let why = format!("cannot save the script or run sbatch: {error}");
+            let why = format!("cannot save the script or run {}: {error}", system.names().submit);
             Submission::Refused(Refusal::Other, why)
         })
     }
 
-    /// The job of a batch that `sbatch` has just taken.
+    /// The job of a batch that has just been taken.
     fn identify(&self, batch: &Batch, cluster: Option<&str>) -> Submission {
         if let Some(id) = self.saved_id(batch) {
             return Submission::Taken(id);
         }
         let name = batch.name(&self.run);
-        match client::queue(cluster).map(|jobs| client::number_of_name(&jobs, &name)) {
+        match self.system().list(cluster).map(|jobs| number_of_name(&jobs, &name)) {
             Ok(Some(number)) => {
                 // If this is not saved, a later agent looks the job up again.
                 let saved = format!("{number};{}\n", cluster.unwrap_or_default());
@@ -139,7 +121,10 @@ impl Cluster {
             }
             Ok(None) => Submission::Refused(
                 Refusal::Other,
-                "sbatch gave no job number, and the queue does not list the job".into(),
+                format!(
+                    "{} gave no job number, and the queue does not list the job",
+                    self.system().names().submit
+                ),
             ),
             Err(why) => Submission::Unsure(why),
         }

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Cluster;
 use super::layout::Ranks;
-use crate::agent::Role;
-use crate::attempt::{AttemptId, Grant, Order, json_line};
-use crate::backend::ssh::quote;
+use crate::attempt::{AttemptId, Grant, Order};
+use crate::json::json_line;
+use crate::shell::quote;
 use crate::spool::Place;
 
 /// A task predicted to take less than this is not worth a job of its own.
@@ -24,7 +24,7 @@ const MOST_LANES: u32 = 16;
 /// Slurm's default `max_script_size` is twice this.
 const MOST_SCRIPT_BYTES: usize = 2 << 20;
 
-/// The orders of one call of `sbatch`.
+/// The orders of one submission.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Batch {
     pub place: Place,
@@ -59,6 +59,22 @@ impl std::fmt::Display for JobRef {
         f.write_str(&self.number)?;
         self.element.map_or(Ok(()), |element| write!(f, "_{element}"))
     }
+}
+
+/// The jobs that a batch waits for, by their ids.
+pub(crate) enum Dependency {
+    /// All must succeed.
+    Success(Vec<String>),
+    /// Each element of an array waits for the success of the same element of these arrays.
+    SameElement(Vec<String>),
+    /// All must end.
+    End(Vec<String>),
+}
+
+/// The role that a job's script gives to its agent.
+#[derive(Serialize, Deserialize)]
+enum Role {
+    Job(Batch),
 }
 
 /// Groups orders, which come parents first, into batches that come parents first.
@@ -171,7 +187,7 @@ impl Batch {
         format!("{kind}.ecost-{run}-{}", self.id())
     }
 
-    /// How many jobs it is to Slurm's limits, which count each element of an array.
+    /// How many jobs it is to a queue's limits, which count each element of an array.
     pub(crate) fn job_count(&self) -> usize {
         if self.shape == Shape::Array { self.orders.len() } else { 1 }
     }
@@ -195,11 +211,11 @@ impl Batch {
         self.orders.iter().enumerate().map(|(index, order)| (order.id, job(index))).collect()
     }
 
-    /// The value of `--dependency`, from the jobs of the parents that are still in the queue.
+    /// What the batch waits for, from the jobs of the parents that are still in the queue.
     pub(crate) fn dependency(
         &self,
         job_of: impl Fn(AttemptId) -> Option<JobRef>,
-    ) -> Option<String> {
+    ) -> Option<Dependency> {
         let parents = |order: &Order| order.after.iter().filter_map(|id| job_of(*id)).collect();
         let each: Vec<BTreeSet<JobRef>> = self.orders.iter().map(parents).collect();
         let numbers: BTreeSet<&str> =
@@ -208,25 +224,25 @@ impl Batch {
             jobs.len() == numbers.len() && jobs.iter().all(|job| job.element == Some(index))
         };
         let alike = each.iter().all(|jobs| *jobs == each[0]);
-        let whole = numbers.iter().map(|number| format!(":{number}")).collect::<String>();
+        let whole = numbers.iter().map(|number| (*number).to_owned()).collect();
         Some(match () {
             () if numbers.is_empty() => return None,
             () if alike && each[0].len() <= 50 => {
-                each[0].iter().fold("afterok".to_owned(), |list, job| format!("{list}:{job}"))
+                Dependency::Success(each[0].iter().map(JobRef::to_string).collect())
             }
             () if self.shape == Shape::Array && each.iter().enumerate().all(in_step) => {
-                format!("aftercorr{whole}")
+                Dependency::SameElement(whole)
             }
             // One failure must not stop the orders that do not depend on it; the records decide.
-            () => format!("afterany{whole}"),
+            () => Dependency::End(whole),
         })
     }
 
     /// The job's script, which holds its orders.
-    pub(crate) fn script(&self, cluster: &Cluster, dependency: Option<&str>) -> String {
+    pub(crate) fn script(&self, cluster: &Cluster, dependency: Option<&Dependency>) -> String {
         let mut script = "#!/bin/sh\n".to_owned();
-        for flag in self.flags(cluster, dependency) {
-            let _ = writeln!(script, "#SBATCH {flag}");
+        for directive in cluster.system().directives(cluster, self, dependency) {
+            let _ = writeln!(script, "{directive}");
         }
         for order in &self.orders {
             let _ = writeln!(script, "# {:?}: {:?}", order.task, order.command);
@@ -236,39 +252,6 @@ impl Batch {
         script
             + "# The supervisor checks the parents' records, then runs and measures each command.\n"
             + &format!("exec {program} supervise <<'ORDERS'\n{role}ORDERS\n")
-    }
-
-    /// Flags without any text of the user's that is not a plain word.
-    fn flags(&self, cluster: &Cluster, dependency: Option<&str>) -> Vec<String> {
-        let Grant { nodes, cores, seconds, bytes } = self.grant;
-        let mut flags = vec![format!("--job-name={}", self.name(&cluster.run))];
-        let partition = cluster.slurm.partition.iter().filter(|_| cluster.slurm.validate().is_ok());
-        flags.extend(partition.map(|name| format!("--partition={name}")));
-        let (per_node, threads) = match self.ranks {
-            Some(ranks) => (ranks.per_node, ranks.threads),
-            None if self.orders[0].mpi => (Some(cores), 1),
-            None => (Some(1), cores),
-        };
-        flags.extend(per_node.map(|_| format!("--nodes={nodes}")));
-        flags.extend(self.ranks.map(|ranks| format!("--ntasks={}", ranks.count)));
-        flags.extend(per_node.map(|ranks| format!("--ntasks-per-node={ranks}")));
-        flags.push(format!("--cpus-per-task={threads}"));
-        flags.extend(seconds.map(|seconds| format!("--time={}", (seconds / 60.0).ceil().max(1.0))));
-        flags.extend(bytes.map(|bytes| bytes.div_ceil(1 << 20).max(1)).map(|all| match per_node {
-            Some(_) => format!("--mem={all}M"),
-            None => format!("--mem-per-cpu={}M", all.div_ceil(cores.max(1).into())),
-        }));
-        flags.extend(
-            (self.shape == Shape::Array).then(|| format!("--array=0-{}", self.orders.len() - 1)),
-        );
-        if let Some(dependency) = dependency {
-            flags.extend([
-                format!("--dependency={dependency}"),
-                "--kill-on-invalid-dep=yes".to_owned(),
-            ]);
-        }
-        flags.push("--no-requeue".to_owned());
-        flags
     }
 
     /// Reads back what [`Batch::script`] wrote.
@@ -284,8 +267,8 @@ impl Batch {
 mod tests {
     use proptest::prelude::*;
 
-    use super::super::site::Limits;
     use super::*;
+    use crate::batch::{limits::Limits, slurm};
 
     fn cluster() -> Cluster {
         let limits =
@@ -319,8 +302,12 @@ mod tests {
         );
         let jobs: HashMap<_, _> =
             batches[0].jobs("70").into_iter().chain(batches[1].jobs("80")).collect();
-        let needs: Vec<_> =
-            batches.iter().map(|batch| batch.dependency(|id| jobs.get(&id).cloned())).collect();
+        let needs: Vec<_> = batches
+            .iter()
+            .map(|batch| {
+                batch.dependency(|id| jobs.get(&id).cloned()).as_ref().map(slurm::dependency_flag)
+            })
+            .collect();
         assert_eq!(needs, [None, Some("aftercorr:70".into()), Some("afterok:80_0:80_2".into())]);
     }
 

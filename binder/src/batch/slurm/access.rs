@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use super::options::{ACCOUNT, QOS};
+use super::options::{ACCOUNT, Name, QOS};
 use super::site::{Settings, Site};
 
 /// Who submits, as far as that is known.
@@ -30,17 +30,17 @@ impl Site<'_> {
     }
 
     fn lines(&mut self, command: &[&str]) -> Vec<String> {
-        let ran = self.store.run(command, &[]).ok().filter(|ran| ran.succeeded);
+        let ran = (self.run)(command).ok().filter(|ran| ran.succeeded);
         ran.iter().flat_map(|ran| ran.stdout.lines()).map(|line| line.trim().to_owned()).collect()
     }
 
     fn user(&mut self) -> User {
         let name = self.lines(&["id", "-un"]).concat();
         let groups = self.lines(&["id", "-Gn"]).concat().split(' ').map(Into::into).collect();
-        let slurm = self.slurm;
-        let mut stated = |option, variable| {
+        let queue = self.queue;
+        let mut stated = |option: Name, variable| {
             let inherited = || self.lines(&["printenv", variable]).pop();
-            slurm.option(option).map(String::from).or_else(inherited)
+            option.value(queue).map(String::from).or_else(inherited)
         };
         let (account, qos) = (stated(ACCOUNT, "SBATCH_ACCOUNT"), stated(QOS, "SBATCH_QOS"));
         let cluster = self.config().name.map(|cluster| format!("cluster={cluster}"));

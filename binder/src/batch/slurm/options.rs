@@ -1,6 +1,6 @@
 //! Reads the user's own arguments for `sbatch`, where ecost must know what they say.
 
-use crate::work::Slurm;
+use crate::batch::BatchQueue;
 
 /// An option of `sbatch`: its letter, and its long names.
 #[derive(Clone, Copy)]
@@ -11,15 +11,16 @@ pub(crate) const CLUSTERS: Name = Name('M', &["clusters", "cluster"]);
 pub(crate) const NODES: Name = Name('N', &["nodes"]);
 pub(crate) const QOS: Name = Name('q', &["qos"]);
 
-impl Slurm {
-    /// The value that an option is last given.
-    pub(crate) fn option(&self, name: Name) -> Option<&str> {
-        self.take(name).0
+impl Name {
+    /// The value that the option is last given.
+    pub(crate) fn value(self, queue: &BatchQueue) -> Option<&str> {
+        self.take(queue).0
     }
 
     /// That value, and the arguments without the option.
-    pub(crate) fn take(&self, Name(letter, longs): Name) -> (Option<&str>, Vec<String>) {
-        let (mut value, mut others, mut words) = (None, Vec::new(), self.args.iter());
+    pub(crate) fn take(self, queue: &BatchQueue) -> (Option<&str>, Vec<String>) {
+        let Self(letter, longs) = self;
+        let (mut value, mut others, mut words) = (None, Vec::new(), queue.args.iter());
         while let Some(word) = words.next() {
             let attached =
                 match word.strip_prefix("--").map(|long| long.split_once('=').ok_or(long)) {
@@ -45,10 +46,13 @@ mod tests {
     fn every_spelling_is_found_and_the_last_counts() {
         for spelt in ["--clusters=w", "--clusters w", "--cluster=w", "-M w", "-Mw", "-Me -M w"] {
             let words = format!("--cluster-constraint=x {spelt} --mem=1");
-            let slurm = Slurm { partition: None, args: words.split(' ').map(Into::into).collect() };
+            let queue = BatchQueue {
+                args: words.split(' ').map(Into::into).collect(),
+                ..BatchQueue::default()
+            };
             let rest = ["--cluster-constraint=x", "--mem=1"].map(String::from).into();
-            assert_eq!(slurm.take(CLUSTERS), (Some("w"), rest), "{spelt}");
-            assert_eq!(slurm.option(ACCOUNT), None);
+            assert_eq!(CLUSTERS.take(&queue), (Some("w"), rest), "{spelt}");
+            assert_eq!(ACCOUNT.value(&queue), None);
         }
     }
 }

@@ -1,6 +1,6 @@
-//! The agent that feeds Slurm and follows its jobs.
+//! The agent that feeds the system and follows its jobs.
 //!
-//! It reads the attempts' records often, and asks Slurm seldom: about jobs that are silent, and
+//! It reads the attempts' records often, and asks the system seldom: about jobs that are silent, and
 //! about records that leave a doubt.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -9,29 +9,27 @@ use std::{fs, io};
 
 use ecost_record::Verdict;
 
-use super::Cluster;
 use super::backlog::{Backlog, Progress};
-use super::batch::{self, Batch, JobRef, Shape};
-use super::client::{self, JobId, Listed};
+use super::jobs::{Batch, JobRef, Shape, group};
 use super::listing::{BETWEEN_CALLS, Listing};
 use super::watch::Watch;
-use crate::agent::{Executor, Reply, Request};
-use crate::attempt::{AttemptId, Outcome, Report, now};
+use super::{Cluster, JobId, JobState, Listed};
+use crate::attempt::{AttemptId, Executor, Outcome, Reply, Report, Request, now};
 
 /// The seconds that a job takes to leave the queue after its supervisor's last line.
 const EXIT_SECONDS: f64 = 0.3;
-/// The seconds after which Slurm has a reason for a new job that has not started.
+/// The seconds after which the system has a reason for a new job that has not started.
 const FIRST_REASON: f64 = 2.0;
 /// The most seconds between two listings, while nothing happens.
 const LONGEST_SILENCE: f64 = 60.0;
 
-pub(in crate::agent) struct Queue {
+pub(crate) struct Queue {
     cluster: Cluster,
     backlog: Backlog,
     /// The attempts in the backlog that have been told of its obstacle.
     told: (String, BTreeSet<AttemptId>),
     watched: BTreeMap<AttemptId, Watch>,
-    /// Attempts to cancel, whose job Slurm may have.
+    /// Attempts to cancel, whose job the system may have.
     cancelled_in_doubt: BTreeSet<AttemptId>,
     /// Jobs to cancel, by cluster.
     to_cancel: BTreeMap<Option<String>, BTreeSet<JobRef>>,
@@ -51,7 +49,7 @@ struct Times {
 }
 
 impl Queue {
-    pub(in crate::agent) fn new(cluster: Cluster) -> io::Result<Self> {
+    pub(crate) fn new(cluster: Cluster) -> io::Result<Self> {
         fs::create_dir_all(cluster.place.attempts())?;
         fs::create_dir_all(cluster.jobs())?;
         Ok(Self {
@@ -66,7 +64,9 @@ impl Queue {
         })
     }
 
-    fn notice(&mut self, text: String, replies: &mut Vec<Reply>) {
+    /// Says what the batch system does, unless that was the last thing said.
+    fn notice(&mut self, deed: String, replies: &mut Vec<Reply>) {
+        let text = format!("{} {deed}", self.cluster.system().names().system);
         if text != self.last_notice {
             self.last_notice.clone_from(&text);
             replies.push(Reply::Notice(text));
@@ -76,7 +76,7 @@ impl Queue {
     /// The cluster for new jobs: that of the jobs in flight, since no dependency reaches another.
     fn target(&self) -> Option<String> {
         let in_flight = self.watched.values().next().and_then(|watch| watch.cluster.clone());
-        in_flight.or_else(|| self.cluster.named())
+        in_flight.or_else(|| self.cluster.system().stated_clusters(&self.cluster.queue))
     }
 
     fn watch(
@@ -115,7 +115,8 @@ impl Queue {
             Some(Progress::Taken(batch, id)) => self.watch(&batch, &id, |_| true, replies),
             Some(Progress::Needless(batch)) => replies.extend(ids(batch).map(|id| self.unsent(id))),
             Some(Progress::Refused(batch, why)) => {
-                let outcome = Outcome::of(Verdict::Failed, format!("Slurm refused it: {why}"));
+                let system = self.cluster.system().names().system;
+                let outcome = Outcome::of(Verdict::Failed, format!("{system} refused it: {why}"));
                 replies
                     .extend(ids(batch).map(|id| Reply::About(id, Report::Ended(outcome.clone()))));
             }
@@ -128,7 +129,7 @@ impl Queue {
     fn explain_backlog(&mut self, replies: &mut Vec<Reply>) {
         let Some(why) = self.backlog.obstacle().map(String::from) else { return };
         if why != self.told.0 {
-            self.notice(format!("Slurm takes no more jobs now, so they wait: {why}"), replies);
+            self.notice(format!("takes no more jobs now, so they wait: {why}"), replies);
             self.told = (why.clone(), BTreeSet::new());
         }
         for id in self.backlog.attempts().filter(|id| self.told.1.insert(*id)) {
@@ -203,7 +204,7 @@ impl Queue {
         }
         for (cluster, jobs) in std::mem::take(&mut self.to_cancel) {
             let ids: Vec<String> = jobs.iter().map(JobRef::to_string).collect();
-            if !client::cancel(cluster.as_deref(), &ids) {
+            if !self.cluster.system().cancel(cluster.as_deref(), &ids) {
                 self.times.next_cancel = now() + BETWEEN_CALLS;
                 self.to_cancel.insert(cluster, jobs);
                 continue;
@@ -243,7 +244,7 @@ impl Queue {
                 && watch.seen.started.is_none()
                 && watch.parents.iter().any(|parent| self.watched.contains_key(parent));
             let outcome = match watch.plain_outcome().filter(|_| is_told) {
-                Some(outcome) => Some(watch.verdict(outcome.clone(), "", "")),
+                Some(outcome) => Some(watch.verdict(&self.cluster, outcome.clone(), "", "")),
                 // A parent's failure explains a job that never ran, so it must be heard first.
                 None if awaits_parent => None,
                 None => watch.conclude(id, &self.cluster),
@@ -284,7 +285,7 @@ impl Queue {
             jobs.entry(watch.cluster.clone()).or_default().insert(watch.job.to_string());
         }
         for (cluster, ids) in jobs {
-            let states = client::accounted(cluster.as_deref(), &Vec::from_iter(ids));
+            let states = self.cluster.system().accounted(cluster.as_deref(), &Vec::from_iter(ids));
             for watch in self.watched.values_mut().filter(|watch| watch.cluster == cluster) {
                 if let Some(state) = states.get(&watch.job.to_string()) {
                     watch.job_ended.get_or_insert((state.clone(), now()));
@@ -297,10 +298,10 @@ impl Queue {
     /// Whether the queue is worth a call now. It is asked less often while nothing happens.
     fn is_listing_due(&self) -> bool {
         let Times { last_listing, last_change, .. } = self.times;
-        let (time, config) = (now(), &self.cluster.config);
+        let (time, system, config) = (now(), self.cluster.system(), &self.cluster.config);
         let routine = ((time - last_change) / 4.0).clamp(BETWEEN_CALLS, LONGEST_SILENCE);
         let is_due = |watch: &Watch| match &watch.pending {
-            Some((reason, _)) if client::patience(reason, config).is_some() => true,
+            Some((reason, _)) if system.patience(reason, config).is_some() => true,
             _ if watch.since > last_listing && watch.seen.started.is_none() => {
                 time - watch.since >= FIRST_REASON
             }
@@ -331,7 +332,7 @@ impl Queue {
                     self.compare(&cluster, &jobs, asked, replies)
                 }
                 Listing { jobs: Err(why), .. } => self.notice(
-                    format!("Slurm does not answer, so its jobs are taken to go on: {why}"),
+                    format!("does not answer, so its jobs are taken to go on: {why}"),
                     replies,
                 ),
             }
@@ -346,24 +347,30 @@ impl Queue {
         asked: f64,
         replies: &mut Vec<Reply>,
     ) {
-        let (mut gone, mut hopeless) = (Vec::new(), Vec::new());
+        let (mut gone, mut hopeless, system) = (Vec::new(), Vec::new(), self.cluster.system());
         let is_open = |watch: &Watch| watch.cluster == *cluster && watch.job_ended.is_none();
         for (id, watch) in self.watched.iter_mut().filter(|(_, watch)| is_open(watch)) {
             match jobs.get(&watch.job.to_string()).filter(|job| watch.is(job)) {
                 None if watch.since <= asked => gone.push(watch),
                 None => {}
-                Some(job) if client::is_final(&job.state) => {
+                Some(job) if system.state(&job.state).is_final() => {
                     watch.job_ended = Some((job.state.clone(), now()))
                 }
                 Some(job) => {
-                    let reason = job.pending_reason().filter(|_| watch.seen.started.is_none());
+                    let waits = system.state(&job.state) == JobState::Pending
+                        && watch.seen.started.is_none();
+                    let reason =
+                        Some(job.reason.as_str()).filter(|reason| waits && !reason.is_empty());
                     if reason != watch.pending.as_ref().map(|(reason, _)| reason.as_str()) {
                         watch.pending = reason.map(|reason| (reason.to_owned(), asked));
                         let reason = reason.map(String::from);
                         replies.push(Reply::About(*id, Report::Pending { reason }));
                     }
-                    if let Some(reason) = watch.lasting_obstacle(&self.cluster.config, asked) {
-                        hopeless.push((*id, format!("Slurm will never start it: {reason}")));
+                    if let Some(reason) = watch.lasting_obstacle(&self.cluster, asked) {
+                        hopeless.push((
+                            *id,
+                            format!("{} will never start it: {reason}", system.names().system),
+                        ));
                         self.to_cancel
                             .entry(cluster.clone())
                             .or_default()
@@ -373,7 +380,7 @@ impl Queue {
             }
         }
         let ids: Vec<String> = gone.iter().map(|watch| watch.job.to_string()).collect();
-        let states = client::accounted(cluster.as_deref(), &ids);
+        let states = system.accounted(cluster.as_deref(), &ids);
         for (watch, id) in gone.into_iter().zip(&ids) {
             watch.job_ended = Some((states.get(id).cloned().unwrap_or_default(), now()));
         }
@@ -388,9 +395,9 @@ impl Queue {
 impl Executor for Queue {
     fn handle(&mut self, request: Request, replies: &mut Vec<Reply>) {
         match request {
-            Request::Start(orders) => batch::group(&self.cluster, orders)
-                .into_iter()
-                .for_each(|batch| self.backlog.push(batch)),
+            Request::Start(orders) => {
+                group(&self.cluster, orders).into_iter().for_each(|batch| self.backlog.push(batch))
+            }
             Request::Adopt(ids) => self.adopt(&ids, replies),
             Request::Cancel(ids) => self.cancel(ids, replies),
         }

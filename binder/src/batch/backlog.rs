@@ -1,30 +1,29 @@
-//! The batches that Slurm has not taken yet. They go in order, so parents go before their children.
+//! The batches that the system has not taken yet. They go in order, so parents go before their children.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Instant;
 
-use super::batch::{Batch, JobRef};
-use super::client::{JobId, Refusal};
+use super::jobs::{Batch, JobRef};
 use super::listing::{BETWEEN_CALLS, Listing};
 use super::room::Room;
 use super::submit::Submission;
-use super::{Cluster, client};
+use super::{Cluster, JobId, Refusal, number_of_name};
 use crate::attempt::{AttemptId, now};
 
-/// How often a batch is sent although Slurm may have taken it, and its queue does not show it.
+/// How often a batch is sent although the system may have taken it, and its queue does not show it.
 const MOST_UNANSWERED: u32 = 4;
 
 pub(super) struct Backlog {
     entries: VecDeque<Entry>,
     room: Room,
     most_in_array: usize,
-    /// Why Slurm last put a batch off.
+    /// Why the system last put a batch off.
     obstacle: Option<String>,
 }
 
 struct Entry {
     batch: Batch,
-    /// Set while Slurm may have it: a listing from after this time will tell.
+    /// Set while the system may have it: a listing from after this time will tell.
     in_doubt_until: Option<f64>,
     unanswered: u32,
 }
@@ -60,7 +59,7 @@ impl Backlog {
         self.entries.iter().flat_map(|entry| &entry.batch.orders).map(|order| order.id)
     }
 
-    /// Takes out these attempts, unless Slurm may have them, and says which it took.
+    /// Takes out these attempts, unless the system may have them, and says which it took.
     pub(super) fn withdraw(&mut self, ids: &BTreeSet<AttemptId>) -> Vec<AttemptId> {
         let mut taken = Vec::new();
         for entry in self.entries.iter_mut().filter(|entry| entry.in_doubt_until.is_none()) {
@@ -71,7 +70,7 @@ impl Backlog {
         taken
     }
 
-    /// Why the batches that are left have to wait, if Slurm has said.
+    /// Why the batches that are left have to wait, if the system has said.
     pub(super) fn obstacle(&self) -> Option<&str> {
         self.obstacle.as_deref().filter(|_| !self.entries.is_empty())
     }
@@ -91,7 +90,7 @@ impl Backlog {
         let (Ok(jobs), mut found) = (&listing.jobs, Vec::new()) else { return Vec::new() };
         for mut entry in std::mem::take(&mut self.entries) {
             let name = entry.in_doubt_until.map(|_| entry.batch.name(run));
-            match name.and_then(|name| client::number_of_name(jobs, &name)) {
+            match name.and_then(|name| number_of_name(jobs, &name)) {
                 Some(number) => found.push((entry.batch, number)),
                 None => {
                     entry.in_doubt_until.take_if(|until| *until <= listing.asked);
@@ -102,7 +101,7 @@ impl Backlog {
         found
     }
 
-    /// Offers as much of the first batch as Slurm may take, unless it must wait.
+    /// Offers as much of the first batch as the system may take, unless it must wait.
     pub(super) fn submit_next(
         &mut self,
         cluster: &Cluster,
@@ -114,36 +113,34 @@ impl Backlog {
             let most = Some(self.room.offer(Instant::now())).filter(|most| *most > 0)?;
             let part = entry.batch.first_jobs(most.min(self.most_in_array));
             let jobs = part.job_count();
-            return Some(
-                match cluster.submit(&part, part.dependency(&job_of).as_deref(), target) {
-                    Submission::Taken(id) => {
-                        self.room.taken(jobs, Instant::now());
-                        Progress::Taken(self.remove(part), id)
-                    }
-                    Submission::Needless => Progress::Needless(self.remove(part)),
-                    Submission::Refused(Refusal::ArrayTooLarge, _) if jobs > 1 => {
-                        self.most_in_array = jobs / 2;
-                        continue;
-                    }
-                    Submission::Refused(Refusal::QueueFull(limit), _) => {
-                        self.room.refused(jobs, Instant::now());
-                        self.obstacle = Some(limit);
-                        continue;
-                    }
-                    Submission::Refused(_, why) => Progress::Refused(self.remove(part), why),
-                    Submission::Unsure(why) if entry.unanswered >= MOST_UNANSWERED => {
-                        Progress::Refused(self.remove(part), why)
-                    }
-                    Submission::Unsure(why) => {
-                        let unanswered = entry.unanswered + 1;
-                        let pause = BETWEEN_CALLS * f64::from((1 << entry.unanswered) - 1);
-                        let (batch, in_doubt_until) = (self.remove(part), Some(now() + pause));
-                        self.entries.push_front(Entry { batch, in_doubt_until, unanswered });
-                        self.obstacle = Some(why);
-                        continue;
-                    }
-                },
-            );
+            return Some(match cluster.submit(&part, part.dependency(&job_of).as_ref(), target) {
+                Submission::Taken(id) => {
+                    self.room.taken(jobs, Instant::now());
+                    Progress::Taken(self.remove(part), id)
+                }
+                Submission::Needless => Progress::Needless(self.remove(part)),
+                Submission::Refused(Refusal::ArrayTooLarge, _) if jobs > 1 => {
+                    self.most_in_array = jobs / 2;
+                    continue;
+                }
+                Submission::Refused(Refusal::QueueFull(limit), _) => {
+                    self.room.refused(jobs, Instant::now());
+                    self.obstacle = Some(limit);
+                    continue;
+                }
+                Submission::Refused(_, why) => Progress::Refused(self.remove(part), why),
+                Submission::Unsure(why) if entry.unanswered >= MOST_UNANSWERED => {
+                    Progress::Refused(self.remove(part), why)
+                }
+                Submission::Unsure(why) => {
+                    let unanswered = entry.unanswered + 1;
+                    let pause = BETWEEN_CALLS * f64::from((1 << entry.unanswered) - 1);
+                    let (batch, in_doubt_until) = (self.remove(part), Some(now() + pause));
+                    self.entries.push_front(Entry { batch, in_doubt_until, unanswered });
+                    self.obstacle = Some(why);
+                    continue;
+                }
+            });
         }
     }
 

@@ -1,18 +1,17 @@
 //! One attempt in a job, and how it ended.
 //!
 //! Three sources tell, and any may be missing: the supervisor's record, the queue, and accounting.
-//! Success takes a record of success that Slurm does not contradict. Where the supervisor would
-//! have seen whatever Slurm did, its record is enough.
+//! Success takes a record of success that the system does not contradict. Where the supervisor would
+//! have seen whatever the system did, its record is enough.
 
 use std::fs::File;
 use std::io::Write;
 
 use ecost_record::Verdict;
 
-use super::Cluster;
-use super::batch::JobRef;
-use super::client::{self, Listed};
-use super::site::Config;
+use super::jobs::JobRef;
+use super::limits::Config;
+use super::{Cluster, JobState, Listed};
 use crate::attempt::{AttemptId, Outcome, now};
 use crate::spool::Record;
 
@@ -33,11 +32,11 @@ pub(super) struct Watch {
     /// When the record was first seen to have an outcome.
     pub recorded: Option<f64>,
     pub cancelled: bool,
-    /// Whether Slurm has taken the cancellation of its job.
+    /// Whether the system has taken the cancellation of its job.
     pub job_cancelled: bool,
     /// Why the job is pending, and since when for that reason.
     pub pending: Option<(String, f64)>,
-    /// The job's last state, which is empty if Slurm has forgotten it, and when that was learnt.
+    /// The job's last state, which is empty if the system has forgotten it, and when that was learnt.
     pub job_ended: Option<(String, f64)>,
 }
 
@@ -58,10 +57,10 @@ impl Watch {
         })
     }
 
-    /// Whether Slurm can have nothing to add to the record.
+    /// Whether the system can have nothing to add to the record.
     pub(super) fn is_conclusive(&self, config: &Config) -> bool {
         let Some(outcome) = self.plain_outcome() else { return false };
-        // Without control groups, Slurm kills a whole job for its memory, with its supervisor.
+        // Without control groups, the system kills a whole job for its memory, with its supervisor.
         let is_witnessed = outcome.job.is_some_and(|job| {
             job.undisturbed && (job.counts_oom_kills || config.has_cgroups == Some(false))
         });
@@ -69,9 +68,9 @@ impl Watch {
     }
 
     /// The reason for which the job will never start, once it has lasted.
-    pub(super) fn lasting_obstacle(&self, config: &Config, asked: f64) -> Option<&str> {
+    pub(super) fn lasting_obstacle(&self, cluster: &Cluster, asked: f64) -> Option<&str> {
         let (reason, since) = self.pending.as_ref()?;
-        (asked - since >= client::patience(reason, config)?).then_some(reason)
+        (asked - since >= cluster.system().patience(reason, &cluster.config)?).then_some(reason)
     }
 
     /// How the attempt ended, once its job has and its supervisor is gone.
@@ -83,7 +82,7 @@ impl Watch {
             return None;
         };
         if record.outcome.is_none() {
-            crate::supervisor::sensor::kill_marked(&place.file(id, "record"));
+            crate::spool::kill_marked(&place.file(id, "record"));
         }
         let name = format!("{}.{}.out", self.batch, self.job.element.unwrap_or(0));
         let output = crate::logs::tail(&cluster.jobs().join(name));
@@ -92,16 +91,23 @@ impl Watch {
             let log = File::options().append(true).create(true).open(place.file(id, "log"));
             let _ = log.and_then(|mut log| writeln!(log, "{output}"));
         }
-        Some(self.verdict(record.last_word(), state, &output))
+        Some(self.verdict(cluster, record.last_word(), state, &output))
     }
 
-    pub(super) fn verdict(&self, outcome: Outcome, state: &str, output: &str) -> Outcome {
+    pub(super) fn verdict(
+        &self,
+        cluster: &Cluster,
+        outcome: Outcome,
+        state: &str,
+        output: &str,
+    ) -> Outcome {
         let (began, is_root) = (outcome.start.is_some(), self.parents.is_empty());
         let outcome = Outcome { packed: self.packed, ..outcome };
         let cut_short = matches!(outcome.verdict, Verdict::Lost | Verdict::Cancelled)
             || outcome.exit_code > Some(128);
         let never_ran = !began && outcome.verdict == Verdict::Withdrawn;
-        match client::intervention(state, output) {
+        let ended_as = cluster.system().state(state);
+        match cluster.system().intervention(state, output) {
             _ if self.cancelled && !outcome.succeeded() => {
                 outcome.judged(Verdict::Cancelled, "it was told to stop")
             }
@@ -110,10 +116,10 @@ impl Watch {
             Some(_) if self.packed && !(began && cut_short) => outcome,
             Some((Verdict::Lost, _)) if outcome.succeeded() => outcome,
             Some((verdict, reason)) => outcome.judged(verdict, reason),
-            None if state == "CANCELLED" && (began && cut_short || !began && is_root) => {
+            None if ended_as == JobState::Cancelled && (began && cut_short || !began && is_root) => {
                 outcome.judged(Verdict::Failed, "its job was cancelled outside ecost")
             }
-            None if state == "FAILED" && never_ran && is_root && !self.packed => outcome.judged(
+            None if ended_as == JobState::Failed && never_ran && is_root && !self.packed => outcome.judged(
                 Verdict::Failed,
                 "its job failed before the command started; the nodes must see the workflow's folder and be able to run ecost",
             ),
@@ -145,7 +151,7 @@ mod tests {
             ("TIMEOUT", "", Verdict::OutOfTime),
         ] {
             assert_eq!(
-                Watch::default().verdict(exited(), state, output).verdict,
+                Watch::default().verdict(&Cluster::default(), exited(), state, output).verdict,
                 verdict,
                 "{state}"
             );
@@ -182,7 +188,8 @@ mod tests {
         ] {
             let watch = Watch { pending: Some((reason.into(), 0.0)), ..Watch::default() };
             let config = Config { enforces_accounts, ..Config::default() };
-            assert_eq!(watch.lasting_obstacle(&config, seconds).is_some(), is_over, "{reason}");
+            let cluster = Cluster { config, ..Cluster::default() };
+            assert_eq!(watch.lasting_obstacle(&cluster, seconds).is_some(), is_over, "{reason}");
         }
     }
 }

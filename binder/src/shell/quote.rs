@@ -1,0 +1,24 @@
+//! Quoting for a POSIX shell.
+
+/// `text` as one word of a POSIX shell.
+pub(crate) fn quote(text: &str) -> String {
+    let plain = !text.is_empty()
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-./=:,".contains(c));
+    if plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(6), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_word_quoted_twice_survives_two_shells(word in "[ -~\né]{0,20}") {
+            let once = shlex::split(&super::quote(&super::quote(&word))).unwrap();
+            prop_assert_eq!(once.len(), 1);
+            prop_assert_eq!(shlex::split(&once[0]).unwrap(), [word]);
+        }
+    }
+}
