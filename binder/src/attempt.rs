@@ -140,7 +140,7 @@ impl Outcome {
     }
 }
 
-/// What a back end learns about an attempt.
+/// What an endpoint learns about an attempt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Report {
     Queued {

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use ecost_units::{Error, Result};
 
-use crate::backend::host::{Home, Host};
 use crate::batch::limits::Node;
 use crate::batch::{BatchQueue, ShortJob};
+use crate::connection::host::{Home, Host};
 use crate::spool::Place;
 use crate::transport::Access;
 use crate::transport::files::{CHUNK, Call, Store};
-use crate::work::Backend;
+use crate::work::Endpoint;
 
 /// A host that has been reached, or the login side of a cluster.
 pub struct Probe {
@@ -44,7 +44,7 @@ impl Probe {
     /// Reaches a host, to which ecost is copied if need be.
     pub fn open(access: Access) -> Result<Self> {
         let home = Home::new(Place::default(), String::new(), 0, Duration::ZERO)?;
-        let mut host = Host::at_home(&home, &Backend { access, queue: None });
+        let mut host = Host::unconnected(&home, &Endpoint { access, queue: None });
         host.log_in(&home)?;
         Ok(Self { store: host.store(), host })
     }

@@ -67,7 +67,7 @@ pub fn journal(bytes: &[u8]) {
 
 /// A supervisor's record, whose outcome must read back after any damage.
 pub fn attempt(bytes: &[u8]) {
-    let outcome = Record::parse(bytes).last_word();
+    let outcome = Record::parse(bytes).into_outcome();
     let appended = [bytes, b"\n", &json_line(&Line::Ended(outcome.clone()))].concat();
     assert_eq!(Record::parse(&appended).outcome, Some(outcome));
 }

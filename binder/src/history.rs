@@ -309,7 +309,7 @@ fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
 
 /// What past runs say about future ones.
 #[derive(Default)]
-pub struct Lessons {
+pub struct HistoryModel {
     /// By family and member: what was measured, oldest first.
     members: HashMap<(String, String), Vec<Usage>>,
     /// By family: measured over predicted time, or plain seconds if nothing was predicted.
@@ -318,7 +318,7 @@ pub struct Lessons {
 
 /// A prediction from the history.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Lesson {
+pub struct HistoryEstimate {
     /// The run time.
     pub seconds: Interval,
     /// Whether this very command has run, and not only others of its family.
@@ -327,18 +327,18 @@ pub struct Lesson {
     pub peak_bytes: Option<u64>,
 }
 
-impl Lessons {
+impl HistoryModel {
     /// Learns from the attempts that succeeded.
     pub fn of(rows: Vec<Row>) -> Self {
-        let mut lessons = Self::default();
+        let mut model = Self::default();
         for Row { subject, measured, .. } in
             rows.into_iter().filter(|row| row.verdict == "succeeded")
         {
             let ratio = measured.seconds / subject.base_seconds.unwrap_or(1.0).max(1e-6);
-            lessons.families.entry(subject.family.clone()).or_default().push(ratio);
-            lessons.members.entry((subject.family, subject.member)).or_default().push(measured);
+            model.families.entry(subject.family.clone()).or_default().push(ratio);
+            model.members.entry((subject.family, subject.member)).or_default().push(measured);
         }
-        lessons
+        model
     }
 
     /// Whether nothing has been learnt.
@@ -347,19 +347,23 @@ impl Lessons {
     }
 
     /// A command that has run takes what it took. One that has not errs as its family did.
-    pub fn about(&self, subject: &Subject) -> Option<Lesson> {
+    pub fn about(&self, subject: &Subject) -> Option<HistoryEstimate> {
         if let Some(own) = self.members.get(&(subject.family.clone(), subject.member.clone())) {
             let recent = &own[own.len().saturating_sub(RECENT.0)..];
             let seconds = spread(recent.iter().map(|used| used.seconds).collect(), 1.25);
             let whole = recent.iter().rev().take_while(|used| used.coverage == Coverage::Whole);
             let peak_bytes = whole.map(|used| used.peak_bytes).max();
-            return Some(Lesson { seconds, has_run: true, peak_bytes });
+            return Some(HistoryEstimate { seconds, has_run: true, peak_bytes });
         }
         let (ratios, base) =
             (self.families.get(&subject.family)?, subject.base_seconds.unwrap_or(1.0).max(1e-6));
         let scaled =
             ratios[ratios.len().saturating_sub(RECENT.1)..].iter().map(|ratio| ratio * base);
-        Some(Lesson { seconds: spread(scaled.collect(), 1.5), has_run: false, peak_bytes: None })
+        Some(HistoryEstimate {
+            seconds: spread(scaled.collect(), 1.5),
+            has_run: false,
+            peak_bytes: None,
+        })
     }
 }
 
@@ -413,9 +417,9 @@ mod tests {
         let mode: String =
             history.with(|c| c.pragma_query_value(None, "journal_mode", |row| row.get(0))).unwrap();
         assert_eq!(mode, "delete");
-        let lessons = Lessons::of(rows.to_vec());
+        let model = HistoryModel::of(rows.to_vec());
         let about = |member, base| {
-            lessons
+            model
                 .about(&row("", member, base, 0.0, "").subject)
                 .map(|l| (l.seconds.estimate, l.peak_bytes))
         };
@@ -432,8 +436,8 @@ mod tests {
         let mut history = History::open(&path).unwrap();
         let old = history.rows(None, None, 9).unwrap();
         let peak = |history: &History| {
-            let lessons = Lessons::of(history.rows(None, None, 9).unwrap());
-            lessons.about(&old[0].subject).unwrap().peak_bytes
+            let model = HistoryModel::of(history.rows(None, None, 9).unwrap());
+            model.about(&old[0].subject).unwrap().peak_bytes
         };
         assert_eq!(peak(&history), None);
         for (peak_bytes, coverage, learnt) in [

@@ -19,7 +19,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::attempt::{AttemptId, Order, Outcome};
 use crate::json::json_line;
 use crate::stamp::{Form, Stamp};
-use crate::work::{Backend, Placement};
+use crate::work::{Assignment, Endpoint};
 
 const FORMAT: &str = "ecost-journal";
 const VERSION: u32 = 1;
@@ -66,10 +66,12 @@ pub(crate) struct Start {
     /// A hash of the modification times of its inputs.
     #[serde(default)]
     pub input_versions: Option<String>,
-    pub seat: Placement,
+    #[serde(rename = "seat")]
+    pub assignment: Assignment,
     pub sites: Vec<String>,
     pub resource: String,
-    pub backend: Backend,
+    #[serde(rename = "backend")]
+    pub endpoint: Endpoint,
     pub relies: Vec<AttemptId>,
     pub at: f64,
 }
@@ -227,7 +229,7 @@ impl Past {
         self.attempts
             .values()
             .filter(move |(start, end)| {
-                start.backend.access.is_remote() && end.as_ref().is_some_and(lost)
+                start.endpoint.access.is_remote() && end.as_ref().is_some_and(lost)
             })
             .map(|(start, _)| start)
     }

@@ -1,15 +1,15 @@
 //! Runs plans on local cores, SSH hosts and Slurm.
 //!
 //! The controller feeds events to a pure state machine, journals what it decides, and passes that
-//! to one agent for each back end. An agent starts a detached supervisor for each attempt, which
+//! to one agent for each endpoint. An agent starts a detached supervisor for each attempt, which
 //! writes plain files. `docs/running-design.md` explains why nothing is lost or repeated.
 // `fuzz/run` sets `cfg(fuzzing)`.
 #![allow(unexpected_cfgs)]
 
 mod agent;
 mod attempt;
-mod backend;
 mod batch;
+mod connection;
 mod controller;
 pub mod discover;
 mod folder;
@@ -20,7 +20,6 @@ mod journal;
 mod json;
 mod lock;
 mod logs;
-mod machine;
 mod os;
 mod outputs;
 mod paths;
@@ -30,6 +29,7 @@ mod replace;
 mod shell;
 mod spool;
 mod stamp;
+mod state_machine;
 pub mod submit;
 mod supervisor;
 mod transport;
@@ -39,10 +39,12 @@ mod workdir;
 pub use agent::serve;
 pub use batch::BatchQueue;
 pub use controller::{
-    Observer, Origin, Replaced, Settings, Step, Summary, cancel, command_line, rehearse, run,
+    Observer, Origin, Replaced, Settings, Step, Summary, cancel, command_line, dry_run, run,
 };
 pub use folder::RunFolder;
 pub use shell::died_of_closed_pipe;
 pub use stamp::{bytes_in, digest};
 pub use transport::{Access, Ssh};
-pub use work::{Backend, Forecast, Placement, Planner, Progress, Site, Standing, Subject, Task};
+pub use work::{
+    Assignment, Endpoint, Forecast, Planner, Progress, Site, Subject, TaskSpec, TaskStatus,
+};

@@ -76,7 +76,7 @@ impl Record {
     }
 
     /// The outcome, or else the loss of a supervisor, with what it had measured.
-    pub(crate) fn last_word(self) -> Outcome {
+    pub(crate) fn into_outcome(self) -> Outcome {
         self.outcome.unwrap_or_else(|| Outcome {
             start: self.started.as_ref().map(|started| started.start),
             host: self.started.map(|started| started.host),
@@ -215,8 +215,8 @@ mod tests {
         let dead = Owner::of(1 << 30).with_start(1);
         append(&mut record, &Line::Claimed(dead)).unwrap();
         assert!(place.claim(first).unwrap().is_none());
-        assert_eq!(place.settle(first).unwrap().last_word().verdict, Verdict::Lost);
-        assert_eq!(place.settle(second).unwrap().last_word().verdict, Verdict::Withdrawn);
+        assert_eq!(place.settle(first).unwrap().into_outcome().verdict, Verdict::Lost);
+        assert_eq!(place.settle(second).unwrap().into_outcome().verdict, Verdict::Withdrawn);
         assert!(place.claim(second).unwrap().is_none());
     }
 

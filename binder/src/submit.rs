@@ -7,20 +7,20 @@ use std::{fs, io};
 use ecost_units::{Error, Result};
 
 use crate::attempt::{AttemptId, Grant, Order, now};
-use crate::backend::host::{Home, Host};
 use crate::batch::jobs::{Batch, Shape};
 use crate::batch::layout::Ranks;
 use crate::batch::limits::{Limits, Node, of_partition};
 use crate::batch::submit::Submission;
 use crate::batch::{BatchQueue, Names};
-use crate::controller::{Step, bind, scribe};
+use crate::connection::host::{Home, Host};
+use crate::controller::{Step, bind, history_writer};
 use crate::history::History;
 use crate::journal::{End, Start};
 use crate::json::json_line;
-use crate::machine::outlook::diagnose;
 use crate::spool::Place;
 use crate::stamp::digest;
-use crate::work::{Backend, Placement};
+use crate::state_machine::progress::diagnose;
+use crate::work::{Assignment, Endpoint};
 
 /// A job that has left no outcome after this long never will.
 const FORGOTTEN_AFTER: f64 = 90.0 * 86_400.0;
@@ -32,7 +32,7 @@ pub struct Job {
     /// The task's name.
     pub name: String,
     /// Its command, cores and forecast.
-    pub seat: Placement,
+    pub assignment: Assignment,
     /// Its MPI ranks, which share the cores and the memory equally.
     pub ranks: u32,
     /// Its partition.
@@ -42,8 +42,9 @@ pub struct Job {
 impl Job {
     /// Its ranks on the fewest nodes that hold them: with the safety margin on memory if they can.
     fn layout(&self, nodes: &[&Node]) -> Option<Ranks> {
-        let (count, forecast) = (self.ranks.max(1), &self.seat.forecast);
-        let ranks = Ranks { count, threads: (self.seat.cores / count).max(1), per_node: None };
+        let (count, forecast) = (self.ranks.max(1), &self.assignment.forecast);
+        let ranks =
+            Ranks { count, threads: (self.assignment.cores / count).max(1), per_node: None };
         let stated = self.queue.system().stated_nodes(&self.queue);
         // The partition's limits then refuse it. If they are not known, the system places the ranks.
         let widest = Some(nodes.len() as u32).filter(|nodes| *nodes > 0).or(stated);
@@ -62,15 +63,16 @@ impl Job {
 
     /// Its order, with the safety margins cut to the limits.
     fn order(&self, ranks: Option<Ranks>, limits: Limits) -> Result<Order> {
-        let mut seat = self.seat.clone();
-        let forecast = &mut seat.forecast;
+        let mut assignment = self.assignment.clone();
+        let forecast = &mut assignment.forecast;
         if let Some(ranks) = ranks {
-            (seat.sites, seat.cores) = (vec![0; ranks.nodes() as usize], ranks.cores());
+            (assignment.sites, assignment.cores) = (vec![0; ranks.nodes() as usize], ranks.cores());
             forecast.least_bytes = forecast.least_bytes.map(|bytes| ranks.share(bytes));
             forecast.request_bytes = forecast.request_bytes.map(|bytes| ranks.request(bytes));
         }
-        let (forecast, nodes) = (&seat.forecast, seat.sites.len() as u32);
-        if let Some(cause) = bind::over_limit(&limits, forecast.seconds.map(|s| s.estimate), &seat)
+        let (forecast, nodes) = (&assignment.forecast, assignment.sites.len() as u32);
+        if let Some(cause) =
+            bind::over_limit(&limits, forecast.seconds.map(|s| s.estimate), &assignment)
         {
             let spread = if nodes > 1 { format!("even on {nodes} nodes, ") } else { String::new() };
             return Err(Error::new(
@@ -86,8 +88,8 @@ impl Job {
             id: AttemptId(1, 1),
             kind: self.name.clone(),
             task: self.name.clone(),
-            grant: Grant { nodes, cores: seat.cores, seconds, bytes },
-            command: seat.command,
+            grant: Grant { nodes, cores: assignment.cores, seconds, bytes },
+            command: assignment.command,
             mpi: ranks.is_some(),
             unlogged: true,
             ..Order::default()
@@ -117,11 +119,11 @@ pub fn submit(job: &Job, state: &Path, dry: bool) -> Result<Submitted> {
     let root = root.map_err(|error| Error::io("read", Path::new("."), &error))?;
     let run = digest(&(now(), std::process::id()))[..8].to_owned();
     let place = Place { root, spool: state.join(&run) };
-    let (home, backend) = (
+    let (home, endpoint) = (
         Home::new(place, run, 0, Duration::ZERO)?,
-        Backend { queue: Some(job.queue.clone()), ..Backend::default() },
+        Endpoint { queue: Some(job.queue.clone()), ..Endpoint::default() },
     );
-    let mut host = Host::at_home(&home, &backend);
+    let mut host = Host::unconnected(&home, &endpoint);
     let nodes = host.nodes().or_else(|error| if dry { Ok(Vec::new()) } else { Err(error) })?;
     let nodes = of_partition(&nodes, job.queue.partition.as_deref())?;
     let mut cluster = host.cluster.expect("it has a queue");
@@ -138,8 +140,14 @@ pub fn submit(job: &Job, state: &Path, dry: bool) -> Result<Submitted> {
     if dry {
         return Ok(Submitted { id: None, nodes, seconds, bytes, step });
     }
-    let start =
-        Start { order, seat: job.seat.clone(), resource, backend, at: now(), ..Start::default() };
+    let start = Start {
+        order,
+        assignment: job.assignment.clone(),
+        resource,
+        endpoint,
+        at: now(),
+        ..Start::default()
+    };
     let save = || {
         crate::spool::make_private(state)?;
         [home.place.attempts(), cluster.jobs()].iter().try_for_each(fs::create_dir_all)?;
@@ -162,7 +170,7 @@ pub fn submit(job: &Job, state: &Path, dry: bool) -> Result<Submitted> {
 }
 
 /// Moves the measurements of the jobs below `state` that have ended into the history.
-pub fn harvest(state: &Path, history: &mut History) -> Result<()> {
+pub fn record_finished(state: &Path, history: &mut History) -> Result<()> {
     for folder in fs::read_dir(state).into_iter().flatten().flatten() {
         let place = Place { spool: folder.path(), ..Place::default() };
         let saved = serde_json::from_slice::<(String, Start)>(
@@ -172,15 +180,20 @@ pub fn harvest(state: &Path, history: &mut History) -> Result<()> {
         if let Some(outcome) = place.read(start.order.id).outcome {
             let number =
                 fs::read_to_string(place.spool.join(format!("jobs/{}.number", start.order.id)));
-            let queue = start.backend.queue.as_ref();
+            let queue = start.endpoint.queue.as_ref();
             let job =
                 queue.and_then(|queue| queue.system().job_id(&number.ok()?)).map(|id| id.number);
-            let flag = start.seat.forecast.seconds.and_then(|predicted| {
+            let flag = start.assignment.forecast.seconds.and_then(|predicted| {
                 diagnose(predicted, outcome.usage, start.order.grant.cores, outcome.succeeded())
             });
             let end = End { job, flag, ..End::of(start.order.id, outcome) };
             history.add(
-                &[scribe::row(&folder.file_name().to_string_lossy(), &origin, &start, &end)],
+                &[history_writer::row(
+                    &folder.file_name().to_string_lossy(),
+                    &origin,
+                    &start,
+                    &end,
+                )],
                 &[],
             )?;
         } else if now() - start.at < FORGOTTEN_AFTER {

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::batch::BatchQueue;
 use crate::transport::Access;
 
-/// One task. Paths are relative to the workflow's folder.
+/// A workflow's task as it is run, with its commands filled in. Paths are relative to the workflow's folder.
 #[derive(Clone, Debug, Default)]
-pub struct Task {
+pub struct TaskSpec {
     /// Its name.
     pub id: String,
     /// The name that it shares with the rest of its sweep.
@@ -52,7 +52,7 @@ pub struct Site {
     /// The name of the resource that it is a node of.
     pub resource: String,
     /// How it is reached.
-    pub backend: Backend,
+    pub endpoint: Endpoint,
     /// Its cores. Without them, it runs one task at a time.
     pub cores: Option<u32>,
     /// Its memory in bytes.
@@ -63,7 +63,7 @@ pub struct Site {
 
 /// Where agents run, and how they start tasks: directly, or through a batch system.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Backend {
+pub struct Endpoint {
     /// How its host is reached.
     #[serde(default, rename = "ssh")]
     pub access: Access,
@@ -72,9 +72,9 @@ pub struct Backend {
     pub queue: Option<BatchQueue>,
 }
 
-/// A task's place in a plan. A task with replicas has several.
+/// A task's sites, command and forecast in a plan. A task with replicas has several.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Placement {
+pub struct Assignment {
     /// The task, by index.
     pub task: usize,
     /// A site for each of its nodes, by index.
@@ -125,7 +125,7 @@ pub struct Subject {
 
 /// How far a task has got, for the planner.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum TaskStatus {
     /// It needs a place.
     Open,
     /// It holds a site for about so many more seconds.
@@ -143,7 +143,7 @@ pub enum Standing {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Progress {
     /// One entry for each task.
-    pub tasks: Vec<Standing>,
+    pub tasks: Vec<TaskStatus>,
     /// Whether each site is down.
     pub down: Vec<bool>,
     /// For each site, how many times longer than predicted its tasks take.
@@ -156,8 +156,8 @@ pub trait Planner {
     fn policy(&self) -> String;
 
     /// Places the open tasks.
-    fn plan(&mut self, progress: &Progress) -> Result<Vec<Placement>>;
+    fn plan(&mut self, progress: &Progress) -> Result<Vec<Assignment>>;
 
     /// Reads the size of a task that is sized late, and sets its command and its forecast.
-    fn size(&mut self, placement: &mut Placement) -> Result<()>;
+    fn size(&mut self, placement: &mut Assignment) -> Result<()>;
 }

@@ -79,7 +79,7 @@ impl Direct {
                     format!("cannot write in {}: {error}", self.place.attempts().display()),
                 )
             }
-            _ => record.last_word(),
+            _ => record.into_outcome(),
         };
         replies.push(Reply::About(id, Report::Ended(outcome)));
     }

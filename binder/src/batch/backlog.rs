@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use super::jobs::{Batch, JobRef};
 use super::listing::{BETWEEN_CALLS, Listing};
-use super::room::Room;
 use super::submit::Submission;
+use super::throttle::Throttle;
 use super::{Cluster, JobId, Refusal, number_of_name};
 use crate::attempt::{AttemptId, now};
 
@@ -15,7 +15,7 @@ const MOST_UNANSWERED: u32 = 4;
 
 pub(super) struct Backlog {
     entries: VecDeque<Entry>,
-    room: Room,
+    throttle: Throttle,
     most_in_array: usize,
     /// Why the system last put a batch off.
     obstacle: Option<String>,
@@ -40,7 +40,7 @@ impl Backlog {
     pub(super) fn new() -> Self {
         Self {
             entries: VecDeque::new(),
-            room: Room::new(Instant::now()),
+            throttle: Throttle::new(Instant::now()),
             most_in_array: usize::MAX,
             obstacle: None,
         }
@@ -77,7 +77,7 @@ impl Backlog {
 
     /// So many jobs have left the queue.
     pub(super) fn freed(&mut self, jobs: usize) {
-        self.room.freed(jobs);
+        self.throttle.freed(jobs);
     }
 
     /// Whether a listing made now would settle a doubt.
@@ -110,12 +110,12 @@ impl Backlog {
     ) -> Option<Progress> {
         loop {
             let entry = self.entries.front_mut().filter(|entry| entry.in_doubt_until.is_none())?;
-            let most = Some(self.room.offer(Instant::now())).filter(|most| *most > 0)?;
+            let most = Some(self.throttle.offer(Instant::now())).filter(|most| *most > 0)?;
             let part = entry.batch.first_jobs(most.min(self.most_in_array));
             let jobs = part.job_count();
             return Some(match cluster.submit(&part, part.dependency(&job_of).as_ref(), target) {
                 Submission::Taken(id) => {
-                    self.room.taken(jobs, Instant::now());
+                    self.throttle.taken(jobs, Instant::now());
                     Progress::Taken(self.remove(part), id)
                 }
                 Submission::Needless => Progress::Needless(self.remove(part)),
@@ -124,7 +124,7 @@ impl Backlog {
                     continue;
                 }
                 Submission::Refused(Refusal::QueueFull(limit), _) => {
-                    self.room.refused(jobs, Instant::now());
+                    self.throttle.refused(jobs, Instant::now());
                     self.obstacle = Some(limit);
                     continue;
                 }

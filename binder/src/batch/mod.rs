@@ -8,9 +8,9 @@ pub(crate) mod layout;
 pub(crate) mod limits;
 mod listing;
 pub(crate) mod queue;
-mod room;
 pub(crate) mod slurm;
 pub(crate) mod submit;
+mod throttle;
 mod watch;
 
 use std::collections::HashMap;

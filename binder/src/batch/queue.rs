@@ -141,7 +141,7 @@ impl Queue {
     fn unsent(&self, id: AttemptId) -> Reply {
         let place = &self.cluster.place;
         let record = place.settle(id).unwrap_or_else(|| place.read(id));
-        Reply::About(id, Report::Ended(record.last_word()))
+        Reply::About(id, Report::Ended(record.into_outcome()))
     }
 
     /// Finds the jobs of attempts that an earlier agent was given. The rest never started.
@@ -189,11 +189,11 @@ impl Queue {
         for id in ids {
             self.watched.entry(*id).and_modify(|watch| watch.cancelled = true);
         }
-        let mut doomed: BTreeMap<_, bool> = BTreeMap::new();
+        let mut aborted: BTreeMap<_, bool> = BTreeMap::new();
         for watch in self.watched.values().filter(|watch| !ids.is_empty() && !watch.job_cancelled) {
-            *doomed.entry((&watch.cluster, &watch.job)).or_insert(true) &= watch.cancelled;
+            *aborted.entry((&watch.cluster, &watch.job)).or_insert(true) &= watch.cancelled;
         }
-        for ((cluster, job), _) in doomed.into_iter().filter(|(_, all)| *all) {
+        for ((cluster, job), _) in aborted.into_iter().filter(|(_, all)| *all) {
             self.to_cancel.entry(cluster.clone()).or_default().insert(job.clone());
         }
     }

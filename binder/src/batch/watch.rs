@@ -91,7 +91,7 @@ impl Watch {
             let log = File::options().append(true).create(true).open(place.file(id, "log"));
             let _ = log.and_then(|mut log| writeln!(log, "{output}"));
         }
-        Some(self.verdict(cluster, record.last_word(), state, &output))
+        Some(self.verdict(cluster, record.into_outcome(), state, &output))
     }
 
     pub(super) fn verdict(

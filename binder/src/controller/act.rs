@@ -7,27 +7,28 @@ use ecost_units::{Error, Seconds};
 
 use super::{Controller, freshness};
 use crate::attempt::{AttemptId, Outcome, Report, now};
-use crate::backend::{Launch, Message, staging};
+use crate::connection::{Launch, Message, staging};
 use crate::journal::{End, Entry, Start};
-use crate::machine::{Action, Event};
-use crate::work::Backend;
+use crate::state_machine::{Action, Event};
+use crate::work::Endpoint;
 use crate::{outputs, workdir};
 
 impl Controller<'_> {
-    /// Acts until the machine has nothing more to ask.
+    /// Acts until the state machine has nothing more to ask.
     pub(super) fn act(&mut self) {
         loop {
-            let actions = self.machine.step(now());
+            let actions = self.fsm.step(now());
             if actions.is_empty() {
                 return;
             }
             self.due.changed = true;
-            let (mut starts, mut cancels) = (Vec::new(), HashMap::<Backend, Vec<AttemptId>>::new());
+            let (mut starts, mut cancels) =
+                (Vec::new(), HashMap::<Endpoint, Vec<AttemptId>>::new());
             for action in actions {
                 match action {
                     Action::Start(id) => starts.extend(self.prepare(id)),
                     Action::Cancel(id) => {
-                        cancels.entry(self.orders().backend(id).clone()).or_default().push(id)
+                        cancels.entry(self.orders().endpoint(id).clone()).or_default().push(id)
                     }
                     Action::Collect(id) => self.collect(id),
                     Action::Finish(id) => self.conclude(id, true),
@@ -39,51 +40,51 @@ impl Controller<'_> {
                 }
             }
             self.start(starts);
-            for (backend, ids) in cancels {
+            for (endpoint, ids) in cancels {
                 self.connections
-                    .get(&backend)
+                    .get(&endpoint)
                     .inspect(|connection| connection.send(Message::Cancel(ids)));
             }
         }
     }
 
     pub(super) fn launch_of(&self, id: AttemptId) -> Launch {
-        self.orders().launch(id, |backend| Some(&self.connections.get(backend)?.host))
+        self.orders().launch(id, |endpoint| Some(&self.connections.get(endpoint)?.host))
     }
 
     fn end_unstarted(&mut self, id: AttemptId, verdict: Verdict, reason: String) {
-        self.machine.handle(Event::About(id, Report::Ended(Outcome::of(verdict, reason))));
+        self.fsm.handle(Event::About(id, Report::Ended(Outcome::of(verdict, reason))));
     }
 
     /// Makes an attempt's order and journals it, unless its host or its package fails it.
     fn prepare(&mut self, id: AttemptId) -> Option<Launch> {
-        let seat = self.machine.attempts[&id].seat.clone();
-        let backend = self.orders().backend(id).clone();
-        if let Err(error) = self.connect(&backend) {
-            self.give_up(&backend, &error.to_string());
+        let assignment = self.fsm.attempts[&id].assignment.clone();
+        let endpoint = self.orders().endpoint(id).clone();
+        if let Err(error) = self.connect(&endpoint) {
+            self.give_up(&endpoint, &error.to_string());
             self.end_unstarted(id, Verdict::Withdrawn, error.cause().to_owned());
             return None;
         }
         let build = self
-            .build(&seat)
+            .build(&assignment)
             .map_err(|error| self.end_unstarted(id, Verdict::Failed, error.to_string()))
             .ok()?;
         let mut launch = self.launch_of(id);
         launch.order.build = build;
         let (scripts, input_versions) = (self.scripts(id), Some(self.input_versions(id)));
         launch.inputs.extend(scripts.keys().cloned());
-        let (attempt, sites) = (&self.machine.attempts[&id], self.settings.sites);
+        let (attempt, sites) = (&self.fsm.attempts[&id], self.settings.sites);
         let start = Start {
             order: launch.order.clone(),
             scripts,
             input_versions,
-            recipe: self.machine.nodes[seat.task].recipe.clone(),
-            sites: seat.sites.iter().map(|site| sites[*site].name.clone()).collect(),
-            resource: sites[seat.sites[0]].resource.clone(),
+            recipe: self.fsm.nodes[assignment.task].recipe.clone(),
+            sites: assignment.sites.iter().map(|site| sites[*site].name.clone()).collect(),
+            resource: sites[assignment.sites[0]].resource.clone(),
             relies: attempt.relies.clone(),
             at: attempt.submitted,
-            seat,
-            backend,
+            assignment,
+            endpoint,
         };
         self.journal.add(&Entry::Started(Box::new(start.clone())));
         self.past.attempts.insert(id, (start, None));
@@ -94,7 +95,7 @@ impl Controller<'_> {
     fn start(&mut self, launches: Vec<Launch>) {
         let leaves_this_host = launches
             .iter()
-            .any(|launch| *self.orders().backend(launch.order.id) != Backend::default());
+            .any(|launch| *self.orders().endpoint(launch.order.id) != Endpoint::default());
         if let Err(error) =
             if leaves_this_host { self.journal.sync() } else { self.journal.write() }
         {
@@ -113,49 +114,49 @@ impl Controller<'_> {
             });
             return;
         }
-        let mut by_backend: HashMap<Backend, Vec<Launch>> = HashMap::new();
+        let mut by_endpoint: HashMap<Endpoint, Vec<Launch>> = HashMap::new();
         for launch in launches {
             let id = launch.order.id;
             match self.clear_way(&launch.order) {
                 Ok(()) => {
-                    by_backend.entry(self.orders().backend(id).clone()).or_default().push(launch)
+                    by_endpoint.entry(self.orders().endpoint(id).clone()).or_default().push(launch)
                 }
                 Err(error) => self.end_unstarted(id, Verdict::Failed, error.to_string()),
             }
         }
-        by_backend.into_iter().for_each(|(backend, launches)| {
-            self.connections[&backend].send(Message::Start(launches))
+        by_endpoint.into_iter().for_each(|(endpoint, launches)| {
+            self.connections[&endpoint].send(Message::Start(launches))
         });
     }
 
     fn collect(&mut self, id: AttemptId) {
-        let (also_read, task) = (self.review_inputs(id), self.machine.attempts[&id].seat.task);
-        self.machine.nodes[task].undeclared = freshness::undeclared_hash(&also_read);
+        let (also_read, task) = (self.review_inputs(id), self.fsm.attempts[&id].assignment.task);
+        self.fsm.nodes[task].undeclared = freshness::undeclared_hash(&also_read);
         self.also_read.insert(id, also_read);
         let start = &self.past.attempts[&id].0;
-        let outputs = self.machine.attempts[&id]
+        let outputs = self.fsm.attempts[&id]
             .outcome
             .as_ref()
             .map(|outcome| outcome.outputs.clone())
             .unwrap_or_default();
-        match self.connections.get(&start.backend).filter(|connection| !connection.host.shared) {
+        match self.connections.get(&start.endpoint).filter(|connection| !connection.host.shared) {
             Some(connection) => connection.send(Message::Collect(start.order.clone(), outputs)),
             None => {
                 let result = staging::collect(&self.home.place, None, &start.order, &outputs);
-                self.machine.handle(Event::Collected(id, result));
+                self.fsm.handle(Event::Collected(id, result));
             }
         }
     }
 
     /// Journals the end of an attempt, and adds it to the history.
     fn conclude(&mut self, id: AttemptId, finished: bool) {
-        let attempt = &self.machine.attempts[&id];
+        let attempt = &self.fsm.attempts[&id];
         let (Some(outcome), Some((start, slot))) =
             (&attempt.outcome, self.past.attempts.get_mut(&id))
         else {
             return;
         };
-        let done = self.machine.nodes[attempt.seat.task].done.as_ref().filter(|_| finished);
+        let done = self.fsm.nodes[attempt.assignment.task].done.as_ref().filter(|_| finished);
         let outputs = done.map(|done| done.outputs.clone()).unwrap_or_default();
         self.files.learn(&outputs);
         for path in outputs.keys().chain(start.order.checkpoint.iter().filter(|_| finished)) {
@@ -176,7 +177,7 @@ impl Controller<'_> {
             fingerprint: done.map(|done| done.fingerprint.clone()),
             also_read: self.also_read.remove(&id).unwrap_or_default(),
         };
-        self.scribe.attempt(
+        self.history.attempt(
             &self.home.run,
             &self.settings.folder.workflow().to_string_lossy(),
             start,
@@ -188,20 +189,21 @@ impl Controller<'_> {
     }
 
     fn close(&mut self, id: AttemptId) {
-        let attempt = &self.machine.attempts[&id];
+        let attempt = &self.fsm.attempts[&id];
         match self.past.attempts.get(&id).map(|(start, _)| &start.order) {
             Some(order) if order.private.is_some() => workdir::discard(&self.home.place, id),
             Some(order) if attempt.start.is_some() => outputs::set_aside(&self.home.place, order),
             _ => {}
         }
-        let goes_on = self.machine.nodes[attempt.seat.task].fate.is_none() && self.halt.is_none();
+        let goes_on =
+            self.fsm.nodes[attempt.assignment.task].final_state.is_none() && self.halt.is_none();
         if let Some(outcome) = attempt
             .outcome
             .as_ref()
             .filter(|outcome| goes_on && outcome.verdict != Verdict::Withdrawn)
         {
             let (task, reason) = (
-                &self.settings.tasks[attempt.seat.task].id,
+                &self.settings.tasks[attempt.assignment.task].id,
                 outcome.reason.as_deref().unwrap_or_default(),
             );
             self.observer.notice(&format!(
@@ -213,26 +215,29 @@ impl Controller<'_> {
     }
 
     fn size(&mut self, task: usize) {
-        let seats =
-            self.machine.nodes[task].seats.iter().map(|(seat, _)| seat.clone()).collect::<Vec<_>>();
-        let sized = seats.into_iter().map(|mut seat| {
-            self.planner.size(&mut seat)?;
-            self.check(&seat).map(|()| seat)
+        let assignments = self.fsm.nodes[task]
+            .assignments
+            .iter()
+            .map(|(assignment, _)| assignment.clone())
+            .collect::<Vec<_>>();
+        let sized = assignments.into_iter().map(|mut assignment| {
+            self.planner.size(&mut assignment)?;
+            self.check(&assignment).map(|()| assignment)
         });
         let sized: Result<Vec<_>, Error> = sized.collect();
-        if let (Ok(seats), Some(planned)) = (&sized, &mut self.planned[task]) {
+        if let (Ok(assignments), Some(planned)) = (&sized, &mut self.planned[task]) {
             (planned.seconds, planned.peak_bytes) =
-                (seats[0].forecast.seconds, seats[0].forecast.peak_bytes);
+                (assignments[0].forecast.seconds, assignments[0].forecast.peak_bytes);
         }
-        self.machine.handle(Event::Sized(task, sized.map_err(|error| error.to_string())));
+        self.fsm.handle(Event::Sized(task, sized.map_err(|error| error.to_string())));
     }
 
     fn flagged(&mut self, id: AttemptId) {
-        let attempt = &self.machine.attempts[&id];
-        self.strayed = true;
-        if let (Some(flag), Some(predicted)) = (attempt.flag, attempt.seat.forecast.seconds) {
+        let attempt = &self.fsm.attempts[&id];
+        self.deviated = true;
+        if let (Some(flag), Some(predicted)) = (attempt.flag, attempt.assignment.forecast.seconds) {
             let (task, verb) = (
-                &self.settings.tasks[attempt.seat.task].id,
+                &self.settings.tasks[attempt.assignment.task].id,
                 if attempt.outcome.is_some() { "took" } else { "has taken" },
             );
             let (took, low, high) =
@@ -243,7 +248,7 @@ impl Controller<'_> {
     }
 
     fn failed(&mut self, task: usize) {
-        let node = &self.machine.nodes[task];
+        let node = &self.fsm.nodes[task];
         let mut text = format!(
             "error: task `{}` failed: {}",
             self.settings.tasks[task].id,

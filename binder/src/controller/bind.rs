@@ -8,12 +8,12 @@ use ecost_units::{Bytes, Error, Result, Seconds};
 
 use super::Controller;
 use crate::attempt::now;
-use crate::backend::host::Host;
-use crate::backend::{Connection, Message, staging};
 use crate::batch::limits::Limits;
+use crate::connection::host::Host;
+use crate::connection::{Connection, Message, staging};
 use crate::journal::Entry;
-use crate::machine::{Event, Machine};
-use crate::work::{Backend, Placement, Progress};
+use crate::state_machine::{Event, StateMachine};
+use crate::work::{Assignment, Endpoint, Progress};
 
 /// A new plan must save this share of the remaining time, since both plans are only predictions.
 const LEAST_GAIN: f64 = 0.05;
@@ -22,18 +22,20 @@ impl Controller<'_> {
     /// Plans the open tasks, and finds every fault that can be found before anything is launched.
     pub(super) fn bind(&mut self) -> Result<()> {
         let mut unreachable: Option<Error> = None;
-        while (0..self.settings.tasks.len()).any(|task| self.machine.is_open(task)) {
-            let progress = self.machine.progress(now());
-            let placements =
+        while (0..self.settings.tasks.len()).any(|task| self.fsm.is_open(task)) {
+            let progress = self.fsm.progress(now());
+            let assignments =
                 self.plan(&progress).map_err(|error| unreachable.clone().unwrap_or(error))?;
-            let sites = placements.iter().flat_map(|seat| &seat.sites);
-            let mut backends = sites.map(|site| &self.settings.sites[*site].backend);
-            let Some((backend, error)) =
-                backends.find_map(|backend| Some((backend, self.connect(backend).err()?)))
+            let sites = assignments.iter().flat_map(|assignment| &assignment.sites);
+            let mut endpoints = sites.map(|site| &self.settings.sites[*site].endpoint);
+            let Some((endpoint, error)) =
+                endpoints.find_map(|endpoint| Some((endpoint, self.connect(endpoint).err()?)))
             else {
-                placements.iter().try_for_each(|seat| self.check(seat))?;
-                placements.iter().try_for_each(|seat| self.build_before_launch(seat))?;
-                self.accept(placements);
+                assignments.iter().try_for_each(|assignment| self.check(assignment))?;
+                assignments
+                    .iter()
+                    .try_for_each(|assignment| self.build_before_launch(assignment))?;
+                self.accept(assignments);
                 break;
             };
             let others = self
@@ -41,49 +43,51 @@ impl Controller<'_> {
                 .sites
                 .iter()
                 .zip(&progress.down)
-                .any(|(site, down)| !down && site.backend != *backend);
-            if !others || !backend.access.is_remote() {
+                .any(|(site, down)| !down && site.endpoint != *endpoint);
+            if !others || !endpoint.access.is_remote() {
                 return Err(error);
             }
-            self.give_up(backend, &error.to_string());
+            self.give_up(endpoint, &error.to_string());
             unreachable = Some(error);
         }
         Ok(())
     }
 
-    fn plan(&mut self, progress: &Progress) -> Result<Vec<Placement>> {
+    fn plan(&mut self, progress: &Progress) -> Result<Vec<Assignment>> {
         let start = Instant::now();
-        let placements = self.planner.plan(progress);
+        let assignments = self.planner.plan(progress);
         self.planning_time = start.elapsed();
         self.due.replan =
             Instant::now() + (20 * self.planning_time).max(Duration::from_millis(500));
-        placements
+        assignments
     }
 
     /// Makes a plan the current one, counted from now.
-    fn accept(&mut self, mut placements: Vec<Placement>) {
+    fn accept(&mut self, mut assignments: Vec<Assignment>) {
         let origin = now();
         if self.past.unfinished_since.is_none() && self.planned.iter().all(Option::is_none) {
             self.began = origin;
         }
-        for seat in &mut placements {
-            (seat.start, seat.end) = (origin + seat.start, origin + seat.end);
-            seat.not_before += if seat.not_before > 0.0 { origin } else { 0.0 };
-            let resource = self.settings.sites[seat.sites[0]].resource.clone();
-            self.planned[seat.task].get_or_insert_with(|| planned(seat, resource, self.began));
+        for assignment in &mut assignments {
+            (assignment.start, assignment.end) =
+                (origin + assignment.start, origin + assignment.end);
+            assignment.not_before += if assignment.not_before > 0.0 { origin } else { 0.0 };
+            let resource = self.settings.sites[assignment.sites[0]].resource.clone();
+            self.planned[assignment.task]
+                .get_or_insert_with(|| planned(assignment, resource, self.began));
         }
-        self.machine.handle(Event::Planned(placements));
+        self.fsm.handle(Event::Planned(assignments));
     }
 
     pub(super) fn replan_for_lost_sites(&mut self) {
-        let progress = self.machine.progress(now());
+        let progress = self.fsm.progress(now());
         match self.plan(&progress) {
-            Ok(placements) => {
+            Ok(assignments) => {
                 self.replans += 1;
-                self.accept(placements);
-                self.machine.handle(Event::Unplaceable("no resource is left for it".into()));
+                self.accept(assignments);
+                self.fsm.handle(Event::Unplaceable("no resource is left for it".into()));
             }
-            Err(error) => self.machine.handle(Event::Unplaceable(format!(
+            Err(error) => self.fsm.handle(Event::Unplaceable(format!(
                 "its resource is lost, and no other will do: {}",
                 error.cause()
             ))),
@@ -92,41 +96,41 @@ impl Controller<'_> {
 
     /// Plans the tasks not yet started again, and takes the new plan if it gains more than it costs.
     pub(super) fn replan_if_it_pays(&mut self) {
-        let progress = self.machine.progress(now());
+        let progress = self.fsm.progress(now());
         let (before, cost) =
-            (self.machine.remaining(&progress, None), self.planning_time.as_secs_f64());
+            (self.fsm.remaining(&progress, None), self.planning_time.as_secs_f64());
         let has_choice = self.settings.sites.len() > 1
-            && (0..self.settings.tasks.len()).any(|task| self.machine.is_open(task));
+            && (0..self.settings.tasks.len()).any(|task| self.fsm.is_open(task));
         // An overdue task says more the longer it runs, so the question stays open.
-        self.strayed = has_choice
-            && self.machine.live.iter().any(|id| self.machine.attempts[id].flag.is_some());
+        self.deviated =
+            has_choice && self.fsm.live.iter().any(|id| self.fsm.attempts[id].flag.is_some());
         self.due.replan =
             Instant::now() + Duration::from_secs_f64((before / 50.0).clamp(0.5, 600.0));
         if !has_choice || before < 5.0 * cost {
             return;
         }
-        let Ok(placements) = self.plan(&progress) else { return };
-        let gain = before - self.machine.remaining(&progress, Some(&placements));
+        let Ok(assignments) = self.plan(&progress) else { return };
+        let gain = before - self.fsm.remaining(&progress, Some(&assignments));
         if gain > self.planning_time.as_secs_f64() + LEAST_GAIN * before {
             self.observer.notice(&format!(
                 "note: planned the remaining tasks again, which should save {}",
                 Seconds(gain)
             ));
             self.replans += 1;
-            self.accept(placements);
+            self.accept(assignments);
         }
     }
 
-    pub(super) fn connect(&mut self, backend: &Backend) -> Result<()> {
-        if self.connections.contains_key(backend) {
+    pub(super) fn connect(&mut self, endpoint: &Endpoint) -> Result<()> {
+        if self.connections.contains_key(endpoint) {
             return Ok(());
         }
-        let (since, mut opened) = (Instant::now(), Host::open(&self.home, backend));
+        let (since, mut opened) = (Instant::now(), Host::open(&self.home, endpoint));
         // A host that holds work is worth waiting for.
-        let holds_work = self.past.open().any(|start| start.backend == *backend);
+        let holds_work = self.past.open().any(|start| start.endpoint == *endpoint);
         while opened.is_err() && holds_work && since.elapsed() < self.settings.patience {
             std::thread::sleep(Duration::from_millis(500));
-            opened = Host::open(&self.home, backend);
+            opened = Host::open(&self.home, endpoint);
         }
         let mut host = opened?;
         match host.learn_limits() {
@@ -135,99 +139,102 @@ impl Controller<'_> {
             }
             learnt => learnt?,
         }
-        apply_limits(&mut self.machine, &host);
+        apply_limits(&mut self.fsm, &host);
         let connection = Connection::open(host, self.home.place.clone(), self.news.0.clone());
         let abandoned: Vec<_> = self
             .past
             .abandoned()
-            .filter(|start| start.backend == *backend)
+            .filter(|start| start.endpoint == *endpoint)
             .map(|start| start.order.id)
             .collect();
         if !abandoned.is_empty() {
             connection.send(Message::Cancel(abandoned.clone()));
             abandoned.into_iter().for_each(|id| self.journal.add(&Entry::Stopped { id }));
         }
-        self.connections.insert(backend.clone(), connection);
+        self.connections.insert(endpoint.clone(), connection);
         Ok(())
     }
 
-    /// Sends no more tasks to a back end.
-    pub(super) fn give_up(&mut self, backend: &Backend, why: &str) {
+    /// Sends no more tasks to an endpoint.
+    pub(super) fn give_up(&mut self, endpoint: &Endpoint, why: &str) {
         let sites =
-            self.settings.sites.iter().enumerate().filter(|(_, site)| site.backend == *backend);
-        let up: Vec<_> = sites.filter(|(index, _)| !self.machine.loads[*index].down).collect();
+            self.settings.sites.iter().enumerate().filter(|(_, site)| site.endpoint == *endpoint);
+        let up: Vec<_> = sites.filter(|(index, _)| !self.fsm.loads[*index].down).collect();
         if let Some((_, site)) = up.first() {
             self.observer.notice(&format!("warning: going on without `{}`: {why}", site.name));
         }
-        up.into_iter().for_each(|(index, _)| self.machine.handle(Event::Down(index)));
+        up.into_iter().for_each(|(index, _)| self.fsm.handle(Event::Down(index)));
     }
 
-    pub(super) fn check(&self, seat: &Placement) -> Result<()> {
+    pub(super) fn check(&self, assignment: &Assignment) -> Result<()> {
         let host = |site: &usize| {
             self.connections
-                .get(&self.settings.sites[*site].backend)
+                .get(&self.settings.sites[*site].endpoint)
                 .map(|connection| &connection.host)
         };
-        let staged = seat.sites.iter().filter_map(host).any(|host| !host.shared);
-        check(&self.machine, seat, staged)
+        let staged = assignment.sites.iter().filter_map(host).any(|host| !host.shared);
+        check(&self.fsm, assignment, staged)
     }
 
-    fn build_before_launch(&mut self, seat: &Placement) -> Result<()> {
-        self.build(seat).map(drop).map_err(|error| {
-            let (task, site) =
-                (&self.settings.tasks[seat.task].id, &self.settings.sites[seat.sites[0]].resource);
+    fn build_before_launch(&mut self, assignment: &Assignment) -> Result<()> {
+        self.build(assignment).map(drop).map_err(|error| {
+            let (task, site) = (
+                &self.settings.tasks[assignment.task].id,
+                &self.settings.sites[assignment.sites[0]].resource,
+            );
             error.context(format!("task `{task}` on `{site}`"))
         })
     }
 
     /// The folder of the build of a task's package at its site, if it has a package.
-    pub(super) fn build(&mut self, seat: &Placement) -> Result<Option<PathBuf>> {
-        let (Some(package), site) =
-            (&self.settings.tasks[seat.task].package, &self.settings.sites[seat.sites[0]])
-        else {
+    pub(super) fn build(&mut self, assignment: &Assignment) -> Result<Option<PathBuf>> {
+        let (Some(package), site) = (
+            &self.settings.tasks[assignment.task].package,
+            &self.settings.sites[assignment.sites[0]],
+        ) else {
             return Ok(None);
         };
         let bind =
-            || staging::build(&self.home.place, &self.connections[&site.backend].host, package);
+            || staging::build(&self.home.place, &self.connections[&site.endpoint].host, package);
         self.builds
-            .entry((site.backend.clone(), package.clone()))
+            .entry((site.endpoint.clone(), package.clone()))
             .or_insert_with(bind)
             .clone()
             .map(Some)
     }
 }
 
-pub(super) fn planned(seat: &Placement, resource: String, began: f64) -> Planned {
+pub(super) fn planned(assignment: &Assignment, resource: String, began: f64) -> Planned {
     Planned {
         resource,
-        start: seat.start - began,
-        end: seat.end - began,
-        seconds: seat.forecast.seconds,
-        peak_bytes: seat.forecast.peak_bytes,
+        start: assignment.start - began,
+        end: assignment.end - began,
+        seconds: assignment.forecast.seconds,
+        peak_bytes: assignment.forecast.peak_bytes,
     }
 }
 
-pub(super) fn apply_limits(machine: &mut Machine<'_>, host: &Host) {
-    for (site, load) in machine.sites.iter().zip(&mut machine.loads) {
-        if let Some(cluster) = host.cluster.as_ref().filter(|_| site.backend == host.backend) {
+pub(super) fn apply_limits(fsm: &mut StateMachine<'_>, host: &Host) {
+    for (site, load) in fsm.sites.iter().zip(&mut fsm.loads) {
+        if let Some(cluster) = host.cluster.as_ref().filter(|_| site.endpoint == host.endpoint) {
             load.limits = cluster.limits;
         }
     }
 }
 
-/// Refuses a placement that could never run. A safety margin beyond a limit is merely cut.
-pub(super) fn check(machine: &Machine<'_>, seat: &Placement, staged: bool) -> Result<()> {
+/// Refuses an assignment that could never run. A safety margin beyond a limit is merely cut.
+pub(super) fn check(fsm: &StateMachine<'_>, assignment: &Assignment, staged: bool) -> Result<()> {
     let (task, site, limits) = (
-        &machine.tasks[seat.task],
-        &machine.sites[seat.sites[0]],
-        machine.loads[seat.sites[0]].limits,
+        &fsm.tasks[assignment.task],
+        &fsm.sites[assignment.sites[0]],
+        fsm.loads[assignment.sites[0]].limits,
     );
     let refuse = |cause: String, remedy: &str| {
         Err(Error::new(format!("task `{}` on `{}`: {cause}", task.id, site.resource), remedy))
     };
     let absolute =
         |paths: &[String]| paths.iter().find(|path| Path::new(path).is_absolute()).cloned();
-    let is_private = !task.streams.is_empty() || machine.nodes[seat.task].seats.len() > 1;
+    let is_private = !task.streams.is_empty() || fsm.nodes[assignment.task].assignments.len() > 1;
     if let Some(path) =
         absolute(&task.streams).or(absolute(&task.outputs).filter(|_| staged || is_private))
     {
@@ -236,13 +243,17 @@ pub(super) fn check(machine: &Machine<'_>, seat: &Placement, staged: bool) -> Re
             "make it relative to the workflow",
         );
     }
-    if staged && seat.sites.len() > 1 && site.backend.queue.is_none() {
+    if staged && assignment.sites.len() > 1 && site.endpoint.queue.is_none() {
         return refuse(
             "it spans hosts that do not see the workflow's folder".into(),
             "run it from a shared file system",
         );
     }
-    match over_limit(&limits, task.time_limit.or(seat.forecast.seconds.map(|s| s.estimate)), seat) {
+    match over_limit(
+        &limits,
+        task.time_limit.or(assignment.forecast.seconds.map(|s| s.estimate)),
+        assignment,
+    ) {
         Some(cause) => refuse(
             cause,
             "use another partition, or state the resource's `max_time`, `cores` and `memory` so that the plan avoids it",
@@ -255,7 +266,7 @@ pub(super) fn check(machine: &Machine<'_>, seat: &Placement, staged: bool) -> Re
 pub(crate) fn over_limit(
     limits: &Limits,
     seconds: Option<f64>,
-    seat: &Placement,
+    assignment: &Assignment,
 ) -> Option<String> {
     fn over<T: PartialOrd + Copy>(
         need: Option<T>,
@@ -266,9 +277,11 @@ pub(crate) fn over_limit(
         Some(format!("it needs {}, but the partition's limit is {}", show(need), show(most)))
     }
     over(seconds, limits.seconds, |seconds| Seconds(seconds).to_string())
-        .or(over(seat.forecast.least_bytes, limits.bytes, |bytes| {
+        .or(over(assignment.forecast.least_bytes, limits.bytes, |bytes| {
             format!("{} of memory", Bytes(bytes))
         }))
-        .or(over(Some(seat.cores), limits.cores, |cores| format!("{cores} cores on a node")))
-        .or(over(Some(seat.sites.len() as u32), limits.nodes, |nodes| format!("{nodes} nodes")))
+        .or(over(Some(assignment.cores), limits.cores, |cores| format!("{cores} cores on a node")))
+        .or(over(Some(assignment.sites.len() as u32), limits.nodes, |nodes| {
+            format!("{nodes} nodes")
+        }))
 }

@@ -10,24 +10,24 @@ use super::inventory::Inventory;
 use super::{Controller, scripts};
 use crate::attempt::AttemptId;
 use crate::journal::Past;
-use crate::machine::{Done, Machine};
 use crate::paths::contents;
 use crate::stamp::{Form, Stamp, digest};
-use crate::work::Task;
+use crate::state_machine::{Done, StateMachine};
+use crate::work::TaskSpec;
 
 /// The hash of each input that no task makes, as the recipes have it.
 pub(super) type Sources = HashMap<String, String>;
 
-/// Sets the machine's recipes and priors, and marks what is up to date.
+/// Sets the state machine's recipes and priors, and marks what is up to date.
 pub(super) fn mark_up_to_date(
-    machine: &mut Machine<'_>,
+    fsm: &mut StateMachine<'_>,
     files: &mut Inventory,
     past: &Past,
 ) -> Result<Sources> {
     let (mut sources, mut additions) = (Sources::new(), HashMap::new());
-    for (index, task) in machine.tasks.iter().enumerate() {
+    for (index, task) in fsm.tasks.iter().enumerate() {
         let mut hashes = BTreeMap::new();
-        for path in declared_inputs(task).filter(|p| !machine.producers.contains_key(p.as_str())) {
+        for path in declared_inputs(task).filter(|p| !fsm.producers.contains_key(p.as_str())) {
             if !sources.contains_key(path) {
                 sources.insert(path.clone(), source_hash(files, task, path)?);
             }
@@ -36,11 +36,11 @@ pub(super) fn mark_up_to_date(
         // Costs, models and resources decide nothing.
         let recipe =
             digest(&(&task.commands, &task.env, &task.outputs, &task.package, task.mpi, hashes));
-        machine.nodes[index].prior = prior(files, past, task, &recipe)?;
-        machine.nodes[index].recipe = recipe;
+        fsm.nodes[index].prior = prior(files, past, task, &recipe)?;
+        fsm.nodes[index].recipe = recipe;
         // What has been added to a parent's folder is an input, though the parent did not make it.
         for path in &task.inputs {
-            let parent = machine.producers.get(path.as_str()).map(|task| &machine.tasks[*task].id);
+            let parent = fsm.producers.get(path.as_str()).map(|task| &fsm.tasks[*task].id);
             let is_folder =
                 past.made.get(path).is_some_and(|made| made.stamp.form == Form::Itemised);
             let Some((parent, (_, read))) = parent.filter(|_| is_folder).zip(past.result(&task.id))
@@ -53,21 +53,21 @@ pub(super) fn mark_up_to_date(
                 additions.insert(path, readable(added, files, path)?.hash);
             }
             let before = read.also_read.get(path).map_or("", |added| &added.hash);
-            machine.nodes[index].prior.take_if(|_| additions[path] != before);
+            fsm.nodes[index].prior.take_if(|_| additions[path] != before);
         }
     }
     // A folder is not intact without the files that other tasks read from it.
-    for (path, task) in &machine.producers {
+    for (path, task) in &fsm.producers {
         let is_lacking = |prior: &mut Done| {
             !prior.outputs.contains_key(*path) && !files.root.join(path).exists()
         };
-        machine.nodes[*task].prior.take_if(is_lacking);
+        fsm.nodes[*task].prior.take_if(is_lacking);
     }
-    machine.skip_unchanged();
+    fsm.skip_unchanged();
     Ok(sources)
 }
 
-fn declared_inputs(task: &Task) -> impl Iterator<Item = &String> {
+fn declared_inputs(task: &TaskSpec) -> impl Iterator<Item = &String> {
     task.inputs.iter().chain(&task.streams).chain(task.package.iter().map(|p| &p.source))
 }
 
@@ -75,7 +75,7 @@ fn readable<T>(result: io::Result<T>, files: &Inventory, path: &str) -> Result<T
     result.map_err(|error| Error::io("read", &files.root.join(path), &error))
 }
 
-fn source_hash(files: &mut Inventory, task: &Task, path: &str) -> Result<String> {
+fn source_hash(files: &mut Inventory, task: &TaskSpec, path: &str) -> Result<String> {
     let missing = || {
         Error::new(
             format!(
@@ -89,7 +89,12 @@ fn source_hash(files: &mut Inventory, task: &Task, path: &str) -> Result<String>
 }
 
 /// The result of an earlier run, if its recipe, its scripts and its outputs are unchanged.
-fn prior(files: &mut Inventory, past: &Past, task: &Task, recipe: &str) -> Result<Option<Done>> {
+fn prior(
+    files: &mut Inventory,
+    past: &Past,
+    task: &TaskSpec,
+    recipe: &str,
+) -> Result<Option<Done>> {
     let Some((start, end)) = past.result(&task.id).filter(|(start, _)| start.recipe == recipe)
     else {
         return Ok(None);
@@ -109,7 +114,7 @@ fn prior(files: &mut Inventory, past: &Past, task: &Task, recipe: &str) -> Resul
                 .metadata()
                 .is_ok_and(|found| found.mtime() as f64 > end.time(start))
     };
-    if scripts::named_by(task, &start.seat.command, &files.root).iter().any(is_newer) {
+    if scripts::named_by(task, &start.assignment.command, &files.root).iter().any(is_newer) {
         return Ok(None);
     }
     for (path, made) in &end.outcome.outputs {
@@ -132,12 +137,15 @@ pub(super) fn undeclared_hash(read: &BTreeMap<String, Stamp>) -> Option<String> 
 impl Controller<'_> {
     /// The stamps of the scripts that an attempt names, but for those that a parent has yet to write.
     pub(super) fn scripts(&mut self, id: AttemptId) -> BTreeMap<String, Stamp> {
-        let seat = &self.machine.attempts[&id].seat;
-        let named =
-            scripts::named_by(&self.settings.tasks[seat.task], &seat.command, &self.files.root);
+        let assignment = &self.fsm.attempts[&id].assignment;
+        let named = scripts::named_by(
+            &self.settings.tasks[assignment.task],
+            &assignment.command,
+            &self.files.root,
+        );
         let is_settled = |path: &String| {
-            let producer = self.machine.producers.get(path.as_str());
-            producer.is_none_or(|task| self.machine.nodes[*task].done.is_some())
+            let producer = self.fsm.producers.get(path.as_str());
+            producer.is_none_or(|task| self.fsm.nodes[*task].done.is_some())
         };
         let settled = named.into_iter().filter(is_settled);
         settled
@@ -147,16 +155,17 @@ impl Controller<'_> {
 
     /// A hash of the modification times of those inputs that were whole when an attempt started.
     pub(super) fn input_versions(&mut self, id: AttemptId) -> String {
-        let attempt = &self.machine.attempts[&id];
+        let attempt = &self.fsm.attempts[&id];
         let is_whole = |path: &&String| {
-            self.machine.producers.get(path.as_str()).is_none_or(|task| {
-                let done = self.machine.nodes[*task].done.as_ref();
+            self.fsm.producers.get(path.as_str()).is_none_or(|task| {
+                let done = self.fsm.nodes[*task].done.as_ref();
                 let done = done.filter(|done| !attempt.relies.contains(&done.attempt));
                 done.and_then(|done| done.outputs.get(*path))
                     .is_some_and(|s| s.form != Form::Itemised)
             })
         };
-        let inputs = declared_inputs(&self.settings.tasks[attempt.seat.task]).filter(is_whole);
+        let inputs =
+            declared_inputs(&self.settings.tasks[attempt.assignment.task]).filter(is_whole);
         let versions = inputs.map(|path| Some(self.files.look(path).ok()??.version));
         digest(&versions.collect::<Vec<_>>())
     }
@@ -166,7 +175,7 @@ impl Controller<'_> {
     /// the attempt saw, so its recipe becomes one that no later run will match.
     pub(super) fn review_inputs(&mut self, id: AttemptId) -> BTreeMap<String, Stamp> {
         let (mut also_read, versions) = (self.scripts(id), self.input_versions(id));
-        let (index, start) = (self.machine.attempts[&id].seat.task, &self.past.attempts[&id].0);
+        let (index, start) = (self.fsm.attempts[&id].assignment.task, &self.past.attempts[&id].0);
         let differs = |(path, used): &(&String, &Stamp)| {
             also_read.get(*path).is_some_and(|now| now.hash != used.hash)
         };
@@ -175,8 +184,8 @@ impl Controller<'_> {
         for path in declared_inputs(task) {
             // A task may use its input up.
             let Ok(Some(now)) = self.files.look(path) else { continue };
-            let parent = self.machine.producers.get(path.as_str());
-            let made = parent.and_then(|task| self.machine.nodes[*task].done.as_ref());
+            let parent = self.fsm.producers.get(path.as_str());
+            let made = parent.and_then(|task| self.fsm.nodes[*task].done.as_ref());
             let is_same = match made.map(|done| (done, done.outputs.get(path))) {
                 None => self.sources.get(path) == Some(&now.stamp.hash),
                 Some((_, Some(made))) if made.form != Form::Itemised => made.hash == now.stamp.hash,
@@ -208,7 +217,7 @@ impl Controller<'_> {
                 "warning: {what} changed under task `{}`, so its result is not up to date; the next run makes it again",
                 task.id
             ));
-            let recipe = &mut self.machine.nodes[index].recipe;
+            let recipe = &mut self.fsm.nodes[index].recipe;
             *recipe = digest(&(&recipe, id));
         }
         also_read

@@ -10,7 +10,7 @@ use crate::journal::Entry;
 use crate::outputs::inside;
 use crate::paths::contents;
 use crate::stamp::{self, Form, Stamp, digest};
-use crate::work::Task;
+use crate::work::TaskSpec;
 
 /// A folder that many tasks read is walked for at most one part in so many of the time.
 const WALKS_APART: u32 = 20;
@@ -35,7 +35,7 @@ pub(super) struct Inventory {
 }
 
 impl Inventory {
-    pub(super) fn new(root: &Path, tasks: &[Task], stamps: HashMap<String, Stamp>) -> Self {
+    pub(super) fn new(root: &Path, tasks: &[TaskSpec], stamps: HashMap<String, Stamp>) -> Self {
         let written = tasks.iter().enumerate().flat_map(|(index, task)| {
             task.outputs.iter().chain(&task.checkpoint).map(move |path| (path.clone(), index))
         });

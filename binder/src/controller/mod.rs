@@ -2,14 +2,14 @@
 
 mod act;
 pub(crate) mod bind;
+mod dry_run;
 mod freshness;
+pub(crate) mod history_writer;
 mod inventory;
 mod orders;
 mod record;
-mod rehearsal;
 mod replacing;
 mod resume;
-pub(crate) mod scribe;
 mod scripts;
 mod stop;
 
@@ -27,19 +27,19 @@ use ecost_units::{Error, Result};
 use ecost_workflow::Package;
 
 use crate::attempt::{AttemptId, Report, now};
-use crate::backend::host::Home;
-use crate::backend::{Connection, Message, News};
+use crate::connection::host::Home;
+use crate::connection::{Connection, Message, Update};
 use crate::folder::RunFolder;
 use crate::journal::{Entry, Journal, Past};
 use crate::lock::Lock;
-use crate::machine::{Event, Machine};
 use crate::stamp::{Stamp, digest};
-use crate::work::{Backend, Planner, Site, Task};
+use crate::state_machine::{Event, StateMachine};
+use crate::work::{Endpoint, Planner, Site, TaskSpec};
+pub use dry_run::{Step, command_line, dry_run};
+use history_writer::HistoryWriter;
 use inventory::Inventory;
 use orders::Orders;
-pub use rehearsal::{Step, command_line, rehearse};
 pub use replacing::{Origin, Replaced};
-use scribe::Scribe;
 pub use stop::cancel;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -49,7 +49,7 @@ pub struct Settings<'a> {
     /// Where the run's state is kept.
     pub folder: &'a RunFolder,
     /// The tasks, which must form no cycle.
-    pub tasks: &'a [Task],
+    pub tasks: &'a [TaskSpec],
     /// The nodes.
     pub sites: &'a [Site],
     /// How long a host may be out of reach before its tasks are moved.
@@ -83,14 +83,14 @@ struct Controller<'a> {
     settings: &'a Settings<'a>,
     planner: &'a mut dyn Planner,
     observer: &'a mut dyn Observer,
-    machine: Machine<'a>,
+    fsm: StateMachine<'a>,
     home: Home,
     past: Past,
     journal: Journal,
-    scribe: Scribe,
-    connections: HashMap<Backend, Connection>,
-    builds: HashMap<(Backend, Package), Result<PathBuf>>,
-    news: (Sender<News>, Receiver<News>),
+    history: HistoryWriter,
+    connections: HashMap<Endpoint, Connection>,
+    builds: HashMap<(Endpoint, Package), Result<PathBuf>>,
+    news: (Sender<Update>, Receiver<Update>),
     /// Each task's place in the first plan that had it.
     planned: Vec<Option<Planned>>,
     files: Inventory,
@@ -101,8 +101,8 @@ struct Controller<'a> {
     began: f64,
     replans: u32,
     planning_time: Duration,
-    /// Whether a task has strayed since the last plan.
-    strayed: bool,
+    /// Whether a task has left its predicted interval since the last plan.
+    deviated: bool,
     /// The state and the error that end the run early.
     halt: Option<(RunState, Option<Error>)>,
     due: Due,
@@ -132,8 +132,8 @@ pub fn run(
         begin_session(folder, &mut past, orders::levels(settings.tasks), settings.patience)?;
     let start = Instant::now();
     let mut controller = Controller {
-        machine: Machine::new(settings.tasks, settings.sites, past.session),
-        scribe: Scribe::start(settings.history.clone()),
+        fsm: StateMachine::new(settings.tasks, settings.sites, past.session),
+        history: HistoryWriter::start(settings.history.clone()),
         began: past.unfinished_since.unwrap_or_else(now),
         planned: vec![None; settings.tasks.len()],
         due: Due { tick: start, record: start, replan: start, changed: true },
@@ -146,7 +146,7 @@ pub fn run(
         displaced: Vec::new(),
         replans: 0,
         planning_time: Duration::ZERO,
-        strayed: false,
+        deviated: false,
         halt: None,
         settings,
         planner,
@@ -160,7 +160,7 @@ pub fn run(
         .map_err(|error| Error::new(format!("cannot catch signals: {error}"), "try again"))?;
     controller.resume()?;
     if let Err(error) = controller.bind() {
-        if controller.machine.live.is_empty() {
+        if controller.fsm.live.is_empty() {
             controller.journal.add(&Entry::Closed);
             // The user needs the first error, not one that follows from it.
             let _ = controller.journal.write();
@@ -213,7 +213,7 @@ fn catch_signals() -> std::io::Result<Arc<AtomicUsize>> {
 
 impl Controller<'_> {
     fn orders(&self) -> Orders<'_> {
-        Orders { machine: &self.machine, home: &self.home, files: &self.files }
+        Orders { fsm: &self.fsm, home: &self.home, files: &self.files }
     }
 
     fn drive(&mut self, signal: &AtomicUsize, lock: &Lock) -> Result<()> {
@@ -235,7 +235,7 @@ impl Controller<'_> {
                 self.stop(RunState::Cancelled, None, Event::Stop);
             }
             self.act();
-            if self.machine.is_over() {
+            if self.fsm.is_over() {
                 return Ok(());
             }
             if Instant::now() >= self.due.tick {
@@ -248,29 +248,29 @@ impl Controller<'_> {
                 .recv_timeout(self.due.tick.saturating_duration_since(Instant::now()))
                 .ok();
             for news in first.into_iter().chain(self.news.1.try_iter()).collect::<Vec<_>>() {
-                self.hear(news);
+                self.on_update(news);
             }
         }
     }
 
     fn stop(&mut self, state: RunState, error: Option<Error>, event: Event) {
         self.halt.get_or_insert((state, error));
-        self.machine.handle(event);
+        self.fsm.handle(event);
     }
 
-    fn hear(&mut self, news: News) {
+    fn on_update(&mut self, news: Update) {
         self.due.changed = true;
         match news {
-            News::About(id, report) => {
+            Update::About(id, report) => {
                 if let Report::Sample(usage) = report {
-                    self.scribe.sample(&self.home.run, id, usage);
+                    self.history.sample(&self.home.run, id, usage);
                 }
-                self.machine.handle(Event::About(id, report));
+                self.fsm.handle(Event::About(id, report));
             }
-            News::Collected(id, result) => self.machine.handle(Event::Collected(id, result)),
-            News::Notice(text) => self.observer.notice(&format!("warning: {text}")),
-            News::Down(backend, why) => {
-                self.give_up(&backend, &format!("the connection is lost: {why}"))
+            Update::Collected(id, result) => self.fsm.handle(Event::Collected(id, result)),
+            Update::Notice(text) => self.observer.notice(&format!("warning: {text}")),
+            Update::Down(endpoint, why) => {
+                self.give_up(&endpoint, &format!("the connection is lost: {why}"))
             }
         }
     }
@@ -279,13 +279,13 @@ impl Controller<'_> {
     fn tick(&mut self) {
         let start = Instant::now();
         self.due.tick = start + TICK;
-        if self.strayed && start >= self.due.replan && self.halt.is_none() {
+        if self.deviated && start >= self.due.replan && self.halt.is_none() {
             self.replan_if_it_pays();
         }
         if start < self.due.record {
             return;
         }
-        let remaining = self.machine.remaining(&self.machine.progress(now()), None);
+        let remaining = self.fsm.remaining(&self.fsm.progress(now()), None);
         if std::mem::take(&mut self.due.changed) {
             // The record is only a view. The journal's own writes report a full disk.
             let _ = self
@@ -294,13 +294,13 @@ impl Controller<'_> {
                 .save(&Run { remaining: Some(remaining), ..self.record(RunState::Running) });
         }
         let active = self
-            .machine
+            .fsm
             .live
             .iter()
-            .map(|id| self.settings.tasks[self.machine.attempts[id].seat.task].id.clone());
+            .map(|id| self.settings.tasks[self.fsm.attempts[id].assignment.task].id.clone());
         self.observer.progress(&Summary {
             total: self.settings.tasks.len(),
-            settled: self.machine.settled,
+            settled: self.fsm.settled,
             active: active.collect(),
             remaining,
         });
@@ -310,12 +310,12 @@ impl Controller<'_> {
     /// Frees the staged copies on each host, unless an attempt that was given up may still use them.
     fn clear_work_folders(&mut self) {
         let is_idle =
-            |backend: &Backend| self.past.abandoned().all(|start| start.backend != *backend);
+            |endpoint: &Endpoint| self.past.abandoned().all(|start| start.endpoint != *endpoint);
         let staged = self.connections.iter().filter(|(b, c)| !c.host.shared && is_idle(b));
-        let ask = |(backend, connection): (&Backend, &Connection)| {
+        let ask = |(endpoint, connection): (&Endpoint, &Connection)| {
             let (done, answer) = mpsc::channel();
             connection.send(Message::ClearUp(self.home.levels, done));
-            Some((backend.access.transport().remote()?.host.to_owned(), answer))
+            Some((endpoint.access.transport().remote()?.host.to_owned(), answer))
         };
         for (host, answer) in staged.filter_map(ask).collect::<Vec<_>>() {
             self.observer.notice(&match answer.recv() {
@@ -338,7 +338,7 @@ impl Controller<'_> {
 
     fn finish(mut self) -> Result<Run> {
         self.put_back();
-        let all_done = self.machine.nodes.iter().all(|node| node.done.is_some());
+        let all_done = self.fsm.nodes.iter().all(|node| node.done.is_some());
         let (state, error) = self.halt.take().unwrap_or((RunState::Failed, None));
         let run = self.record(if all_done { RunState::Finished } else { state });
         self.journal.add(&Entry::Closed);
@@ -347,7 +347,7 @@ impl Controller<'_> {
         if all_done && saved.is_ok() {
             self.clear_work_folders();
         }
-        if let Err(error) = self.scribe.finish() {
+        if let Err(error) = self.history.finish() {
             self.observer.notice(&format!("warning: {error}"));
         }
         match error {

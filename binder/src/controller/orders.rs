@@ -5,16 +5,16 @@ use std::path::{Component, Path};
 
 use super::inventory::Inventory;
 use crate::attempt::{AttemptId, Feed, Order};
-use crate::backend::Launch;
-use crate::backend::host::{Home, Host};
-use crate::backend::staging::Relay;
-use crate::machine::{Attempt, Machine};
+use crate::connection::Launch;
+use crate::connection::host::{Home, Host};
+use crate::connection::staging::Relay;
 use crate::spool::Place;
-use crate::work::{Backend, Task};
+use crate::state_machine::{Attempt, StateMachine};
+use crate::work::{Endpoint, TaskSpec};
 
 /// How many folders above the workflow's the tasks reach, by their paths or their commands.
-pub(super) fn levels(tasks: &[Task]) -> usize {
-    let of_task = |task: &Task| {
+pub(super) fn levels(tasks: &[TaskSpec]) -> usize {
+    let of_task = |task: &TaskSpec| {
         let source = task.package.iter().map(|package| &package.source);
         let paths = task
             .inputs
@@ -42,14 +42,14 @@ pub(super) fn levels(tasks: &[Task]) -> usize {
 }
 
 pub(super) struct Orders<'a> {
-    pub machine: &'a Machine<'a>,
+    pub fsm: &'a StateMachine<'a>,
     pub home: &'a Home,
     pub files: &'a Inventory,
 }
 
 impl Orders<'_> {
-    pub(super) fn backend(&self, id: AttemptId) -> &Backend {
-        &self.machine.sites[self.machine.attempts[&id].seat.sites[0]].backend
+    pub(super) fn endpoint(&self, id: AttemptId) -> &Endpoint {
+        &self.fsm.sites[self.fsm.attempts[&id].assignment.sites[0]].endpoint
     }
 
     fn private(&self, attempt: &Attempt) -> Option<usize> {
@@ -58,14 +58,14 @@ impl Orders<'_> {
 
     /// An attempt's order, but for its streams and its build.
     pub(super) fn order(&self, id: AttemptId) -> Order {
-        let attempt = &self.machine.attempts[&id];
+        let attempt = &self.fsm.attempts[&id];
         let (task, node) =
-            (&self.machine.tasks[attempt.seat.task], &self.machine.nodes[attempt.seat.task]);
+            (&self.fsm.tasks[attempt.assignment.task], &self.fsm.nodes[attempt.assignment.task]);
         let number = node.attempts.iter().position(|known| *known == id).unwrap_or(0) + 1;
         let mut env = BTreeMap::from([("ECOST_ATTEMPT".to_owned(), number.to_string())]);
         let command = self.command(attempt, task, &mut env);
         env.extend(task.env.clone());
-        let queued_behind = task.streams.is_empty() && self.backend(id).queue.is_some();
+        let queued_behind = task.streams.is_empty() && self.endpoint(id).queue.is_some();
         Order {
             id,
             task: task.id.clone(),
@@ -73,21 +73,21 @@ impl Orders<'_> {
             command,
             env,
             outputs: task.outputs.clone(),
-            others: self.files.others(attempt.seat.task, &task.outputs),
+            others: self.files.others(attempt.assignment.task, &task.outputs),
             checkpoint: task.checkpoint.clone(),
             private: self.private(attempt),
             after: attempt
                 .relies
                 .iter()
                 .copied()
-                .filter(|parent| self.machine.attempts.contains_key(parent))
-                .filter(|parent| queued_behind && self.backend(*parent) == self.backend(id))
+                .filter(|parent| self.fsm.attempts.contains_key(parent))
+                .filter(|parent| queued_behind && self.endpoint(*parent) == self.endpoint(id))
                 .collect(),
             grant: attempt.grant,
             timed: task.time_limit.is_some(),
             mpi: task.mpi,
             expected: attempt
-                .seat
+                .assignment
                 .forecast
                 .seconds
                 .filter(|_| attempt.is_first && !attempt.private)
@@ -100,14 +100,15 @@ impl Orders<'_> {
     fn command(
         &self,
         attempt: &Attempt,
-        task: &Task,
+        task: &TaskSpec,
         env: &mut BTreeMap<String, String>,
     ) -> Vec<String> {
-        let (command, grant) = (attempt.seat.command.clone(), attempt.grant);
-        let backends = || attempt.seat.sites.iter().map(|site| &self.machine.sites[*site].backend);
-        let remote: Vec<_> = backends()
-            .filter(|backend| backend.queue.is_none())
-            .map(|backend| backend.access.transport())
+        let (command, grant) = (attempt.assignment.command.clone(), attempt.grant);
+        let endpoints =
+            || attempt.assignment.sites.iter().map(|site| &self.fsm.sites[*site].endpoint);
+        let remote: Vec<_> = endpoints()
+            .filter(|endpoint| endpoint.queue.is_none())
+            .map(|endpoint| endpoint.access.transport())
             .filter(|transport| transport.remote().is_some())
             .collect();
         let hosts: Vec<String> = remote
@@ -122,7 +123,7 @@ impl Orders<'_> {
             ["mpirun", "mpiexec", "srun"].contains(&word.rsplit('/').next().unwrap_or(word))
         });
         // Open MPI 4 reads the first of each pair of variables, and Open MPI 5 the second.
-        if (task.mpi || launches_itself) && backends().all(|backend| backend.queue.is_none()) {
+        if (task.mpi || launches_itself) && endpoints().all(|endpoint| endpoint.queue.is_none()) {
             // ecost has counted the cores, and other tasks share them.
             let settings = [
                 ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
@@ -151,10 +152,10 @@ impl Orders<'_> {
     pub(super) fn launch<'h>(
         &self,
         id: AttemptId,
-        host_of: impl Fn(&Backend) -> Option<&'h Host>,
+        host_of: impl Fn(&Endpoint) -> Option<&'h Host>,
     ) -> Launch {
-        let (attempt, mut order) = (&self.machine.attempts[&id], self.order(id));
-        let (task, here) = (&self.machine.tasks[attempt.seat.task], host_of(self.backend(id)));
+        let (attempt, mut order) = (&self.fsm.attempts[&id], self.order(id));
+        let (task, here) = (&self.fsm.tasks[attempt.assignment.task], host_of(self.endpoint(id)));
         let place = here.map_or(&self.home.place, |host| &host.place);
         order.staged = here.is_some_and(|host| !host.shared);
         // What a parent in the same queue has yet to write will be there already.
@@ -168,7 +169,7 @@ impl Orders<'_> {
         let mut relays = Vec::new();
         for (index, path) in task.streams.iter().enumerate() {
             let Some((writer, there)) =
-                self.writer(attempt, path).and_then(|id| Some((id, host_of(self.backend(id))?)))
+                self.writer(attempt, path).and_then(|id| Some((id, host_of(self.endpoint(id))?)))
             else {
                 inputs.push(path.clone());
                 let whole = place.root.join(path);
@@ -183,7 +184,7 @@ impl Orders<'_> {
             let from = self.feed(&there.place, writer, path);
             if there.place == *place
                 && here.is_some_and(|here| {
-                    here.shared && there.shared || here.backend == there.backend
+                    here.shared && there.shared || here.endpoint == there.endpoint
                 })
             {
                 order.feeds.push(from);
@@ -204,14 +205,13 @@ impl Orders<'_> {
 
     /// The unfinished attempt that was to write `path` when `reader` was started.
     fn writer(&self, reader: &Attempt, path: &str) -> Option<AttemptId> {
-        let producer = self.machine.producers.get(path)?;
-        let own = &self.machine.nodes[*producer].attempts;
+        let producer = self.fsm.producers.get(path)?;
+        let own = &self.fsm.nodes[*producer].attempts;
         own.iter().copied().find(|id| reader.relies.contains(id))
     }
 
     fn feed(&self, place: &Place, writer: AttemptId, path: &str) -> Feed {
-        let growing =
-            place.folder(writer, self.private(&self.machine.attempts[&writer])).join(path);
+        let growing = place.folder(writer, self.private(&self.fsm.attempts[&writer])).join(path);
         Feed {
             path: path.to_owned(),
             record: Some(place.file(writer, "record")),

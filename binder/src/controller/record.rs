@@ -41,8 +41,8 @@ impl Controller<'_> {
     }
 
     fn task_run<'s>(&'s self, index: usize, mut known: Vec<&'s (Start, Option<End>)>) -> TaskRun {
-        let (task, node) = (&self.settings.tasks[index], &self.machine.nodes[index]);
-        let mut state = self.machine.state(index);
+        let (task, node) = (&self.settings.tasks[index], &self.fsm.nodes[index]);
+        let mut state = self.fsm.state(index);
         match node.done.as_ref().and_then(|done| self.past.attempts.get(&done.attempt)) {
             // It finished before this controller began, but in the same run.
             Some(winner) if known.iter().any(|(start, _)| start.order.id == winner.0.order.id) => {
@@ -52,8 +52,7 @@ impl Controller<'_> {
         }
         let attempt = |(start, end): &&(Start, Option<End>)| {
             let mut run = attempt_run(start, end.as_ref(), self.began);
-            if let Some(live) = self.machine.attempts.get(&start.order.id).filter(|_| end.is_none())
-            {
+            if let Some(live) = self.fsm.attempts.get(&start.order.id).filter(|_| end.is_none()) {
                 (run.job, run.host, run.usage, run.flag) =
                     (live.job.clone(), live.host.clone(), live.usage, live.flag);
                 run.start = live.start.map(|start| start - self.began);
@@ -63,10 +62,10 @@ impl Controller<'_> {
         };
         let file = |path: &String| {
             let made = self
-                .machine
+                .fsm
                 .producers
                 .get(path.as_str())
-                .map(|task| self.machine.nodes[*task].done.as_ref());
+                .map(|task| self.fsm.nodes[*task].done.as_ref());
             let stamp = made.map_or_else(|| self.files.known(path), |done| done?.outputs.get(path));
             // A file inside an output folder has no stamp of its own.
             let inner = || {
@@ -76,7 +75,8 @@ impl Controller<'_> {
             };
             FileRun { path: path.clone(), bytes: stamp.map(|stamp| stamp.bytes).or_else(inner) }
         };
-        let command = known.last().map(|(start, _)| &start.seat.command).or(task.commands.first());
+        let command =
+            known.last().map(|(start, _)| &start.assignment.command).or(task.commands.first());
         TaskRun {
             id: task.id.clone(),
             kind: task.kind.clone(),

@@ -111,9 +111,9 @@ fn origin(files: &mut Inventory, path: &str, made: Option<&Made>) -> io::Result<
 impl Controller<'_> {
     /// Moves old outputs away, so that none passes for new, unless a replica has done so.
     pub(super) fn clear_way(&mut self, order: &Order) -> io::Result<()> {
-        let task = self.machine.attempts[&order.id].seat.task;
-        let is_rival = |id: &_| *id < order.id && self.machine.live.contains(id);
-        if !self.machine.nodes[task].attempts.iter().any(is_rival) {
+        let task = self.fsm.attempts[&order.id].assignment.task;
+        let is_rival = |id: &_| *id < order.id && self.fsm.live.contains(id);
+        if !self.fsm.nodes[task].attempts.iter().any(is_rival) {
             let stale = self.stale_checkpoint(order);
             for replaced in in_the_way(&mut self.files, &self.past, order)?.into_iter().chain(stale)
             {
@@ -167,17 +167,15 @@ impl Controller<'_> {
 
     /// A checkpoint that served another recipe, other scripts, older inputs or a finished task.
     fn stale_checkpoint(&self, order: &Order) -> Option<Replaced> {
-        let (path, task) = (order.checkpoint.clone()?, self.machine.attempts[&order.id].seat.task);
-        let node = &self.machine.nodes[task];
+        let (path, task) =
+            (order.checkpoint.clone()?, self.fsm.attempts[&order.id].assignment.task);
+        let node = &self.fsm.nodes[task];
         let there = self.files.root.join(&path).symlink_metadata().ok();
         let there = there.filter(|_| node.attempts.first() == Some(&order.id))?;
         let mut earlier = self.past.attempts.range(..order.id).rev().map(|(_, known)| known);
         let (start, end) = earlier.find(|(start, _)| start.order.task == order.task)?;
         let is_newer = |parent: &usize| {
-            self.machine.nodes[*parent]
-                .done
-                .as_ref()
-                .is_none_or(|done| done.attempt > start.order.id)
+            self.fsm.nodes[*parent].done.as_ref().is_none_or(|done| done.attempt > start.order.id)
         };
         let scripts = &self.past.attempts[&order.id].0.scripts;
         let is_stale = start.recipe != node.recipe
@@ -199,10 +197,10 @@ impl Controller<'_> {
         let displaced = std::mem::take(&mut self.displaced);
         let (count, mut restored) = (displaced.len(), Vec::new());
         for Displaced { task, replaced, kept } in displaced {
-            let (node, file) = (&self.machine.nodes[task], self.files.root.join(&replaced.path));
+            let (node, file) = (&self.fsm.nodes[task], self.files.root.join(&replaced.path));
             // An attempt that was given up may still write there.
             let is_lost = |id| {
-                let outcome = self.machine.attempts[id].outcome.as_ref();
+                let outcome = self.fsm.attempts[id].outcome.as_ref();
                 outcome.is_none_or(|outcome| outcome.verdict == Verdict::Lost)
             };
             let is_due = replaced.origin == Origin::Foreign && node.done.is_none();

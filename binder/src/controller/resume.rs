@@ -7,14 +7,14 @@ use ecost_units::Result;
 
 use super::{Controller, bind, freshness, stop};
 use crate::attempt::{AttemptId, Outcome, Report};
-use crate::backend::Message;
+use crate::connection::Message;
 use crate::journal::{Entry, Start};
-use crate::machine::{Attempt, Event};
-use crate::work::Backend;
+use crate::state_machine::{Attempt, Event};
+use crate::work::Endpoint;
 
 impl Controller<'_> {
     pub(super) fn resume(&mut self) -> Result<()> {
-        self.sources = freshness::mark_up_to_date(&mut self.machine, &mut self.files, &self.past)?;
+        self.sources = freshness::mark_up_to_date(&mut self.fsm, &mut self.files, &self.past)?;
         self.files.fresh.drain(..).for_each(|entry| self.journal.add(&entry));
         let tasks: HashMap<&str, usize> = self
             .settings
@@ -28,7 +28,7 @@ impl Controller<'_> {
             let task = tasks.get(start.order.task.as_str()).copied();
             match task
                 .and_then(|task| self.attempt_of(&start, task))
-                .is_some_and(|attempt| self.machine.adopt(start.order.id, attempt))
+                .is_some_and(|attempt| self.fsm.adopt(start.order.id, attempt))
             {
                 true => adopted.push(start),
                 false => stale.push(start),
@@ -36,8 +36,8 @@ impl Controller<'_> {
         }
         self.recall(&tasks);
         for start in &stale {
-            self.connect(&start.backend)
-                .unwrap_or_else(|error| self.give_up(&start.backend, &error.to_string()));
+            self.connect(&start.endpoint)
+                .unwrap_or_else(|error| self.give_up(&start.endpoint, &error.to_string()));
         }
         for end in
             stop::cancel_all(&stale, &self.connections, &self.news.1, &self.home.place, false)
@@ -52,9 +52,9 @@ impl Controller<'_> {
     /// An attempt of an earlier session, if its task and its sites are still the same.
     fn attempt_of(&mut self, start: &Start, task: usize) -> Option<Attempt> {
         let sites = self.settings.sites;
-        let mut seat = start.seat.clone();
-        seat.task = task;
-        seat.sites = start
+        let mut assignment = start.assignment.clone();
+        assignment.task = task;
+        assignment.sites = start
             .sites
             .iter()
             .map(|name| sites.iter().position(|site| site.name == *name))
@@ -62,11 +62,11 @@ impl Controller<'_> {
         let holds =
             |(path, used): (&String, _)| !matches!(self.files.holds(path, used), Ok(Some(false)));
         let same = start.scripts.iter().all(holds)
-            && start.recipe == self.machine.nodes[task].recipe
-            && sites[*seat.sites.first()?].backend == start.backend;
+            && start.recipe == self.fsm.nodes[task].recipe
+            && sites[*assignment.sites.first()?].endpoint == start.endpoint;
         let (grant, private) = (start.order.grant, start.order.private.is_some());
         same.then(|| Attempt {
-            seat,
+            assignment,
             grant,
             private,
             relies: start.relies.clone(),
@@ -81,34 +81,35 @@ impl Controller<'_> {
         let workflow = self.settings.folder.workflow();
         for (start, end) in self.past.attempts.values().filter(|(start, _)| start.at >= since) {
             if let Some(task) =
-                tasks.get(start.order.task.as_str()).filter(|task| !self.machine.is_open(**task))
+                tasks.get(start.order.task.as_str()).filter(|task| !self.fsm.is_open(**task))
             {
                 self.planned[*task].get_or_insert_with(|| {
-                    bind::planned(&start.seat, start.resource.clone(), since)
+                    bind::planned(&start.assignment, start.resource.clone(), since)
                 });
             }
             end.iter().for_each(|end| {
-                self.scribe.attempt(&self.home.run, &workflow.to_string_lossy(), start, end)
+                self.history.attempt(&self.home.run, &workflow.to_string_lossy(), start, end)
             });
         }
     }
 
     fn adopt(&mut self, starts: Vec<Start>) {
-        let (mut by_backend, count) = (HashMap::<Backend, Vec<AttemptId>>::new(), starts.len());
+        let (mut by_endpoint, count) = (HashMap::<Endpoint, Vec<AttemptId>>::new(), starts.len());
         for start in starts {
-            by_backend.entry(start.backend).or_default().push(start.order.id);
+            by_endpoint.entry(start.endpoint).or_default().push(start.order.id);
         }
         if count > 0 {
             self.observer
                 .notice(&format!("note: resuming, with {count} tasks that were left under way"));
         }
-        for backend in by_backend.keys() {
-            self.connect(backend).unwrap_or_else(|error| self.give_up(backend, &error.to_string()));
+        for endpoint in by_endpoint.keys() {
+            self.connect(endpoint)
+                .unwrap_or_else(|error| self.give_up(endpoint, &error.to_string()));
         }
-        for (backend, ids) in by_backend {
-            let Some(connection) = self.connections.get(&backend) else {
+        for (endpoint, ids) in by_endpoint {
+            let Some(connection) = self.connections.get(&endpoint) else {
                 let lost = Report::Ended(Outcome::of(Verdict::Lost, "its host is out of reach"));
-                ids.into_iter().for_each(|id| self.machine.handle(Event::About(id, lost.clone())));
+                ids.into_iter().for_each(|id| self.fsm.handle(Event::About(id, lost.clone())));
                 continue;
             };
             connection
@@ -117,7 +118,7 @@ impl Controller<'_> {
     }
 
     /// The launch of an adopted attempt, with a relay for each stream that still needs one.
-    fn launch_again(&self, id: AttemptId) -> crate::backend::Launch {
+    fn launch_again(&self, id: AttemptId) -> crate::connection::Launch {
         let (mut launch, start) = (self.launch_of(id), &self.past.attempts[&id].0);
         launch.order = start.order.clone();
         // A producer that finished meanwhile has left its file and its outcome at home.
@@ -125,10 +126,10 @@ impl Controller<'_> {
             feed.growing.parent().is_some_and(|folder| folder.ends_with(format!("{id}.feeds")))
         }) {
             let finished = self
-                .machine
+                .fsm
                 .producers
                 .get(to.path.as_str())
-                .and_then(|task| self.machine.nodes[*task].done.as_ref());
+                .and_then(|task| self.fsm.nodes[*task].done.as_ref());
             if let Some(done) =
                 finished.filter(|_| !launch.relays.iter().any(|relay| relay.to.path == to.path))
             {
@@ -141,7 +142,7 @@ impl Controller<'_> {
                 };
                 let outcome =
                     Outcome { outputs: done.outputs.clone(), ..Outcome::bare(Verdict::Succeeded) };
-                launch.relays.push(crate::backend::staging::Relay {
+                launch.relays.push(crate::connection::staging::Relay {
                     producer: None,
                     from,
                     to: to.clone(),

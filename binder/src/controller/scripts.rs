@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::paths::is_inside;
 use crate::shell::syntax;
-use crate::work::Task;
+use crate::work::TaskSpec;
 
 const SHELLS: &[&str] = &["sh", "bash", "dash", "ksh", "zsh", ".", "source"];
 /// Programs whose first operand, or else whose standard input, is a script.
@@ -33,7 +33,7 @@ const DEEPEST: usize = 8;
 const LARGEST: u64 = 1 << 20;
 
 /// The scripts and programs of `command` that exist now, and that `task` does not declare.
-pub(super) fn named_by(task: &Task, command: &[String], root: &Path) -> Vec<String> {
+pub(super) fn named_by(task: &TaskSpec, command: &[String], root: &Path) -> Vec<String> {
     let (variables, folders) = (task.env.clone(), vec![PathBuf::new()]);
     let (found, written) = Default::default();
     let mut finder = Finder { root, variables, folders, found, written };
@@ -223,7 +223,8 @@ mod tests {
         {
             fs::write(root.path().join(name), text).unwrap();
         }
-        let task = Task { env: [("PATH".into(), "/usr/bin".into())].into(), ..Task::default() };
+        let task =
+            TaskSpec { env: [("PATH".into(), "/usr/bin".into())].into(), ..TaskSpec::default() };
         for (script, expected) in [
             ("X=1 ./s>data", "s"),
             ("cat data | time ./s", "s"),

@@ -9,26 +9,26 @@ use ecost_record::{RunState, Verdict};
 use ecost_units::{Error, Result};
 
 use crate::attempt::{AttemptId, Order, Outcome, Report};
-use crate::backend::host::Host;
-use crate::backend::{Connection, Launch, Message, News};
+use crate::connection::host::Host;
+use crate::connection::{Connection, Launch, Message, Update};
 use crate::folder::RunFolder;
 use crate::journal::{End, Entry, Past, Start};
 use crate::spool::Place;
-use crate::work::Backend;
+use crate::work::Endpoint;
 use crate::workdir;
 
 /// Cancels attempts and waits for them. With `spare_finished`, one that succeeded gets no end, so
 /// that the next run adopts its result.
 pub(super) fn cancel_all(
     starts: &[Start],
-    connections: &HashMap<Backend, Connection>,
-    news: &Receiver<News>,
+    connections: &HashMap<Endpoint, Connection>,
+    news: &Receiver<Update>,
     home: &Place,
     spare_finished: bool,
 ) -> Vec<End> {
     let mut awaited: BTreeMap<AttemptId, &Start> = BTreeMap::new();
-    for (backend, connection) in connections {
-        let own: Vec<&Start> = starts.iter().filter(|start| start.backend == *backend).collect();
+    for (endpoint, connection) in connections {
+        let own: Vec<&Start> = starts.iter().filter(|start| start.endpoint == *endpoint).collect();
         if !own.is_empty() {
             let launch = |start: &&Start| Launch {
                 order: start.order.clone(),
@@ -41,7 +41,7 @@ pub(super) fn cancel_all(
     }
     let mut ends = Vec::new();
     while let Some(news) = (!awaited.is_empty()).then(|| news.recv().ok()).flatten() {
-        let News::About(id, Report::Ended(outcome)) = news else { continue };
+        let Update::About(id, Report::Ended(outcome)) = news else { continue };
         let Some(start) = awaited.remove(&id).filter(|_| !(spare_finished && outcome.succeeded()))
         else {
             continue;
@@ -83,14 +83,14 @@ pub fn cancel(folder: &RunFolder, patience: Duration) -> Result<bool> {
     past = Past::read(&folder.journal())?;
     let (mut journal, home) = super::begin_session(folder, &mut past, 0, patience)?;
     let ((sender, news), mut connections, mut failure) = (mpsc::channel(), HashMap::new(), None);
-    let mut backends: Vec<&Backend> = Vec::new();
+    let mut endpoints: Vec<&Endpoint> = Vec::new();
     starts.iter().for_each(|start| {
-        backends.extend((!backends.contains(&&start.backend)).then_some(&start.backend))
+        endpoints.extend((!endpoints.contains(&&start.endpoint)).then_some(&start.endpoint))
     });
-    for backend in backends {
-        match Host::open(&home, backend) {
+    for endpoint in endpoints {
+        match Host::open(&home, endpoint) {
             Ok(host) => drop(connections.insert(
-                backend.clone(),
+                endpoint.clone(),
                 Connection::open(host, home.place.clone(), sender.clone()),
             )),
             Err(error) => failure = Some(error.context("some tasks may still be running")),

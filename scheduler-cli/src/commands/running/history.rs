@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ecost_binder::history::{History, Lessons, Row, default_path};
+use ecost_binder::history::{History, HistoryModel, Row, default_path};
 use ecost_scheduler::queue::{Job, Request};
 use ecost_units::{Bytes, Error, Result, Seconds};
 
@@ -50,15 +50,15 @@ fn open() -> Result<Option<History>> {
         return Ok(None);
     }
     let mut history = History::open(&path)?;
-    ecost_binder::submit::harvest(&submitted, &mut history).map(|()| Some(history))
+    ecost_binder::submit::record_finished(&submitted, &mut history).map(|()| Some(history))
 }
 
 /// What the history teaches about one workflow. A run goes on without it.
-pub(super) fn lessons(workflow: &str) -> Lessons {
+pub(super) fn lessons(workflow: &str) -> HistoryModel {
     let rows = open().and_then(|history| {
         history.map_or(Ok(Vec::new()), |history| history.rows(Some(workflow), None, MOST_LESSONS))
     });
-    Lessons::of(rows.inspect_err(|error| output::warn(error)).unwrap_or_default())
+    HistoryModel::of(rows.inspect_err(|error| output::warn(error)).unwrap_or_default())
 }
 
 /// The waits of past jobs in their queues, oldest first.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, PoisonError};
 
-use ecost_binder::history::Lessons;
+use ecost_binder::history::HistoryModel;
 use ecost_binder::{Forecast, Subject, digest};
 use ecost_predictor::prediction;
 use ecost_scheduler::queue::{Class, DEFAULT_PROBABILITY, Horizon, Job, Request, Waits};
@@ -21,7 +21,7 @@ const PEAK_MARGIN: f64 = 1.25;
 type Bounds = Mutex<BTreeMap<Class, Option<f64>>>;
 
 pub(super) struct Learned {
-    lessons: Lessons,
+    lessons: HistoryModel,
     /// By partition, each with the bounds found so far.
     waits: HashMap<Option<String>, (Waits, Bounds)>,
     /// The hash of each model, so that a refitted one is not corrected for the errors of the old.
@@ -36,7 +36,7 @@ pub(super) fn forecast(
     seconds: Option<Interval>,
     peak: Option<Interval>,
     subject: Subject,
-    lessons: &Lessons,
+    lessons: &HistoryModel,
 ) -> Forecast {
     let (mut seconds, mut peak) = (seconds, peak);
     if let Some(lesson) = lessons.about(&subject) {
@@ -63,7 +63,7 @@ pub(super) fn forecast(
 }
 
 impl Learned {
-    pub(super) fn new(loaded: &Loaded, lessons: Lessons, jobs: &[Job]) -> Self {
+    pub(super) fn new(loaded: &Loaded, lessons: HistoryModel, jobs: &[Job]) -> Self {
         let (tasks, mut models, mut waits) =
             (&loaded.workflow.tasks, HashMap::new(), HashMap::new());
         for path in tasks.iter().flat_map(|task| {

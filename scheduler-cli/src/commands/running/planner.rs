@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use ecost_binder::{
-    Access, Backend, BatchQueue, Placement, Planner, Progress, Site, Ssh, Standing,
+    Access, Assignment, BatchQueue, Endpoint, Planner, Progress, Site, Ssh, TaskStatus,
 };
 use ecost_scheduler::{Options, Plan, Started, State};
 use ecost_units::{Error, Point, Result};
@@ -29,7 +29,7 @@ fn is_sized_late(task: &Task) -> bool {
     task.at_file.is_some() || !task.at_size.is_empty()
 }
 
-pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::Task>> {
+pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::TaskSpec>> {
     let convert = |task: &Task| {
         let variants =
             task.variants.iter().map(|variant| variant.command.as_ref().or(task.command.as_ref()));
@@ -44,7 +44,7 @@ pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::Task>> {
                 "add a `command`, or use `ecost schedule` to plan without running",
             ))
         };
-        Ok(ecost_binder::Task {
+        Ok(ecost_binder::TaskSpec {
             id: task.id.clone(),
             kind: task.name.clone(),
             commands: commands.collect::<Option<_>>().ok_or_else(lacking)?,
@@ -94,7 +94,7 @@ pub(super) fn sites(loaded: &Loaded) -> Result<Vec<Site>> {
                     resource.name.clone()
                 },
                 resource: resource.name.clone(),
-                backend: Backend {
+                endpoint: Endpoint {
                     access: ssh.map_or(Access::Local, Access::Ssh),
                     queue: queue.clone(),
                 },
@@ -144,9 +144,9 @@ impl WorkflowPlanner {
     fn state(&self, progress: &Progress) -> State {
         let started = progress.tasks.iter().enumerate().filter_map(|(task, standing)| {
             let (site, end) = match *standing {
-                Standing::Open => return None,
-                Standing::Running { site, remaining } => (site, remaining),
-                Standing::Over(site) => (site.unwrap_or(0), 0.0),
+                TaskStatus::Open => return None,
+                TaskStatus::Running { site, remaining } => (site, remaining),
+                TaskStatus::Over(site) => (site.unwrap_or(0), 0.0),
             };
             let (resource, node) = self.locate(site);
             Some(Started { task, resource, hosts: vec![node], start: 0.0, end })
@@ -201,12 +201,16 @@ impl WorkflowPlanner {
     }
 
     /// Sets the command and the forecast of a task at its place.
-    fn fill(&self, task: &Task, seat: &mut Placement) -> Result<()> {
-        let placed = task.as_placed(seat.variant.as_deref(), seat.sites.len());
-        seat.command = placed.command.as_ref().map(words).unwrap_or_default();
-        let resource = &self.stated[self.locate(seat.sites[0]).0];
-        seat.forecast =
-            self.learned.forecast(&self.loaded, &placed, resource, seat.sites.len() as u32)?;
+    fn fill(&self, task: &Task, assignment: &mut Assignment) -> Result<()> {
+        let placed = task.as_placed(assignment.variant.as_deref(), assignment.sites.len());
+        assignment.command = placed.command.as_ref().map(words).unwrap_or_default();
+        let resource = &self.stated[self.locate(assignment.sites[0]).0];
+        assignment.forecast = self.learned.forecast(
+            &self.loaded,
+            &placed,
+            resource,
+            assignment.sites.len() as u32,
+        )?;
         Ok(())
     }
 }
@@ -216,7 +220,7 @@ impl Planner for WorkflowPlanner {
         self.loaded.options.policy.to_string()
     }
 
-    fn plan(&mut self, progress: &Progress) -> Result<Vec<Placement>> {
+    fn plan(&mut self, progress: &Progress) -> Result<Vec<Assignment>> {
         let plan = self.search(progress)?;
         if self.first_planned.is_none() {
             self.first_planned = Some(Instant::now());
@@ -237,7 +241,7 @@ impl Planner for WorkflowPlanner {
                 .get(tasks[task].group)
                 .map_or(0.0, |group| group.arrival.0);
             let opening = placed.slot.map_or(0.0, |slot| self.stated[resource].slots[slot].start.0);
-            let mut seat = Placement {
+            let mut assignment = Assignment {
                 task,
                 sites: placed
                     .hosts
@@ -249,16 +253,16 @@ impl Planner for WorkflowPlanner {
                 not_before: arrival.max(opening),
                 start: placed.start,
                 end: placed.end,
-                ..Placement::default()
+                ..Assignment::default()
             };
-            self.fill(&tasks[task], &mut seat).map(|()| seat)
+            self.fill(&tasks[task], &mut assignment).map(|()| assignment)
         };
         plan.tasks.into_iter().map(convert).collect()
     }
 
-    fn size(&mut self, seat: &mut Placement) -> Result<()> {
+    fn size(&mut self, assignment: &mut Assignment) -> Result<()> {
         let (mut task, folder) =
-            (self.loaded.workflow.tasks[seat.task].clone(), &self.loaded.folder);
+            (self.loaded.workflow.tasks[assignment.task].clone(), &self.loaded.folder);
         for (name, file) in &task.at_size {
             self.loaded.costs.sizes.forget(&folder.join(file));
             let size = self.loaded.costs.sizes.measure(name, &folder.join(file))?;
@@ -268,6 +272,6 @@ impl Planner for WorkflowPlanner {
             let found = files::read_with(&folder.join(file), Point::parse_lines)?;
             task.at = found.iter().fold(task.at, |at, (name, value)| at.with(name, value));
         }
-        self.fill(&task, seat)
+        self.fill(&task, assignment)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ecost_binder::history::{Lessons, default_path};
+use ecost_binder::history::{HistoryModel, default_path};
 use ecost_binder::{Origin, Replaced, RunFolder, Settings, Step, command_line};
 use ecost_record::{Run, RunState, TaskState};
 use ecost_units::{Error, Result, Seconds};
@@ -41,10 +41,10 @@ pub(super) fn run(args: &Args) -> Result<()> {
     let tasks = planner::tasks(&loaded.workflow).map_err(|error| error.in_file(file))?;
     let sites = planner::sites(&loaded)
         .map_err(|error| error.in_file(args.plan.resources.as_ref().unwrap_or(file)))?;
-    let (mut lessons, mut waits) = (Lessons::default(), Vec::new());
+    let (mut lessons, mut waits) = (HistoryModel::default(), Vec::new());
     if !args.no_history {
         lessons = history::lessons(&folder.workflow().to_string_lossy());
-        if sites.iter().any(|site| site.backend.queue.is_some()) {
+        if sites.iter().any(|site| site.endpoint.queue.is_some()) {
             waits = history::past_waits().unwrap_or_default();
         }
     }
@@ -59,7 +59,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
     };
     let mut display = Display::new(tasks.len());
     if args.dry_run {
-        let steps = ecost_binder::rehearse(&settings, &mut planner, &mut display)
+        let steps = ecost_binder::dry_run(&settings, &mut planner, &mut display)
             .map_err(|error| error.in_file(file))?;
         return print_steps(&steps, args.json);
     }

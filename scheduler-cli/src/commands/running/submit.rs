@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ecost_binder::submit::{Job, submit};
-use ecost_binder::{BatchQueue, Placement, Subject, digest};
+use ecost_binder::{Assignment, BatchQueue, Subject, digest};
 use ecost_units::stored::Stored;
 use ecost_units::{Bytes, Result};
 
@@ -75,12 +75,12 @@ pub(super) fn run(args: &Args) -> Result<()> {
     let job = Job {
         origin,
         name: command[0].rsplit('/').next().unwrap_or_default().to_owned(),
-        seat: Placement {
+        assignment: Assignment {
             sites: vec![0],
             cores: prediction.threads.saturating_mul(prediction.ranks).max(1),
             command,
             forecast,
-            ..Placement::default()
+            ..Assignment::default()
         },
         ranks: prediction.ranks,
         queue: BatchQueue {
@@ -92,7 +92,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
     let submitted = submit(&job, &history::submitted_folder()?, args.dry_run)?;
     if args.json {
         let (id, script) = (&submitted.id, &submitted.step.script);
-        let request = serde_json::json!({ "seconds": submitted.seconds, "bytes": submitted.bytes, "cores": job.seat.cores, "nodes": submitted.nodes });
+        let request = serde_json::json!({ "seconds": submitted.seconds, "bytes": submitted.bytes, "cores": job.assignment.cores, "nodes": submitted.nodes });
         return output::print_json(
             &serde_json::json!({ "job": id, "predicted_seconds": predicted, "request": request, "script": script }),
         );

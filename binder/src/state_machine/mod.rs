@@ -1,8 +1,8 @@
 //! The state machine of a run: events in, actions out. It touches no file, process or clock.
 
 mod dispatch;
-mod earlier;
-pub(crate) mod outlook;
+pub(crate) mod progress;
+mod resume;
 mod settle;
 #[cfg(test)]
 mod tests;
@@ -14,13 +14,13 @@ use ecost_record::{Flag, TaskState, Usage, Verdict};
 use crate::attempt::{AttemptId, Grant, Outcome, Report};
 use crate::batch::limits::Limits;
 use crate::stamp::Stamp;
-use crate::work::{Placement, Site, Task};
+use crate::work::{Assignment, Site, TaskSpec};
 
 pub(crate) enum Event {
     /// Places for the open tasks, with times in seconds since 1970.
-    Planned(Vec<Placement>),
+    Planned(Vec<Assignment>),
     /// The places of a task whose size is now known, or why it cannot run.
-    Sized(usize, Result<Vec<Placement>, String>),
+    Sized(usize, Result<Vec<Assignment>, String>),
     About(AttemptId, Report),
     Collected(AttemptId, Result<BTreeMap<String, Stamp>, (Verdict, String)>),
     Down(usize),
@@ -67,7 +67,7 @@ pub(crate) enum Phase {
     #[default]
     Live,
     /// Being cancelled, and of no use even if it succeeds.
-    Doomed,
+    Aborting,
     /// It has succeeded, and waits for its parents' own verdicts or for its turn to publish.
     Held,
     Collecting,
@@ -76,7 +76,7 @@ pub(crate) enum Phase {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Attempt {
-    pub seat: Placement,
+    pub assignment: Assignment,
     pub grant: Grant,
     pub private: bool,
     /// Attempts of parents that had not finished when it was started.
@@ -104,10 +104,10 @@ pub(crate) struct Node {
     /// What [`Done::undeclared`] is to be, once an attempt has succeeded.
     pub undeclared: Option<String>,
     /// Set once the task will not run again.
-    pub fate: Option<TaskState>,
+    pub final_state: Option<TaskState>,
     pub reason: Option<String>,
     /// Its places, each with whether an attempt has been started there.
-    pub seats: Vec<(Placement, bool)>,
+    pub assignments: Vec<(Assignment, bool)>,
     pub attempts: Vec<AttemptId>,
     pub children: Vec<usize>,
     /// The parents that it only streams from.
@@ -139,14 +139,14 @@ pub(crate) struct Load {
     attempts: u32,
     cores: u64,
     bytes: u64,
-    /// Planned start, task and seat of what could start here.
+    /// Planned start, task and assignment of what could start here.
     ready: BTreeSet<(u64, usize, usize)>,
     /// The predicted and measured seconds of recent tasks.
     pace: (f64, f64),
 }
 
-pub(crate) struct Machine<'a> {
-    pub tasks: &'a [Task],
+pub(crate) struct StateMachine<'a> {
+    pub tasks: &'a [TaskSpec],
     pub sites: &'a [Site],
     pub nodes: Vec<Node>,
     pub loads: Vec<Load>,
@@ -155,7 +155,7 @@ pub(crate) struct Machine<'a> {
     pub producers: HashMap<&'a str, usize>,
     /// The tasks, parents first.
     pub order: Vec<usize>,
-    /// The number of tasks whose fate is set.
+    /// The number of tasks whose final state is set.
     pub settled: usize,
     pub live: BTreeSet<AttemptId>,
     last_id: AttemptId,
@@ -173,8 +173,8 @@ fn holders(path: &str) -> impl Iterator<Item = &str> {
     std::iter::once(path).chain(path.rmatch_indices('/').map(|(slash, _)| &path[..slash]))
 }
 
-impl<'a> Machine<'a> {
-    pub(crate) fn new(tasks: &'a [Task], sites: &'a [Site], session: u32) -> Self {
+impl<'a> StateMachine<'a> {
+    pub(crate) fn new(tasks: &'a [TaskSpec], sites: &'a [Site], session: u32) -> Self {
         let outputs = tasks
             .iter()
             .enumerate()
@@ -228,14 +228,15 @@ impl<'a> Machine<'a> {
 
     pub(crate) fn handle(&mut self, event: Event) {
         match event {
-            Event::Planned(placements) => self.reseat(placements),
-            Event::Sized(task, Ok(seats)) => {
-                self.nodes[task].seats = seats.into_iter().map(|seat| (seat, false)).collect();
+            Event::Planned(assignments) => self.reassign(assignments),
+            Event::Sized(task, Ok(assignments)) => {
+                self.nodes[task].assignments =
+                    assignments.into_iter().map(|assignment| (assignment, false)).collect();
                 self.nodes[task].sizing = Some(true);
                 self.offers.push(task);
             }
             Event::Sized(task, Err(reason)) => self.fail(task, reason),
-            Event::About(id, report) if self.live.contains(&id) => self.hear(id, report),
+            Event::About(id, report) if self.live.contains(&id) => self.on_report(id, report),
             Event::About(..) => {}
             Event::Collected(id, result) => self.collected(id, result),
             Event::Down(site) => {
@@ -267,41 +268,42 @@ impl<'a> Machine<'a> {
 
     /// Whether a task still needs a place.
     pub(crate) fn is_open(&self, task: usize) -> bool {
-        self.nodes[task].fate.is_none() && self.nodes[task].stage == Stage::Idle
+        self.nodes[task].final_state.is_none() && self.nodes[task].stage == Stage::Idle
     }
 
     fn is_stranded(&self, task: usize) -> bool {
-        self.is_open(task) && !self.nodes[task].seats.iter().any(|(seat, _)| self.is_up(seat))
+        self.is_open(task)
+            && !self.nodes[task].assignments.iter().any(|(assignment, _)| self.is_up(assignment))
     }
 
-    fn is_up(&self, seat: &Placement) -> bool {
-        seat.sites.iter().all(|site| !self.loads[*site].down)
+    fn is_up(&self, assignment: &Assignment) -> bool {
+        assignment.sites.iter().all(|site| !self.loads[*site].down)
     }
 
-    fn reseat(&mut self, placements: Vec<Placement>) {
-        let mut reseated = BTreeSet::new();
-        for seat in placements {
-            let task = seat.task;
+    fn reassign(&mut self, assignments: Vec<Assignment>) {
+        let mut reassigned = BTreeSet::new();
+        for assignment in assignments {
+            let task = assignment.task;
             if self.is_open(task) {
-                if reseated.insert(task) {
-                    self.nodes[task].seats.clear();
+                if reassigned.insert(task) {
+                    self.nodes[task].assignments.clear();
                     self.nodes[task].sizing = None;
                 }
-                self.nodes[task].seats.push((seat, false));
+                self.nodes[task].assignments.push((assignment, false));
             }
         }
         self.loads.iter_mut().for_each(|load| load.ready.clear());
         self.offers = self.order.iter().rev().copied().collect();
     }
 
-    fn hear(&mut self, id: AttemptId, report: Report) {
+    fn on_report(&mut self, id: AttemptId, report: Report) {
         let attempt = self.attempts.get_mut(&id).expect("live attempts are known");
         match report {
             Report::Queued { job } => (attempt.job, attempt.pending_reason) = (Some(job), None),
             Report::Pending { reason } => attempt.pending_reason = reason,
             Report::Running { host, start } => {
                 (attempt.host, attempt.start) = (Some(host), Some(start));
-                let node = &self.nodes[attempt.seat.task];
+                let node = &self.nodes[attempt.assignment.task];
                 self.offers.extend(
                     node.children.iter().filter(|child| !self.nodes[**child].streamed.is_empty()),
                 );
@@ -314,9 +316,9 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// Sets a task's fate.
-    fn seal(&mut self, task: usize, fate: TaskState) {
-        self.nodes[task].fate = Some(fate);
+    /// Sets a task's final state.
+    fn set_final_state(&mut self, task: usize, final_state: TaskState) {
+        self.nodes[task].final_state = Some(final_state);
         self.settled += 1;
         self.restage(task);
     }
@@ -342,16 +344,17 @@ impl<'a> Machine<'a> {
 
     /// The oldest attempt of a task that may yet finish it.
     fn usable(&self, task: usize) -> Option<AttemptId> {
-        self.nodes[task].live.iter().copied().find(|id| self.attempts[id].phase != Phase::Doomed)
+        self.nodes[task].live.iter().copied().find(|id| self.attempts[id].phase != Phase::Aborting)
     }
 
     /// How far a task has got.
     pub(crate) fn state(&self, task: usize) -> TaskState {
         let node = &self.nodes[task];
         let begun = |id: &AttemptId| {
-            self.attempts[id].start.is_some() || !self.is_batch(self.attempts[id].seat.sites[0])
+            self.attempts[id].start.is_some()
+                || !self.is_batch(self.attempts[id].assignment.sites[0])
         };
-        node.fate.unwrap_or_else(|| match () {
+        node.final_state.unwrap_or_else(|| match () {
             () if node.live.iter().any(begun) => TaskState::Running,
             () if !node.live.is_empty() => TaskState::Queued,
             () if self.halted => TaskState::Cancelled,
@@ -360,7 +363,7 @@ impl<'a> Machine<'a> {
     }
 
     fn is_batch(&self, site: usize) -> bool {
-        self.sites[site].backend.queue.is_some()
+        self.sites[site].endpoint.queue.is_some()
     }
 
     /// Whether nothing runs, and nothing more will.

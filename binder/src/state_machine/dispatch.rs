@@ -3,9 +3,9 @@
 //! The plan gives each task its site and its turn. A task starts as soon as its parents and the
 //! site allow, not at its planned time.
 
-use super::{Action, Attempt, Machine, Stage};
+use super::{Action, Attempt, Stage, StateMachine};
 use crate::attempt::{AttemptId, Grant};
-use crate::work::Placement;
+use crate::work::Assignment;
 
 /// How many cores a site may be overdrawn by consumers of streams, which mostly wait.
 const CORES_FOR_CONSUMERS: u64 = 8;
@@ -15,7 +15,7 @@ fn key(seconds: f64) -> u64 {
     seconds.max(0.0).to_bits()
 }
 
-impl Machine<'_> {
+impl StateMachine<'_> {
     /// Starts what can start at `now`, and hands over the actions so far.
     pub(crate) fn step(&mut self, now: f64) -> Vec<Action> {
         while let Some((_, task)) = self.early.first().copied().filter(|(due, _)| *due <= key(now))
@@ -44,7 +44,8 @@ impl Machine<'_> {
     fn offer(&mut self, task: usize, now: f64) {
         self.release_held(task);
         let node = &self.nodes[task];
-        if node.fate.is_some() || node.idle_parents > 0 || self.try_skip(task) || self.halted {
+        if node.final_state.is_some() || node.idle_parents > 0 || self.try_skip(task) || self.halted
+        {
             return;
         }
         if self.is_stranded(task) {
@@ -53,7 +54,9 @@ impl Machine<'_> {
         }
         let node = &mut self.nodes[task];
         if let Some(seconds) = node.tries.back_off.take() {
-            node.seats.iter_mut().for_each(|(seat, _)| seat.not_before = now + seconds);
+            node.assignments
+                .iter_mut()
+                .for_each(|(assignment, _)| assignment.not_before = now + seconds);
         }
         let node = &self.nodes[task];
         if self.tasks[task].sized_late && node.sizing != Some(true) && node.live.is_empty() {
@@ -63,46 +66,53 @@ impl Machine<'_> {
             }
             return;
         }
-        for (index, (seat, taken)) in node.seats.iter().enumerate() {
-            if seat.not_before > now {
-                self.early.insert((key(seat.not_before), task));
-            } else if !taken && let Some(relies) = self.gate(seat) {
+        for (index, (assignment, taken)) in node.assignments.iter().enumerate() {
+            if assignment.not_before > now {
+                self.early.insert((key(assignment.not_before), task));
+            } else if !taken && let Some(relies) = self.gate(assignment) {
                 // A consumer goes first: each moment of its delay is overlap lost.
-                let turn =
-                    if relies.is_empty() || node.streamed.is_empty() { key(seat.start) } else { 0 };
-                self.loads[seat.sites[0]].ready.insert((turn, task, index));
+                let turn = if relies.is_empty() || node.streamed.is_empty() {
+                    key(assignment.start)
+                } else {
+                    0
+                };
+                self.loads[assignment.sites[0]].ready.insert((turn, task, index));
             }
         }
     }
 
     /// The unfinished attempts that a task would count on if it started now, or `None` if it cannot.
-    fn gate(&self, seat: &Placement) -> Option<Vec<AttemptId>> {
-        let (node, site) = (&self.nodes[seat.task], seat.sites[0]);
-        let doomed_in_the_way = node.stage == Stage::Idle && !node.live.is_empty();
-        if node.fate.is_some() || node.idle_parents > 0 || doomed_in_the_way || !self.is_up(seat) {
+    fn gate(&self, assignment: &Assignment) -> Option<Vec<AttemptId>> {
+        let (node, site) = (&self.nodes[assignment.task], assignment.sites[0]);
+        let is_aborting = node.stage == Stage::Idle && !node.live.is_empty();
+        if node.final_state.is_some()
+            || node.idle_parents > 0
+            || is_aborting
+            || !self.is_up(assignment)
+        {
             return None;
         }
         // A task that may turn out to be up to date waits to see, unless it would miss its stream.
         let can_queue_behind =
-            self.is_batch(site) && node.prior.is_none() && !self.is_private(seat.task);
+            self.is_batch(site) && node.prior.is_none() && !self.is_private(assignment.task);
         if node.unfinished_parents > if can_queue_behind { usize::MAX } else { node.streamed.len() }
         {
             return None;
         }
-        let unfinished = self.tasks[seat.task]
+        let unfinished = self.tasks[assignment.task]
             .parents
             .iter()
             .filter(|parent| self.nodes[**parent].done.is_none());
         let relied = |parent: &usize| {
             let id = self.usable(*parent)?;
             let attempt = &self.attempts[&id];
-            let there = attempt.seat.sites[0];
+            let there = attempt.assignment.sites[0];
             let allowed = match node.streamed.contains(parent) {
                 true => attempt.start.is_some() || !self.is_batch(there),
                 false => {
                     can_queue_behind
                         && !attempt.private
-                        && self.sites[there].backend == self.sites[site].backend
+                        && self.sites[there].endpoint == self.sites[site].endpoint
                 }
             };
             allowed.then_some(id)
@@ -111,20 +121,22 @@ impl Machine<'_> {
     }
 
     fn is_private(&self, task: usize) -> bool {
-        self.nodes[task].seats.len() > 1 || !self.tasks[task].streams.is_empty()
+        self.nodes[task].assignments.len() > 1 || !self.tasks[task].streams.is_empty()
     }
 
     /// Starts tasks at a site in their planned order, until the next does not fit.
     fn fill(&mut self, site: usize, now: f64) {
         while let Some(&(_, task, index)) = self.loads[site].ready.first() {
             let free = self.nodes[task]
-                .seats
+                .assignments
                 .get(index)
-                .filter(|(seat, taken)| !taken && seat.sites[0] == site);
-            if let Some((seat, relies)) = free.and_then(|(seat, _)| Some((seat, self.gate(seat)?)))
+                .filter(|(assignment, taken)| !taken && assignment.sites[0] == site);
+            if let Some((assignment, relies)) =
+                free.and_then(|(assignment, _)| Some((assignment, self.gate(assignment)?)))
             {
-                let grant = self.grant(seat);
-                if !seat.sites.iter().all(|site| self.fits(*site, &grant, !relies.is_empty())) {
+                let grant = self.grant(assignment);
+                if !assignment.sites.iter().all(|site| self.fits(*site, &grant, !relies.is_empty()))
+                {
                     return;
                 }
                 self.launch(task, index, relies, now);
@@ -156,26 +168,30 @@ impl Machine<'_> {
         (seconds, limits.bytes.into_iter().chain(self.sites[site].memory).min().unwrap_or(u64::MAX))
     }
 
-    pub(crate) fn grant(&self, seat: &Placement) -> Grant {
-        let (forecast, least, is_batch) =
-            (&seat.forecast, self.nodes[seat.task].least, self.is_batch(seat.sites[0]));
-        let (most_seconds, most_bytes) = self.ceiling(seat.sites[0]);
+    pub(crate) fn grant(&self, assignment: &Assignment) -> Grant {
+        let (forecast, least, is_batch) = (
+            &assignment.forecast,
+            self.nodes[assignment.task].least,
+            self.is_batch(assignment.sites[0]),
+        );
+        let (most_seconds, most_bytes) = self.ceiling(assignment.sites[0]);
         // Only a batch system needs a guess, and it counts in minutes. A consumer lasts as long as
         // the producers of its streams.
         let producers =
-            self.nodes[seat.task].streamed.iter().filter_map(|parent| self.usable(*parent));
-        let producers = producers.filter_map(|id| self.attempts[&id].seat.forecast.request_seconds);
+            self.nodes[assignment.task].streamed.iter().filter_map(|parent| self.usable(*parent));
+        let producers =
+            producers.filter_map(|id| self.attempts[&id].assignment.forecast.request_seconds);
         let guess = forecast
             .request_seconds
             .filter(|_| is_batch)
             .map(|own| own + producers.fold(0.0, f64::max));
-        let asked = self.tasks[seat.task]
+        let asked = self.tasks[assignment.task]
             .time_limit
             .or(guess.map(|seconds| (seconds / 60.0).ceil() * 60.0));
         let bytes = if is_batch { forecast.request_bytes } else { forecast.least_bytes };
         Grant {
-            nodes: seat.sites.len() as u32,
-            cores: seat.cores.max(1),
+            nodes: assignment.sites.len() as u32,
+            cores: assignment.cores.max(1),
             seconds: asked
                 .into_iter()
                 .chain(least.seconds)
@@ -187,13 +203,14 @@ impl Machine<'_> {
 
     fn launch(&mut self, task: usize, index: usize, relies: Vec<AttemptId>, now: f64) {
         self.last_id.1 += 1;
-        let (seat, private) = (self.nodes[task].seats[index].0.clone(), self.is_private(task));
+        let (assignment, private) =
+            (self.nodes[task].assignments[index].0.clone(), self.is_private(task));
         let node = &mut self.nodes[task];
-        (node.seats[index].1, node.prior) = (true, None);
+        (node.assignments[index].1, node.prior) = (true, None);
         let is_first = node.tries.is_first();
         let attempt = Attempt {
-            grant: self.grant(&seat),
-            seat,
+            grant: self.grant(&assignment),
+            assignment,
             private,
             relies,
             is_first,
@@ -205,9 +222,10 @@ impl Machine<'_> {
     }
 
     /// Gives every open task its attempts at once, as if each parent were in a queue.
-    pub(crate) fn rehearse(&mut self) -> Vec<AttemptId> {
+    pub(crate) fn dry_run(&mut self) -> Vec<AttemptId> {
         for task in self.order.clone() {
-            for index in 0..if self.is_open(task) { self.nodes[task].seats.len() } else { 0 } {
+            for index in 0..if self.is_open(task) { self.nodes[task].assignments.len() } else { 0 }
+            {
                 let relies = self.tasks[task]
                     .parents
                     .iter()
@@ -220,7 +238,7 @@ impl Machine<'_> {
     }
 
     pub(super) fn admit(&mut self, id: AttemptId, attempt: Attempt) {
-        let task = attempt.seat.task;
+        let task = attempt.assignment.task;
         self.attempts.insert(id, attempt);
         self.account(id, true);
         self.live.insert(id);
@@ -231,11 +249,11 @@ impl Machine<'_> {
 
     /// Takes an attempt's cores and memory from its sites, or gives them back.
     pub(super) fn account(&mut self, id: AttemptId, taken: bool) {
-        let Attempt { seat, grant, .. } = &self.attempts[&id];
+        let Attempt { assignment, grant, .. } = &self.attempts[&id];
         let change = |total: &mut u64, part: u64| {
             *total = if taken { total.saturating_add(part) } else { total.saturating_sub(part) }
         };
-        for site in &seat.sites {
+        for site in &assignment.sites {
             let load = &mut self.loads[*site];
             load.attempts = if taken { load.attempts + 1 } else { load.attempts - 1 };
             change(&mut load.cores, grant.cores.into());

@@ -4,58 +4,58 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::batch::BatchQueue;
-use crate::work::Backend;
+use crate::work::Endpoint;
 
 /// For each task: its parents as a bit set, whether it streams from them, its site and its replicas.
 type Shape = Vec<(u16, bool, usize, bool)>;
 
-fn tasks(shape: &Shape) -> Vec<Task> {
+fn tasks(shape: &Shape) -> Vec<TaskSpec> {
     let task = |(index, (parents, streams, ..)): (usize, &(u16, bool, usize, bool))| {
         let parents: Vec<usize> = (0..index).filter(|parent| parents >> parent & 1 == 1).collect();
         let files: Vec<String> = parents.iter().map(usize::to_string).collect();
         let (inputs, streams) = if *streams { (Vec::new(), files) } else { (files, Vec::new()) };
-        Task {
+        TaskSpec {
             id: index.to_string(),
             outputs: vec![index.to_string()],
             inputs,
             streams,
             parents,
-            ..Task::default()
+            ..TaskSpec::default()
         }
     };
     shape.iter().enumerate().map(task).collect()
 }
 
 fn sites() -> Vec<Site> {
-    let queue = Backend { queue: Some(BatchQueue::default()), ..Backend::default() };
+    let queue = Endpoint { queue: Some(BatchQueue::default()), ..Endpoint::default() };
     vec![
         Site { cores: Some(2), ..Site::default() },
         Site::default(),
-        Site { backend: queue, ..Site::default() },
+        Site { endpoint: queue, ..Site::default() },
     ]
 }
 
-fn seat(task: usize, site: usize) -> Placement {
-    Placement {
+fn assignment(task: usize, site: usize) -> Assignment {
+    Assignment {
         task,
         sites: vec![site],
         cores: 1,
         start: task as f64,
         end: task as f64 + 1.0,
-        ..Placement::default()
+        ..Assignment::default()
     }
 }
 
 fn plan(shape: &Shape, down: Option<usize>) -> Event {
     let up = |site: usize| if Some(site % 3) == down { (site + 1) % 3 } else { site % 3 };
-    let seats = |(task, (.., site, twice)): (usize, &(u16, bool, usize, bool))| {
-        [Some(seat(task, up(*site))), twice.then(|| seat(task, up(site + 1)))]
+    let assignments = |(task, (.., site, twice)): (usize, &(u16, bool, usize, bool))| {
+        [Some(assignment(task, up(*site))), twice.then(|| assignment(task, up(site + 1)))]
     };
-    Event::Planned(shape.iter().enumerate().flat_map(seats).flatten().collect())
+    Event::Planned(shape.iter().enumerate().flat_map(assignments).flatten().collect())
 }
 
-fn end(machine: &mut Machine<'_>, id: AttemptId, verdict: Verdict) {
-    machine.handle(Event::About(id, Report::Ended(Outcome::bare(verdict))));
+fn end(fsm: &mut StateMachine<'_>, id: AttemptId, verdict: Verdict) {
+    fsm.handle(Event::About(id, Report::Ended(Outcome::bare(verdict))));
 }
 
 proptest! {
@@ -67,49 +67,49 @@ proptest! {
         luck in prop::collection::vec((any::<usize>(), 0..30u8), 60),
     ) {
         let (tasks, sites) = (tasks(&shape), sites());
-        let mut machine = Machine::new(&tasks, &sites, 1);
-        machine.handle(plan(&shape, None));
+        let mut fsm = StateMachine::new(&tasks, &sites, 1);
+        fsm.handle(plan(&shape, None));
         let (mut running, mut winners, mut down) = (Vec::new(), BTreeMap::new(), None);
         let mut luck = luck.into_iter().chain(std::iter::repeat((0, 29)));
         for round in 0.. {
             prop_assert!(round < 2000, "it does not end");
-            let actions = machine.step(0.0);
+            let actions = fsm.step(0.0);
             for action in &actions {
                 match *action {
                     Action::Start(id) => running.push(id),
-                    Action::Collect(id) => machine.handle(Event::Collected(id, Ok(BTreeMap::new()))),
-                    Action::Replan => machine.handle(plan(&shape, down)),
+                    Action::Collect(id) => fsm.handle(Event::Collected(id, Ok(BTreeMap::new()))),
+                    Action::Replan => fsm.handle(plan(&shape, down)),
                     Action::Finish(id) => {
-                        let Attempt { seat, relies, .. } = &machine.attempts[&id];
-                        prop_assert!(tasks[seat.task].parents.iter().all(|parent| winners.contains_key(parent)));
+                        let Attempt { assignment, relies, .. } = &fsm.attempts[&id];
+                        prop_assert!(tasks[assignment.task].parents.iter().all(|parent| winners.contains_key(parent)));
                         prop_assert!(relies.iter().all(|relied| winners.values().any(|won| won == relied)));
-                        prop_assert_eq!(winners.insert(seat.task, id), None);
+                        prop_assert_eq!(winners.insert(assignment.task, id), None);
                     }
                     _ => {}
                 }
             }
-            prop_assert!(running.iter().filter(|id| machine.attempts[id].seat.sites == [1]).count() <= 1);
-            if machine.is_over() {
+            prop_assert!(running.iter().filter(|id| fsm.attempts[id].assignment.sites == [1]).count() <= 1);
+            if fsm.is_over() {
                 break;
             } else if !actions.is_empty() {
                 continue;
             }
             prop_assert!(!running.is_empty(), "it waits for nothing");
-            let (choice, fate) = luck.next().unwrap();
+            let (choice, final_state) = luck.next().unwrap();
             let index = choice % running.len();
-            match fate {
-                0 => end(&mut machine, running.swap_remove(index), Verdict::Failed),
-                1 | 2 => end(&mut machine, running.swap_remove(index), Verdict::Lost),
-                3 => end(&mut machine, running.swap_remove(index), Verdict::OutOfMemory),
-                4 => machine.handle(Event::Down(*down.get_or_insert(choice % 3))),
-                5..12 => machine.handle(Event::About(running[index], Report::Running { host: String::new(), start: 0.0 })),
-                _ => end(&mut machine, running.swap_remove(index), Verdict::Succeeded),
+            match final_state {
+                0 => end(&mut fsm, running.swap_remove(index), Verdict::Failed),
+                1 | 2 => end(&mut fsm, running.swap_remove(index), Verdict::Lost),
+                3 => end(&mut fsm, running.swap_remove(index), Verdict::OutOfMemory),
+                4 => fsm.handle(Event::Down(*down.get_or_insert(choice % 3))),
+                5..12 => fsm.handle(Event::About(running[index], Report::Running { host: String::new(), start: 0.0 })),
+                _ => end(&mut fsm, running.swap_remove(index), Verdict::Succeeded),
             }
         }
         for (index, task) in tasks.iter().enumerate() {
             let orphaned = task.parents.iter().any(|parent| !winners.contains_key(parent));
-            let failed_itself = machine.nodes[index].attempts.iter().any(|id| {
-                matches!(machine.attempts[id].outcome.as_ref().unwrap().verdict, Verdict::Failed | Verdict::Lost | Verdict::OutOfMemory)
+            let failed_itself = fsm.nodes[index].attempts.iter().any(|id| {
+                matches!(fsm.attempts[id].outcome.as_ref().unwrap().verdict, Verdict::Failed | Verdict::Lost | Verdict::OutOfMemory)
             });
             prop_assert!(winners.contains_key(&index) || orphaned || failed_itself, "task {} was dropped", index);
         }
@@ -119,38 +119,39 @@ proptest! {
 #[test]
 fn what_ran_out_is_doubled_up_to_the_limit_of_the_queue() {
     let (tasks, sites) = (tasks(&vec![(0, false, 0, false)]), sites());
-    let mut machine = Machine::new(&tasks, &sites, 1);
-    machine.loads[2].limits.seconds = Some(300.0);
-    let mut seat = seat(0, 2);
-    (seat.forecast.request_seconds, seat.forecast.request_bytes) = (Some(100.0), Some(1000));
-    machine.handle(Event::Planned(vec![seat]));
+    let mut fsm = StateMachine::new(&tasks, &sites, 1);
+    fsm.loads[2].limits.seconds = Some(300.0);
+    let mut assignment = assignment(0, 2);
+    (assignment.forecast.request_seconds, assignment.forecast.request_bytes) =
+        (Some(100.0), Some(1000));
+    fsm.handle(Event::Planned(vec![assignment]));
     let mut grants = Vec::new();
     for verdict in
         [Verdict::OutOfTime, Verdict::OutOfMemory, Verdict::OutOfTime, Verdict::OutOfTime]
     {
-        let Some(&Action::Start(id)) = machine.step(0.0).last() else {
+        let Some(&Action::Start(id)) = fsm.step(0.0).last() else {
             panic!("no attempt after {grants:?}")
         };
-        let grant = machine.attempts[&id].grant;
+        let grant = fsm.attempts[&id].grant;
         grants.push((grant.seconds.unwrap(), grant.bytes.unwrap()));
-        end(&mut machine, id, verdict);
+        end(&mut fsm, id, verdict);
     }
     assert_eq!(grants, [(120.0, 1000), (240.0, 1000), (240.0, 2000), (300.0, 2000)]);
-    assert_eq!(machine.state(0), TaskState::Failed);
+    assert_eq!(fsm.state(0), TaskState::Failed);
 }
 
 #[test]
 fn a_job_that_vanishes_is_submitted_again_three_times_and_later_each_time() {
     let (tasks, sites) = (tasks(&vec![(0, false, 0, false)]), sites());
-    let mut machine = Machine::new(&tasks, &sites, 1);
-    machine.handle(Event::Planned(vec![seat(0, 2)]));
+    let mut fsm = StateMachine::new(&tasks, &sites, 1);
+    fsm.handle(Event::Planned(vec![assignment(0, 2)]));
     let mut starts = Vec::new();
     for second in 0..1000 {
-        if let Some(&Action::Start(id)) = machine.step(second.into()).last() {
+        if let Some(&Action::Start(id)) = fsm.step(second.into()).last() {
             starts.push(second);
-            machine.handle(Event::About(id, Report::Queued { job: "1".into() }));
-            end(&mut machine, id, Verdict::Lost);
+            fsm.handle(Event::About(id, Report::Queued { job: "1".into() }));
+            end(&mut fsm, id, Verdict::Lost);
         }
     }
-    assert_eq!((starts, machine.state(0)), (vec![0, 6, 17, 38], TaskState::Failed));
+    assert_eq!((starts, fsm.state(0)), (vec![0, 6, 17, 38], TaskState::Failed));
 }

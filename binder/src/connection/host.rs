@@ -1,4 +1,4 @@
-//! A back end that has been reached: where its files are, and what it allows.
+//! An endpoint that has been reached: where its files are, and what it allows.
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
@@ -17,7 +17,7 @@ use crate::stamp::{Stamp, digest};
 use crate::transport::files::{Call, Store};
 use crate::transport::link::Dialer;
 use crate::transport::{Remote, local};
-use crate::work::Backend;
+use crate::work::Endpoint;
 
 /// The controller's side of every connection.
 pub(crate) struct Home {
@@ -69,7 +69,7 @@ impl Home {
 
 #[derive(Clone)]
 pub(crate) struct Host {
-    pub backend: Backend,
+    pub endpoint: Endpoint,
     pub dialer: Dialer,
     pub place: Place,
     /// Whether it works in the workflow's own folder, so that nothing is staged.
@@ -82,8 +82,8 @@ pub(crate) struct Host {
 }
 
 impl Host {
-    /// A back end as if it were on this host, without touching anything.
-    pub(crate) fn at_home(home: &Home, backend: &Backend) -> Self {
+    /// An endpoint as if it were on this host, without touching anything.
+    pub(crate) fn unconnected(home: &Home, endpoint: &Endpoint) -> Self {
         let cluster = |queue| Cluster {
             place: home.place.clone(),
             queue,
@@ -92,21 +92,21 @@ impl Host {
             ..Cluster::default()
         };
         Self {
-            backend: backend.clone(),
+            endpoint: endpoint.clone(),
             dialer: local::dialer(&home.program, home.patience),
             place: home.place.clone(),
             shared: true,
-            cluster: backend.queue.clone().map(cluster),
+            cluster: endpoint.queue.clone().map(cluster),
             builds: home.place.root.join(".ecost/builds"),
             program: home.program.clone(),
         }
     }
 
-    pub(crate) fn open(home: &Home, backend: &Backend) -> Result<Self> {
-        let mut host = Self::at_home(home, backend);
+    pub(crate) fn open(home: &Home, endpoint: &Endpoint) -> Result<Self> {
+        let mut host = Self::unconnected(home, endpoint);
         let mut store = host.log_in(home)?;
-        if let Some(remote) = backend.access.transport().remote() {
-            host.settle_in(home, &remote, &mut store).map_err(|error| {
+        if let Some(remote) = endpoint.access.transport().remote() {
+            host.prepare_workdir(home, &remote, &mut store).map_err(|error| {
                 Error::new(
                     format!("cannot work on `{}`: {error}", remote.host),
                     "check the resource's `workdir` and `shared`",
@@ -114,7 +114,7 @@ impl Host {
             })?;
         }
         match &mut host.cluster {
-            Some(cluster) if backend.access.is_remote() => {
+            Some(cluster) if endpoint.access.is_remote() => {
                 (cluster.place, cluster.program) = (host.place.clone(), host.program.clone())
             }
             Some(cluster) => {
@@ -128,7 +128,7 @@ impl Host {
 
     /// Reaches the host, and gives its files.
     pub(crate) fn log_in(&mut self, home: &Home) -> Result<Store> {
-        let transport = self.backend.access.transport();
+        let transport = self.endpoint.access.transport();
         let link;
         (self.dialer, link, self.program) =
             transport.connect(&home.program, &|| home.program_hash().to_owned(), home.patience)?;
@@ -142,7 +142,7 @@ impl Host {
 
     /// The same for a dry run, which goes on without an answer. Gives the reason if it has to.
     pub(crate) fn learn_limits_if_able(&mut self) -> Result<Option<Error>> {
-        if self.backend.access.is_remote() {
+        if self.endpoint.access.is_remote() {
             return Ok(None);
         }
         match self.nodes() {
@@ -168,7 +168,12 @@ impl Host {
         Ok(())
     }
 
-    fn settle_in(&mut self, home: &Home, remote: &Remote<'_>, store: &mut Store) -> io::Result<()> {
+    fn prepare_workdir(
+        &mut self,
+        home: &Home,
+        remote: &Remote<'_>,
+        store: &mut Store,
+    ) -> io::Result<()> {
         let base: PathBuf = store.call(Call::MakeFolder(remote.base().into()))?;
         self.program = base.join("bin").join(self.program.file_name().unwrap_or_default());
         // The token is new in each session, so a mere copy of the folder does not pass.
@@ -187,7 +192,7 @@ impl Host {
             )));
         }
         if !self.shared {
-            let top = base.join(format!("work/{}-{}", home.run, &digest(&self.backend)[..8]));
+            let top = base.join(format!("work/{}-{}", home.run, &digest(&self.endpoint)[..8]));
             store.call::<()>(Call::MakePrivate(top.clone()))?;
             let above =
                 home.place.root.strip_prefix(home.place.top(home.levels)).unwrap_or(Path::new(""));
@@ -200,7 +205,7 @@ impl Host {
 
     /// Its files, through a connection of their own if it is remote.
     pub(crate) fn store(&self) -> Store {
-        self.backend.access.transport().store(&self.dialer, None)
+        self.endpoint.access.transport().store(&self.dialer, None)
     }
 
     pub(crate) fn role(&self) -> Role {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ecost_record::{TaskState, Verdict};
 
-use super::{Action, Attempt, Done, Machine, Phase};
+use super::{Action, Attempt, Done, Phase, StateMachine};
 use crate::attempt::{AttemptId, Outcome};
 use crate::stamp::Stamp;
 
@@ -37,7 +37,7 @@ impl Tries {
     }
 }
 
-impl Machine<'_> {
+impl StateMachine<'_> {
     fn attempt(&mut self, id: AttemptId) -> &mut Attempt {
         self.attempts.get_mut(&id).expect("attempts are never forgotten")
     }
@@ -52,11 +52,12 @@ impl Machine<'_> {
         if outcome.usage.seconds > 0.0 {
             attempt.usage = outcome.usage;
         }
-        let (succeeded, phase, task) = (outcome.succeeded(), attempt.phase, attempt.seat.task);
+        let (succeeded, phase, task) =
+            (outcome.succeeded(), attempt.phase, attempt.assignment.task);
         attempt.outcome = Some(outcome);
         self.account(id, false);
         match phase {
-            Phase::Doomed => self.close_doomed(id),
+            Phase::Aborting => self.close_aborted(id),
             _ if succeeded => {
                 self.attempt(id).phase = Phase::Held;
                 self.review(id, true);
@@ -84,19 +85,19 @@ impl Machine<'_> {
         id: AttemptId,
         result: Result<BTreeMap<String, Stamp>, (Verdict, String)>,
     ) {
-        let task = self.attempt(id).seat.task;
+        let task = self.attempt(id).assignment.task;
         match result {
             Ok(outputs) => {
                 self.retire(id);
                 self.actions.push(Action::Finish(id));
                 for loser in self.nodes[task].live.clone() {
-                    self.doom(loser);
+                    self.abort(loser);
                 }
                 let (fingerprint, undeclared) =
                     (self.fingerprint(task), self.nodes[task].undeclared.take());
                 self.nodes[task].done =
                     Some(Done { attempt: id, fingerprint, undeclared, outputs });
-                self.seal(task, TaskState::Finished);
+                self.set_final_state(task, TaskState::Finished);
             }
             Err((verdict, reason)) => {
                 self.rejudge(id, verdict, &reason);
@@ -114,35 +115,35 @@ impl Machine<'_> {
     fn retire(&mut self, id: AttemptId) {
         self.attempt(id).phase = Phase::Over;
         self.live.remove(&id);
-        self.nodes[self.attempts[&id].seat.task].live.retain(|live| *live != id);
+        self.nodes[self.attempts[&id].assignment.task].live.retain(|live| *live != id);
     }
 
     /// Gives up an attempt, and in turn all that count on it.
-    fn doom(&mut self, id: AttemptId) {
-        let mut doomed = vec![id];
-        while let Some(id) = doomed.pop() {
+    fn abort(&mut self, id: AttemptId) {
+        let mut aborted = vec![id];
+        while let Some(id) = aborted.pop() {
             match self.attempt(id).phase {
                 Phase::Live => self.actions.push(Action::Cancel(id)),
                 Phase::Held => {}
                 _ => continue,
             }
-            self.attempt(id).phase = Phase::Doomed;
-            doomed.extend(self.dependants(id));
-            self.restage(self.attempts[&id].seat.task);
+            self.attempt(id).phase = Phase::Aborting;
+            aborted.extend(self.dependants(id));
+            self.restage(self.attempts[&id].assignment.task);
             if self.attempts[&id].outcome.is_some() {
-                self.close_doomed(id);
+                self.close_aborted(id);
             }
         }
     }
 
     fn dependants(&self, id: AttemptId) -> Vec<AttemptId> {
-        let children = &self.nodes[self.attempts[&id].seat.task].children;
+        let children = &self.nodes[self.attempts[&id].assignment.task].children;
         let live = children.iter().flat_map(|child| &self.nodes[*child].live);
         live.copied().filter(|live| self.attempts[live].relies.contains(&id)).collect()
     }
 
-    fn close_doomed(&mut self, id: AttemptId) {
-        let task = self.attempts[&id].seat.task;
+    fn close_aborted(&mut self, id: AttemptId) {
+        let task = self.attempts[&id].assignment.task;
         match self.nodes[task].done.is_some() || self.attempts[&id].relies.is_empty() {
             true => self.rejudge(id, Verdict::Cancelled, "another replica finished first"),
             false => {
@@ -156,17 +157,17 @@ impl Machine<'_> {
 
     /// Ends an attempt that failed by itself, and decides what becomes of its task.
     fn close(&mut self, id: AttemptId) {
-        let task = self.attempts[&id].seat.task;
+        let task = self.attempts[&id].assignment.task;
         self.retire(id);
         self.actions.push(Action::Close(id));
         self.restage(task);
         for dependant in self.dependants(id) {
-            self.doom(dependant);
+            self.abort(dependant);
         }
         let node = &self.nodes[task];
         let others = self.usable(task).is_some()
-            || node.seats.iter().any(|(seat, taken)| !taken && self.is_up(seat));
-        if node.fate.is_some() || others {
+            || node.assignments.iter().any(|(assignment, taken)| !taken && self.is_up(assignment));
+        if node.final_state.is_some() || others {
             return self.offers.push(task);
         }
         match self.objection_to_retry(id) {
@@ -177,30 +178,30 @@ impl Machine<'_> {
 
     pub(super) fn reopen(&mut self, task: usize) {
         if self.nodes[task].live.is_empty() {
-            self.nodes[task].seats.iter_mut().for_each(|(_, taken)| *taken = false);
+            self.nodes[task].assignments.iter_mut().for_each(|(_, taken)| *taken = false);
         }
         self.offers.push(task);
     }
 
     /// Why the task of a failed attempt is not to be tried again. Otherwise prepares the next try.
     fn objection_to_retry(&mut self, id: AttemptId) -> Option<String> {
-        let Attempt { seat, grant, usage, outcome, job, start, .. } = &self.attempts[&id];
-        let (outcome, stated) = (outcome.as_ref()?, self.tasks[seat.task].retries);
-        let (most_seconds, most_bytes) = self.ceiling(seat.sites[0]);
-        let node = &mut self.nodes[seat.task];
+        let Attempt { assignment, grant, usage, outcome, job, start, .. } = &self.attempts[&id];
+        let (outcome, stated) = (outcome.as_ref()?, self.tasks[assignment.task].retries);
+        let (most_seconds, most_bytes) = self.ceiling(assignment.sites[0]);
+        let node = &mut self.nodes[assignment.task];
         let reason = outcome.reason.clone().unwrap_or_else(|| outcome.verdict.to_string());
         let (count, most) = match outcome.verdict {
             Verdict::Cancelled | Verdict::Withdrawn if self.halted => return None,
             Verdict::OutOfTime if grant.seconds.is_some_and(|seconds| seconds >= most_seconds) => {
                 return Some(format!(
                     "{reason}, and `{}` allows no more",
-                    self.sites[seat.sites[0]].resource
+                    self.sites[assignment.sites[0]].resource
                 ));
             }
             Verdict::OutOfMemory if grant.bytes.is_some_and(|bytes| bytes >= most_bytes) => {
                 return Some(format!(
                     "{reason}, and `{}` has no more",
-                    self.sites[seat.sites[0]].resource
+                    self.sites[assignment.sites[0]].resource
                 ));
             }
             Verdict::OutOfTime => {
@@ -227,22 +228,22 @@ impl Machine<'_> {
 
     /// Fails a task for good. Consumers of its streams fail with it, and other descendants are skipped.
     pub(super) fn fail(&mut self, task: usize, reason: String) {
-        let mut fated = vec![(task, TaskState::Failed, reason)];
-        while let Some((task, fate, reason)) = fated.pop() {
-            if self.nodes[task].fate.is_some() {
+        let mut ended = vec![(task, TaskState::Failed, reason)];
+        while let Some((task, final_state, reason)) = ended.pop() {
+            if self.nodes[task].final_state.is_some() {
                 continue;
             }
             self.nodes[task].reason = Some(reason);
-            self.seal(task, fate);
-            self.actions.extend((fate == TaskState::Failed).then_some(Action::Failed(task)));
+            self.set_final_state(task, final_state);
+            self.actions.extend((final_state == TaskState::Failed).then_some(Action::Failed(task)));
             for live in self.nodes[task].live.clone() {
-                self.doom(live);
+                self.abort(live);
             }
             let id = &self.tasks[task].id;
-            fated.extend(self.nodes[task].children.iter().map(|&child| {
+            ended.extend(self.nodes[task].children.iter().map(|&child| {
                 match self.nodes[child].streamed.contains(&task) {
-                    true if fate == TaskState::Failed => {
-                        (child, fate, format!("`{id}`, which writes its stream, failed"))
+                    true if final_state == TaskState::Failed => {
+                        (child, final_state, format!("`{id}`, which writes its stream, failed"))
                     }
                     _ => (child, TaskState::Skipped, format!("`{id}` did not finish")),
                 }

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ecost_record::TaskState;
 
-use super::{Attempt, Machine, Node, holders};
+use super::{Attempt, Node, StateMachine, holders};
 use crate::attempt::AttemptId;
 use crate::stamp::digest;
 
-impl Machine<'_> {
+impl StateMachine<'_> {
     /// Marks what is up to date, once recipes and priors are set.
     pub(crate) fn skip_unchanged(&mut self) {
         for index in 0..self.order.len() {
@@ -24,7 +24,7 @@ impl Machine<'_> {
         let unchanged = prior.fingerprint == self.fingerprint(task);
         if unchanged {
             self.nodes[task].done = Some(prior);
-            self.seal(task, TaskState::UpToDate);
+            self.set_final_state(task, TaskState::UpToDate);
         }
         unchanged
     }
@@ -57,7 +57,7 @@ impl Machine<'_> {
     /// Takes over an attempt of an earlier session, if what it started from still holds.
     /// Attempts must be offered in the order of their ids.
     pub(crate) fn adopt(&mut self, id: AttemptId, attempt: Attempt) -> bool {
-        let task = attempt.seat.task;
+        let task = attempt.assignment.task;
         let holds = |parent: &usize| match &self.nodes[*parent] {
             Node { done: Some(done), .. } => done.attempt < id,
             node => node.live.iter().any(|live| attempt.relies.contains(live)),
@@ -67,12 +67,12 @@ impl Machine<'_> {
             .iter()
             .filter_map(|parent| Some(self.nodes[*parent].done.as_ref()?.attempt))
             .collect();
-        let sound = self.nodes[task].fate.is_none()
+        let sound = self.nodes[task].final_state.is_none()
             && self.tasks[task].parents.iter().all(holds)
             && attempt.relies.iter().all(|id| self.live.contains(id) || winners.contains(id));
         if sound {
             self.nodes[task].prior = None;
-            self.nodes[task].seats.push((attempt.seat.clone(), true));
+            self.nodes[task].assignments.push((attempt.assignment.clone(), true));
             self.admit(id, attempt);
         }
         sound

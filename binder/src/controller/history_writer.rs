@@ -19,9 +19,9 @@ enum Item {
     Sample(String, String, Usage),
 }
 
-pub(super) struct Scribe(Option<(Sender<Item>, JoinHandle<Result<()>>)>);
+pub(super) struct HistoryWriter(Option<(Sender<Item>, JoinHandle<Result<()>>)>);
 
-impl Scribe {
+impl HistoryWriter {
     pub(super) fn start(path: Option<PathBuf>) -> Self {
         let (sender, items) = mpsc::channel();
         Self(path.map(|path| {
@@ -73,9 +73,9 @@ impl Scribe {
 }
 
 pub(crate) fn row(run: &str, workflow: &str, start: &Start, end: &End) -> Row {
-    let (outcome, grant, forecast) = (&end.outcome, start.order.grant, &start.seat.forecast);
+    let (outcome, grant, forecast) = (&end.outcome, start.order.grant, &start.assignment.forecast);
     // A job that waited for a parent, or for its turn in a pack, says nothing about the queue.
-    let queued = start.backend.queue.is_some() && start.relies.is_empty() && !outcome.packed;
+    let queued = start.endpoint.queue.is_some() && start.relies.is_empty() && !outcome.packed;
     Row {
         run: run.to_owned(),
         attempt: end.id.to_string(),
@@ -84,7 +84,7 @@ pub(crate) fn row(run: &str, workflow: &str, start: &Start, end: &End) -> Row {
         resource: start.resource.clone(),
         host: outcome.host.clone(),
         job: end.job.clone(),
-        partition: start.backend.queue.as_ref().and_then(|queue| queue.partition.clone()),
+        partition: start.endpoint.queue.as_ref().and_then(|queue| queue.partition.clone()),
         verdict: outcome.verdict.to_string(),
         flag: end.flag.map(|flag| flag.to_string()),
         cores: grant.cores.saturating_mul(grant.nodes),

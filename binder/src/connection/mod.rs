@@ -1,4 +1,4 @@
-//! The controller's end of a back end: keeps an agent running, and stages files around it.
+//! The controller's end of an endpoint: keeps an agent running, and stages files around it.
 
 pub(crate) mod host;
 
@@ -23,7 +23,7 @@ use crate::spool::Place;
 use crate::stamp::Stamp;
 use crate::transport::files::{Call, Store};
 use crate::transport::link::{Link, Process};
-use crate::work::Backend;
+use crate::work::Endpoint;
 use host::Host;
 use staging::Relay;
 
@@ -35,11 +35,11 @@ pub(crate) struct Launch {
     pub relays: Vec<Relay>,
 }
 
-/// What a back end tells the controller.
-pub(crate) enum News {
+/// What an endpoint tells the controller.
+pub(crate) enum Update {
     About(AttemptId, Report),
     Collected(AttemptId, Result<BTreeMap<String, Stamp>, (Verdict, String)>),
-    Down(Backend, String),
+    Down(Endpoint, String),
     Notice(String),
 }
 
@@ -62,7 +62,7 @@ pub(crate) enum Message {
     Close,
 }
 
-/// A back end in use.
+/// An endpoint in use.
 pub(crate) struct Connection {
     pub host: Host,
     messages: Sender<Message>,
@@ -70,9 +70,9 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn open(host: Host, home: Place, news: Sender<News>) -> Self {
+    pub(crate) fn open(host: Host, home: Place, news: Sender<Update>) -> Self {
         let (messages, inbox) = mpsc::channel();
-        let (chores, to_do) = mpsc::channel::<Chore>();
+        let (transfers, to_do) = mpsc::channel::<Transfer>();
         let mut mover = Mover {
             store: host.store(),
             local: Store::local(),
@@ -80,13 +80,13 @@ impl Connection {
             home: home.clone(),
             news: news.clone(),
         };
-        thread::spawn(move || to_do.into_iter().for_each(|chore| chore(&mut mover)));
+        thread::spawn(move || to_do.into_iter().for_each(|transfer| transfer(&mut mover)));
         let mut worker = Worker {
             host: host.clone(),
             home,
             news,
             messages: messages.clone(),
-            chores,
+            transfers,
             agent: None,
             generation: 0,
             open: HashMap::new(),
@@ -113,14 +113,14 @@ impl Drop for Connection {
 }
 
 /// Work for the thread that moves files, so that a large copy delays no cancellation.
-type Chore = Box<dyn FnOnce(&mut Mover) + Send>;
+type Transfer = Box<dyn FnOnce(&mut Mover) + Send>;
 
 struct Mover {
     host: Host,
     home: Place,
     store: Store,
     local: Store,
-    news: Sender<News>,
+    news: Sender<Update>,
 }
 
 impl Mover {
@@ -143,9 +143,9 @@ struct Open {
 struct Worker {
     host: Host,
     home: Place,
-    news: Sender<News>,
+    news: Sender<Update>,
     messages: Sender<Message>,
-    chores: Sender<Chore>,
+    transfers: Sender<Transfer>,
     agent: Option<(ChildStdin, Process)>,
     generation: u32,
     open: HashMap<AttemptId, Open>,
@@ -182,22 +182,22 @@ impl Worker {
                 }
                 self.request(&Request::Cancel(ids));
             }
-            Message::Collect(order, outputs) => self.chore(move |mover| {
+            Message::Collect(order, outputs) => self.transfer(move |mover| {
                 let collected = staging::collect(
                     &mover.home,
                     Some((&mover.host, &mut mover.store)),
                     &order,
                     &outputs,
                 );
-                let _ = mover.news.send(News::Collected(order.id, collected));
+                let _ = mover.news.send(Update::Collected(order.id, collected));
             }),
             Message::ClearUp(levels, done) => {
                 self.agent = None;
-                self.chore(move |Mover { host, home, store, local, .. }| {
+                self.transfer(move |Mover { host, home, store, local, .. }| {
                     let _ = done.send(staging::clear_up(local, (home, levels), host, store));
                 });
             }
-            Message::Reply(Reply::Notice(text)) => drop(self.news.send(News::Notice(text))),
+            Message::Reply(Reply::Notice(text)) => drop(self.news.send(Update::Notice(text))),
             Message::Reply(Reply::About(id, Report::Ended(outcome))) => self.end(id, outcome),
             Message::Reply(Reply::About(id, report)) => self.progress(id, report),
             Message::Broken(generation)
@@ -221,8 +221,8 @@ impl Worker {
         ids
     }
 
-    fn chore(&self, chore: impl FnOnce(&mut Mover) + Send + 'static) {
-        let _ = self.chores.send(Box::new(chore));
+    fn transfer(&self, transfer: impl FnOnce(&mut Mover) + Send + 'static) {
+        let _ = self.transfers.send(Box::new(transfer));
     }
 
     fn track(&mut self, launch: Launch, sent: bool) {
@@ -244,7 +244,7 @@ impl Worker {
 
     fn stage(&self, launches: Vec<Launch>) {
         let messages = self.messages.clone();
-        self.chore(move |Mover { host, home, store, local, .. }| {
+        self.transfer(move |Mover { host, home, store, local, .. }| {
             let (mut done, mut staged) = (BTreeSet::new(), Vec::new());
             for Launch { order, inputs, .. } in launches {
                 let pushed = inputs.into_iter().try_for_each(|path| {
@@ -286,28 +286,28 @@ impl Worker {
         {
             open.fetched = Instant::now();
             let (order, fetching) = (open.order.clone(), open.fetching.clone());
-            self.chore(move |mover| {
+            self.transfer(move |mover| {
                 // A checkpoint that changes during the copy fails its hash, and the last one stays.
                 let _ = mover.fetch_progress(&order, true);
                 fetching.store(false, Relaxed);
             });
         }
-        let _ = self.news.send(News::About(id, report));
+        let _ = self.news.send(Update::About(id, report));
     }
 
     fn end(&mut self, id: AttemptId, outcome: Outcome) {
         let Some(Open { order, ended, .. }) = self.open.remove(&id) else { return };
         ended.store(true, Relaxed);
         if self.host.shared {
-            return drop(self.news.send(News::About(id, Report::Ended(outcome))));
+            return drop(self.news.send(Update::About(id, Report::Ended(outcome))));
         }
-        self.chore(move |mover| {
+        self.transfer(move |mover| {
             // The outcome stands, with or without its log.
             let _ = mover.fetch_progress(&order, !outcome.succeeded() && order.private.is_none());
             if order.private.is_some() && !outcome.succeeded() {
                 let _ = mover.store.call::<()>(Call::Discard(mover.host.place.clone(), id));
             }
-            let _ = mover.news.send(News::About(id, Report::Ended(outcome)));
+            let _ = mover.news.send(Update::About(id, Report::Ended(outcome)));
         });
     }
 
@@ -319,7 +319,7 @@ impl Worker {
             input.write_all(&line).map(|()| self.agent = Some((input, process)))
         });
         let Err(error) = sent else { return };
-        let _ = self.news.send(News::Down(self.host.backend.clone(), error.to_string()));
+        let _ = self.news.send(Update::Down(self.host.endpoint.clone(), error.to_string()));
         let ids: Vec<AttemptId> = self.open.keys().copied().collect();
         if self.host.shared && !ids.is_empty() {
             // A supervisor that can still see the folder must stop before its successor starts.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 const FIRST_PROBE: Duration = Duration::from_secs(5);
 const LAST_PROBE: Duration = Duration::from_secs(60);
 
-pub(super) struct Room {
+pub(super) struct Throttle {
     /// The most jobs that there may be room for.
     most: usize,
     search: Search,
@@ -23,7 +23,7 @@ enum Search {
     Doubling,
 }
 
-impl Room {
+impl Throttle {
     pub(super) fn new(now: Instant) -> Self {
         Self {
             most: usize::MAX,
@@ -75,24 +75,24 @@ mod tests {
         #[test]
         fn any_limit_is_filled_with_few_refusals(free in 0..700usize, ended in 1..50usize, of_others in 0..200usize) {
             let mut now = Instant::now();
-            let (mut room, mut refusals) = (Room::new(now), 0);
-            let mut fill = |room: &mut Room, mut free: usize, now| {
-                while let jobs @ 1.. = room.offer(now).min(1000) {
+            let (mut throttle, mut refusals) = (Throttle::new(now), 0);
+            let mut fill = |throttle: &mut Throttle, mut free: usize, now| {
+                while let jobs @ 1.. = throttle.offer(now).min(1000) {
                     if jobs <= free {
                         free -= jobs;
-                        room.taken(jobs, now);
+                        throttle.taken(jobs, now);
                     } else {
                         refusals += 1;
-                        room.refused(jobs, now);
+                        throttle.refused(jobs, now);
                     }
                 }
                 free
             };
-            prop_assert_eq!(fill(&mut room, free, now), 0);
-            room.freed(ended);
-            prop_assert_eq!(fill(&mut room, ended, now), 0);
+            prop_assert_eq!(fill(&mut throttle, free, now), 0);
+            throttle.freed(ended);
+            prop_assert_eq!(fill(&mut throttle, ended, now), 0);
             now += LAST_PROBE;
-            prop_assert_eq!(fill(&mut room, of_others, now), 0);
+            prop_assert_eq!(fill(&mut throttle, of_others, now), 0);
             prop_assert!(refusals <= 20, "{}", refusals);
         }
     }

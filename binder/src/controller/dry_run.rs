@@ -10,13 +10,13 @@ use super::orders::{self, Orders};
 use super::replacing::{self, Replaced};
 use super::{Observer, Settings, bind, freshness};
 use crate::attempt::Order;
-use crate::backend::host::{Home, Host};
 use crate::batch::Cluster;
 use crate::batch::jobs::{Batch, Dependency, group};
+use crate::connection::host::{Home, Host};
 use crate::journal::Past;
-use crate::machine::{Event, Machine};
 use crate::shell::quote;
-use crate::work::{Backend, Planner};
+use crate::state_machine::{Event, StateMachine};
+use crate::work::{Endpoint, Planner};
 
 /// What one start of a supervisor, or one submission, would do.
 #[derive(Clone, Debug, Serialize)]
@@ -53,7 +53,7 @@ impl Step {
 
 /// Plans and checks a run, and lists its steps. It writes no file and logs in to no host, but
 /// asks this host's batch system for the limits of a partition.
-pub fn rehearse(
+pub fn dry_run(
     settings: &Settings<'_>,
     planner: &mut dyn Planner,
     observer: &mut dyn Observer,
@@ -66,43 +66,43 @@ pub fn rehearse(
         orders::levels(settings.tasks),
         settings.patience,
     )?;
-    let mut machine = Machine::new(settings.tasks, settings.sites, past.session + 1);
+    let mut fsm = StateMachine::new(settings.tasks, settings.sites, past.session + 1);
     let mut files =
         Inventory::new(&home.place.root, settings.tasks, std::mem::take(&mut past.stamps));
-    freshness::mark_up_to_date(&mut machine, &mut files, &past)?;
-    if machine.settled == settings.tasks.len() {
+    freshness::mark_up_to_date(&mut fsm, &mut files, &past)?;
+    if fsm.settled == settings.tasks.len() {
         return Ok(Vec::new());
     }
-    let placements = planner.plan(&machine.progress(0.0))?;
-    let mut hosts: HashMap<&Backend, Host> = HashMap::new();
-    for seat in &placements {
-        let backend = &settings.sites[seat.sites[0]].backend;
-        if !hosts.contains_key(backend) {
-            let mut host = Host::at_home(&home, backend);
+    let assignments = planner.plan(&fsm.progress(0.0))?;
+    let mut hosts: HashMap<&Endpoint, Host> = HashMap::new();
+    for assignment in &assignments {
+        let endpoint = &settings.sites[assignment.sites[0]].endpoint;
+        if !hosts.contains_key(endpoint) {
+            let mut host = Host::unconnected(&home, endpoint);
             if let Some(error) = host.learn_limits_if_able()? {
                 let why = error.cause();
                 observer.notice(&format!("warning: the partition's limits are not checked: {why}"));
             }
-            bind::apply_limits(&mut machine, &host);
-            hosts.insert(backend, host);
+            bind::apply_limits(&mut fsm, &host);
+            hosts.insert(endpoint, host);
         }
-        bind::check(&machine, seat, false)?;
+        bind::check(&fsm, assignment, false)?;
     }
-    machine.handle(Event::Planned(placements));
-    let ids = machine.rehearse();
+    fsm.handle(Event::Planned(assignments));
+    let ids = fsm.dry_run();
     let mut replaced = HashMap::new();
     let (mut steps, mut queued) = (Vec::new(), Vec::<(&Cluster, &String, Vec<Order>)>::new());
     for id in ids {
-        let orders = Orders { machine: &machine, home: &home, files: &files };
+        let orders = Orders { fsm: &fsm, home: &home, files: &files };
         let (order, site) = (
-            orders.launch(id, |backend| hosts.get(backend)).order,
-            &settings.sites[machine.attempts[&id].seat.sites[0]],
+            orders.launch(id, |endpoint| hosts.get(endpoint)).order,
+            &settings.sites[fsm.attempts[&id].assignment.sites[0]],
         );
         let in_the_way = replacing::in_the_way(&mut files, &past, &order);
         let unreadable = |error| Error::io("read", &home.place.root, &error);
         replaced.insert(order.task.clone(), in_the_way.map_err(unreadable)?);
         match (
-            &hosts[&site.backend].cluster,
+            &hosts[&site.endpoint].cluster,
             queued.iter_mut().find(|(_, name, _)| **name == site.resource),
         ) {
             (Some(_), Some((_, _, orders))) => orders.push(order),

@@ -6,9 +6,9 @@ use std::collections::BinaryHeap;
 use ecost_record::{Coverage, Flag, Usage};
 use ecost_units::Interval;
 
-use super::{Action, Machine};
+use super::{Action, StateMachine};
 use crate::attempt::AttemptId;
-use crate::work::{Placement, Progress, Standing};
+use crate::work::{Assignment, Progress, TaskStatus};
 
 /// Differences below this many seconds are the noise of starting a process.
 const SLACK: f64 = 0.25;
@@ -35,13 +35,13 @@ pub(crate) fn diagnose(predicted: Interval, usage: Usage, cores: u32, ended: boo
     largest.map(|(_, flag)| flag).filter(|_| usage.seconds > predicted.high + SLACK)
 }
 
-impl Machine<'_> {
+impl StateMachine<'_> {
     /// Compares an attempt with its forecast.
     pub(super) fn review(&mut self, id: AttemptId, ended: bool) {
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
-        let Some(predicted) = attempt.seat.forecast.seconds else { return };
+        let Some(predicted) = attempt.assignment.forecast.seconds else { return };
         // A consumer of a stream is meant to wait for its producer.
-        let waits = !self.tasks[attempt.seat.task].streams.is_empty();
+        let waits = !self.tasks[attempt.assignment.task].streams.is_empty();
         let flag = diagnose(predicted, attempt.usage, attempt.grant.cores, ended);
         let flag = flag.filter(|flag| !waits || *flag != Flag::WaitingOnIo);
         if std::mem::replace(&mut attempt.flag, flag).is_none() && flag.is_some() {
@@ -49,7 +49,7 @@ impl Machine<'_> {
         }
         if ended && !waits {
             // Older tasks fade, because a host's load comes and goes.
-            let pace = &mut self.loads[attempt.seat.sites[0]].pace;
+            let pace = &mut self.loads[attempt.assignment.sites[0]].pace;
             *pace = (0.8 * pace.0 + predicted.estimate, 0.8 * pace.1 + attempt.usage.seconds);
         }
     }
@@ -63,9 +63,9 @@ impl Machine<'_> {
             .map(|id| &self.attempts[id])
             .filter(|a| a.flag.is_some() && a.outcome.is_none())
         {
-            let pace = &mut paces[attempt.seat.sites[0]];
+            let pace = &mut paces[attempt.assignment.sites[0]];
             *pace = (
-                pace.0 + attempt.seat.forecast.seconds.map_or(0.0, |s| s.estimate),
+                pace.0 + attempt.assignment.forecast.seconds.map_or(0.0, |s| s.estimate),
                 pace.1 + attempt.usage.seconds,
             );
         }
@@ -80,52 +80,65 @@ impl Machine<'_> {
     /// The state for a planner to go on from.
     pub(crate) fn progress(&self, now: f64) -> Progress {
         let slowdown = self.slowdown();
-        let standing = |task: usize| match self.usable(task).map(|id| &self.attempts[&id]) {
-            _ if self.is_open(task) => Standing::Open,
+        let status = |task: usize| match self.usable(task).map(|id| &self.attempts[&id]) {
+            _ if self.is_open(task) => TaskStatus::Open,
             Some(attempt) if attempt.outcome.is_none() => {
-                let site = attempt.seat.sites[0];
-                let (expected, spent) =
-                    (duration(&attempt.seat) * slowdown[site], now - attempt.start.unwrap_or(now));
+                let site = attempt.assignment.sites[0];
+                let (expected, spent) = (
+                    duration(&attempt.assignment) * slowdown[site],
+                    now - attempt.start.unwrap_or(now),
+                );
                 // A task that is overdue is guessed to need a quarter as long again.
-                Standing::Running { site, remaining: (expected - spent).max(spent / 4.0).max(1e-3) }
+                TaskStatus::Running {
+                    site,
+                    remaining: (expected - spent).max(spent / 4.0).max(1e-3),
+                }
             }
-            _ => Standing::Over(
-                self.nodes[task].attempts.last().map(|id| self.attempts[id].seat.sites[0]),
+            _ => TaskStatus::Over(
+                self.nodes[task].attempts.last().map(|id| self.attempts[id].assignment.sites[0]),
             ),
         };
-        let tasks = (0..self.tasks.len()).map(standing).collect();
+        let tasks = (0..self.tasks.len()).map(status).collect();
         Progress { tasks, down: self.loads.iter().map(|load| load.down).collect(), slowdown }
     }
 
     /// The seconds until the run ends, if the open tasks take the places proposed, or else keep
     /// theirs. One yardstick serves both, so the two can be compared.
-    pub(crate) fn remaining(&self, progress: &Progress, proposed: Option<&[Placement]>) -> f64 {
-        let mut seats: Vec<Option<&Placement>> =
-            self.nodes.iter().map(|node| node.seats.first().map(|(seat, _)| seat)).collect();
-        for seat in proposed.unwrap_or_default().iter().rev() {
-            seats[seat.task] = Some(seat);
+    pub(crate) fn remaining(&self, progress: &Progress, proposed: Option<&[Assignment]>) -> f64 {
+        let mut assignments: Vec<Option<&Assignment>> = self
+            .nodes
+            .iter()
+            .map(|node| node.assignments.first().map(|(assignment, _)| assignment))
+            .collect();
+        for assignment in proposed.unwrap_or_default().iter().rev() {
+            assignments[assignment.task] = Some(assignment);
         }
-        let mut turns: Vec<&Placement> =
-            self.order.iter().filter_map(|task| seats[*task]).collect();
-        let turn = |seat: &Placement| {
-            if progress.tasks[seat.task] == Standing::Open { seat.start } else { f64::MIN }
+        let mut turns: Vec<&Assignment> =
+            self.order.iter().filter_map(|task| assignments[*task]).collect();
+        let turn = |assignment: &Assignment| {
+            if progress.tasks[assignment.task] == TaskStatus::Open {
+                assignment.start
+            } else {
+                f64::MIN
+            }
         };
         turns.sort_by(|a, b| turn(a).total_cmp(&turn(b)));
         let mut busy: Vec<BinaryHeap<Reverse<(u64, u32)>>> =
             vec![BinaryHeap::new(); self.sites.len()];
         let mut used = vec![0; self.sites.len()];
         let mut spans = vec![(0.0f64, 0.0f64); self.tasks.len()];
-        for seat in turns {
-            let (site, seconds) = match progress.tasks[seat.task] {
-                Standing::Over(_) => continue,
-                Standing::Running { site, remaining } => (site, remaining),
-                Standing::Open => {
-                    (seat.sites[0], duration(seat) * progress.slowdown[seat.sites[0]])
-                }
+        for assignment in turns {
+            let (site, seconds) = match progress.tasks[assignment.task] {
+                TaskStatus::Over(_) => continue,
+                TaskStatus::Running { site, remaining } => (site, remaining),
+                TaskStatus::Open => (
+                    assignment.sites[0],
+                    duration(assignment) * progress.slowdown[assignment.sites[0]],
+                ),
             };
-            let parents = || self.tasks[seat.task].parents.iter();
+            let parents = || self.tasks[assignment.task].parents.iter();
             let released = |parent: &usize| {
-                if self.nodes[seat.task].streamed.contains(parent) {
+                if self.nodes[assignment.task].streamed.contains(parent) {
                     spans[*parent].0
                 } else {
                     spans[*parent].1
@@ -133,7 +146,7 @@ impl Machine<'_> {
             };
             let mut start = parents().map(released).fold(0.0, f64::max);
             let all = self.sites[site].cores.unwrap_or(1);
-            let cores = seat.cores.clamp(1, all);
+            let cores = assignment.cores.clamp(1, all);
             while let Some(Reverse((end, freed))) =
                 (used[site] + cores > all).then(|| busy[site].pop()).flatten()
             {
@@ -142,14 +155,18 @@ impl Machine<'_> {
             let end = parents().map(|parent| spans[*parent].1).fold(start + seconds, f64::max);
             busy[site].push(Reverse((end.to_bits(), cores)));
             used[site] += cores;
-            spans[seat.task] = (start, end);
+            spans[assignment.task] = (start, end);
         }
         spans.into_iter().map(|(_, end)| end).fold(0.0, f64::max)
     }
 }
 
-fn duration(seat: &Placement) -> f64 {
-    seat.forecast.seconds.map_or(seat.end - seat.start, |seconds| seconds.estimate).max(0.0)
+fn duration(assignment: &Assignment) -> f64 {
+    assignment
+        .forecast
+        .seconds
+        .map_or(assignment.end - assignment.start, |seconds| seconds.estimate)
+        .max(0.0)
 }
 
 #[cfg(test)]
