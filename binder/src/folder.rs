@@ -5,14 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
+use ecost_os::lock::{LEASE, Lock, Owner, host_name};
 use ecost_record::{Run, RunState, TaskState};
 use ecost_units::stored::Stored;
 use ecost_units::{Error, Result};
 
 use crate::attempt::now;
 use crate::journal::Past;
-use crate::lock::{LEASE, Lock, Owner};
-use crate::os;
 use crate::replace::replace;
 use crate::spool::{self, Place};
 
@@ -120,7 +119,7 @@ impl RunFolder {
                 self.last().0
             );
             let mut remedy = "wait for it, or stop it with `ecost cancel`".to_owned();
-            if host != os::host_name() {
+            if host != host_name() {
                 remedy +=
                     &format!("; if it has died, its lock lapses within {} s", LEASE.as_secs());
             }
@@ -142,7 +141,7 @@ impl RunFolder {
                 ),
             ));
         }
-        let who = (&self.name, format!("process {} on {}", std::process::id(), os::host_name()));
+        let who = (&self.name, format!("process {} on {}", std::process::id(), host_name()));
         let line = crate::json::json_line(&who);
         replace(&self.last_file(), |draft| fs::write(draft, line)).map_err(unwritable)?;
         let ignore = self.place.root.join(".ecost/.gitignore");

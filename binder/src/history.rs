@@ -8,12 +8,12 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ecost_os::lock::Lock;
 use ecost_record::{Coverage, Usage};
 use ecost_units::{Error, Interval, Result, stored};
 use rusqlite::{Connection, OpenFlags, params};
 use serde::Serialize;
 
-use crate::lock::Lock;
 use crate::work::Subject;
 
 const VERSION: u32 = 1;
@@ -141,7 +141,7 @@ impl History {
             taken => taken,
         };
         let folder = path.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let files = if crate::os::has_record_locks(folder) { "unix" } else { "unix-none" };
+        let files = if ecost_os::lock::has_record_locks(folder) { "unix" } else { "unix-none" };
         let connected = Connection::open_with_flags_and_vfs(path, OpenFlags::default(), files);
         let done = connected.and_then(|mut connection| {
             connection.busy_timeout(PATIENCE)?;

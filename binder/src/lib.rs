@@ -18,7 +18,7 @@ pub mod fuzzing;
 pub mod history;
 mod journal;
 mod json;
-mod lock;
+
 mod logs;
 mod os;
 mod outputs;

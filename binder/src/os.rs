@@ -3,54 +3,33 @@
 use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, PipeReader, Read};
-use std::os::fd::{AsRawFd, IntoRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32};
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::stdio;
+
 fn checked(status: libc::c_int) -> io::Result<libc::c_int> {
     if status < 0 { Err(io::Error::last_os_error()) } else { Ok(status) }
 }
 
-/// Sets a file's times to the present, by the clock of its file server.
-pub(crate) fn touch(file: &File) {
-    // SAFETY: without times, the call reads no memory, and `file` keeps the descriptor open.
-    unsafe { libc::futimens(file.as_raw_fd(), std::ptr::null()) };
-}
-
-/// Whether the file system of `folder` grants the record locks that SQLite takes.
-pub(crate) fn has_record_locks(folder: &Path) -> bool {
-    let Ok(probe) = tempfile::tempfile_in(folder) else { return true };
-    // SAFETY: `flock` holds only integers, and the call reads within it.
-    unsafe {
-        let whole = libc::flock { l_type: libc::F_WRLCK as _, ..std::mem::zeroed() };
-        libc::fcntl(probe.as_raw_fd(), libc::F_SETLK, &whole) == 0
-    }
-}
-
-/// Whether a process of this id lives, and may not be signalled.
-pub(crate) fn belongs_to_another_user(pid: u32) -> bool {
-    // SAFETY: the call takes no pointers, and signal 0 is not sent.
-    let sent = checked(unsafe { libc::kill(pid as i32, 0) });
-    sent.is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
-}
-
 /// Whether standard output is a pipe whose other end is closed.
 pub(crate) fn stdout_has_no_reader() -> bool {
-    let mut watched = libc::pollfd { fd: 1, events: libc::POLLOUT, revents: 0 };
-    // SAFETY: there is the one entry stated, and it outlives the call.
-    unsafe { libc::poll(&mut watched, 1, 0) };
-    watched.revents & (libc::POLLERR | libc::POLLHUP) != 0
+    let mut watched = [PollFd::from_borrowed_fd(stdio::stdout(), PollFlags::OUT)];
+    poll(&mut watched, Some(&Timespec::default())).is_ok()
+        && watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
 }
 
 /// Sends a signal to a process, or to a group if `pid` is negative.
-pub(crate) fn kill(pid: i32, signal: i32) {
-    if pid.abs() > 1 {
-        // SAFETY: the call takes no pointers.
-        unsafe { libc::kill(pid, signal) };
-    }
+pub(crate) fn kill(pid: i32, signal: Signal) {
+    let send = if pid < 0 { process::kill_process_group } else { process::kill_process };
+    // It may have ended already.
+    let _ = Pid::from_raw(pid.abs()).filter(|pid| !pid.is_init()).map(|pid| send(pid, signal));
 }
 
 /// Runs `body` in a copy of this process, which exits with its result, and returns the copy's id.
@@ -73,24 +52,19 @@ pub(crate) unsafe fn fork(body: impl FnOnce() -> i32) -> io::Result<i32> {
 /// The session stays: Linux schedules each as a group, so a new one would escape `nice`.
 pub(crate) fn detach() -> io::Result<()> {
     let null = File::options().read(true).write(true).open("/dev/null")?;
-    let terminal = File::open("/dev/tty");
-    // SAFETY: the calls take no pointers, and the standard descriptors stay open.
-    unsafe {
-        libc::setpgid(0, 0);
-        if let Ok(terminal) = &terminal {
-            libc::ioctl(terminal.as_raw_fd(), libc::TIOCNOTTY as _);
-        }
-        (0..3).try_for_each(|stream| checked(libc::dup2(null.as_raw_fd(), stream)).map(drop))
+    // A leader of a session has its own group already.
+    let _ = process::setpgid(None, None);
+    if let Ok(terminal) = File::open("/dev/tty") {
+        // SAFETY: this request takes no pointers.
+        unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCNOTTY as _) };
     }
+    Ok(stdio::dup2_stdin(&null).and(stdio::dup2_stdout(&null)).and(stdio::dup2_stderr(&null))?)
 }
 
 /// Makes this process the parent of its orphaned descendants, where the system can.
 pub(crate) fn adopt_orphans() {
     #[cfg(target_os = "linux")]
-    // SAFETY: this operation takes no pointers.
-    unsafe {
-        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
-    }
+    let _ = process::set_child_subreaper(Some(process::getpid()));
 }
 
 /// The state of this process's children.
@@ -103,13 +77,14 @@ pub(crate) enum Reaped {
 
 /// Collects one ended child, without waiting.
 pub(crate) fn reap() -> Reaped {
-    let mut status = 0;
-    // SAFETY: `status` is writable and outlives the call.
-    match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
-        0 => Reaped::AllRunning,
-        ..0 => Reaped::NoChildren,
-        pid if libc::WIFSIGNALED(status) => Reaped::Child(pid, 128 + libc::WTERMSIG(status)),
-        pid => Reaped::Child(pid, libc::WEXITSTATUS(status)),
+    match process::wait(WaitOptions::NOHANG) {
+        Ok(Some((pid, status))) => {
+            let code =
+                status.terminating_signal().map(|signal| 128 + signal).or(status.exit_status());
+            Reaped::Child(pid.as_raw_nonzero().get(), code.unwrap_or(0))
+        }
+        Ok(None) => Reaped::AllRunning,
+        Err(_) => Reaped::NoChildren,
     }
 }
 
@@ -123,18 +98,6 @@ pub(crate) fn children_usage() -> libc::rusage {
     }
 }
 
-pub(crate) fn user_id() -> u32 {
-    // SAFETY: the call takes no arguments and cannot fail.
-    unsafe { libc::getuid() }
-}
-
-pub(crate) fn host_name() -> String {
-    let mut name = [0u8; 256];
-    // SAFETY: the call writes at most the length given.
-    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
-    String::from_utf8_lossy(name.split(|byte| *byte == 0).next().unwrap_or_default()).into_owned()
-}
-
 pub(crate) fn make_fifo(path: &Path) -> io::Result<()> {
     let path = CString::new(path.as_os_str().as_bytes())?;
     // SAFETY: `path` ends in a zero and outlives the call.
@@ -144,10 +107,7 @@ pub(crate) fn make_fifo(path: &Path) -> io::Result<()> {
 /// Enlarges a pipe, where the system can, so that its two ends wait less for each other.
 pub(crate) fn widen_pipe(_pipe: &File) {
     #[cfg(target_os = "linux")]
-    // SAFETY: this operation takes no pointers.
-    unsafe {
-        libc::fcntl(_pipe.as_raw_fd(), libc::F_SETPIPE_SZ, 1 << 20);
-    }
+    let _ = rustix::pipe::fcntl_setpipe_size(_pipe, 1 << 20);
 }
 
 static WAKE: AtomicI32 = AtomicI32::new(-1);
@@ -175,10 +135,10 @@ impl Signals {
     pub(crate) fn install() -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
         TOLD_TO_STOP.store(false, SeqCst);
+        rustix::io::ioctl_fionbio(&writer, true)?;
+        WAKE.store(writer.into_raw_fd(), SeqCst);
         // SAFETY: `sigaction` is valid when zeroed, and the handler only stores and writes.
         unsafe {
-            libc::fcntl(writer.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK);
-            WAKE.store(writer.into_raw_fd(), SeqCst);
             let mut action: libc::sigaction = std::mem::zeroed();
             action.sa_sigaction = on_signal as extern "C" fn(libc::c_int) as usize;
             action.sa_flags = libc::SA_RESTART | libc::SA_NOCLDSTOP;
@@ -193,17 +153,18 @@ impl Signals {
         TOLD_TO_STOP.load(SeqCst)
     }
 
-    /// Waits for a signal, for `input` or for `timeout`, and says whether `input` can be read.
-    pub(crate) fn wait(&self, input: Option<RawFd>, timeout: Duration) -> bool {
-        let watch = |fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
-        let mut watched = [watch(self.0.as_raw_fd()), watch(input.unwrap_or(-1))];
-        let milliseconds = timeout.as_micros().div_ceil(1000).min(60_000) as i32;
-        // SAFETY: the array has the two entries stated, and outlives the call.
-        unsafe { libc::poll(watched.as_mut_ptr(), 2, milliseconds) };
-        if watched[0].revents != 0 {
+    /// Waits for a signal, for any `input` or for `timeout`, and says whether `input` can be read.
+    pub(crate) fn wait(&self, input: Option<BorrowedFd<'_>>, timeout: Duration) -> bool {
+        let sources = [self.0.as_fd()].into_iter().chain(input);
+        let mut watched: Vec<_> =
+            sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        let timeout = Timespec::try_from(timeout.min(Duration::from_secs(60))).unwrap_or_default();
+        // A signal that interrupts it has written to the pipe.
+        let _ = poll(&mut watched, Some(&timeout));
+        if !watched[0].revents().is_empty() {
             // The bytes only serve to wake.
             let _ = (&self.0).read(&mut [0; 256]);
         }
-        watched[1].revents != 0
+        watched.get(1).is_some_and(|input| !input.revents().is_empty())
     }
 }

@@ -8,13 +8,14 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use ecost_os::lock::Owner;
 use ecost_os::process;
 use ecost_record::{Usage, Verdict};
+use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 use crate::attempt::{AttemptId, Outcome, Report};
 use crate::json::json_line;
-use crate::lock::Owner;
 use crate::os;
 
 /// A workflow's folder and ecost's state for it, as one host sees them.
@@ -194,7 +195,7 @@ pub(crate) fn kill_marked(record: &Path) {
         if marked.is_empty() {
             return;
         }
-        marked.into_iter().for_each(|pid| os::kill(pid, libc::SIGKILL));
+        marked.into_iter().for_each(|pid| os::kill(pid, Signal::KILL));
         std::thread::sleep(std::time::Duration::from_millis(10));
     }
 }
@@ -212,7 +213,9 @@ mod tests {
         let mut record = place.claim(first).unwrap().unwrap();
         append(&mut record, &Line::Started(Started::default())).unwrap();
         assert_eq!(place.settle(first), None);
-        let dead = Owner::of(1 << 30).with_start(1);
+        let mut dead = serde_json::to_value(Owner::of(1 << 30)).unwrap();
+        dead["started"] = 1.into();
+        let dead = serde_json::from_value(dead).unwrap();
         append(&mut record, &Line::Claimed(dead)).unwrap();
         assert!(place.claim(first).unwrap().is_none());
         assert_eq!(place.settle(first).unwrap().into_outcome().verdict, Verdict::Lost);

@@ -6,7 +6,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::time::{Duration, Instant};
 
+use ecost_os::lock::host_name;
 use ecost_record::Verdict;
+use rustix::process::Signal;
 
 use crate::attempt::{AttemptId, Executor, Order, Outcome, Reply, Report, Request};
 use crate::batch;
@@ -60,9 +62,9 @@ impl Direct {
             let record = self.place.read(id);
             replies.extend(record.news(&watch.seen).map(|report| Reply::About(id, report)));
             if let Some(by) =
-                record.started.as_ref().filter(|by| watch.cancelled && by.host == os::host_name())
+                record.started.as_ref().filter(|by| watch.cancelled && by.host == host_name())
             {
-                os::kill(by.pid, libc::SIGTERM);
+                os::kill(by.pid, Signal::TERM);
             }
             watch.seen = record;
             return;

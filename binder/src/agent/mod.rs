@@ -77,7 +77,7 @@ fn execute(mut executor: impl Executor, mut input: Lines) -> io::Result<()> {
         io::stdout().write_all(
             &replies.drain(..).flat_map(|reply| json_line(&reply)).collect::<Vec<_>>(),
         )?;
-        if signals.wait(Some(0), pause) && !input.fill()? {
+        if signals.wait(Some(rustix::stdio::stdin()), pause) && !input.fill()? {
             break;
         }
     }

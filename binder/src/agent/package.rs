@@ -6,13 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use ecost_os::lock::{Lock, host_name};
 use ecost_units::{Error, Result};
 use ecost_workflow::Package;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::lock::Lock;
-use crate::os;
 use crate::program::{Ran, run};
 use crate::stamp::{self, Stamp, digest};
 
@@ -125,7 +124,7 @@ fn look_up(library: &str) -> Result<Flags> {
     };
     ask("--cflags").zip(ask("--libs")).or_else(links).ok_or_else(|| {
         Error::new(
-            format!("the library `{library}` is missing on {}: neither pkg-config nor `cc {flag}` finds it", os::host_name()),
+            format!("the library `{library}` is missing on {}: neither pkg-config nor `cc {flag}` finds it", host_name()),
             "install it there, or set PKG_CONFIG_PATH or LIBRARY_PATH",
         )
     })

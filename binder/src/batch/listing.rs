@@ -7,12 +7,12 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 
+use ecost_os::lock::host_name;
 use serde::{Deserialize, Serialize};
 
 use super::{Cluster, Listed};
 use crate::attempt::now;
 use crate::json::json_line;
-use crate::os;
 use crate::stamp::digest;
 
 /// The fewest seconds between two listings.
@@ -32,7 +32,7 @@ impl Cluster {
     pub(super) fn listing(&self, cluster: Option<&str>) -> Listing {
         let _lock = self.lock();
         // Hosts that share the folder do not share a clock.
-        let path = self.jobs().join(format!("queue-{}", digest(&(cluster, os::host_name()))));
+        let path = self.jobs().join(format!("queue-{}", digest(&(cluster, host_name()))));
         let kept = serde_json::from_slice::<Listing>(&fs::read(&path).unwrap_or_default());
         let is_fresh = |kept: &Listing| (0.0..BETWEEN_CALLS).contains(&(now() - kept.answered));
         kept.ok().filter(is_fresh).unwrap_or_else(|| {

@@ -9,10 +9,11 @@ use std::io;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use ecost_os::lock::Lock;
+
 use super::jobs::{Batch, Dependency};
 use super::{Cluster, JobId, Refusal, number_of_name};
 use crate::attempt::AttemptId;
-use crate::lock::Lock;
 
 pub(crate) enum Submission {
     Taken(JobId),

@@ -22,6 +22,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
+use ecost_os::lock::Lock;
 use ecost_record::{Planned, Run, RunState};
 use ecost_units::{Error, Result};
 use ecost_workflow::Package;
@@ -31,7 +32,6 @@ use crate::connection::host::Home;
 use crate::connection::{Connection, Message, Update};
 use crate::folder::RunFolder;
 use crate::journal::{Entry, Journal, Past};
-use crate::lock::Lock;
 use crate::stamp::{Stamp, digest};
 use crate::state_machine::{Event, StateMachine};
 use crate::work::{Endpoint, Planner, Site, TaskSpec};
@@ -179,7 +179,7 @@ fn begin_session(
     levels: usize,
     patience: Duration,
 ) -> Result<(Journal, Home)> {
-    let token = digest(&(now(), std::process::id(), crate::os::host_name()));
+    let token = digest(&(now(), std::process::id(), ecost_os::lock::host_name()));
     if past.run.is_empty() {
         past.run = token[..8].to_owned();
     }

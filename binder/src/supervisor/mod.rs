@@ -13,11 +13,12 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use ecost_os::lock::{Heartbeat, host_name};
 use ecost_record::{Usage, Verdict};
 use ecost_units::Seconds;
+use rustix::process::Signal;
 
 use crate::attempt::{Order, Outcome, now};
-use crate::lock::Heartbeat;
 use crate::os::{self, Reaped, Signals};
 use crate::outputs::{self, Before};
 use crate::spool::{self, Line, Place, Started};
@@ -69,8 +70,7 @@ impl Supervisor<'_> {
             return Ok(Outcome::of(Verdict::Failed, reason));
         }
         // Consumers of streams wait for this line, which says that no old output is left.
-        let started =
-            Started { pid: std::process::id() as i32, host: os::host_name(), start: now() };
+        let started = Started { pid: std::process::id() as i32, host: host_name(), start: now() };
         spool::append(&mut self.record, &Line::Started(started.clone()))?;
         let mut outcome = self.run(&folder).unwrap_or_else(|error| Outcome {
             exit_code: Some(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }),
@@ -154,7 +154,7 @@ impl Supervisor<'_> {
             Err(why) if streams.fault().is_some() => {
                 (Some(why), self.clear_up(child, None, Duration::ZERO))
             }
-            Err(why) => (Some(why), self.clear_up(child, Some(libc::SIGTERM), GRACE)),
+            Err(why) => (Some(why), self.clear_up(child, Some(Signal::TERM), GRACE)),
         };
         let outcome = Outcome {
             exit_code,
@@ -250,7 +250,7 @@ impl Supervisor<'_> {
     }
 
     /// Ends every descendant, by force after `grace`, and gives the status of `child` if it was among them.
-    fn clear_up(&self, child: i32, warning: Option<i32>, grace: Duration) -> Option<i32> {
+    fn clear_up(&self, child: i32, warning: Option<Signal>, grace: Duration) -> Option<i32> {
         let signal_all = |signal| {
             os::kill(-child, signal);
             sensor::descendants().into_iter().for_each(|pid| os::kill(pid, signal));
@@ -265,7 +265,7 @@ impl Supervisor<'_> {
                 Reaped::AllRunning if since.elapsed() > grace + 10 * GRACE => return status,
                 Reaped::AllRunning => {
                     if since.elapsed() >= grace {
-                        signal_all(libc::SIGKILL);
+                        signal_all(Signal::KILL);
                     }
                     self.signals.wait(None, Duration::from_millis(20));
                 }

@@ -19,7 +19,7 @@ use super::{
     ShortJob,
 };
 use crate::attempt::Grant;
-use crate::os;
+
 use client::{is_passing, output_pattern, parse_accounts, parse_queue, run_on};
 use options::{CLUSTERS, NODES};
 use site::Site;
@@ -141,7 +141,8 @@ impl BatchSystem for Slurm {
     }
 
     fn list(&self, cluster: Option<&str>) -> Result<HashMap<String, Listed>, String> {
-        let (user, format) = (format!("--user={}", os::user_id()), "--format=%i|%T|%r|%j");
+        let (user, format) =
+            (format!("--user={}", rustix::process::getuid().as_raw()), "--format=%i|%T|%r|%j");
         let ran = run_on(
             cluster,
             &["squeue", "--noheader", "--all", "--array", "--states=all", &user, format],

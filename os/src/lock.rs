@@ -9,19 +9,21 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant, SystemTime};
 
+use rustix::fs::{FlockOperation, Timespec, Timestamps, UTIME_NOW, fcntl_lock, futimens};
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
-
-use crate::json::json_line;
-use crate::os;
 
 const BETWEEN_BEATS: Duration = Duration::from_secs(10);
 /// An owner on another host is dead when its file has not been touched for this long.
-pub(crate) const LEASE: Duration = Duration::from_secs(120);
+pub const LEASE: Duration = Duration::from_secs(120);
 
 /// A process, as no later one can imitate it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Owner {
+pub struct Owner {
+    /// The name of its host.
     pub host: String,
+    /// Its id there.
     pub pid: u32,
     machine: String,
     boot: String,
@@ -31,10 +33,11 @@ pub(crate) struct Owner {
 }
 
 impl Owner {
-    pub(crate) fn of(pid: u32) -> Self {
+    /// A process of this host.
+    pub fn of(pid: u32) -> Self {
         let read = |path| fs::read_to_string(path).unwrap_or_default().trim().to_owned();
         Self {
-            host: os::host_name(),
+            host: host_name(),
             pid,
             machine: read("/etc/machine-id"),
             boot: read("/proc/sys/kernel/random/boot_id"),
@@ -43,9 +46,8 @@ impl Owner {
         }
     }
 
-    #[cfg(test)]
-    pub(crate) fn with_start(self, ticks: u64) -> Self {
-        Self { started: Some(ticks), ..self }
+    fn line(&self) -> io::Result<String> {
+        Ok(serde_json::to_string(self)? + "\n")
     }
 
     /// Whether it lives, if this host can tell.
@@ -57,19 +59,39 @@ impl Owner {
             (self.host == here.host && self.machine == here.machine).then_some(false)
         } else {
             // `/proc` may hide the processes of other users.
-            let is_hidden = here.started.is_none() && os::belongs_to_another_user(self.pid);
+            let is_refused = |pid| test_kill_process(pid) == Err(Errno::PERM);
+            let is_hidden = here.started.is_none()
+                && Pid::from_raw((self.pid as i32).max(0)).is_some_and(is_refused);
             (self.namespace == here.namespace && !is_hidden).then_some(self.started == here.started)
         }
     }
 
     /// Whether it lives. `file` is where its [`Heartbeat`] shows.
-    pub(crate) fn is_alive(&self, file: &Path) -> bool {
+    pub fn is_alive(&self, file: &Path) -> bool {
         self.is_running().unwrap_or_else(|| silence(file).is_ok_and(|silence| silence < LEASE))
     }
 }
 
+/// The name of this host.
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// Whether the file system of `folder` grants the record locks that SQLite takes.
+pub fn has_record_locks(folder: &Path) -> bool {
+    let lock = |probe| fcntl_lock(probe, FlockOperation::NonBlockingLockExclusive).is_ok();
+    tempfile::tempfile_in(folder).map_or(true, lock)
+}
+
+/// Sets a file's times to the present, by the clock of its file server.
+fn touch(file: &File) {
+    let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+    // The next beat tries again.
+    let _ = futimens(file, &Timestamps { last_access: now, last_modification: now });
+}
+
 fn start_time(pid: u32) -> Option<u64> {
-    let stat = ecost_os::process::stat(pid as i32)?;
+    let stat = crate::process::stat(pid as i32)?;
     let has_ended = stat.state == 'Z' && stat.num_threads == 1;
     (!has_ended).then_some(stat.starttime)
 }
@@ -84,16 +106,17 @@ fn silence(file: &Path) -> io::Result<Duration> {
 }
 
 /// Touches a file until it is dropped.
-pub(crate) struct Heartbeat {
+pub struct Heartbeat {
     _stop: Sender<()>,
 }
 
 impl Heartbeat {
-    pub(crate) fn start(file: File) -> io::Result<Self> {
+    /// Begins to touch `file`, on a thread of its own.
+    pub fn start(file: File) -> io::Result<Self> {
         let (stop, stopped) = mpsc::channel();
         std::thread::Builder::new().spawn(move || {
             while stopped.recv_timeout(BETWEEN_BEATS) == Err(RecvTimeoutError::Timeout) {
-                os::touch(&file);
+                touch(&file);
             }
         })?;
         Ok(Self { _stop: stop })
@@ -104,14 +127,14 @@ impl Heartbeat {
 ///
 /// It is taken by renaming a folder onto it, which fails unless it is empty. The file of a dead
 /// holder is removed by its own name, so two that find it dead cannot remove each other's.
-pub(crate) struct Lock {
+pub struct Lock {
     files: Vec<PathBuf>,
     _heartbeat: Heartbeat,
 }
 
 impl Lock {
     /// Takes the lock, or gives its holder if that takes longer than `patience`.
-    pub(crate) fn take(path: &Path, patience: Duration) -> io::Result<Result<Self, Owner>> {
+    pub fn take(path: &Path, patience: Duration) -> io::Result<Result<Self, Owner>> {
         let (since, owner) = (Instant::now(), Owner::of(std::process::id()));
         let mut pause = Duration::from_millis(2);
         loop {
@@ -129,7 +152,7 @@ impl Lock {
     }
 
     /// Takes the lock, however long that takes.
-    pub(crate) fn wait_for(path: &Path) -> io::Result<Self> {
+    pub fn wait_for(path: &Path) -> io::Result<Self> {
         Self::take(path, Duration::MAX)?.map_err(|_| ErrorKind::TimedOut.into())
     }
 
@@ -138,16 +161,16 @@ impl Lock {
         let draft = tempfile::Builder::new().prefix(".lock-").tempdir_in(above)?;
         let name = draft.path().file_name().unwrap_or_default();
         let mut file = File::create(draft.path().join(name))?;
-        io::Write::write_all(&mut file, &json_line(owner))?;
+        io::Write::write_all(&mut file, owner.line()?.as_bytes())?;
         // Another host must find the owner in the file as soon as it finds the file.
-        os::touch(&file);
+        touch(&file);
         let heartbeat = Heartbeat::start(file)?;
         fs::rename(draft.path(), path)?;
         Ok(Self { files: vec![path.join(name)], _heartbeat: heartbeat })
     }
 
     /// A live holder, if there is one. The files of dead ones are removed.
-    pub(crate) fn holder(path: &Path) -> Option<Owner> {
+    pub fn holder(path: &Path) -> Option<Owner> {
         fs::read_dir(path).ok()?.flatten().find_map(|entry| {
             let text = fs::read(entry.path()).ok()?;
             let owner = serde_json::from_slice::<Owner>(&text).ok();
@@ -161,13 +184,13 @@ impl Lock {
     }
 
     /// Lets a child hold the lock too, so that it stays taken if this process dies first.
-    pub(crate) fn share_with(&mut self, child: u32) -> io::Result<()> {
+    pub fn share_with(&mut self, child: u32) -> io::Result<()> {
         let file = self.files[0].with_extension(child.to_string());
-        fs::write(&file, json_line(&Owner::of(child))).map(|()| self.files.push(file))
+        fs::write(&file, Owner::of(child).line()?).map(|()| self.files.push(file))
     }
 
     /// Whether nobody has taken this process for dead, or removed the folder.
-    pub(crate) fn is_held(&self) -> bool {
+    pub fn is_held(&self) -> bool {
         self.files[0].try_exists().unwrap_or(true)
     }
 }
@@ -194,7 +217,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("lock");
         fs::create_dir(&path).unwrap();
-        fs::write(path.join("x"), json_line(owner)).unwrap();
+        fs::write(path.join("x"), owner.line().unwrap()).unwrap();
         File::open(path.join("x")).unwrap().set_modified(SystemTime::now() - silent_for).unwrap();
         (folder, path)
     }
