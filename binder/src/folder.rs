@@ -78,7 +78,7 @@ impl RunFolder {
     }
 
     pub(crate) fn journal(&self) -> PathBuf {
-        self.place.spool.join("journal")
+        self.place.journal()
     }
 
     /// The file whose presence asks a live controller to stop.

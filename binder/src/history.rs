@@ -38,6 +38,10 @@ const COVERAGE: &str = "CREATE TABLE IF NOT EXISTS coverage (
 /// How many of the latest measurements of a command, and of a family, count.
 const RECENT: (usize, usize) = (5, 50);
 
+/// How many of the latest rows each table keeps.
+const KEPT_ROWS: [(&str, u32); 3] =
+    [("attempts", 200_000), ("coverage", 200_000), ("samples", 1_000_000)];
+
 /// One attempt that is over.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Row {
@@ -214,6 +218,10 @@ impl History {
                 ])?;
             }
             drop(insert);
+            for (table, kept) in KEPT_ROWS {
+                let last = format!("(SELECT max(rowid) FROM {table})");
+                batch.execute(&format!("DELETE FROM {table} WHERE rowid <= {last} - ?"), [kept])?;
+            }
             batch.commit()
         })
     }
@@ -451,6 +459,28 @@ mod tests {
             assert_eq!(peak(&history), learnt);
         }
         assert_eq!(history.rows(None, None, 9).unwrap()[..2], old);
+    }
+
+    #[test]
+    fn each_table_keeps_only_its_latest_rows() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut history = History::open(&folder.path().join("history")).unwrap();
+        let add = |history: &mut History, id: &str| {
+            let sample = (String::new(), id.to_owned(), Usage::default());
+            history.add(&[row(id, "a", 1.0, 1.0, "succeeded")], &[sample]).unwrap();
+        };
+        add(&mut history, "old");
+        add(&mut history, "kept");
+        for (table, kept) in KEPT_ROWS {
+            let age = format!("UPDATE {table} SET rowid = {kept} WHERE attempt = 'kept'");
+            history.with(|c| c.execute_batch(&age)).unwrap();
+        }
+        add(&mut history, "new");
+        for (table, _) in KEPT_ROWS {
+            let query = format!("SELECT group_concat(attempt) FROM {table}");
+            let left: String = history.with(|c| c.query_row(&query, [], |row| row.get(0))).unwrap();
+            assert_eq!(left, "kept,new", "{table}");
+        }
     }
 
     #[test]

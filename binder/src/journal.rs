@@ -18,6 +18,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::attempt::{AttemptId, Order, Outcome};
 use crate::json::json_line;
+use crate::replace::replace;
 use crate::stamp::{Form, Stamp};
 use crate::work::{Assignment, Endpoint};
 
@@ -117,6 +118,7 @@ fn one_or_many<'de, D: Deserializer<'de>>(stored: D) -> Result<BTreeMap<String, 
 
 /// A file or folder that a successful attempt wrote.
 pub(crate) struct Made {
+    pub by: AttemptId,
     pub stamp: Stamp,
     /// When the attempt ran, from a whole second.
     pub during: RangeInclusive<f64>,
@@ -138,6 +140,7 @@ pub(crate) struct Past {
     stopped: HashSet<AttemptId>,
     /// The length of the whole lines.
     length: u64,
+    lines: usize,
 }
 
 impl Past {
@@ -152,9 +155,7 @@ impl Past {
     /// Reads up to the last whole line. Damage before that is an error.
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         let mut past = Self::default();
-        let lines =
-            bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
-        for (index, line) in lines.enumerate() {
+        for (index, line) in whole_lines(bytes).enumerate() {
             let damaged = |error: &dyn std::fmt::Display| {
                 let remedy =
                     "cut the file off before this line, or remove it to run every task again";
@@ -177,6 +178,7 @@ impl Past {
                 past.apply(entry);
             }
             past.length += line.len() as u64;
+            past.lines += 1;
         }
         Ok(past)
     }
@@ -200,7 +202,7 @@ impl Past {
                         if stamp.form != Form::Itemised {
                             self.stamps.insert(path.clone(), stamp.clone());
                         }
-                        self.made.insert(path, Made { stamp, during: during.clone() });
+                        self.made.insert(path, Made { by: end.id, stamp, during: during.clone() });
                     }
                 }
                 *slot = Some(*end);
@@ -215,6 +217,11 @@ impl Past {
     pub(crate) fn result(&self, task: &str) -> Option<(&Start, &End)> {
         let (start, end) = self.attempts.get(self.finished.get(task)?)?;
         Some((start, end.as_ref()?))
+    }
+
+    /// Whether so many lines are out of date that [`compact`] is worth its time.
+    pub(crate) fn is_bloated(&self) -> bool {
+        self.lines > 1000 + 3 * self.attempts.len() + 2 * self.stamps.len()
     }
 
     /// The attempts whose end is not known.
@@ -233,6 +240,33 @@ impl Past {
             })
             .map(|(start, _)| start)
     }
+}
+
+/// Rewrites a closed journal without these attempts, and without lines that later ones override.
+pub(crate) fn compact(path: &Path, forgotten: &HashSet<AttemptId>) -> io::Result<()> {
+    let bytes = fs::read(path)?;
+    let mut lines: Vec<&[u8]> = whole_lines(&bytes).rev().collect();
+    let (mut hashed, mut has_session, mut has_end) = (HashSet::new(), false, false);
+    lines.retain(|line| match serde_json::from_slice(line) {
+        Ok(Entry::Session { .. }) => !std::mem::replace(&mut has_session, true),
+        Ok(Entry::Closed) => !std::mem::replace(&mut has_end, true),
+        Ok(Entry::Hashed { path, .. }) => hashed.insert(path),
+        Ok(Entry::Started(start)) => !forgotten.contains(&start.order.id),
+        Ok(Entry::Ended(end)) => !forgotten.contains(&end.id),
+        Ok(Entry::Stopped { id }) => !forgotten.contains(&id),
+        // The header.
+        Err(_) => true,
+    });
+    lines.reverse();
+    replace(path, |draft| {
+        let mut file = File::create(draft)?;
+        file.write_all(&lines.concat()).and_then(|()| file.sync_all())
+    })?;
+    File::open(path.parent().unwrap_or(path))?.sync_all()
+}
+
+fn whole_lines(bytes: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"))
 }
 
 /// A journal that is open for writing.
@@ -318,6 +352,18 @@ mod tests {
             }
         }
         assert_eq!(Past::parse(SAMPLE).unwrap().finished.len(), 2);
+    }
+
+    #[test]
+    fn an_endpoint_is_stored_in_the_words_that_name_its_work_folder() {
+        for text in [
+            r#"{"ssh":null,"slurm":null}"#,
+            r#"{"ssh":null,"slurm":{"partition":"p","args":["-Aa"]}}"#,
+            r#"{"ssh":{"host":"h","config":null,"workdir":null,"shared":true},"slurm":null}"#,
+        ] {
+            let endpoint: Endpoint = serde_json::from_str(text).unwrap();
+            assert_eq!(serde_json::to_string(&endpoint).unwrap(), text);
+        }
     }
 
     #[test]

@@ -24,6 +24,7 @@ mod os;
 mod outputs;
 mod paths;
 mod program;
+mod prune;
 mod record;
 mod replace;
 mod shell;

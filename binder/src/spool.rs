@@ -92,6 +92,15 @@ impl Place {
         self.spool.join("attempts")
     }
 
+    pub(crate) fn journal(&self) -> PathBuf {
+        self.spool.join("journal")
+    }
+
+    /// The folder of scripts, job numbers and the batch system's own messages.
+    pub(crate) fn jobs(&self) -> PathBuf {
+        self.spool.join("jobs")
+    }
+
     /// One of an attempt's files: `record`, `log`, `cancel`, `private` and so on.
     pub(crate) fn file(&self, id: AttemptId, extension: &str) -> PathBuf {
         self.attempts().join(format!("{id}.{extension}"))

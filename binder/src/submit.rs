@@ -150,7 +150,7 @@ pub fn submit(job: &Job, state: &Path, dry: bool) -> Result<Submitted> {
     };
     let save = || {
         crate::spool::make_private(state)?;
-        [home.place.attempts(), cluster.jobs()].iter().try_for_each(fs::create_dir_all)?;
+        [home.place.attempts(), cluster.place.jobs()].iter().try_for_each(fs::create_dir_all)?;
         fs::write(home.place.spool.join("start"), json_line(&(&job.origin, &start)))
     };
     save().map_err(|error| Error::io("write", &home.place.spool, &error))?;

@@ -32,7 +32,7 @@ impl Cluster {
     pub(super) fn listing(&self, cluster: Option<&str>) -> Listing {
         let _lock = self.lock();
         // Hosts that share the folder do not share a clock.
-        let path = self.jobs().join(format!("queue-{}", digest(&(cluster, host_name()))));
+        let path = self.place.jobs().join(format!("queue-{}", digest(&(cluster, host_name()))));
         let kept = serde_json::from_slice::<Listing>(&fs::read(&path).unwrap_or_default());
         let is_fresh = |kept: &Listing| (0.0..BETWEEN_CALLS).contains(&(now() - kept.answered));
         kept.ok().filter(is_fresh).unwrap_or_else(|| {

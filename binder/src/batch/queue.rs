@@ -51,7 +51,7 @@ struct Times {
 impl Queue {
     pub(crate) fn new(cluster: Cluster) -> io::Result<Self> {
         fs::create_dir_all(cluster.place.attempts())?;
-        fs::create_dir_all(cluster.jobs())?;
+        fs::create_dir_all(cluster.place.jobs())?;
         Ok(Self {
             cluster,
             backlog: Backlog::new(),

@@ -25,23 +25,18 @@ pub(crate) enum Submission {
 }
 
 impl Cluster {
-    /// The folder of scripts, job numbers and the system's own messages.
-    pub(crate) fn jobs(&self) -> PathBuf {
-        self.place.spool.join("jobs")
-    }
-
     fn file(&self, batch: &Batch, extension: &str) -> PathBuf {
-        self.jobs().join(format!("{}.{extension}", batch.id()))
+        self.place.jobs().join(format!("{}.{extension}", batch.id()))
     }
 
     /// Waits for any submission in progress, and holds off others.
     pub(super) fn lock(&self) -> io::Result<Lock> {
-        Lock::wait_for(&self.jobs().join("held"))
+        Lock::wait_for(&self.place.jobs().join("held"))
     }
 
     /// The saved batches that hold any of these sorted attempts, parents first.
     pub(super) fn batches_of(&self, ids: &[AttemptId]) -> Vec<Batch> {
-        let listing = fs::read_dir(self.jobs()).into_iter().filter(|_| !ids.is_empty());
+        let listing = fs::read_dir(self.place.jobs()).into_iter().filter(|_| !ids.is_empty());
         let paths = listing.flatten().flatten().map(|entry| entry.path());
         let scripts =
             paths.filter(|path| path.extension().is_some_and(|extension| extension == "sh"));

@@ -85,7 +85,7 @@ impl Watch {
             crate::spool::kill_marked(&place.file(id, "record"));
         }
         let name = format!("{}.{}.out", self.batch, self.job.element.unwrap_or(0));
-        let output = crate::logs::tail(&cluster.jobs().join(name));
+        let output = crate::logs::tail(&cluster.place.jobs().join(name));
         if !output.is_empty() {
             // The reason for a kill belongs with the task's own last words.
             let log = File::options().append(true).create(true).open(place.file(id, "log"));

@@ -32,6 +32,7 @@ use crate::connection::host::Home;
 use crate::connection::{Connection, Message, Update};
 use crate::folder::RunFolder;
 use crate::journal::{Entry, Journal, Past};
+use crate::prune::prune;
 use crate::stamp::{Stamp, digest};
 use crate::state_machine::{Event, StateMachine};
 use crate::work::{Endpoint, Planner, Site, TaskSpec};
@@ -128,6 +129,10 @@ pub fn run(
     let folder = settings.folder;
     let lock = folder.lock()?;
     let mut past = Past::read(&folder.journal())?;
+    // After a failure the journal is whole, be it the old one or the new.
+    if prune(&folder.place, &past).unwrap_or(true) {
+        past = Past::read(&folder.journal())?;
+    }
     let (journal, home) =
         begin_session(folder, &mut past, orders::levels(settings.tasks), settings.patience)?;
     let start = Instant::now();

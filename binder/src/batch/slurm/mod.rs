@@ -123,7 +123,9 @@ impl BatchSystem for Slurm {
         let element = if batch.shape == Shape::Array { "%a" } else { "0" };
         let output = match batch.orders[0].unlogged {
             true => output_pattern(&cluster.place.root, "slurm-%j.out"),
-            false => output_pattern(&cluster.jobs(), &format!("{}.{element}.out", batch.id())),
+            false => {
+                output_pattern(&cluster.place.jobs(), &format!("{}.{element}.out", batch.id()))
+            }
         };
         let (named, mut arguments) = CLUSTERS.take(&cluster.queue);
         arguments.insert(0, self.names().submit.into());
