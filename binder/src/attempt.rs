@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use ecost_record::{Usage, Verdict};
@@ -79,6 +79,14 @@ pub(crate) struct Feed {
     pub growing: PathBuf,
     /// Where it is moved when whole.
     pub published: PathBuf,
+}
+
+impl Feed {
+    /// The stream `path` of a producer that has finished, in the folder `root`.
+    pub(crate) fn whole(root: &Path, path: &str) -> Self {
+        let file = root.join(path);
+        Self { path: path.to_owned(), record: None, growing: file.clone(), published: file }
+    }
 }
 
 /// How an attempt ended.

@@ -7,7 +7,7 @@ use std::{fs, io};
 use ecost_units::{Error, Result};
 
 use crate::attempt::{AttemptId, Grant, Order, now};
-use crate::batch::jobs::{Batch, Shape};
+use crate::batch::jobs::Batch;
 use crate::batch::layout::Ranks;
 use crate::batch::limits::{Limits, Node, of_partition};
 use crate::batch::submit::Submission;
@@ -119,10 +119,8 @@ pub fn submit(job: &Job, state: &Path, dry: bool) -> Result<Submitted> {
     let root = root.map_err(|error| Error::io("read", Path::new("."), &error))?;
     let run = digest(&(now(), std::process::id()))[..8].to_owned();
     let place = Place { root, spool: state.join(&run) };
-    let (home, endpoint) = (
-        Home::new(place, run, 0, Duration::ZERO)?,
-        Endpoint { queue: Some(job.queue.clone()), ..Endpoint::default() },
-    );
+    let home = Home::new(place, run, 0, Duration::ZERO)?;
+    let endpoint = Endpoint { queue: Some(job.queue.clone()), ..Endpoint::default() };
     let mut host = Host::unconnected(&home, &endpoint);
     let nodes = host.nodes().or_else(|error| if dry { Ok(Vec::new()) } else { Err(error) })?;
     let nodes = of_partition(&nodes, job.queue.partition.as_deref())?;
@@ -132,8 +130,7 @@ pub fn submit(job: &Job, state: &Path, dry: bool) -> Result<Submitted> {
     let ranks = job.layout(&nodes);
     let order = job.order(ranks, Limits::of(&nodes))?;
     let grant @ Grant { seconds, bytes, .. } = order.grant;
-    let orders = vec![order.clone()];
-    let batch = Batch { place: home.place.clone(), shape: Shape::Single, grant, orders, ranks };
+    let batch = Batch { ranks, ..Batch::of(&home.place, vec![order.clone()]) };
     let nodes = Some(grant.nodes).filter(|_| ranks.is_none_or(|ranks| ranks.per_node.is_some()));
     let resource = job.queue.partition.clone().unwrap_or_else(|| system.to_lowercase());
     let step = Step::job(&resource, &cluster, &batch, None);

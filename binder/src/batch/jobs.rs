@@ -107,16 +107,8 @@ pub(crate) fn group(cluster: &Cluster, orders: Vec<Order>) -> Vec<Batch> {
                 (class(order.grant.seconds), class(order.grant.bytes.map(|bytes| bytes as f64)));
             sweeps.entry((order.kind.clone(), sizes, order.mpi)).or_default().push(order);
         }
-        for orders in sweeps.into_values().flat_map(|orders| split(orders, longest, |_| 0.0)) {
-            let shape = if orders.len() > 1 { Shape::Array } else { Shape::Single };
-            batches.push(Batch {
-                place: cluster.place.clone(),
-                shape,
-                grant: largest(&orders),
-                orders,
-                ranks: None,
-            });
-        }
+        let runs = sweeps.into_values().flat_map(|orders| split(orders, longest, |_| 0.0));
+        batches.extend(runs.map(|orders| Batch::of(&cluster.place, orders)));
     }
     batches
 }
@@ -164,17 +156,17 @@ fn packs(cluster: &Cluster, orders: Vec<Order>) -> impl Iterator<Item = Batch> {
         let bytes = one.bytes.map(|bytes| bytes * u64::from(lanes));
         let grant =
             Grant { nodes: 1, cores: one.cores * lanes, seconds: Some(seconds.min(most)), bytes };
-        Batch {
-            place: cluster.place.clone(),
-            shape: Shape::Pack { lanes },
-            grant,
-            orders,
-            ranks: None,
-        }
+        Batch { shape: Shape::Pack { lanes }, grant, ..Batch::of(&cluster.place, orders) }
     })
 }
 
 impl Batch {
+    /// A job for each of these orders, of which there is at least one.
+    pub(crate) fn of(place: &Place, orders: Vec<Order>) -> Self {
+        let shape = if orders.len() > 1 { Shape::Array } else { Shape::Single };
+        Self { place: place.clone(), shape, grant: largest(&orders), orders, ranks: None }
+    }
+
     /// The first attempt, after which the batch's files are named.
     pub(crate) fn id(&self) -> AttemptId {
         self.orders[0].id
@@ -197,9 +189,7 @@ impl Batch {
         if self.shape != Shape::Array {
             return self.clone();
         }
-        let orders = self.orders[..most.min(self.orders.len())].to_vec();
-        let shape = if orders.len() > 1 { Shape::Array } else { Shape::Single };
-        Self { place: self.place.clone(), shape, grant: largest(&orders), orders, ranks: None }
+        Self::of(&self.place, self.orders[..most.min(self.orders.len())].to_vec())
     }
 
     /// Each attempt with its job, once the batch has a number.

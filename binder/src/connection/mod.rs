@@ -21,11 +21,11 @@ use crate::attempt::{AttemptId, Order, Outcome, Reply, Report, Request};
 use crate::json::json_line;
 use crate::spool::Place;
 use crate::stamp::Stamp;
-use crate::transport::files::{Call, Store};
+use crate::transport::files::Call;
 use crate::transport::link::{Link, Process};
 use crate::work::Endpoint;
 use host::Host;
-use staging::Relay;
+use staging::{Mover, Relay};
 
 /// An order, and what must be moved for it.
 #[derive(Clone)]
@@ -73,13 +73,7 @@ impl Connection {
     pub(crate) fn open(host: Host, home: Place, news: Sender<Update>) -> Self {
         let (messages, inbox) = mpsc::channel();
         let (transfers, to_do) = mpsc::channel::<Transfer>();
-        let mut mover = Mover {
-            store: host.store(),
-            local: Store::local(),
-            host: host.clone(),
-            home: home.clone(),
-            news: news.clone(),
-        };
+        let mut mover = Mover::new(&host, &home);
         thread::spawn(move || to_do.into_iter().for_each(|transfer| transfer(&mut mover)));
         let mut worker = Worker {
             host: host.clone(),
@@ -114,20 +108,6 @@ impl Drop for Connection {
 
 /// Work for the thread that moves files, so that a large copy delays no cancellation.
 type Transfer = Box<dyn FnOnce(&mut Mover) + Send>;
-
-struct Mover {
-    host: Host,
-    home: Place,
-    store: Store,
-    local: Store,
-    news: Sender<Update>,
-}
-
-impl Mover {
-    fn fetch_progress(&mut self, order: &Order, checkpoint: bool) -> io::Result<()> {
-        staging::fetch_progress(&self.home, &self.host, &mut self.store, order, checkpoint)
-    }
-}
 
 struct Open {
     order: Order,
@@ -182,20 +162,16 @@ impl Worker {
                 }
                 self.request(&Request::Cancel(ids));
             }
-            Message::Collect(order, outputs) => self.transfer(move |mover| {
-                let collected = staging::collect(
-                    &mover.home,
-                    Some((&mover.host, &mut mover.store)),
-                    &order,
-                    &outputs,
-                );
-                let _ = mover.news.send(Update::Collected(order.id, collected));
-            }),
+            Message::Collect(order, outputs) => {
+                let news = self.news.clone();
+                self.transfer(move |Mover { home, host, store, .. }| {
+                    let collected = staging::collect(home, Some((host, store)), &order, &outputs);
+                    let _ = news.send(Update::Collected(order.id, collected));
+                });
+            }
             Message::ClearUp(levels, done) => {
                 self.agent = None;
-                self.transfer(move |Mover { host, home, store, local, .. }| {
-                    let _ = done.send(staging::clear_up(local, (home, levels), host, store));
-                });
+                self.transfer(move |mover| drop(done.send(staging::clear_up(mover, levels))));
             }
             Message::Reply(Reply::Notice(text)) => drop(self.news.send(Update::Notice(text))),
             Message::Reply(Reply::About(id, Report::Ended(outcome))) => self.end(id, outcome),
@@ -244,19 +220,19 @@ impl Worker {
 
     fn stage(&self, launches: Vec<Launch>) {
         let messages = self.messages.clone();
-        self.transfer(move |Mover { host, home, store, local, .. }| {
+        self.transfer(move |mover| {
             let (mut done, mut staged) = (BTreeSet::new(), Vec::new());
             for Launch { order, inputs, .. } in launches {
                 let pushed = inputs.into_iter().try_for_each(|path| {
                     if !done.contains(&path) {
-                        staging::push(local, home, host, store, &path)?;
+                        staging::push(mover, &path)?;
                         done.insert(path);
                     }
                     Ok(())
                 });
                 match pushed.map_err(staging::failure) {
                     // A cluster's orders go together, so that they can share jobs.
-                    Ok(()) if host.cluster.is_some() => staged.push(order),
+                    Ok(()) if mover.host.cluster.is_some() => staged.push(order),
                     Ok(()) => drop(messages.send(Message::Staged(vec![order]))),
                     Err((verdict, reason)) => drop(
                         messages.send(Message::Unstaged(order.id, Outcome::of(verdict, reason))),
@@ -288,7 +264,7 @@ impl Worker {
             let (order, fetching) = (open.order.clone(), open.fetching.clone());
             self.transfer(move |mover| {
                 // A checkpoint that changes during the copy fails its hash, and the last one stays.
-                let _ = mover.fetch_progress(&order, true);
+                let _ = staging::fetch_progress(mover, &order, true);
                 fetching.store(false, Relaxed);
             });
         }
@@ -301,13 +277,18 @@ impl Worker {
         if self.host.shared {
             return drop(self.news.send(Update::About(id, Report::Ended(outcome))));
         }
+        let news = self.news.clone();
         self.transfer(move |mover| {
             // The outcome stands, with or without its log.
-            let _ = mover.fetch_progress(&order, !outcome.succeeded() && order.private.is_none());
+            let _ = staging::fetch_progress(
+                mover,
+                &order,
+                !outcome.succeeded() && order.private.is_none(),
+            );
             if order.private.is_some() && !outcome.succeeded() {
                 let _ = mover.store.call::<()>(Call::Discard(mover.host.place.clone(), id));
             }
-            let _ = mover.news.send(Update::About(id, Report::Ended(outcome)));
+            let _ = news.send(Update::About(id, Report::Ended(outcome)));
         });
     }
 

@@ -22,6 +22,20 @@ use crate::supervisor::stream::{Next, Tail};
 use crate::transport::files::{CHUNK, Call, Store};
 use crate::workdir;
 
+/// The files at home and on one host.
+pub(super) struct Mover {
+    pub host: Host,
+    pub home: Place,
+    pub store: Store,
+    local: Store,
+}
+
+impl Mover {
+    pub(super) fn new(host: &Host, home: &Place) -> Self {
+        Self { host: host.clone(), home: home.clone(), store: host.store(), local: Store::local() }
+    }
+}
+
 /// One end of a copy.
 pub(super) struct End<'a>(pub &'a mut Store, pub &'a Path);
 
@@ -77,13 +91,7 @@ fn about(path: &str, action: &str) -> impl Fn(io::Error) -> io::Error {
 
 /// Makes a path on the host the same as at home, be that present or absent.
 /// An absolute path is taken to be the host's own.
-pub(super) fn push(
-    local: &mut Store,
-    home: &Place,
-    host: &Host,
-    store: &mut Store,
-    path: &str,
-) -> io::Result<()> {
+pub(super) fn push(Mover { host, home, store, local }: &mut Mover, path: &str) -> io::Result<()> {
     let (from, to) = (home.root.join(path), host.place.root.join(path));
     let mut send = || {
         let ours: HashSet<_> =
@@ -99,10 +107,9 @@ pub(super) fn push(
 
 /// Looks up a package's libraries and builds it, unless that is cached. Gives the build's folder.
 pub(crate) fn build(home: &Place, host: &Host, package: &Package) -> ecost_units::Result<PathBuf> {
-    let mut store = host.store();
+    let mut mover = Mover::new(host, home);
     if !host.shared {
-        push(&mut Store::local(), home, host, &mut store, &package.source)
-            .map_err(package::failure)?;
+        push(&mut mover, &package.source).map_err(package::failure)?;
     }
     let build = Build {
         package: package.clone(),
@@ -113,19 +120,15 @@ pub(crate) fn build(home: &Place, host: &Host, package: &Package) -> ecost_units
         let seconds = cluster.limits.seconds.unwrap_or(f64::MAX).min(1800.0);
         (&cluster.queue, ShortJob { seconds, bytes: None, most_wait: None })
     });
-    let ran =
-        store.run(&host.command(job, &["supervise"]), &json_line(&Role::Build(build.clone())));
+    let ran = mover
+        .store
+        .run(&host.command(job, &["supervise"]), &json_line(&Role::Build(build.clone())));
     build.result(&ran.map_err(package::failure)?)
 }
 
 /// Brings home what is new in an attempt's log, and its checkpoint if asked.
-pub(super) fn fetch_progress(
-    home: &Place,
-    host: &Host,
-    store: &mut Store,
-    order: &Order,
-    checkpoint: bool,
-) -> io::Result<()> {
+pub(super) fn fetch_progress(mover: &mut Mover, order: &Order, checkpoint: bool) -> io::Result<()> {
+    let Mover { host, home, store, .. } = mover;
     let (local, log) = (&mut Store::local(), home.file(order.id, "log"));
     let offset = log.metadata().map_or(0, |found| found.len());
     append_rest(End(store, &host.place.file(order.id, "log")), End(local, &log), offset)?;
@@ -187,12 +190,8 @@ pub(crate) fn collect(
 
 /// Removes from a host's work folder all that is also at home, and the folder itself if that is
 /// everything. Gives the files that are only there.
-pub(super) fn clear_up(
-    local: &mut Store,
-    (home, levels): (&Place, usize),
-    host: &Host,
-    store: &mut Store,
-) -> io::Result<Vec<PathBuf>> {
+pub(super) fn clear_up(mover: &mut Mover, levels: usize) -> io::Result<Vec<PathBuf>> {
+    let Mover { host, home, store, local } = mover;
     let Some(work) = host.place.spool.parent().filter(|_| !host.shared) else {
         return Ok(Vec::new());
     };

@@ -215,15 +215,11 @@ impl Controller<'_> {
     }
 
     fn size(&mut self, task: usize) {
-        let assignments = self.fsm.nodes[task]
-            .assignments
-            .iter()
-            .map(|(assignment, _)| assignment.clone())
-            .collect::<Vec<_>>();
-        let sized = assignments.into_iter().map(|mut assignment| {
-            self.planner.size(&mut assignment)?;
-            self.check(&assignment).map(|()| assignment)
-        });
+        let sized =
+            self.fsm.nodes[task].assignments.clone().into_iter().map(|(mut assignment, _)| {
+                self.planner.size(&mut assignment)?;
+                self.check(&assignment).map(|()| assignment)
+            });
         let sized: Result<Vec<_>, Error> = sized.collect();
         if let (Ok(assignments), Some(planned)) = (&sized, &mut self.planned[task]) {
             (planned.seconds, planned.peak_bytes) =

@@ -69,8 +69,8 @@ impl Controller<'_> {
             self.began = origin;
         }
         for assignment in &mut assignments {
-            (assignment.start, assignment.end) =
-                (origin + assignment.start, origin + assignment.end);
+            assignment.start += origin;
+            assignment.end += origin;
             assignment.not_before += if assignment.not_before > 0.0 { origin } else { 0.0 };
             let resource = self.settings.sites[assignment.sites[0]].resource.clone();
             self.planned[assignment.task]
@@ -177,21 +177,13 @@ impl Controller<'_> {
     }
 
     fn build_before_launch(&mut self, assignment: &Assignment) -> Result<()> {
-        self.build(assignment).map(drop).map_err(|error| {
-            let (task, site) = (
-                &self.settings.tasks[assignment.task].id,
-                &self.settings.sites[assignment.sites[0]].resource,
-            );
-            error.context(format!("task `{task}` on `{site}`"))
-        })
+        self.build(assignment).map(drop).map_err(|error| error.context(self.fsm.label(assignment)))
     }
 
     /// The folder of the build of a task's package at its site, if it has a package.
     pub(super) fn build(&mut self, assignment: &Assignment) -> Result<Option<PathBuf>> {
-        let (Some(package), site) = (
-            &self.settings.tasks[assignment.task].package,
-            &self.settings.sites[assignment.sites[0]],
-        ) else {
+        let site = &self.settings.sites[assignment.sites[0]];
+        let Some(package) = &self.settings.tasks[assignment.task].package else {
             return Ok(None);
         };
         let bind =
@@ -224,14 +216,9 @@ pub(super) fn apply_limits(fsm: &mut StateMachine<'_>, host: &Host) {
 
 /// Refuses an assignment that could never run. A safety margin beyond a limit is merely cut.
 pub(super) fn check(fsm: &StateMachine<'_>, assignment: &Assignment, staged: bool) -> Result<()> {
-    let (task, site, limits) = (
-        &fsm.tasks[assignment.task],
-        &fsm.sites[assignment.sites[0]],
-        fsm.loads[assignment.sites[0]].limits,
-    );
-    let refuse = |cause: String, remedy: &str| {
-        Err(Error::new(format!("task `{}` on `{}`: {cause}", task.id, site.resource), remedy))
-    };
+    let (task, site) = (&fsm.tasks[assignment.task], assignment.sites[0]);
+    let (limits, site) = (fsm.loads[site].limits, &fsm.sites[site]);
+    let refuse = |cause, remedy| Err(Error::new(cause, remedy).context(fsm.label(assignment)));
     let absolute =
         |paths: &[String]| paths.iter().find(|path| Path::new(path).is_absolute()).cloned();
     let is_private = !task.streams.is_empty() || fsm.nodes[assignment.task].assignments.len() > 1;
@@ -249,11 +236,8 @@ pub(super) fn check(fsm: &StateMachine<'_>, assignment: &Assignment, staged: boo
             "run it from a shared file system",
         );
     }
-    match over_limit(
-        &limits,
-        task.time_limit.or(assignment.forecast.seconds.map(|s| s.estimate)),
-        assignment,
-    ) {
+    let seconds = task.time_limit.or(assignment.forecast.seconds.map(|s| s.estimate));
+    match over_limit(&limits, seconds, assignment) {
         Some(cause) => refuse(
             cause,
             "use another partition, or state the resource's `max_time`, `cores` and `memory` so that the plan avoids it",

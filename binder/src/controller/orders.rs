@@ -109,12 +109,10 @@ impl Orders<'_> {
         let remote: Vec<_> = endpoints()
             .filter(|endpoint| endpoint.queue.is_none())
             .map(|endpoint| endpoint.access.transport())
-            .filter(|transport| transport.remote().is_some())
+            .filter_map(|transport| Some((transport, transport.remote()?.host)))
             .collect();
-        let hosts: Vec<String> = remote
-            .iter()
-            .filter_map(|way| Some(format!("{}:{}", way.remote()?.host, grant.cores)))
-            .collect();
+        let hosts =
+            Vec::from_iter(remote.iter().map(|(_, host)| format!("{host}:{}", grant.cores)));
         if hosts.len() > 1 {
             env.insert("ECOST_HOSTS".into(), hosts.join(","));
         }
@@ -143,7 +141,7 @@ impl Orders<'_> {
         ];
         if hosts.len() > 1 {
             launcher.extend(["-host".to_owned(), hosts.join(",")]);
-            env.extend(remote[0].mpi_variables());
+            env.extend(remote[0].0.mpi_variables());
         }
         [launcher, command].concat()
     }
@@ -172,13 +170,7 @@ impl Orders<'_> {
                 self.writer(attempt, path).and_then(|id| Some((id, host_of(self.endpoint(id))?)))
             else {
                 inputs.push(path.clone());
-                let whole = place.root.join(path);
-                order.feeds.push(Feed {
-                    path: path.clone(),
-                    record: None,
-                    growing: whole.clone(),
-                    published: whole,
-                });
+                order.feeds.push(Feed::whole(&place.root, path));
                 continue;
             };
             let from = self.feed(&there.place, writer, path);

@@ -6,8 +6,9 @@ use ecost_record::Verdict;
 use ecost_units::Result;
 
 use super::{Controller, bind, freshness, stop};
-use crate::attempt::{AttemptId, Outcome, Report};
-use crate::connection::Message;
+use crate::attempt::{AttemptId, Feed, Outcome, Report};
+use crate::connection::staging::Relay;
+use crate::connection::{Launch, Message};
 use crate::journal::{Entry, Start};
 use crate::state_machine::{Attempt, Event};
 use crate::work::Endpoint;
@@ -35,10 +36,7 @@ impl Controller<'_> {
             }
         }
         self.recall(&tasks);
-        for start in &stale {
-            self.connect(&start.endpoint)
-                .unwrap_or_else(|error| self.give_up(&start.endpoint, &error.to_string()));
-        }
+        stale.iter().for_each(|start| self.connect_or_give_up(&start.endpoint));
         for end in
             stop::cancel_all(&stale, &self.connections, &self.news.1, &self.home.place, false)
         {
@@ -47,6 +45,10 @@ impl Controller<'_> {
         }
         self.adopt(adopted);
         Ok(())
+    }
+
+    fn connect_or_give_up(&mut self, endpoint: &Endpoint) {
+        self.connect(endpoint).unwrap_or_else(|error| self.give_up(endpoint, &error.to_string()));
     }
 
     /// An attempt of an earlier session, if its task and its sites are still the same.
@@ -102,10 +104,7 @@ impl Controller<'_> {
             self.observer
                 .notice(&format!("note: resuming, with {count} tasks that were left under way"));
         }
-        for endpoint in by_endpoint.keys() {
-            self.connect(endpoint)
-                .unwrap_or_else(|error| self.give_up(endpoint, &error.to_string()));
-        }
+        by_endpoint.keys().for_each(|endpoint| self.connect_or_give_up(endpoint));
         for (endpoint, ids) in by_endpoint {
             let Some(connection) = self.connections.get(&endpoint) else {
                 let lost = Report::Ended(Outcome::of(Verdict::Lost, "its host is out of reach"));
@@ -118,7 +117,7 @@ impl Controller<'_> {
     }
 
     /// The launch of an adopted attempt, with a relay for each stream that still needs one.
-    fn launch_again(&self, id: AttemptId) -> crate::connection::Launch {
+    fn launch_again(&self, id: AttemptId) -> Launch {
         let (mut launch, start) = (self.launch_of(id), &self.past.attempts[&id].0);
         launch.order = start.order.clone();
         // A producer that finished meanwhile has left its file and its outcome at home.
@@ -133,16 +132,10 @@ impl Controller<'_> {
             if let Some(done) =
                 finished.filter(|_| !launch.relays.iter().any(|relay| relay.to.path == to.path))
             {
-                let whole = self.home.place.root.join(&to.path);
-                let from = crate::attempt::Feed {
-                    path: to.path.clone(),
-                    record: None,
-                    growing: whole.clone(),
-                    published: whole,
-                };
+                let from = Feed::whole(&self.home.place.root, &to.path);
                 let outcome =
                     Outcome { outputs: done.outputs.clone(), ..Outcome::bare(Verdict::Succeeded) };
-                launch.relays.push(crate::connection::staging::Relay {
+                launch.relays.push(Relay {
                     producer: None,
                     from,
                     to: to.clone(),

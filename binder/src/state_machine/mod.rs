@@ -362,6 +362,12 @@ impl<'a> StateMachine<'a> {
         })
     }
 
+    /// A task and its resource, for a message.
+    pub(crate) fn label(&self, assignment: &Assignment) -> String {
+        let (task, site) = (&self.tasks[assignment.task], &self.sites[assignment.sites[0]]);
+        format!("task `{}` on `{}`", task.id, site.resource)
+    }
+
     fn is_batch(&self, site: usize) -> bool {
         self.sites[site].endpoint.queue.is_some()
     }

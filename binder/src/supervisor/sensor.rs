@@ -33,7 +33,7 @@ pub(super) struct Sensor {
     job: Option<Box<dyn Allocation>>,
     /// The processes of the job's steps as last found, and when to look for them again.
     steps: (Vec<i32>, Instant),
-    /// What each task of a step had used when last seen. Slurm collects it, not this process.
+    /// What each task of a step had used when last seen. Another process collects it.
     step_totals: HashMap<i32, Usage>,
 }
 

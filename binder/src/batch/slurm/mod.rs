@@ -19,7 +19,6 @@ use super::{
     ShortJob,
 };
 use crate::attempt::Grant;
-
 use client::{is_passing, output_pattern, parse_accounts, parse_queue, run_on};
 use options::{CLUSTERS, NODES};
 use site::Site;
