@@ -6,14 +6,13 @@ use std::time::Duration;
 use std::{fs, io};
 
 use ecost_os::atomic::replace;
+use ecost_os::lock::{LEASE, Lock, Owner, host_name};
 use ecost_record::{Run, RunState, TaskState};
 use ecost_units::stored::Stored;
 use ecost_units::{Error, Result};
 
 use crate::attempt::now;
 use crate::journal::Past;
-use crate::lock::{LEASE, Lock, Owner};
-use crate::os;
 use crate::spool::{self, Place};
 
 /// Where the runs of one workflow keep their state.
@@ -79,7 +78,7 @@ impl RunFolder {
     }
 
     pub(crate) fn journal(&self) -> PathBuf {
-        self.place.spool.join("journal")
+        self.place.journal()
     }
 
     /// The file whose presence asks a live controller to stop.
@@ -120,7 +119,7 @@ impl RunFolder {
                 self.last().0
             );
             let mut remedy = "wait for it, or stop it with `ecost cancel`".to_owned();
-            if host != os::host_name() {
+            if host != host_name() {
                 remedy +=
                     &format!("; if it has died, its lock lapses within {} s", LEASE.as_secs());
             }
@@ -142,8 +141,8 @@ impl RunFolder {
                 ),
             ));
         }
-        let who = (&self.name, format!("process {} on {}", std::process::id(), os::host_name()));
-        let line = crate::attempt::json_line(&who);
+        let who = (&self.name, format!("process {} on {}", std::process::id(), host_name()));
+        let line = crate::json::json_line(&who);
         replace(&self.last_file(), |draft| fs::write(draft, line)).map_err(unwritable)?;
         let ignore = self.place.root.join(".ecost/.gitignore");
         if !ignore.exists() {
@@ -169,11 +168,7 @@ impl RunFolder {
         let mut run = Run::from_json(&text).map_err(|error| error.in_file(&path))?;
         if run.state == RunState::Running && !is_live {
             (run.state, run.remaining) = (RunState::Interrupted, None);
-            crate::controller::record::catch_up(
-                &mut run,
-                &Past::read(&self.journal())?,
-                &self.place,
-            );
+            crate::record::catch_up(&mut run, &Past::read(&self.journal())?, &self.place);
         } else if run.state == RunState::Running {
             let late = (now() - run.started_at - run.makespan).max(0.0);
             (run.makespan, run.remaining) =
@@ -184,7 +179,7 @@ impl RunFolder {
 
     /// Notes in the record that an interrupted run has been cancelled.
     pub(crate) fn mark_cancelled(&self, mut run: Run) -> Result<()> {
-        crate::controller::record::catch_up(&mut run, &Past::read(&self.journal())?, &self.place);
+        crate::record::catch_up(&mut run, &Past::read(&self.journal())?, &self.place);
         run.state = RunState::Cancelled;
         for task in run.tasks.iter_mut().filter(|task| {
             matches!(task.state, TaskState::Waiting | TaskState::Queued | TaskState::Running)

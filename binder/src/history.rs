@@ -8,12 +8,12 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ecost_os::lock::Lock;
 use ecost_record::{Coverage, Usage};
 use ecost_units::{Error, Interval, Result, stored};
 use rusqlite::{Connection, OpenFlags, params};
 use serde::Serialize;
 
-use crate::lock::Lock;
 use crate::work::Subject;
 
 const VERSION: u32 = 1;
@@ -37,6 +37,10 @@ const COVERAGE: &str = "CREATE TABLE IF NOT EXISTS coverage (
     run TEXT, attempt TEXT, whole INTEGER NOT NULL, PRIMARY KEY (run, attempt))";
 /// How many of the latest measurements of a command, and of a family, count.
 const RECENT: (usize, usize) = (5, 50);
+
+/// How many of the latest rows each table keeps.
+const KEPT_ROWS: [(&str, u32); 3] =
+    [("attempts", 200_000), ("coverage", 200_000), ("samples", 1_000_000)];
 
 /// One attempt that is over.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -108,7 +112,7 @@ impl History {
     /// Opens the file, and makes it if need be.
     pub fn open(path: &Path) -> Result<Self> {
         let create = || {
-            crate::supervisor::folder::make_parent(path)?;
+            crate::paths::make_parent(path)?;
             File::options().append(true).create(true).mode(0o600).open(path)
         };
         if !path.exists() {
@@ -141,7 +145,7 @@ impl History {
             taken => taken,
         };
         let folder = path.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let files = if crate::os::has_record_locks(folder) { "unix" } else { "unix-none" };
+        let files = if ecost_os::lock::has_record_locks(folder) { "unix" } else { "unix-none" };
         let connected = Connection::open_with_flags_and_vfs(path, OpenFlags::default(), files);
         let done = connected.and_then(|mut connection| {
             connection.busy_timeout(PATIENCE)?;
@@ -214,6 +218,10 @@ impl History {
                 ])?;
             }
             drop(insert);
+            for (table, kept) in KEPT_ROWS {
+                let last = format!("(SELECT max(rowid) FROM {table})");
+                batch.execute(&format!("DELETE FROM {table} WHERE rowid <= {last} - ?"), [kept])?;
+            }
             batch.commit()
         })
     }
@@ -309,7 +317,7 @@ fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
 
 /// What past runs say about future ones.
 #[derive(Default)]
-pub struct Lessons {
+pub struct HistoryModel {
     /// By family and member: what was measured, oldest first.
     members: HashMap<(String, String), Vec<Usage>>,
     /// By family: measured over predicted time, or plain seconds if nothing was predicted.
@@ -318,7 +326,7 @@ pub struct Lessons {
 
 /// A prediction from the history.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Lesson {
+pub struct HistoryEstimate {
     /// The run time.
     pub seconds: Interval,
     /// Whether this very command has run, and not only others of its family.
@@ -327,18 +335,18 @@ pub struct Lesson {
     pub peak_bytes: Option<u64>,
 }
 
-impl Lessons {
+impl HistoryModel {
     /// Learns from the attempts that succeeded.
     pub fn of(rows: Vec<Row>) -> Self {
-        let mut lessons = Self::default();
+        let mut model = Self::default();
         for Row { subject, measured, .. } in
             rows.into_iter().filter(|row| row.verdict == "succeeded")
         {
             let ratio = measured.seconds / subject.base_seconds.unwrap_or(1.0).max(1e-6);
-            lessons.families.entry(subject.family.clone()).or_default().push(ratio);
-            lessons.members.entry((subject.family, subject.member)).or_default().push(measured);
+            model.families.entry(subject.family.clone()).or_default().push(ratio);
+            model.members.entry((subject.family, subject.member)).or_default().push(measured);
         }
-        lessons
+        model
     }
 
     /// Whether nothing has been learnt.
@@ -347,19 +355,23 @@ impl Lessons {
     }
 
     /// A command that has run takes what it took. One that has not errs as its family did.
-    pub fn about(&self, subject: &Subject) -> Option<Lesson> {
+    pub fn about(&self, subject: &Subject) -> Option<HistoryEstimate> {
         if let Some(own) = self.members.get(&(subject.family.clone(), subject.member.clone())) {
             let recent = &own[own.len().saturating_sub(RECENT.0)..];
             let seconds = spread(recent.iter().map(|used| used.seconds).collect(), 1.25);
             let whole = recent.iter().rev().take_while(|used| used.coverage == Coverage::Whole);
             let peak_bytes = whole.map(|used| used.peak_bytes).max();
-            return Some(Lesson { seconds, has_run: true, peak_bytes });
+            return Some(HistoryEstimate { seconds, has_run: true, peak_bytes });
         }
         let (ratios, base) =
             (self.families.get(&subject.family)?, subject.base_seconds.unwrap_or(1.0).max(1e-6));
         let scaled =
             ratios[ratios.len().saturating_sub(RECENT.1)..].iter().map(|ratio| ratio * base);
-        Some(Lesson { seconds: spread(scaled.collect(), 1.5), has_run: false, peak_bytes: None })
+        Some(HistoryEstimate {
+            seconds: spread(scaled.collect(), 1.5),
+            has_run: false,
+            peak_bytes: None,
+        })
     }
 }
 
@@ -413,9 +425,9 @@ mod tests {
         let mode: String =
             history.with(|c| c.pragma_query_value(None, "journal_mode", |row| row.get(0))).unwrap();
         assert_eq!(mode, "delete");
-        let lessons = Lessons::of(rows.to_vec());
+        let model = HistoryModel::of(rows.to_vec());
         let about = |member, base| {
-            lessons
+            model
                 .about(&row("", member, base, 0.0, "").subject)
                 .map(|l| (l.seconds.estimate, l.peak_bytes))
         };
@@ -432,8 +444,8 @@ mod tests {
         let mut history = History::open(&path).unwrap();
         let old = history.rows(None, None, 9).unwrap();
         let peak = |history: &History| {
-            let lessons = Lessons::of(history.rows(None, None, 9).unwrap());
-            lessons.about(&old[0].subject).unwrap().peak_bytes
+            let model = HistoryModel::of(history.rows(None, None, 9).unwrap());
+            model.about(&old[0].subject).unwrap().peak_bytes
         };
         assert_eq!(peak(&history), None);
         for (peak_bytes, coverage, learnt) in [
@@ -447,6 +459,28 @@ mod tests {
             assert_eq!(peak(&history), learnt);
         }
         assert_eq!(history.rows(None, None, 9).unwrap()[..2], old);
+    }
+
+    #[test]
+    fn each_table_keeps_only_its_latest_rows() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut history = History::open(&folder.path().join("history")).unwrap();
+        let add = |history: &mut History, id: &str| {
+            let sample = (String::new(), id.to_owned(), Usage::default());
+            history.add(&[row(id, "a", 1.0, 1.0, "succeeded")], &[sample]).unwrap();
+        };
+        add(&mut history, "old");
+        add(&mut history, "kept");
+        for (table, kept) in KEPT_ROWS {
+            let age = format!("UPDATE {table} SET rowid = {kept} WHERE attempt = 'kept'");
+            history.with(|c| c.execute_batch(&age)).unwrap();
+        }
+        add(&mut history, "new");
+        for (table, _) in KEPT_ROWS {
+            let query = format!("SELECT group_concat(attempt) FROM {table}");
+            let left: String = history.with(|c| c.query_row(&query, [], |row| row.get(0))).unwrap();
+            assert_eq!(left, "kept,new", "{table}");
+        }
     }
 
     #[test]

@@ -8,11 +8,15 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use ecost_os::lock::Owner;
+use ecost_os::process;
 use ecost_record::{Usage, Verdict};
+use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
-use crate::attempt::{AttemptId, Outcome, Report, json_line};
-use crate::lock::Owner;
+use crate::attempt::{AttemptId, Outcome, Report};
+use crate::json::json_line;
+use crate::os;
 
 /// A workflow's folder and ecost's state for it, as one host sees them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -73,7 +77,7 @@ impl Record {
     }
 
     /// The outcome, or else the loss of a supervisor, with what it had measured.
-    pub(crate) fn last_word(self) -> Outcome {
+    pub(crate) fn into_outcome(self) -> Outcome {
         self.outcome.unwrap_or_else(|| Outcome {
             start: self.started.as_ref().map(|started| started.start),
             host: self.started.map(|started| started.host),
@@ -86,6 +90,15 @@ impl Record {
 impl Place {
     pub(crate) fn attempts(&self) -> PathBuf {
         self.spool.join("attempts")
+    }
+
+    pub(crate) fn journal(&self) -> PathBuf {
+        self.spool.join("journal")
+    }
+
+    /// The folder of scripts, job numbers and the batch system's own messages.
+    pub(crate) fn jobs(&self) -> PathBuf {
+        self.spool.join("jobs")
     }
 
     /// One of an attempt's files: `record`, `log`, `cancel`, `private` and so on.
@@ -174,6 +187,28 @@ pub(crate) fn append(record: &mut File, line: &Line) -> io::Result<()> {
     record.write_all(&[b"\n".as_slice(), &json_line(line)].concat())
 }
 
+/// The variable that every process of an attempt inherits, holding the path of its record.
+pub(crate) const MARK: &str = "ECOST_RECORD";
+
+/// The processes on this host that belong to the attempt with this record.
+pub(crate) fn marked(record: &Path) -> impl Iterator<Item = i32> {
+    let mark = record.to_string_lossy();
+    process::all().filter(move |pid| process::variable(*pid, MARK).is_some_and(|own| own == mark))
+}
+
+/// Kills what is left of an attempt whose supervisor died.
+pub(crate) fn kill_marked(record: &Path) {
+    // A process may fork between the look and the signal.
+    for _ in 0..100 {
+        let marked: Vec<i32> = marked(record).collect();
+        if marked.is_empty() {
+            return;
+        }
+        marked.into_iter().for_each(|pid| os::kill(pid, Signal::KILL));
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -187,11 +222,13 @@ mod tests {
         let mut record = place.claim(first).unwrap().unwrap();
         append(&mut record, &Line::Started(Started::default())).unwrap();
         assert_eq!(place.settle(first), None);
-        let dead = Owner::of(1 << 30).with_start(1);
+        let mut dead = serde_json::to_value(Owner::of(1 << 30)).unwrap();
+        dead["started"] = 1.into();
+        let dead = serde_json::from_value(dead).unwrap();
         append(&mut record, &Line::Claimed(dead)).unwrap();
         assert!(place.claim(first).unwrap().is_none());
-        assert_eq!(place.settle(first).unwrap().last_word().verdict, Verdict::Lost);
-        assert_eq!(place.settle(second).unwrap().last_word().verdict, Verdict::Withdrawn);
+        assert_eq!(place.settle(first).unwrap().into_outcome().verdict, Verdict::Lost);
+        assert_eq!(place.settle(second).unwrap().into_outcome().verdict, Verdict::Withdrawn);
         assert!(place.claim(second).unwrap().is_none());
     }
 

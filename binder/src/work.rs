@@ -1,14 +1,17 @@
 //! What the binder is asked to run, and where.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
-use ecost_units::{Error, Interval, Result};
+use ecost_units::{Interval, Result};
+use ecost_workflow::Package;
 use serde::{Deserialize, Serialize};
 
-/// One task. Paths are relative to the workflow's folder.
+use crate::batch::BatchQueue;
+use crate::transport::Access;
+
+/// A workflow's task as it is run, with its commands filled in. Paths are relative to the workflow's folder.
 #[derive(Clone, Debug, Default)]
-pub struct Task {
+pub struct TaskSpec {
     /// Its name.
     pub id: String,
     /// The name that it shares with the rest of its sweep.
@@ -41,17 +44,6 @@ pub struct Task {
     pub sized_late: bool,
 }
 
-/// Source code, and how to build it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Package {
-    /// The file or folder that holds the source.
-    pub source: String,
-    /// The shell command that builds it.
-    pub build: String,
-    /// The libraries that it needs.
-    pub libraries: Vec<String>,
-}
-
 /// A node that tasks are sent to.
 #[derive(Clone, Debug, Default)]
 pub struct Site {
@@ -60,7 +52,7 @@ pub struct Site {
     /// The name of the resource that it is a node of.
     pub resource: String,
     /// How it is reached.
-    pub backend: Backend,
+    pub endpoint: Endpoint,
     /// Its cores. Without them, it runs one task at a time.
     pub cores: Option<u32>,
     /// Its memory in bytes.
@@ -69,56 +61,20 @@ pub struct Site {
     pub most_seconds: Option<f64>,
 }
 
-/// How a resource is reached: directly, over SSH, through Slurm, or through both.
+/// Where agents run, and how they start tasks: directly, or through a batch system.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Backend {
-    /// The host to log in to.
-    pub ssh: Option<Ssh>,
+pub struct Endpoint {
+    /// How its host is reached.
+    #[serde(default, rename = "ssh")]
+    pub access: Access,
     /// The queue to submit to.
-    pub slurm: Option<Slurm>,
+    #[serde(rename = "slurm")]
+    pub queue: Option<BatchQueue>,
 }
 
-/// A host that OpenSSH reaches.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Ssh {
-    /// The destination, as `ssh` takes it.
-    pub host: String,
-    /// A file to use in place of `~/.ssh/config`.
-    pub config: Option<PathBuf>,
-    /// The folder to stage files into.
-    pub workdir: Option<String>,
-    /// Whether it sees the workflow's folder, if the user said.
-    pub shared: Option<bool>,
-}
-
-/// A Slurm partition.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Slurm {
-    /// Its name, or the cluster's default.
-    pub partition: Option<String>,
-    /// More arguments for `sbatch`.
-    pub args: Vec<String>,
-}
-
-impl Slurm {
-    /// Refuses a partition name that could not stand in a script as it is.
-    pub fn validate(&self) -> Result<()> {
-        let is_plain = |name: &&String| {
-            !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-.,+@:".contains(c))
-        };
-        match self.partition.iter().find(|name| !is_plain(name)) {
-            Some(name) => Err(Error::new(
-                format!("{name:?} is not the name of a partition"),
-                "use one that `sinfo` lists",
-            )),
-            None => Ok(()),
-        }
-    }
-}
-
-/// A task's place in a plan. A task with replicas has several.
+/// A task's sites, command and forecast in a plan. A task with replicas has several.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Placement {
+pub struct Assignment {
     /// The task, by index.
     pub task: usize,
     /// A site for each of its nodes, by index.
@@ -169,7 +125,7 @@ pub struct Subject {
 
 /// How far a task has got, for the planner.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum TaskStatus {
     /// It needs a place.
     Open,
     /// It holds a site for about so many more seconds.
@@ -187,7 +143,7 @@ pub enum Standing {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Progress {
     /// One entry for each task.
-    pub tasks: Vec<Standing>,
+    pub tasks: Vec<TaskStatus>,
     /// Whether each site is down.
     pub down: Vec<bool>,
     /// For each site, how many times longer than predicted its tasks take.
@@ -200,8 +156,8 @@ pub trait Planner {
     fn policy(&self) -> String;
 
     /// Places the open tasks.
-    fn plan(&mut self, progress: &Progress) -> Result<Vec<Placement>>;
+    fn plan(&mut self, progress: &Progress) -> Result<Vec<Assignment>>;
 
     /// Reads the size of a task that is sized late, and sets its command and its forecast.
-    fn size(&mut self, placement: &mut Placement) -> Result<()>;
+    fn size(&mut self, placement: &mut Assignment) -> Result<()>;
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ecost_binder::submit::{Job, Submitted};
-use ecost_binder::{Placement, Slurm, Subject, digest};
+use ecost_binder::{Assignment, BatchQueue, Subject, digest};
 use ecost_units::stored::Stored;
 use ecost_units::{Point, Result};
 
@@ -17,7 +17,7 @@ pub fn submit(
     at: &Point,
     machine_name: Option<&str>,
     words: &[String],
-    slurm: Slurm,
+    queue: BatchQueue,
     dry_run: bool,
 ) -> Result<(Job, Submitted)> {
     if words.is_empty() {
@@ -34,7 +34,7 @@ pub fn submit(
     let (origin, command): (_, Vec<String>) =
         (history::key(path)?, words.iter().map(|word| at.fill(word)).collect());
     let subject = Subject {
-        family: digest(&(model.to_json(), machine_name, &slurm.partition, words)),
+        family: digest(&(model.to_json(), machine_name, &queue.partition, words)),
         member: digest(at),
         base_seconds: Some(prediction.seconds.estimate),
     };
@@ -47,15 +47,15 @@ pub fn submit(
     let job = Job {
         origin,
         name: command[0].rsplit('/').next().unwrap_or_default().to_owned(),
-        seat: Placement {
+        assignment: Assignment {
             sites: vec![0],
             cores: prediction.threads.saturating_mul(prediction.ranks).max(1),
             command,
             forecast,
-            ..Placement::default()
+            ..Assignment::default()
         },
         ranks: prediction.ranks,
-        slurm,
+        queue,
     };
     let submitted = ecost_binder::submit::submit(&job, &history::submitted_folder()?, dry_run)?;
     Ok((job, submitted))

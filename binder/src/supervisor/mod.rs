@@ -1,9 +1,8 @@
 //! The process that runs one attempt, measures it and records how it ended.
 
-pub(crate) mod folder;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod seek;
-pub(crate) mod sensor;
+mod sensor;
 pub(crate) mod stream;
 
 use std::fs::{self, File};
@@ -14,15 +13,16 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use ecost_os::lock::{Heartbeat, host_name};
 use ecost_record::{Usage, Verdict};
 use ecost_units::Seconds;
+use rustix::process::Signal;
 
 use crate::attempt::{Order, Outcome, now};
-use crate::lock::Heartbeat;
 use crate::os::{self, Reaped, Signals};
 use crate::outputs::{self, Before};
-use crate::shell;
 use crate::spool::{self, Line, Place, Started};
+use crate::{shell, workdir};
 use sensor::Sensor;
 use stream::Streams;
 
@@ -65,13 +65,12 @@ impl Supervisor<'_> {
             return Ok(Outcome::of(Verdict::Withdrawn, "a parent has no record of success"));
         }
         let folder = place.folder(order.id, order.private);
-        if let Err(error) = folder::prepare(place, order) {
+        if let Err(error) = workdir::prepare(place, order) {
             let reason = format!("cannot prepare {}: {error}", folder.display());
             return Ok(Outcome::of(Verdict::Failed, reason));
         }
         // Consumers of streams wait for this line, which says that no old output is left.
-        let started =
-            Started { pid: std::process::id() as i32, host: os::host_name(), start: now() };
+        let started = Started { pid: std::process::id() as i32, host: host_name(), start: now() };
         spool::append(&mut self.record, &Line::Started(started.clone()))?;
         let mut outcome = self.run(&folder).unwrap_or_else(|error| Outcome {
             exit_code: Some(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }),
@@ -109,7 +108,7 @@ impl Supervisor<'_> {
         }
         std::env::set_current_dir(folder)?;
         command.env("PWD", folder).env("ECOST_TASK", &order.task);
-        command.env(sensor::MARK, self.place.file(order.id, "record"));
+        command.env(spool::MARK, self.place.file(order.id, "record"));
         command
             .env("ECOST_CORES", grant.cores.to_string())
             .env("ECOST_NODES", grant.nodes.to_string());
@@ -155,7 +154,7 @@ impl Supervisor<'_> {
             Err(why) if streams.fault().is_some() => {
                 (Some(why), self.clear_up(child, None, Duration::ZERO))
             }
-            Err(why) => (Some(why), self.clear_up(child, Some(libc::SIGTERM), GRACE)),
+            Err(why) => (Some(why), self.clear_up(child, Some(Signal::TERM), GRACE)),
         };
         let outcome = Outcome {
             exit_code,
@@ -251,7 +250,7 @@ impl Supervisor<'_> {
     }
 
     /// Ends every descendant, by force after `grace`, and gives the status of `child` if it was among them.
-    fn clear_up(&self, child: i32, warning: Option<i32>, grace: Duration) -> Option<i32> {
+    fn clear_up(&self, child: i32, warning: Option<Signal>, grace: Duration) -> Option<i32> {
         let signal_all = |signal| {
             os::kill(-child, signal);
             sensor::descendants().into_iter().for_each(|pid| os::kill(pid, signal));
@@ -266,7 +265,7 @@ impl Supervisor<'_> {
                 Reaped::AllRunning if since.elapsed() > grace + 10 * GRACE => return status,
                 Reaped::AllRunning => {
                     if since.elapsed() >= grace {
-                        signal_all(libc::SIGKILL);
+                        signal_all(Signal::KILL);
                     }
                     self.signals.wait(None, Duration::from_millis(20));
                 }

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
-use ecost_binder::history::{Lessons, default_path};
+use ecost_binder::history::{HistoryModel, default_path};
 use ecost_binder::{Observer, RunFolder, Settings, Step};
 use ecost_record::Run;
 use ecost_scheduler::Plan;
@@ -38,7 +38,7 @@ impl Launch {
 
     /// The commands and job scripts that a run would start.
     pub fn dry_run(self, observer: &mut dyn Observer) -> Result<Vec<Step>> {
-        self.with(|settings, planner| ecost_binder::rehearse(settings, planner, observer))
+        self.with(|settings, planner| ecost_binder::dry_run(settings, planner, observer))
     }
 
     fn with<T>(self, act: impl FnOnce(&Settings, &mut WorkflowPlanner) -> Result<T>) -> Result<T> {
@@ -49,10 +49,10 @@ impl Launch {
         let tasks = planner::tasks(&loaded.workflow).map_err(|error| error.in_file(file))?;
         let sites = planner::sites(&loaded)
             .map_err(|error| error.in_file(loaded.resources_file.as_ref().unwrap_or(file)))?;
-        let (mut lessons, mut waits) = (Lessons::default(), Vec::new());
+        let (mut lessons, mut waits) = (HistoryModel::default(), Vec::new());
         if uses_history {
             lessons = history::lessons(&folder.workflow().to_string_lossy());
-            if sites.iter().any(|site| site.backend.slurm.is_some()) {
+            if sites.iter().any(|site| site.endpoint.queue.is_some()) {
                 waits = history::past_waits().unwrap_or_default();
             }
         }

@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
-use ecost_binder::{Backend, Package, Placement, Planner, Progress, Site, Slurm, Ssh, Standing};
+use ecost_binder::{
+    Access, Assignment, BatchQueue, Endpoint, Planner, Progress, Site, Ssh, TaskStatus,
+};
 use ecost_scheduler::{Options, Plan, Started, State};
 use ecost_units::{Error, Point, Result};
-use ecost_workflow as planning;
+
 use ecost_workflow::{Command, Resource, Task, Workflow};
 
 use super::learned::Learned;
@@ -27,7 +29,7 @@ fn is_sized_late(task: &Task) -> bool {
     task.at_file.is_some() || !task.at_size.is_empty()
 }
 
-pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::Task>> {
+pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::TaskSpec>> {
     let convert = |task: &Task| {
         let variants =
             task.variants.iter().map(|variant| variant.command.as_ref().or(task.command.as_ref()));
@@ -42,7 +44,7 @@ pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::Task>> {
                 "add a `command`, or use `ecost schedule` to plan without running",
             ))
         };
-        Ok(ecost_binder::Task {
+        Ok(ecost_binder::TaskSpec {
             id: task.id.clone(),
             kind: task.name.clone(),
             commands: commands.collect::<Option<_>>().ok_or_else(lacking)?,
@@ -55,13 +57,7 @@ pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::Task>> {
             time_limit: task.time_limit.map(|limit| limit.0),
             retries: task.retries,
             checkpoint: task.checkpoint.clone(),
-            package: task.package.as_deref().cloned().map(
-                |planning::Package { source, build, libraries }| Package {
-                    source,
-                    build,
-                    libraries,
-                },
-            ),
+            package: task.package.as_deref().cloned(),
             mpi: task.mpi,
             sized_late: is_sized_late(task),
         })
@@ -82,9 +78,7 @@ pub(super) fn sites(loaded: &Loaded) -> Result<Vec<Site>> {
         let config = config
             .map(|file| file.canonicalize().map_err(|error| Error::io("read", &file, &error)))
             .transpose()?;
-        let slurm =
-            Slurm { partition: resource.partition.clone(), args: resource.sbatch_args.clone() };
-        slurm.validate()?;
+        let queue = BatchQueue::of(resource)?;
         for node in 0..resource.node_count() as usize {
             let host = resource.hosts.get(node).or(resource.host.as_ref()).cloned();
             let ssh = host.map(|host| Ssh {
@@ -100,9 +94,9 @@ pub(super) fn sites(loaded: &Loaded) -> Result<Vec<Site>> {
                     resource.name.clone()
                 },
                 resource: resource.name.clone(),
-                backend: Backend {
-                    ssh,
-                    slurm: (resource.backend == planning::Backend::Slurm).then(|| slurm.clone()),
+                endpoint: Endpoint {
+                    access: ssh.map_or(Access::Local, Access::Ssh),
+                    queue: queue.clone(),
                 },
                 cores: resource.cores,
                 memory: resource.memory.map(|memory| memory.0),
@@ -153,9 +147,9 @@ impl WorkflowPlanner {
     fn state(&self, progress: &Progress) -> State {
         let started = progress.tasks.iter().enumerate().filter_map(|(task, standing)| {
             let (site, end) = match *standing {
-                Standing::Open => return None,
-                Standing::Running { site, remaining } => (site, remaining),
-                Standing::Over(site) => (site.unwrap_or(0), 0.0),
+                TaskStatus::Open => return None,
+                TaskStatus::Running { site, remaining } => (site, remaining),
+                TaskStatus::Over(site) => (site.unwrap_or(0), 0.0),
             };
             let (resource, node) = self.locate(site);
             Some(Started { task, resource, hosts: vec![node], start: 0.0, end })
@@ -210,12 +204,16 @@ impl WorkflowPlanner {
     }
 
     /// Sets the command and the forecast of a task at its place.
-    fn fill(&self, task: &Task, seat: &mut Placement) -> Result<()> {
-        let placed = task.as_placed(seat.variant.as_deref(), seat.sites.len());
-        seat.command = placed.command.as_ref().map(words).unwrap_or_default();
-        let resource = &self.stated[self.locate(seat.sites[0]).0];
-        seat.forecast =
-            self.learned.forecast(&self.loaded, &placed, resource, seat.sites.len() as u32)?;
+    fn fill(&self, task: &Task, assignment: &mut Assignment) -> Result<()> {
+        let placed = task.as_placed(assignment.variant.as_deref(), assignment.sites.len());
+        assignment.command = placed.command.as_ref().map(words).unwrap_or_default();
+        let resource = &self.stated[self.locate(assignment.sites[0]).0];
+        assignment.forecast = self.learned.forecast(
+            &self.loaded,
+            &placed,
+            resource,
+            assignment.sites.len() as u32,
+        )?;
         Ok(())
     }
 }
@@ -227,7 +225,7 @@ impl Planner for WorkflowPlanner {
             .map_or(self.loaded.options.policy.to_string(), |plan| plan.policy.clone())
     }
 
-    fn plan(&mut self, progress: &Progress) -> Result<Vec<Placement>> {
+    fn plan(&mut self, progress: &Progress) -> Result<Vec<Assignment>> {
         let given = self.given.clone().filter(|_| self.first_planned.is_none());
         let plan = given.map_or_else(|| self.search(progress), Ok)?;
         if self.first_planned.is_none() {
@@ -249,7 +247,7 @@ impl Planner for WorkflowPlanner {
                 .get(tasks[task].group)
                 .map_or(0.0, |group| group.arrival.0);
             let opening = placed.slot.map_or(0.0, |slot| self.stated[resource].slots[slot].start.0);
-            let mut seat = Placement {
+            let mut assignment = Assignment {
                 task,
                 sites: placed
                     .hosts
@@ -261,19 +259,19 @@ impl Planner for WorkflowPlanner {
                 not_before: arrival.max(opening),
                 start: placed.start,
                 end: placed.end,
-                ..Placement::default()
+                ..Assignment::default()
             };
-            self.fill(&tasks[task], &mut seat).map(|()| seat)
+            self.fill(&tasks[task], &mut assignment).map(|()| assignment)
         };
         let is_open = |placed: &ecost_scheduler::Placement| {
-            matches!(progress.tasks[indices[placed.id.as_str()]], Standing::Open)
+            matches!(progress.tasks[indices[placed.id.as_str()]], TaskStatus::Open)
         };
         plan.tasks.into_iter().filter(is_open).map(convert).collect()
     }
 
-    fn size(&mut self, seat: &mut Placement) -> Result<()> {
+    fn size(&mut self, assignment: &mut Assignment) -> Result<()> {
         let (mut task, folder) =
-            (self.loaded.workflow.tasks[seat.task].clone(), &self.loaded.folder);
+            (self.loaded.workflow.tasks[assignment.task].clone(), &self.loaded.folder);
         for (name, file) in &task.at_size {
             self.loaded.costs.sizes.forget(&folder.join(file));
             let size = self.loaded.costs.sizes.measure(name, &folder.join(file))?;
@@ -283,6 +281,6 @@ impl Planner for WorkflowPlanner {
             let found = files::read_with(&folder.join(file), Point::parse_lines)?;
             task.at = found.iter().fold(task.at, |at, (name, value)| at.with(name, value));
         }
-        self.fill(&task, seat)
+        self.fill(&task, assignment)
     }
 }

@@ -97,7 +97,7 @@ pub(super) fn print_steps(steps: &[Step], json: bool) -> Result<()> {
     steps.iter().try_for_each(|step| {
         let resource = printable(&step.resource);
         let replaces: String = step.replaces.iter().map(replacement).collect();
-        let Some(sbatch) = &step.sbatch else {
+        let Some(sbatch) = &step.submit else {
             return output::print(format_args!(
                 "# {} on {resource}\n{replaces}{}\n",
                 printable(&step.tasks[0]),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use ecost::submit::submit;
-use ecost_binder::Slurm;
+use ecost_binder::BatchQueue;
 use ecost_units::{Bytes, Result};
 
 use super::status;
@@ -41,19 +41,23 @@ pub(crate) struct Args {
 }
 
 fn partition(name: &str) -> Result<String> {
-    Slurm { partition: Some(name.to_owned()), args: Vec::new() }
+    BatchQueue { partition: Some(name.to_owned()), ..BatchQueue::default() }
         .validate()
         .map(|()| name.to_owned())
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
-    let slurm = Slurm { partition: args.partition.clone(), args: args.sbatch_args.clone() };
+    let queue = BatchQueue {
+        partition: args.partition.clone(),
+        args: args.sbatch_args.clone(),
+        ..BatchQueue::default()
+    };
     let (at, machine) = (args.at.point()?, args.machine.as_deref());
-    let (job, submitted) = submit(&args.model, &at, machine, &args.command, slurm, args.dry_run)?;
-    let predicted = job.seat.forecast.seconds.map(|seconds| seconds.estimate);
+    let (job, submitted) = submit(&args.model, &at, machine, &args.command, queue, args.dry_run)?;
+    let predicted = job.assignment.forecast.seconds.map(|seconds| seconds.estimate);
     if args.json {
         let (id, script) = (&submitted.id, &submitted.step.script);
-        let request = serde_json::json!({ "seconds": submitted.seconds, "bytes": submitted.bytes, "cores": job.seat.cores, "nodes": submitted.nodes });
+        let request = serde_json::json!({ "seconds": submitted.seconds, "bytes": submitted.bytes, "cores": job.assignment.cores, "nodes": submitted.nodes });
         return output::print_json(
             &serde_json::json!({ "job": id, "predicted_seconds": predicted, "request": request, "script": script }),
         );

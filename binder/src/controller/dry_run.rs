@@ -1,0 +1,143 @@
+//! A dry run: what would be started, and the scripts that would be submitted.
+
+use std::collections::HashMap;
+
+use ecost_units::{Error, Result};
+use serde::Serialize;
+
+use super::inventory::Inventory;
+use super::orders::{self, Orders};
+use super::replacing::{self, Replaced};
+use super::{Observer, Settings, bind, freshness};
+use crate::attempt::Order;
+use crate::batch::Cluster;
+use crate::batch::jobs::{Batch, Dependency, group};
+use crate::connection::host::{Home, Host};
+use crate::journal::Past;
+use crate::shell::quote;
+use crate::state_machine::{Event, StateMachine};
+use crate::work::{Endpoint, Planner};
+
+/// What one start of a supervisor, or one submission, would do.
+#[derive(Clone, Debug, Serialize)]
+pub struct Step {
+    /// The resource.
+    pub resource: String,
+    /// The tasks that it would run.
+    pub tasks: Vec<String>,
+    /// The command that submits it. Its job stands as `JOBn` in later scripts, n from 1.
+    #[serde(rename = "sbatch")]
+    pub submit: Option<Vec<String>>,
+    /// The job's script, or else the task's command line.
+    pub script: String,
+    /// The files that would be moved away to make room for the outputs.
+    pub replaces: Vec<Replaced>,
+}
+
+impl Step {
+    pub(crate) fn job(
+        resource: &str,
+        cluster: &Cluster,
+        batch: &Batch,
+        after: Option<&Dependency>,
+    ) -> Self {
+        Self {
+            resource: resource.to_owned(),
+            tasks: batch.orders.iter().map(|order| order.task.clone()).collect(),
+            submit: Some(cluster.system().submit_command(cluster, batch, None)),
+            script: batch.script(cluster, after),
+            replaces: Vec::new(),
+        }
+    }
+}
+
+/// Plans and checks a run, and lists its steps. It writes no file and logs in to no host, but
+/// asks this host's batch system for the limits of a partition.
+pub fn dry_run(
+    settings: &Settings<'_>,
+    planner: &mut dyn Planner,
+    observer: &mut dyn Observer,
+) -> Result<Vec<Step>> {
+    let mut past = Past::read(&settings.folder.journal())?;
+    let run = if past.run.is_empty() { "new".to_owned() } else { past.run.clone() };
+    let home = Home::new(
+        settings.folder.place.clone(),
+        run,
+        orders::levels(settings.tasks),
+        settings.patience,
+    )?;
+    let mut fsm = StateMachine::new(settings.tasks, settings.sites, past.session + 1);
+    let mut files =
+        Inventory::new(&home.place.root, settings.tasks, std::mem::take(&mut past.stamps));
+    freshness::mark_up_to_date(&mut fsm, &mut files, &past)?;
+    if fsm.settled == settings.tasks.len() {
+        return Ok(Vec::new());
+    }
+    let assignments = planner.plan(&fsm.progress(0.0))?;
+    let mut hosts: HashMap<&Endpoint, Host> = HashMap::new();
+    for assignment in &assignments {
+        let endpoint = &settings.sites[assignment.sites[0]].endpoint;
+        if !hosts.contains_key(endpoint) {
+            let mut host = Host::unconnected(&home, endpoint);
+            if let Some(error) = host.learn_limits_if_able()? {
+                let why = error.cause();
+                observer.notice(&format!("warning: the partition's limits are not checked: {why}"));
+            }
+            bind::apply_limits(&mut fsm, &host);
+            hosts.insert(endpoint, host);
+        }
+        bind::check(&fsm, assignment, false)?;
+    }
+    fsm.handle(Event::Planned(assignments));
+    let ids = fsm.dry_run();
+    let mut replaced = HashMap::new();
+    let (mut steps, mut queued) = (Vec::new(), Vec::<(&Cluster, &String, Vec<Order>)>::new());
+    for id in ids {
+        let orders = Orders { fsm: &fsm, home: &home, files: &files };
+        let (order, site) = (
+            orders.launch(id, |endpoint| hosts.get(endpoint)).order,
+            &settings.sites[fsm.attempts[&id].assignment.sites[0]],
+        );
+        let in_the_way = replacing::in_the_way(&mut files, &past, &order);
+        let unreadable = |error| Error::io("read", &home.place.root, &error);
+        replaced.insert(order.task.clone(), in_the_way.map_err(unreadable)?);
+        match (
+            &hosts[&site.endpoint].cluster,
+            queued.iter_mut().find(|(_, name, _)| **name == site.resource),
+        ) {
+            (Some(_), Some((_, _, orders))) => orders.push(order),
+            (Some(cluster), None) => queued.push((cluster, &site.resource, vec![order])),
+            (None, _) => steps.push(Step {
+                resource: site.resource.clone(),
+                submit: None,
+                script: command_line(&order.command),
+                tasks: vec![order.task],
+                replaces: Vec::new(),
+            }),
+        }
+    }
+    steps.extend(job_steps(queued));
+    for step in &mut steps {
+        step.replaces =
+            step.tasks.iter().filter_map(|task| replaced.remove(task)).flatten().collect();
+    }
+    Ok(steps)
+}
+
+/// The submissions for each cluster's orders.
+fn job_steps(queued: Vec<(&Cluster, &String, Vec<Order>)>) -> Vec<Step> {
+    let (mut jobs, mut steps) = (HashMap::new(), Vec::new());
+    for (cluster, resource, orders) in queued {
+        for batch in group(cluster, orders) {
+            let dependency = batch.dependency(|id| jobs.get(&id).cloned());
+            steps.push(Step::job(resource, cluster, &batch, dependency.as_ref()));
+            jobs.extend(batch.jobs(&format!("JOB{}", steps.len())));
+        }
+    }
+    steps
+}
+
+/// Words as a shell would take them.
+pub fn command_line(words: &[String]) -> String {
+    words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ")
+}
