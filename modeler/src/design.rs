@@ -6,7 +6,7 @@ use ecost_units::warning::{Code, Warning};
 use ecost_units::{Error, Point, Result};
 
 use crate::curve::{Axis, Fitter};
-use crate::parallel;
+use crate::workers;
 
 /// The fewest values of a size that can tell one growth from another.
 const FEWEST_SIZES: usize = 3;
@@ -40,7 +40,7 @@ impl Design {
         }
         let points = || profile.runs.iter().map(|run| &run.at);
         let natives = profile.runs.iter().map(|run| (&run.at, run.native.as_ref()));
-        let design = Self::new(&profile.parameters, natives, parallel::parameter(profile));
+        let design = Self::new(&profile.parameters, natives, workers::parameter(profile));
         let too_few = |found: usize, of: &str| {
             let sizes = if found == 1 { "size" } else { "sizes" };
             Err(Error::new(
@@ -93,7 +93,7 @@ impl Design {
         workers: Option<String>,
     ) -> Self {
         let points = runs.clone().map(|(at, _)| at);
-        let [ranks, threads, nodes] = parallel::recorded(parameters, runs);
+        let [ranks, threads, nodes] = workers::recorded(parameters, runs);
         let workers = ranks.clone().or(workers).or(threads.clone());
         let counts = [workers.clone(), threads, nodes].into_iter().flatten().collect();
         let varying = parameters.iter().filter(|name| distinct(points.clone(), name) > 1);

@@ -10,7 +10,7 @@
 use ecost_model::{Formula, Group, Growth};
 use ecost_units::{Point, significant};
 
-use crate::curve::{Fitter, Style};
+use crate::curve::{FOLLOWS, Fitter, Style};
 use crate::histogram::{Histogram, Slice};
 use crate::recursion::{self, Levels};
 
@@ -21,8 +21,6 @@ const ALWAYS_HITS: f64 = 8.0;
 /// A group may span this factor of distances.
 const ALIKE: f64 = 1.3;
 const DEEPEST: usize = 7;
-/// The error up to which a count is taken to follow its formula.
-pub(crate) const FOLLOWS: f64 = 0.03;
 
 /// The groups in one histogram for each of the fitter's points. Fewer than `negligible` accesses in
 /// the largest run are never split off.

@@ -17,6 +17,7 @@ pub mod survey;
 mod terms;
 mod totals;
 mod work;
+mod workers;
 
 use ecost_model::{Code, Measured, Model};
 use ecost_profile::{Native, Profile, Run, Trace};

@@ -7,8 +7,7 @@
 use ecost_model::{Formula, Group, Growth, Term};
 use ecost_units::significant;
 
-use crate::curve::{Fitter, Style};
-use crate::groups::FOLLOWS;
+use crate::curve::{FOLLOWS, Fitter, Style};
 use crate::histogram::Slice;
 use crate::terms;
 

@@ -3,7 +3,7 @@
 use ecost_model::{Censored, Fit, Measured, Model, Projection};
 use ecost_units::{Point, Z_90};
 
-use crate::{interval, target};
+use crate::target;
 
 /// The doubt for each factor of ten beyond the nearest run, however smooth the runs were. Timings
 /// see no cache boundary coming, and resident sizes no second table. It rises with the distance, up
@@ -56,6 +56,15 @@ impl Belief {
             above: self.above.max(further),
         }
     }
+}
+
+/// How far below and above its formula a fit's rivals lie at `at`, as logarithms.
+pub(crate) fn rivals(fit: &Fit, at: &Point) -> (f64, f64) {
+    const FURTHEST: f64 = 5.0;
+    let chosen = fit.formula.at(at).max(f64::MIN_POSITIVE);
+    let gaps =
+        fit.rivals.iter().map(|rival| (rival.at(at) / chosen).ln().clamp(-FURTHEST, FURTHEST));
+    gaps.fold((0.0, 0.0), |(below, above): (f64, f64), gap| (below.max(-gap), above.max(gap)))
 }
 
 /// How one quantity is read from a model.
@@ -137,7 +146,7 @@ impl Reading {
         let is_projected = projected.clone().any(|(size, _)| size.distance(at) < nearest);
         let shift = if is_projected { 0.0 } else { shift / weights };
         let unseen = (nearest / (5.0 * NEAR)).min(1.0);
-        let (below, above) = interval::rivals(fit, at);
+        let (below, above) = rivals(fit, at);
         let side = |rival: f64| calibrated(walk.hypot(unseen * rival / Z_90)).hypot(unforeseen);
         Belief { estimate: value * shift.exp(), below: side(below), above: side(above) }
     }

@@ -9,13 +9,30 @@ use crate::parallel::Team;
 use crate::prediction::Communication;
 use crate::time::{self, Demand, LoopTime};
 use crate::workload::Workload;
-use crate::{interval, target};
+use crate::{noise, target};
 
 /// Rises when the time model changes so that constants fitted before no longer suit it.
 pub(crate) const METHOD: u32 = 3;
 
 /// No run takes less.
 const SHORTEST: f64 = 1e-6;
+
+// Sources of doubt in the traced time, as deviations of its logarithm.
+/// The part of the error at the timed sizes that reaches the target.
+const CARRIED_ERROR: f64 = 0.45;
+/// For each factor of ten in work beyond the longest timed run.
+const PER_DECADE: f64 = 0.033;
+/// All memory time, since what it costs changes with the neighbours from minute to minute.
+const ANY_MEMORY: f64 = 0.17;
+/// Memory time that the timed runs did not exercise.
+const UNSEEN_MEMORY: f64 = 0.2;
+/// Page faults, which cost more once a virtual machine must fetch the pages from its host.
+const PAGE_FAULTS: f64 = 0.25;
+/// Memory time, for each unit of the error in the footprint's formula.
+const PER_FOOTPRINT_ERROR: f64 = 1.0;
+/// Surprises make programs slower more often than faster, and more so where formulas do not follow
+/// the counts exactly: such programs have not settled at the measured sizes.
+pub(crate) const SKEW: (f64, f64) = (1.25, 1.8);
 
 /// The constants for a model without timed runs. Real cores stall more than the nominal one.
 pub(crate) const UNCALIBRATED: Calibration = Calibration {
@@ -150,12 +167,43 @@ impl<'a> Forecast<'a> {
         self.elapsed(&self.calibration()).total().max(SHORTEST)
     }
 
+    /// The time of a run by its trace alone.
+    fn traced(&self) -> Belief {
+        let Self { model, at, .. } = *self;
+        let is_timed = |run: &Measured| run.seconds().is_some();
+        let decades = target::decades_beyond(model, at, is_timed);
+        let error = |fit: &Option<Fit>| fit.as_ref().map_or(0.0, |fit| fit.error);
+        let constants = self.calibration();
+        let elapsed = self.elapsed(&constants);
+        let memory = elapsed.memory_share();
+        let doubts = [
+            error(&model.totals.instructions) * (1.0 + decades),
+            CARRIED_ERROR * constants.error,
+            constants.drift * decades.sqrt(),
+            PER_DECADE * decades,
+            ANY_MEMORY * memory,
+            UNSEEN_MEMORY * (memory - constants.memory_share),
+            PAGE_FAULTS * elapsed.page_faults / elapsed.total().max(f64::MIN_POSITIVE),
+            PER_FOOTPRINT_ERROR * error(&model.totals.footprint_lines) * memory,
+            self.sway(&constants),
+        ];
+        let doubt = doubts.into_iter().fold(0.0, f64::hypot);
+        let (below, above) =
+            model.totals.instructions.as_ref().map_or((0.0, 0.0), |fit| belief::rivals(fit, at));
+        let skew = if is_unsettled(model) { SKEW.1 } else { SKEW.0 };
+        Belief {
+            estimate: self.traced_seconds(),
+            below: doubt.hypot(below / 2.0),
+            above: (skew * doubt).hypot(above / 2.0),
+        }
+    }
+
     /// What the trace and the native runs together say of the run with a core to itself.
     fn undisturbed(&self) -> Belief {
         let Self { model, at, .. } = *self;
         let Some(native) = belief::native_seconds(model, at).filter(|_| self.is_traced()) else {
             return match self.is_traced() {
-                true => interval::traced(self),
+                true => self.traced(),
                 false => {
                     belief::native_seconds(model, at).unwrap_or_default().scaled(self.slowness())
                 }
@@ -166,7 +214,7 @@ impl<'a> Forecast<'a> {
         let home = model.machine.as_ref().unwrap_or(self.machine);
         let is_home = !self.is_abroad()
             && (&home.caches, home.cores) == (&self.machine.caches, self.machine.cores);
-        let traced = interval::traced(self);
+        let traced = self.traced();
         if is_home && familiar == *at {
             return traced.with(native);
         }
@@ -198,7 +246,7 @@ impl<'a> Forecast<'a> {
         let cold = if self.is_traced() { COLD } else { 0.0 };
         let longest = self.model.measured.iter().filter_map(Measured::seconds).fold(0.0, f64::max);
         let unseen = (1.0 - longest / undisturbed).max(0.0);
-        (unseen * (EXPOSURE * interval::jitter(self.model) - cold)).exp()
+        (unseen * (EXPOSURE * noise::jitter(self.model) - cold)).exp()
     }
 
     /// The time of the run.
@@ -227,4 +275,9 @@ impl<'a> Forecast<'a> {
         let computing = elapsed.compute + elapsed.memory + elapsed.saturation;
         self.team.communication(self.model, self.at, self.machine, computing)
     }
+}
+
+fn is_unsettled(model: &Model) -> bool {
+    let exceeds = |fit: &Option<Fit>, most| fit.as_ref().is_some_and(|fit| fit.error >= most);
+    exceeds(&model.totals.instructions, 1e-3) || exceeds(&model.totals.footprint_lines, 0.02)
 }

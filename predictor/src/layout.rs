@@ -1,10 +1,11 @@
 //! The ranks, threads and nodes that a request asks for.
 
+use ecost_machine::Machine;
 use ecost_model::{Measured, Model};
 use ecost_profile::{Allocation, proportional};
 use ecost_units::Point;
 
-use crate::forecast::Forecast;
+use crate::parallel::Team;
 
 /// How a job is laid out.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,8 +62,7 @@ pub(crate) fn peak_is_per_rank(model: &Model) -> bool {
 impl Layout {
     /// Imported counts follow their parameter, or else are those of the nearest run. Ranks fill nodes
     /// as they did in the measurements, or else as the machine's cores allow.
-    pub(crate) fn of(forecast: &Forecast) -> Self {
-        let Forecast { model, at, machine, team, .. } = *forecast;
+    pub(crate) fn of(model: &Model, at: &Point, machine: &Machine, team: Team) -> Self {
         let set = |count| {
             let (name, factor) = setting(model, count)?;
             Some(((at.get(name)? * factor).round() as u32).max(1))

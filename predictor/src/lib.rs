@@ -10,6 +10,7 @@ mod grads;
 mod interval;
 mod layout;
 mod misses;
+mod noise;
 mod parallel;
 pub mod prediction;
 pub mod questions;
@@ -82,7 +83,7 @@ pub fn predict(
         ));
     }
     let traced = forecast.is_traced();
-    let layout = layout::Layout::of(&forecast);
+    let layout = layout::Layout::of(model, &at, machine, forecast.team);
     let mut prediction = Prediction {
         machine: machine.name.clone(),
         at: at.clone(),

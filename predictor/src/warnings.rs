@@ -9,7 +9,7 @@ use ecost_units::{Bytes, Interval, Point, Seconds, significant};
 use crate::forecast::Forecast;
 use crate::parallel::Team;
 use crate::prediction::{Basis, Prediction, Request};
-use crate::{TimeModel, interval, layout, target};
+use crate::{TimeModel, belief, interval, layout, target};
 
 /// Adds the model's own warnings, and those that this size and machine bring. `usual_peak` is the
 /// peak memory before any allowance for a Java heap.
@@ -139,7 +139,7 @@ fn irregular_growth(forecast: &Forecast) -> Option<String> {
             measure_next(forecast)
         ));
     }
-    let (below, above) = interval::rivals(fit, forecast.at);
+    let (below, above) = belief::rivals(fit, forecast.at);
     (below.max(above) > RIVALS_APART).then(|| {
         format!(
             "formulas that fit the measured sizes equally well differ {:.1}-fold at this size; {}",

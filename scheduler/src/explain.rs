@@ -6,9 +6,9 @@ use ecost_units::{Error, Result, Seconds};
 use serde::Serialize;
 
 use crate::plan::{Money, Placement, Plan};
-use crate::problem::Pool;
+use crate::problem::{Booking, Pool};
 use crate::report::{self, node_seconds};
-use crate::simulator::{Booking, Timeline};
+use crate::simulator::Timeline;
 use crate::{Problem, check};
 
 /// A task's place, beside the others that it could have had.

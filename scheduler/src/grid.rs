@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use ecost_units::{Bandwidth, Error, Result, Seconds};
 use ecost_workflow::{GridKind, GridRequest, Resource};
 
-use crate::plan::{Grid, Plan};
-use crate::planner::plan;
+use crate::plan::Grid;
 use crate::problem::Pool;
-use crate::{Options, Problem, bound};
+use crate::{Problem, bound};
 
 /// How many of the strongest bags are weighed against each other.
 const BAGS_WEIGHED: usize = 16;
@@ -170,49 +169,4 @@ fn confined<'p>(problem: &Problem<'p>, selection: &Selection) -> Result<Problem<
         alive.skip(selected as usize).for_each(|from| *from = f64::INFINITY);
     }
     confined.surveyed()
-}
-
-/// The plan on the smallest virtual grid whose makespan is within 5% of that on all the resources,
-/// and that makespan. The grid's size is found by bisection.
-pub fn smallest_grid(problem: &Problem<'_>, options: &Options) -> Result<(Plan, f64)> {
-    let best = plan(problem, &Options { grid: None, ..options.clone() })?.makespan;
-    let limit = best * 1.05;
-    let attempt = |request: String| {
-        let request: GridRequest = request.parse().ok()?;
-        Some(select(problem, &request).ok()?).filter(|(on, _)| bound::lower_bound(on) <= limit)?;
-        let found = plan(problem, &Options { grid: Some(request), ..options.clone() });
-        found.ok().filter(|plan| plan.makespan <= limit)
-    };
-    let mut size: u32 = problem.pools.iter().map(|pool| pool.alive).sum();
-    let mut smallest = None;
-    for kind in ["LooseBagOf", "TightBagOf"].into_iter().take(problem.routes.zones()) {
-        let (mut low, mut high) = (1, size);
-        while low <= high {
-            let middle = low.midpoint(high);
-            match attempt(format!("{kind}[1:{middle}]")) {
-                Some(plan) => (smallest, high, size) = (Some((kind, plan)), middle - 1, middle - 1),
-                None => low = middle + 1,
-            }
-        }
-    }
-    let (kind, plan) = smallest.ok_or_else(|| {
-        Error::new("no virtual grid comes within 5% of the best makespan", "use all the resources")
-    })?;
-    let exact = plan.grid.as_ref().and_then(|grid| attempt(described(problem, kind, grid)));
-    Ok((exact.unwrap_or(plan), best))
-}
-
-/// A request that any nodes as good as those of `grid` meet.
-fn described(problem: &Problem<'_>, kind: &str, grid: &Grid) -> String {
-    let chosen = || problem.resources.resources.iter().filter(|r| grid.nodes.contains_key(&r.name));
-    let speed =
-        chosen().map(|resource| resource.speed.unwrap_or(1.0)).fold(f64::INFINITY, f64::min);
-    let mut constraints = format!("speed >= {speed}");
-    if let Some(cores) = chosen().map(|resource| resource.cores).min().flatten() {
-        constraints += &format!(", cores >= {cores}");
-    }
-    if let Some(memory) = chosen().map(|resource| resource.memory).min().flatten() {
-        constraints += &format!(", memory >= {} MiB", memory.0 >> 20);
-    }
-    format!("{kind}[{}] {{{constraints}}}", grid.nodes.values().sum::<u32>())
 }

@@ -1,8 +1,9 @@
 //! The entry points: run a policy, meet the user's limits, and check what was made.
 
 use ecost_units::{Error, Result, Seconds};
+use ecost_workflow::GridRequest;
 
-use crate::plan::{GroupOutcome, Plan};
+use crate::plan::{Grid, GroupOutcome, Plan};
 use crate::policies::best::{self, Found};
 use crate::policies::grads::{self, Pick};
 use crate::policies::money::{self, Goal};
@@ -155,4 +156,50 @@ fn within_limits(plans: Vec<Plan>, goal: Goal) -> Result<Plan> {
             "relax --deadline, or add resources",
         ),
     })
+}
+
+/// The plan on the smallest virtual grid whose makespan is within 5% of that on all the resources,
+/// and that makespan. The grid's size is found by bisection.
+pub fn smallest_grid(problem: &Problem<'_>, options: &Options) -> Result<(Plan, f64)> {
+    let best = plan(problem, &Options { grid: None, ..options.clone() })?.makespan;
+    let limit = best * 1.05;
+    let attempt = |request: String| {
+        let request: GridRequest = request.parse().ok()?;
+        Some(grid::select(problem, &request).ok()?)
+            .filter(|(on, _)| bound::lower_bound(on) <= limit)?;
+        let found = plan(problem, &Options { grid: Some(request), ..options.clone() });
+        found.ok().filter(|plan| plan.makespan <= limit)
+    };
+    let mut size: u32 = problem.pools.iter().map(|pool| pool.alive).sum();
+    let mut smallest = None;
+    for kind in ["LooseBagOf", "TightBagOf"].into_iter().take(problem.routes.zones()) {
+        let (mut low, mut high) = (1, size);
+        while low <= high {
+            let middle = low.midpoint(high);
+            match attempt(format!("{kind}[1:{middle}]")) {
+                Some(plan) => (smallest, high, size) = (Some((kind, plan)), middle - 1, middle - 1),
+                None => low = middle + 1,
+            }
+        }
+    }
+    let (kind, plan) = smallest.ok_or_else(|| {
+        Error::new("no virtual grid comes within 5% of the best makespan", "use all the resources")
+    })?;
+    let exact = plan.grid.as_ref().and_then(|grid| attempt(described(problem, kind, grid)));
+    Ok((exact.unwrap_or(plan), best))
+}
+
+/// A request that any nodes as good as those of `grid` meet.
+fn described(problem: &Problem<'_>, kind: &str, grid: &Grid) -> String {
+    let chosen = || problem.resources.resources.iter().filter(|r| grid.nodes.contains_key(&r.name));
+    let speed =
+        chosen().map(|resource| resource.speed.unwrap_or(1.0)).fold(f64::INFINITY, f64::min);
+    let mut constraints = format!("speed >= {speed}");
+    if let Some(cores) = chosen().map(|resource| resource.cores).min().flatten() {
+        constraints += &format!(", cores >= {cores}");
+    }
+    if let Some(memory) = chosen().map(|resource| resource.memory).min().flatten() {
+        constraints += &format!(", memory >= {} MiB", memory.0 >> 20);
+    }
+    format!("{kind}[{}] {{{constraints}}}", grid.nodes.values().sum::<u32>())
 }

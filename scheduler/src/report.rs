@@ -4,8 +4,8 @@ use ecost_units::{Bytes, Seconds};
 
 use crate::costs::ASSUMED_SECONDS;
 use crate::plan::{GroupOutcome, Money, Placement, Plan};
-use crate::problem::{Pool, Problem, Run};
-use crate::simulator::{Booking, Timeline};
+use crate::problem::{Booking, Pool, Problem, Run};
+use crate::simulator::Timeline;
 
 pub(crate) fn plan(timeline: &Timeline<'_>, policy: &str, lower_bound: f64) -> Plan {
     let problem = timeline.problem;

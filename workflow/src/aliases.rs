@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use ecost_units::{Error, Result};
 
-use super::graph::joined;
 use super::{Edge, Workflow};
+use crate::dag::joined;
 
 /// The writer of each output, and its name for it, by where the output is.
 type Writers = HashMap<PathBuf, (usize, String)>;

@@ -2,17 +2,21 @@
 #![forbid(unsafe_code)]
 
 mod aliases;
-mod graph;
+mod command;
+mod dag;
 mod grid;
 mod limits;
+mod parse;
 mod resources;
-mod room;
+mod size;
+mod values;
 mod wfformat;
 mod workflow;
 mod written;
 
 pub use aliases::Locate;
+pub use command::Command;
 pub use grid::{GridKind, GridRequest};
 pub use resources::{Backend, Link, Network, Resource, Resources, Slot, Waiting};
-pub use workflow::{Command, Edge, Group, Package, Priority, Task, Variant, Workflow};
+pub use workflow::{Edge, Group, Package, Priority, Task, Variant, Workflow};
 pub use written::WorkflowFile;

@@ -105,10 +105,10 @@ pub struct Resource {
     /// Without cores, a node runs one task at a time.
     pub cores: Option<u32>,
     /// The memory that a node's tasks share.
-    #[serde(default, deserialize_with = "super::room::field")]
+    #[serde(default, deserialize_with = "super::size::field")]
     pub memory: Option<Bytes>,
     /// The disk space that one task may need.
-    #[serde(default, deserialize_with = "super::room::field")]
+    #[serde(default, deserialize_with = "super::size::field")]
     pub disk: Option<Bytes>,
     /// The operating system.
     pub os: Option<String>,

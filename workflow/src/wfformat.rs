@@ -9,9 +9,9 @@ use std::collections::{HashMap, HashSet};
 use ecost_units::{Bytes, Error, Result, Seconds, text};
 use serde::Deserialize;
 
-use super::graph::joined;
 use super::limits::Limits;
 use super::{Edge, Group, Task, Workflow};
+use crate::dag::joined;
 
 /// Text that is borrowed from the file unless it holds an escape.
 #[derive(Clone, Deserialize)]

@@ -6,8 +6,7 @@ use ecost_units::{Bytes, Error, Point, Result, Seconds, text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::limits::{Limits, MOST_TASKS};
-use super::{graph, wfformat, written};
+use crate::Command;
 
 /// Tasks whose dependencies form no cycle.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -108,16 +107,6 @@ pub struct Edge {
     pub streamed: bool,
 }
 
-/// A command line.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "this is not a command; write a string, or a list of strings")]
-pub enum Command {
-    /// Given to `sh -c`.
-    Shell(String),
-    /// Run as it is.
-    Argv(Vec<String>),
-}
-
 /// Source code that is built on the machine that runs it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -146,7 +135,7 @@ pub struct Variant {
     /// Cores on each host.
     pub cores: Option<u32>,
     /// Memory on each host.
-    #[serde(default, deserialize_with = "super::room::field")]
+    #[serde(default, deserialize_with = "super::size::field")]
     pub memory: Option<Bytes>,
     /// The operating system that it needs.
     pub os: Option<String>,
@@ -190,33 +179,6 @@ pub enum Priority {
 }
 
 impl Workflow {
-    /// Reads ecost's TOML, the same keys as JSON, or WfFormat.
-    pub fn parse(text: &str) -> Result<Self> {
-        Self::parse_within(text, MOST_TASKS)
-    }
-
-    /// The same with a lower limit on tasks, and limits on files and dependencies in proportion.
-    pub fn parse_within(text: &str, most_tasks: usize) -> Result<Self> {
-        let limits = Limits::for_tasks(most_tasks.min(MOST_TASKS));
-        let workflow = if !text.trim_start().starts_with('{') {
-            written::from_toml(text, limits)?
-        } else if let Some(workflow) = wfformat::parse(text, limits)? {
-            workflow
-        } else {
-            written::from_json(text, limits)?
-        };
-        if workflow.tasks.is_empty() {
-            return Err(Error::new("the workflow has no tasks", "add a [[task]] with a name"));
-        }
-        workflow.order()?;
-        Ok(workflow)
-    }
-
-    /// The tasks' indices, parents before children. A cycle is an error that gives its path.
-    pub fn order(&self) -> Result<Vec<usize>> {
-        graph::order(&self.tasks)
-    }
-
     /// The index of the task with this id.
     pub fn find(&self, id: &str) -> Result<usize> {
         let ids = || self.tasks.iter().map(|task| task.id.as_str());
@@ -288,13 +250,5 @@ impl Task {
             Some(line) => error.at_line(line),
             None => error,
         }
-    }
-}
-
-impl Command {
-    /// The command with each `{name}` replaced by its value. The shell's `${name}` stays.
-    #[must_use]
-    pub fn filled(&self, values: &Point) -> Self {
-        written::fill_command(self, &|name| Some(vec![values.get(name)?.to_string()]))
     }
 }

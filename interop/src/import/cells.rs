@@ -84,3 +84,8 @@ impl Cells {
         self.rows.retain(|_| kept.next() == Some(&true));
     }
 }
+
+/// A heading without its case, spaces and punctuation: `Max RSS` and `max_rss` are `maxrss`.
+pub(crate) fn key(heading: &str) -> String {
+    heading.to_lowercase().chars().filter(|c| c.is_alphanumeric() || *c == '%').collect()
+}

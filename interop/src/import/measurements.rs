@@ -2,10 +2,11 @@
 
 use ecost_units::{Error, Point, Result};
 
+use super::cells::key;
 use super::outcomes::{Outcome, left_out};
 use super::quantity::{Measure, PEAK_NAMES, Quantity, WALL_NAMES, is_unit, words};
 use super::roles::{Roles, is_picked, open_columns};
-use super::table::{Table, key};
+use super::table::Table;
 use super::{Selection, Sink};
 
 pub(super) fn knows(headings: &[String], selection: &Selection) -> bool {

@@ -3,7 +3,7 @@
 //! Each reader turns a file into samples, one for each execution. An [`Importer`] finds their
 //! parameters, checks that they are of one program, and gathers them into a profile.
 
-mod cells;
+pub(crate) mod cells;
 mod columns;
 mod extrap;
 mod gather;

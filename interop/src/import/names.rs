@@ -2,7 +2,7 @@
 
 use ecost_units::{Error, Point, Result};
 
-use super::table::key;
+use super::cells::key;
 use super::{MOST_PARAMETERS, Sample};
 
 /// Longer names are not searched for parameters.

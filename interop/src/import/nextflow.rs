@@ -2,8 +2,9 @@
 
 use ecost_units::{Bytes, Error, Point, Result, Seconds};
 
+use super::cells::key;
 use super::roles::{Roles, added_columns};
-use super::table::{Table, has_all, has_any, key};
+use super::table::{Table, has_all, has_any};
 use super::{Sample, Selection, Sink};
 
 const SUCCEEDED: [&str; 2] = ["COMPLETED", "CACHED"];

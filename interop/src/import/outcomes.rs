@@ -2,7 +2,8 @@
 
 use ecost_units::{Error, Result, text};
 
-use super::table::{Row, Table, key};
+use super::cells::key;
+use super::table::{Row, Table};
 
 /// How a column tells success.
 #[derive(Clone, Copy, PartialEq)]

@@ -3,7 +3,7 @@
 use ecost_units::{Bytes, Error, Point, Result, Seconds};
 
 use super::Sample;
-use super::table::key;
+use super::cells::key;
 
 /// A peak below this, with no unit, is likelier to be in kilobytes or megabytes than in bytes.
 const LEAST_BARE_PEAK: u64 = 512 << 10;

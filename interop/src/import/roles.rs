@@ -2,8 +2,9 @@
 
 use ecost_units::{Bytes, Point, Result};
 
+use super::cells::key;
 use super::names::{is_identifier, is_repeat_counter};
-use super::table::{Row, Table, key};
+use super::table::{Row, Table};
 use super::workers::Count;
 use super::{Sample, Selection, columns};
 

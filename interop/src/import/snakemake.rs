@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 use ecost_units::{Bytes, Error, Point, Result, Seconds, text};
 use serde_json::Value;
 
+use super::cells::key;
 use super::names::is_identifier;
 use super::roles::{Roles, added_columns};
-use super::table::{Table, has_all, has_any, key};
+use super::table::{Table, has_all, has_any};
 use super::workers::Count;
 use super::{Sample, Selection, Sink};
 

@@ -6,8 +6,8 @@ use std::str::FromStr;
 
 use csv::StringRecord;
 
-use super::cells::Cells;
 pub(crate) use super::cells::Row;
+use super::cells::{Cells, key};
 use super::unquoted::Unquoted;
 use ecost_units::{Bytes, Error, Point, Result, text};
 
@@ -27,11 +27,6 @@ pub(crate) struct Table {
     cells: Cells,
     decimal_comma: bool,
     fixed_width: bool,
-}
-
-/// A heading without its case, spaces and punctuation: `Max RSS` and `max_rss` are `maxrss`.
-pub(crate) fn key(heading: &str) -> String {
-    heading.to_lowercase().chars().filter(|c| c.is_alphanumeric() || *c == '%').collect()
 }
 
 /// Whether `headings` has each of `keys`.

@@ -56,8 +56,6 @@ fn bars_in_names_and_constraints_move_no_cell() {
                 a_n=2|2|0|9|COMPLETED|zen2|zen3|60|sbatch --wrap a\n  b | c\n";
     let selection = Selection { pattern: Some("a_n={n}".into()), ..<_>::default() };
     assert_eq!(runs(text, selection), [("n=2".into(), Some(60.0), None)]);
-    let waits = crate::queue_log::Log::parse(text).unwrap().jobs.into_iter().map(|job| job.wait);
-    assert_eq!(waits.collect::<Vec<_>>(), [7.0, 9.0].map(|wait| Some(Seconds(wait))));
     assert!(
         refusal(&format!("{SACCT}1|a|b|COMPLETED|5\n")).contains("line 2: the row has 5 cells")
     );

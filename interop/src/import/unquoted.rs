@@ -1,7 +1,7 @@
 //! Rows whose free text holds the separator or line ends. Neither `sacct` nor Nextflow quotes it, so
 //! the other cells must show where it ends.
 
-use super::table::{Row, key};
+use super::cells::{Row, key};
 
 /// The most lines that one row may span.
 const MOST_LINES: usize = 2000;

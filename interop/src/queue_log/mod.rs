@@ -95,6 +95,15 @@ mod tests {
     }
 
     #[test]
+    fn bars_in_names_and_constraints_move_no_cell() {
+        let text = "JobName|JobID|Submit|Start|State|Constraints|Elapsed|SubmitLine\n\
+                    zcat x | wc|1|0|7|COMPLETED||5|sbatch --wrap zcat x | wc\n\
+                    a_n=2|2|0|9|COMPLETED|zen2|zen3|60|sbatch --wrap a\n  b | c\n";
+        let waits = Log::parse(text).unwrap().jobs.into_iter().map(|job| job.wait);
+        assert_eq!(waits.collect::<Vec<_>>(), [7.0, 9.0].map(|wait| Some(Seconds(wait))));
+    }
+
+    #[test]
     fn a_log_without_waits_says_so() {
         for text in ["", &SWF.replace(" 30 ", " -1 "), "JobID|Elapsed\n1|00:01:00\n"] {
             assert!(Log::parse(text).unwrap_err().cause().contains("no wait times"), "{text}");

@@ -5,7 +5,8 @@ use ecost_units::{Error, Result, Seconds, text};
 use jiff::civil::DateTime;
 
 use super::{Log, MOST_SECONDS, no_waits};
-use crate::import::table::{Row, Table, key};
+use crate::import::cells::key;
+use crate::import::table::{Row, Table};
 
 /// The log, or `None` if `text` is not from `sacct`.
 pub(super) fn parse(text: &str) -> Result<Option<Log>> {

@@ -10,6 +10,9 @@ use ecost_units::Point;
 pub(crate) use basis::Axis;
 use basis::Basis;
 
+/// The error up to which a count is taken to follow its formula.
+pub(crate) const FOLLOWS: f64 = 0.03;
+
 /// What is known about a series before it is fitted.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Style {

@@ -4,13 +4,12 @@ use alloc::boxed::Box;
 use alloc::vec;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU16, AtomicU32};
+use core::sync::atomic::{AtomicU16, AtomicU32, AtomicUsize};
 
 use ecost_reuse::Entry;
 
 use crate::blocks::MAX_BLOCKS;
 use crate::dr::ffi::{self, Context, Opnd, Reg};
-use crate::instrument::detour;
 
 /// The buffer is emptied once it has this many entries.
 const ENTRIES: usize = 8192;
@@ -27,7 +26,7 @@ pub enum Slot {
     Limit,
     /// What added to the cursor gives less than 2²⁴ as long as the buffer has room.
     Bias,
-    /// Where a block goes if it has none, and the [`Detour`](detour::Detour) that it leaves.
+    /// Where a block goes if it has none, and the `Detour` that it leaves.
     Stub,
     Detour,
     /// The executions of each block.
@@ -38,6 +37,8 @@ pub enum Slot {
     SavedScratch,
 }
 
+/// The address for [`Slot::Stub`].
+pub static STUB: AtomicUsize = AtomicUsize::new(0);
 static SEGMENT: AtomicU16 = AtomicU16::new(0);
 static OFFSET: AtomicU32 = AtomicU32::new(0);
 
@@ -82,7 +83,7 @@ impl Buffer {
         let limit = start + ENTRIES * size_of::<Entry>() - 1;
         buffer.replace(Slot::Limit, limit);
         buffer.replace(Slot::Bias, (1usize << 24).wrapping_sub(limit));
-        buffer.replace(Slot::Stub, detour::stub());
+        buffer.replace(Slot::Stub, STUB.load(Relaxed));
         buffer.replace(Slot::Counts, buffer.counts.addr().get());
         buffer
     }

@@ -13,7 +13,7 @@ use crate::blocks::BLOCKS;
 use crate::dr::ffi::{self, Context};
 use crate::lock::Lock;
 use crate::output::Output;
-use crate::{dr, mpi, runtime, thread};
+use crate::{dr, mpi, runtime};
 
 const SIGILL: i32 = 4;
 
@@ -102,11 +102,10 @@ pub extern "C" fn on_exit() {
 }
 
 /// Starts afresh in a forked child, whose parent reports everything up to the fork.
-pub extern "C" fn on_fork(context: Context) {
+pub fn restart() {
     let (folder, exact) = IMAGE.with(|image| (image.folder, image.exact));
     begin(folder, exact, true);
     BLOCKS.with(|blocks| blocks.forget_reports());
-    thread::restart(context);
 }
 
 /// Notes an illegal instruction, which may be one that only the engine does not know.

@@ -52,7 +52,7 @@ pub unsafe extern "C" fn dr_client_main(_id: u32, argc: c_int, argv: *const *con
     mpi::start();
     image::start(folder, exact);
     ffi::dr_register_exit_event(image::on_exit);
-    ffi::dr_register_fork_init_event(image::on_fork);
+    ffi::dr_register_fork_init_event(thread::on_fork);
     ffi::dr_register_thread_init_event(thread::on_start);
     ffi::dr_register_thread_exit_event(thread::on_exit);
     ffi::dr_register_filter_syscall_event(syscalls::is_watched);

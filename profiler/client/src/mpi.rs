@@ -12,7 +12,6 @@ use crate::dr::ffi::{self, Context};
 use crate::dr::{self, File};
 use crate::lock::Lock;
 use crate::output::Output;
-use crate::thread;
 
 /// The programs that start ranks, by the start of their names.
 const LAUNCHERS: [&str; 8] =
@@ -170,26 +169,9 @@ pub fn forget_functions(module: &ffi::Module) {
     }
 }
 
-/// The argument for [`on_call`], if an MPI function starts at `pc`.
+/// The code for [`Traffic::count_call`], if an MPI function starts at `pc`.
 pub fn function_at(pc: usize) -> Option<u32> {
     LIBRARY.with(|library| library.functions.get(&pc).copied())
-}
-
-/// Called by instrumented code at the start of each MPI function.
-pub extern "C" fn on_call(code: u32) {
-    let context = ffi::dr_get_current_drcontext();
-    thread::with(context, |thread| {
-        if thread.is_in_mpi() {
-            return;
-        }
-        let machine = dr::registers(context, ffi::MC_INTEGER_AND_CONTROL);
-        let call = Call { context, machine, is_large: code >= LARGE };
-        thread.mpi_return = Some(call.on_stack(0) as usize);
-        thread.traffic.is_used = true;
-        if let Some(&(_, sends)) = SENDERS.get((code % LARGE) as usize) {
-            thread.traffic.add(sends, &call);
-        }
-    });
 }
 
 /// The arguments of a call that is about to run.
@@ -271,6 +253,17 @@ pub struct Traffic {
 }
 
 impl Traffic {
+    /// Counts the call that is about to run, and gives the address that it returns to.
+    pub fn count_call(&mut self, context: Context, code: u32) -> usize {
+        let machine = dr::registers(context, ffi::MC_INTEGER_AND_CONTROL);
+        let call = Call { context, machine, is_large: code >= LARGE };
+        self.is_used = true;
+        if let Some(&(_, sends)) = SENDERS.get((code % LARGE) as usize) {
+            self.add(sends, &call);
+        }
+        call.on_stack(0) as usize
+    }
+
     fn add(&mut self, sends: Sends, call: &Call) {
         let bytes = match sends {
             Sends::Message => return self.send(call.message()),

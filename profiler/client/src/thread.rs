@@ -27,7 +27,7 @@ pub struct Thread {
     analysis: Analysis,
     /// During an MPI call, the address that it returns to.
     pub mpi_return: Option<usize>,
-    pub traffic: Traffic,
+    traffic: Traffic,
     /// Whether the buffer starts at a `pause` or a `sched_yield`.
     has_waited: bool,
 }
@@ -67,8 +67,9 @@ pub extern "C" fn on_exit(context: Context) {
     }
 }
 
-/// Drops what the thread has gathered, and starts it again.
-pub fn restart(context: Context) {
+/// In a forked child, drops what the image and the thread have gathered, and starts them again.
+pub extern "C" fn on_fork(context: Context) {
+    image::restart();
     drop(take(context));
     on_start(context);
 }
@@ -88,6 +89,16 @@ pub fn saved(context: Context, slot: Slot) -> u64 {
 /// Called at each `pause` and `sched_yield`.
 pub extern "C" fn on_wait() {
     with(ffi::dr_get_current_drcontext(), |thread| thread.drain(true));
+}
+
+/// Called at the start of each MPI function.
+pub extern "C" fn on_mpi_call(code: u32) {
+    let context = ffi::dr_get_current_drcontext();
+    with(context, |thread| {
+        if !thread.is_in_mpi() {
+            thread.mpi_return = Some(thread.traffic.count_call(context, code));
+        }
+    });
 }
 
 /// Takes the blocks in `entries` off `counts`, up to the one that `is_end`, and returns the rest.

@@ -10,8 +10,8 @@ mod trace;
 use serde::{Deserialize, Serialize};
 
 pub use allocation::{Allocation, proportional};
-pub use native::{Counted, Native, Sharing, Timing};
-pub use partial::{Cutoff, Partial, Snapshot};
+pub use native::{Counted, Native, Sharing, Snapshot, Timing};
+pub use partial::{Cutoff, Partial};
 pub use trace::{Accesses, Bin, Block, Class, Flops, Rank, Reference, Site, Thread, Trace};
 
 use ecost_machine::Machine;

@@ -3,7 +3,7 @@
 use ecost_units::{Bytes, Seconds};
 use serde::{Deserialize, Serialize};
 
-use super::{Allocation, Snapshot};
+use super::Allocation;
 
 /// The uninstrumented runs at one size. Sums are over the whole process tree.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -106,4 +106,27 @@ pub struct Counted {
     /// Instructions retired.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instructions: Option<f64>,
+}
+
+/// How far a run had come at one moment. Every figure is the greatest so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// The time since its start.
+    pub seconds: Seconds,
+    /// The memory that its processes held resident.
+    pub resident: Bytes,
+    /// What they could have held without asking for more: writable private memory, touched or
+    /// not, and the resident pages of files.
+    pub allocated: Bytes,
+    /// The bytes that they had written.
+    pub written: Bytes,
+    /// The share of the input files that lay behind their file offsets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<f64>,
+    /// The count that the program had printed as its progress.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<f64>,
+    /// The count at which it said that it would be done.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub goal: Option<f64>,
 }

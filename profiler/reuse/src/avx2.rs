@@ -4,8 +4,7 @@ use core::arch::x86_64::*;
 use core::mem::transmute;
 
 use crate::Entry;
-use crate::batch::{CLOSE, Column, Sifted};
-use crate::lanes::Lanes;
+use crate::lanes::{CLOSE, Column, Lanes, Sifted};
 
 #[allow(unused_unsafe, reason = "`__cpuid` is unsafe in older compilers")]
 pub(crate) fn is_available() -> bool {

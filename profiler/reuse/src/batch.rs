@@ -2,29 +2,13 @@
 
 use alloc::vec::Vec;
 
-use crate::lanes::{Lanes, prefetch};
+use crate::lanes::{BATCH, Column, Lanes, prefetch};
 use crate::lines::Lines;
 use crate::timeline::Timeline;
 use crate::{Entry, NOBODY};
 
-/// A reuse is close if its line had one of this many stamps before it. Its distance is then less.
-pub const CLOSE: u32 = 16;
-/// The stamps in a batch.
-pub(crate) const BATCH: usize = 2048;
 /// How many entries ahead words are fetched, where that pays.
 const AHEAD: usize = 48;
-
-/// A word for each access, with room for a vector to be written after the last.
-pub(crate) type Column = [u32; BATCH + 8];
-
-/// What was found among 64 accesses.
-#[derive(Default)]
-pub(crate) struct Sifted {
-    /// A bit for each that is not a close reuse.
-    pub(crate) far: u64,
-    /// A bit for each stamp that the others replace, from [`CLOSE`] before their own first.
-    pub(crate) replaced: u128,
-}
 
 #[derive(Debug)]
 #[repr(C, align(64))]

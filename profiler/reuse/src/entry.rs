@@ -1,6 +1,7 @@
 //! What instrumented code writes to its thread's buffer.
 
-use crate::loops::Loop;
+/// The id of distances that are not to be kept.
+pub const NOBODY: u32 = 0;
 
 /// One access, as three 32-bit words: the address, and a tag that is known when the code is
 /// instrumented.
@@ -227,6 +228,26 @@ impl Special {
                 }
             }
             Self::Masked { .. } | Self::Lanes { .. } | Self::Loop { .. } => {}
+        }
+    }
+}
+
+/// The turns of one loop.
+#[derive(Clone, Copy)]
+pub(crate) struct Loop<'a> {
+    /// For each reference, its first access, and its stride in the place of an address.
+    pub(crate) references: &'a [[Entry; 2]],
+    pub(crate) turns: u64,
+}
+
+impl Loop<'_> {
+    pub(crate) fn access([first, stride]: [Entry; 2], turn: u64) -> Entry {
+        Entry { address: first.address.wrapping_add(stride.address.wrapping_mul(turn)), ..first }
+    }
+
+    pub(crate) fn expand(self, mut visit: impl FnMut(Entry)) {
+        for turn in 0..self.turns {
+            self.references.iter().for_each(|&reference| visit(Self::access(reference, turn)));
         }
     }
 }

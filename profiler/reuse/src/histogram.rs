@@ -4,11 +4,10 @@ use alloc::collections::BTreeMap;
 use alloc::vec;
 use alloc::vec::Vec;
 
+use crate::NOBODY;
 use crate::lanes::prefetch;
 use crate::sample::SPREAD;
 
-/// The id of distances that are not to be kept.
-pub const NOBODY: u32 = 0;
 /// The distance of the first access to a line.
 pub const COLD: u32 = i32::MAX as u32;
 /// Distances below this are not kept: they hit in every cache of eight ways.

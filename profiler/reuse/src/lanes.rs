@@ -1,31 +1,22 @@
 //! The vector operations of the hot path, for AVX2 and for any processor.
 
 use crate::Entry;
-use crate::batch::{CLOSE, Column, Sifted};
 
-/// Which implementation of the hot path runs. All give the same results.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Simd {
-    avx2: bool,
-}
+/// A reuse is close if its line had one of this many stamps before it. Its distance is then less.
+pub const CLOSE: u32 = 16;
+/// The stamps in a batch.
+pub(crate) const BATCH: usize = 2048;
 
-impl Simd {
-    /// The implementation that runs everywhere.
-    pub const PORTABLE: Self = Self { avx2: false };
+/// A word for each access, with room for a vector to be written after the last.
+pub(crate) type Column = [u32; BATCH + 8];
 
-    /// The fastest implementation that this processor runs.
-    pub fn detect() -> Self {
-        #[cfg(target_arch = "x86_64")]
-        return Self { avx2: crate::avx2::is_available() };
-        #[cfg(not(target_arch = "x86_64"))]
-        Self::PORTABLE
-    }
-
-    /// Whether AVX2, BMI1, BMI2, LZCNT and POPCNT may be used.
-    #[cfg(target_arch = "x86_64")]
-    pub(crate) fn has_avx2(self) -> bool {
-        self.avx2
-    }
+/// What was found among 64 accesses.
+#[derive(Default)]
+pub(crate) struct Sifted {
+    /// A bit for each that is not a close reuse.
+    pub(crate) far: u64,
+    /// A bit for each stamp that the others replace, from [`CLOSE`] before their own first.
+    pub(crate) replaced: u128,
 }
 
 /// Starts to bring a place into the processor's cache.

@@ -19,20 +19,21 @@ mod loops;
 mod map;
 pub mod report;
 mod sample;
+mod simd;
 mod stack;
 mod strides;
 mod timeline;
 
 use alloc::vec::Vec;
 
-pub use batch::CLOSE;
 pub use branches::Branches;
-pub use entry::{Entry, Special};
-pub use histogram::{COLD, COLD_BIN, Discard, Histograms, NOBODY, SHORT, Sink, bin_of};
-pub use lanes::Simd;
+pub use entry::{Entry, NOBODY, Special};
+pub use histogram::{COLD, COLD_BIN, Discard, Histograms, SHORT, Sink, bin_of};
+pub use lanes::CLOSE;
 pub use lines::REGION_LINES;
 pub use map::Map;
 pub use sample::{FOLLOW_RATE, SAMPLE_RATE, Sampler, followed_part, is_followed};
+pub use simd::Simd;
 pub use stack::Stack;
 pub use strides::{Steps, Strides};
 

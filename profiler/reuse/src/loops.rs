@@ -4,59 +4,14 @@
 use alloc::vec::Vec;
 use core::mem::replace;
 
-use crate::batch::{BATCH, Batch, CLOSE};
+use crate::batch::Batch;
+use crate::entry::{Entry, Loop};
+use crate::lanes::{BATCH, CLOSE};
 use crate::lines::Lines;
-use crate::sample::followed_in_page;
 use crate::timeline::Timeline;
-use crate::{Entry, is_followed};
 
 /// A loop with fewer accesses than this is quicker to take one access at a time.
 const FEW: u64 = 48;
-
-/// The turns of one loop.
-#[derive(Clone, Copy)]
-pub(crate) struct Loop<'a> {
-    /// For each reference, its first access, and its stride in the place of an address.
-    pub(crate) references: &'a [[Entry; 2]],
-    pub(crate) turns: u64,
-}
-
-impl Loop<'_> {
-    fn access([first, stride]: [Entry; 2], turn: u64) -> Entry {
-        Entry { address: first.address.wrapping_add(stride.address.wrapping_mul(turn)), ..first }
-    }
-
-    pub(crate) fn expand(self, mut visit: impl FnMut(Entry)) {
-        for turn in 0..self.turns {
-            self.references.iter().for_each(|&reference| visit(Self::access(reference, turn)));
-        }
-    }
-
-    /// Calls `visit` with the first byte of each access that comes to a followed line, in order.
-    pub(crate) fn sample(self, found: &mut Vec<(u64, Entry)>, visit: impl FnMut(Entry)) {
-        for (position, &reference) in (0u64..).zip(self.references) {
-            let mut add =
-                |turn: u64| found.push((turn << 8 | position, Self::access(reference, turn)));
-            let [first, stride] = reference.map(|entry| entry.address);
-            let pace = (stride as i64).unsigned_abs();
-            if pace >= 64 || pace == 0 {
-                let turns = if pace == 0 { 1 } else { self.turns };
-                let is_due = |&turn: &u64| is_followed(Self::access(reference, turn).address);
-                (0..turns).filter(is_due).for_each(add);
-                continue;
-            }
-            let last = Self::access(reference, self.turns - 1).address;
-            for line in (first.min(last) >> 12..=first.max(last) >> 12).flat_map(followed_in_page) {
-                if (first.min(last) & !63..=first.max(last)).contains(&line) {
-                    let way = line.saturating_sub(first).max(first.saturating_sub(line + 63));
-                    add(way.div_ceil(pace));
-                }
-            }
-        }
-        found.sort_unstable_by_key(|&(order, _)| order);
-        found.drain(..).map(|(_, entry)| Entry::new(entry.id(), entry.address, 1)).for_each(visit);
-    }
-}
 
 /// The way of a reference's first byte, or of its last if that is ever in another line.
 #[derive(Clone, Copy, Debug, Default)]

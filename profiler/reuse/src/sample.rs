@@ -6,6 +6,7 @@
 
 use alloc::vec::Vec;
 
+use crate::entry::Loop;
 use crate::{Entry, NOBODY, Simd, Special};
 
 /// One access in this many is sampled.
@@ -17,7 +18,7 @@ pub(crate) const SPREAD: u32 = 0x9e37_79b9;
 
 /// The addresses of the followed lines in a page. Address zero is on one.
 #[inline(always)]
-pub(crate) fn followed_in_page(page: u64) -> [u64; 2] {
+fn followed_in_page(page: u64) -> [u64; 2] {
     let first = u64::from((page as u32 & 0xf_ffff).wrapping_mul(SPREAD) >> 26);
     [first, (first + 1) % 64].map(|line| page << 12 | line << 6)
 }
@@ -46,6 +47,33 @@ pub fn followed_part(entry: Entry) -> Option<Entry> {
         ..64 => Some(Entry::new(entry.id(), start + offset, reach as u32 + 1)),
         64..128 => Some(Entry::new(NOBODY, start + offset, 1)),
         _ => (offset + reach >= 4096).then(|| Entry::new(NOBODY, start, 1)),
+    }
+}
+
+impl Loop<'_> {
+    /// Calls `visit` with the first byte of each access that comes to a followed line, in order.
+    fn sample(self, found: &mut Vec<(u64, Entry)>, visit: impl FnMut(Entry)) {
+        for (position, &reference) in (0u64..).zip(self.references) {
+            let mut add =
+                |turn: u64| found.push((turn << 8 | position, Self::access(reference, turn)));
+            let [first, stride] = reference.map(|entry| entry.address);
+            let pace = (stride as i64).unsigned_abs();
+            if pace >= 64 || pace == 0 {
+                let turns = if pace == 0 { 1 } else { self.turns };
+                let is_due = |&turn: &u64| is_followed(Self::access(reference, turn).address);
+                (0..turns).filter(is_due).for_each(add);
+                continue;
+            }
+            let last = Self::access(reference, self.turns - 1).address;
+            for line in (first.min(last) >> 12..=first.max(last) >> 12).flat_map(followed_in_page) {
+                if (first.min(last) & !63..=first.max(last)).contains(&line) {
+                    let way = line.saturating_sub(first).max(first.saturating_sub(line + 63));
+                    add(way.div_ceil(pace));
+                }
+            }
+        }
+        found.sort_unstable_by_key(|&(order, _)| order);
+        found.drain(..).map(|(_, entry)| Entry::new(entry.id(), entry.address, 1)).for_each(visit);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use crate::loops::Loop;
+use crate::entry::Loop;
 use crate::{Entry, Special};
 
 /// The turns of a loop that are looked at. The rest can only repeat them.

@@ -3,8 +3,7 @@
 use alloc::vec::Vec;
 
 use crate::COLD;
-use crate::batch::{BATCH, CLOSE};
-use crate::lanes::{Lanes, prefetch};
+use crate::lanes::{BATCH, CLOSE, Lanes, prefetch};
 
 /// The stamps under one node of the second level.
 const GROUP: usize = 64 * 16 * 16;

@@ -18,6 +18,7 @@ mod record_file;
 mod records;
 mod runs;
 mod scan;
+mod section;
 mod sequences;
 mod source;
 mod store;

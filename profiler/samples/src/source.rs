@@ -12,8 +12,9 @@ use crate::folder::Folder;
 use crate::format::{self, Format, Layout};
 use crate::limits::{Limits, MAX_HEADER};
 use crate::record_file::RecordFile;
+use crate::section::Section;
 use crate::sequences::Sequences;
-use crate::store::{Section, Store};
+use crate::store::Store;
 use crate::{Cancelled, indexes, paths, refusal};
 
 /// What a source is opened for. The paths are folders for a decompressed copy.

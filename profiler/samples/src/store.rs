@@ -3,12 +3,12 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use ecost_units::{Error, Result};
 
 use crate::compression::{Compression, unreadable};
+use crate::section::Section;
 
 /// A plain or BGZF file: the user's own, or a decompressed copy of its start.
 #[derive(Debug)]
@@ -69,26 +69,5 @@ impl Store {
 
     pub(crate) fn failed(&self, error: &io::Error) -> Error {
         unreadable(&self.path, error)
-    }
-}
-
-/// A range of a file, read without moving the file's own offset.
-pub(crate) struct Section<'a> {
-    file: &'a File,
-    left: Range<u64>,
-}
-
-impl<'a> Section<'a> {
-    pub(crate) fn new(file: &'a File, range: Range<u64>) -> Self {
-        Self { file, left: range }
-    }
-}
-
-impl Read for Section<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let most = self.left.end.saturating_sub(self.left.start).min(buffer.len() as u64);
-        let count = self.file.read_at(&mut buffer[..most as usize], self.left.start)?;
-        self.left.start += count as u64;
-        Ok(count)
     }
 }

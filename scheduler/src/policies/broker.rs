@@ -4,16 +4,16 @@ use std::collections::{BTreeSet, HashMap};
 
 use ecost_units::{Error, Result};
 
-use super::heft;
 use crate::plan::Plan;
 use crate::problem::{Pool, Problem};
+use crate::rank;
 use crate::simulator::{Stuck, Timeline};
 
 /// A site is a resource. A sub-workflow starts when those that it depends on have ended.
 pub(crate) fn broker<'p>(problem: &'p Problem<'p>) -> Result<Timeline<'p>> {
     let workflow = problem.workflow;
     let mut members = vec![Vec::new(); workflow.groups.len().max(1)];
-    for task in heft::by_falling(problem, &heft::upward_ranks(problem, 1.0)) {
+    for task in rank::by_falling(problem, &rank::upward_ranks(problem, 1.0)) {
         members[workflow.tasks[task].group].push(task);
     }
     let successors = successors(problem);

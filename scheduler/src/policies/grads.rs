@@ -2,8 +2,8 @@
 
 use super::Frontier;
 use crate::Options;
-use crate::problem::Problem;
-use crate::simulator::{Booking, Stuck, Timeline};
+use crate::problem::{Booking, Problem};
+use crate::simulator::{Stuck, Timeline};
 
 /// Which of the available tasks is mapped next.
 #[derive(Clone, Copy, Debug)]

@@ -2,13 +2,12 @@
 
 use std::cmp::Ordering;
 
-use super::heft;
-use crate::problem::Problem;
+use crate::problem::{Booking, Problem};
 use crate::report::{self, node_seconds};
 use crate::search::anneal::anneal;
 use crate::search::genome::Genome;
-use crate::simulator::{Booking, Stuck, Timeline};
-use crate::{Options, search};
+use crate::simulator::{Stuck, Timeline};
+use crate::{Options, rank, search};
 
 /// The most steps for the greedy plans, and for all annealing, at effort 1.
 const GREEDY_WORK: f64 = 2e7;
@@ -136,8 +135,8 @@ fn greedy_offers(
     goals: &[Goal],
     frontier: &mut Frontier,
 ) {
-    let ranks = heft::upward_ranks(problem, 1.0);
-    let order = heft::by_falling(problem, &ranks);
+    let ranks = rank::upward_ranks(problem, 1.0);
+    let order = rank::by_falling(problem, &ranks);
     let passes = GREEDY_WORK * options.effort / problem.pass_work();
     let cautions = if passes < 100.0 { &[1.0][..] } else { &[1.0, 0.5, 2.0] };
     let has_fees = problem.pools.iter().any(|pool| pool.fee > 0.0);

@@ -1,5 +1,6 @@
 //! A workflow and resources in the form that policies read.
 
+mod booking;
 mod network;
 mod pools;
 mod state;
@@ -12,7 +13,7 @@ use ecost_units::Result;
 use ecost_workflow::{Edge, Resources, Workflow};
 
 use crate::Costs;
-use crate::simulator::Booking;
+pub(crate) use booking::Booking;
 pub(crate) use network::Routes;
 pub(crate) use pools::Pool;
 pub use state::{Started, State};

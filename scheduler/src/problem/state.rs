@@ -2,8 +2,7 @@
 
 use ecost_units::{Error, Result};
 
-use super::Problem;
-use crate::simulator::Booking;
+use super::{Booking, Problem};
 
 /// How a run stands. Times are seconds from now, and resources and tasks are indices.
 #[derive(Clone, Debug, Default)]

@@ -3,8 +3,8 @@
 use rand::Rng;
 
 use super::Random;
-use crate::problem::Problem;
-use crate::simulator::{Booking, Stuck, Timeline};
+use crate::problem::{Booking, Problem};
+use crate::simulator::{Stuck, Timeline};
 
 /// An order of tasks, parents first, with a place for those that have one.
 #[derive(Clone, Debug, Default)]

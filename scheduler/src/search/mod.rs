@@ -7,10 +7,9 @@ mod lanes;
 use rand::{Rng, SeedableRng};
 use rayon::prelude::*;
 
-use crate::policies::heft;
 use crate::problem::Problem;
 use crate::simulator::Timeline;
-use crate::{Options, bound};
+use crate::{Options, bound, rank};
 use genome::Genome;
 use lanes::Heat;
 
@@ -90,7 +89,7 @@ pub(crate) fn shortened<'p>(start: &Timeline<'p>, options: &Options) -> Option<T
         let share = if suits_lanes { chain.in_simulator } else { 1.0 };
         let first = match chain.keeps_places {
             true => Genome::of(start).loosened(),
-            false => Genome::free(&heft::by_falling(problem, &heft::upward_ranks(problem, 1.0))),
+            false => Genome::free(&rank::by_falling(problem, &rank::upward_ranks(problem, 1.0))),
         };
         let steps = (steps as f64 * share) as usize;
         let annealed = anneal::anneal(problem, first, steps, 2e-3, random, |_, t| spread(t));

@@ -1,7 +1,6 @@
 //! When a task's data can be at a node.
 
-use super::Booking;
-use crate::problem::{Problem, Run};
+use crate::problem::{Booking, Problem, Run};
 
 /// The data of one task, from every copy of every parent.
 #[derive(Clone, Debug, Default)]

@@ -3,28 +3,9 @@
 mod calendar;
 mod inputs;
 
-use crate::problem::{Pool, Problem, Run, Way};
+use crate::problem::{Booking, Pool, Problem, Run, Way};
 use calendar::Calendar;
 use inputs::{ELSEWHERE, Inputs, Latest};
-
-/// A task's place and time.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Booking {
-    /// An index into the task's ways.
-    pub(crate) way: usize,
-    /// The first host, which holds the task's files.
-    pub(crate) node: usize,
-    pub(crate) others: Vec<usize>,
-    pub(crate) start: f64,
-    pub(crate) end: f64,
-    pub(crate) run: Run,
-}
-
-impl Booking {
-    pub(crate) fn hosts(&self) -> impl Iterator<Item = usize> {
-        [self.node].into_iter().chain(self.others.iter().copied())
-    }
-}
 
 /// A task for which no slot has room left.
 #[derive(Clone, Copy, Debug)]

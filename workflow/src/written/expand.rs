@@ -6,11 +6,11 @@ use std::str::FromStr;
 use ecost_units::{Error, Point, Result, Seconds, stored, text};
 
 use super::sweep::Sweep;
-use super::template::{Lookup, fill, fill_command};
-use super::values::Scalar;
 use super::{VERSION, WorkflowFile, WrittenTask, link};
+use crate::command::{Lookup, fill, fill_command};
 use crate::limits::Limits;
-use crate::{Group, Task, Variant, Workflow, room};
+use crate::values::Scalar;
+use crate::{Group, Task, Variant, Workflow, size};
 
 /// Expands a file whose tasks start at `lines`.
 pub(super) fn whole(file: WorkflowFile, lines: &[usize], limits: Limits) -> Result<Workflow> {
@@ -283,7 +283,7 @@ fn single(written: &WrittenTask, gather: &Sweep<'_>, lookup: Lookup<'_>) -> Resu
         at_file,
         at_size,
         cores: written.cores,
-        memory: written.memory.as_ref().map(|size| room::parse(&text(&size.0))).transpose()?,
+        memory: written.memory.as_ref().map(|size| size::parse(&text(&size.0))).transpose()?,
         total_memory: written.total_memory,
         disk: written.disk,
         hosts_parameter: written.hosts_parameter.clone(),

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use ecost_units::{Error, Result, text};
 
-use crate::graph::joined;
+use crate::dag::joined;
 use crate::limits::Limits;
 use crate::{Edge, Task};
 

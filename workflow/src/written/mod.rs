@@ -3,8 +3,6 @@
 mod expand;
 mod link;
 mod sweep;
-mod template;
-mod values;
 
 use std::collections::BTreeMap;
 
@@ -14,9 +12,7 @@ use serde::Deserialize;
 
 use super::limits::Limits;
 use super::{Command, Group, Package, Priority, Variant, Workflow};
-pub(super) use template::fill_command;
-pub(super) use values::Scalar;
-use values::Values;
+use crate::values::{Scalar, Values};
 
 const VERSION: u32 = 1;
 
@@ -84,10 +80,10 @@ struct WrittenTask {
     /// Memory on each host.
     memory: Option<Scalar>,
     /// Memory that the hosts share out.
-    #[serde(deserialize_with = "super::room::field")]
+    #[serde(deserialize_with = "super::size::field")]
     total_memory: Option<Bytes>,
     /// Disk space on each host.
-    #[serde(deserialize_with = "super::room::field")]
+    #[serde(deserialize_with = "super::size::field")]
     disk: Option<Bytes>,
     /// The number of hosts, or a list or range from which the scheduler picks.
     #[serde(alias = "nodes")]

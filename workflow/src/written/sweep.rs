@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use ecost_units::{Error, Result};
 
-use super::template::{Lookup, fill};
-use super::values::Values;
+use crate::command::{Lookup, fill};
 use crate::limits::Limits;
+use crate::values::Values;
 
 /// Names with their values. Its members are all their combinations.
 pub(super) struct Sweep<'a>(Vec<(&'a str, Rc<[String]>)>);

@@ -4,14 +4,11 @@
 //! The engine then also delivers the signals that came while the client ran, which a return into
 //! a loop would hold back for ever.
 
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::buffer::Slot;
+use crate::buffer::{STUB, Slot};
 use crate::dr::ffi::{self, Reg};
 use crate::{dr, thread};
-
-static STUB: AtomicUsize = AtomicUsize::new(0);
 
 /// What a block leaves in [`Slot::Detour`].
 pub struct Detour {
@@ -32,11 +29,6 @@ impl Detour {
 
 pub fn start() {
     STUB.store(dr::stub_that_calls(on_full), Relaxed);
-}
-
-/// The address for [`Slot::Stub`].
-pub fn stub() -> usize {
-    STUB.load(Relaxed)
 }
 
 extern "C" fn on_full() {

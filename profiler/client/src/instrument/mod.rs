@@ -49,7 +49,7 @@ pub extern "C" fn on_block(
     };
     let mut course = course(last, start, end);
     if let Some(function) = mpi::function_at(start) {
-        list.call_with(context, first, mpi::on_call, function);
+        list.call_with(context, first, thread::on_mpi_call, function);
     } else if instructions.iter().any(|&instr| ffi::instr_get_opcode(instr) == ffi::OP_PAUSE) {
         list.call(context, Some(first), thread::on_wait);
         // Every turn of a loop must come to the call.

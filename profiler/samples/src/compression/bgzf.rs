@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 
-use crate::store::Section;
+use crate::section::Section;
 
 const HEADER: usize = 18;
 const TRAILER: usize = 8;

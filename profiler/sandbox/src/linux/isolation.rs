@@ -1,35 +1,18 @@
-//! Chooses how trials are isolated, and prepares each.
+//! Prepares each trial for the method that was chosen.
 
 use std::path::{Path, PathBuf};
-use std::{env, fmt, io};
+use std::{fmt, io};
 
 use ecost_units::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::any_path::AnyPath;
+use super::method::Method;
 use super::mounts::MountTable;
 use super::survey::Survey;
 use super::trial::Trial;
-use super::{Guard, Sandbox, Scratch, namespace, probe};
+use super::{Guard, Sandbox, Scratch};
 use crate::refusal;
-
-/// What keeps a trial from the user's files. All but the first run it in a mirror.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Method {
-    Overlay,
-    ReadOnlyMounts,
-    Landlock,
-    Seccomp,
-}
-
-impl Method {
-    const BEST_FIRST: [Self; 4] =
-        [Self::Overlay, Self::ReadOnlyMounts, Self::Landlock, Self::Seccomp];
-
-    pub(super) fn has_namespace(self) -> bool {
-        matches!(self, Self::Overlay | Self::ReadOnlyMounts)
-    }
-}
 
 /// A way to isolate trials that was seen to work here, from this process's working folder.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,26 +24,6 @@ pub struct Isolation {
 }
 
 impl Isolation {
-    /// Tries each method in a child process, and takes the first that works.
-    pub fn detect(scratch: &Scratch) -> Result<Self> {
-        let working =
-            env::current_dir().map_err(|error| Error::io("find", ".".as_ref(), &error))?;
-        let survey = Survey::take(&working, MountTable::read().map_err(refusal)?);
-        let privileged = namespace::is_privileged();
-        let mut isolation =
-            Self { method: Method::Overlay, privileged, working: working.into(), survey };
-        let mut reasons = Vec::new();
-        for method in Method::BEST_FIRST {
-            isolation.method = method;
-            match probe::run(&isolation, scratch) {
-                Ok(()) => return Ok(isolation),
-                Err(error) => reasons.push(error.to_string()),
-            }
-        }
-        reasons.dedup();
-        Err(refusal(reasons.join("; ")))
-    }
-
     /// Prepares one trial.
     ///
     /// Writes to the `shared` folders, which exist inside the scratch, really land. For each pair
@@ -111,13 +74,31 @@ impl Isolation {
     ) -> io::Result<(Sandbox, Guard)> {
         let mut guard = Guard::create(scratch)?;
         let (folder, mounts) = (guard.folder().to_owned(), MountTable::read()?);
-        let trial = Trial { isolation: self, scratch, folder: &folder, mounts: &mounts, replaced };
+        let trial = Trial {
+            working: &self.working,
+            writable: &self.survey.folders,
+            privileged: self.privileged,
+            scratch,
+            folder: &folder,
+            mounts: &mounts,
+            replaced,
+        };
         let (steps, start) = match self.method {
             Method::Overlay => (trial.overlays(shared)?, self.working.clone()),
             Method::ReadOnlyMounts => (trial.mounted_mirror()?, self.working.clone()),
             Method::Landlock | Method::Seccomp => (Vec::new(), trial.free_mirror()?.into()),
         };
-        let mut sandbox = Sandbox::new(self, scratch, &folder, steps, start);
+        let mut sandbox = Sandbox {
+            method: self.method,
+            privileged: self.privileged,
+            unmapped_files: self.survey.unmapped_files,
+            scratch: scratch.path().to_owned(),
+            trial: folder,
+            steps,
+            working: self.working.clone(),
+            start,
+            temporary: None,
+        };
         if self.method != Method::Overlay {
             sandbox.add_temporary_folder()?;
             guard.cover(scratch, shared)?;

@@ -14,6 +14,7 @@ mod descriptors;
 mod guard;
 mod isolation;
 mod janitor;
+mod method;
 mod mirror;
 mod mounts;
 mod namespace;

@@ -3,23 +3,49 @@
 
 use std::io::{self, Read, Write};
 use std::path::Path;
-use std::{fs, slice};
+use std::{env, fs, slice};
 
+use ecost_units::{Error, Result};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Signal, WaitOptions};
 
 use super::copy::is_writable;
-use super::isolation::Method;
-use super::{Context, Isolation, Scratch, os, scratch};
+use super::method::Method;
+use super::mounts::MountTable;
+use super::survey::Survey;
+use super::{Context, Isolation, Scratch, namespace, os, scratch};
+use crate::refusal;
 
 /// How long the child gets, in seconds.
 const PATIENCE: i64 = 10;
 /// The child's report when all is well.
 const SUCCESS: &str = "ok";
 
-pub(super) fn run(isolation: &Isolation, scratch: &Scratch) -> io::Result<()> {
+impl Isolation {
+    /// Tries each method in a child process, and takes the first that works.
+    pub fn detect(scratch: &Scratch) -> Result<Self> {
+        let working =
+            env::current_dir().map_err(|error| Error::io("find", ".".as_ref(), &error))?;
+        let survey = Survey::take(&working, MountTable::read().map_err(refusal)?);
+        let privileged = namespace::is_privileged();
+        let mut isolation =
+            Self { method: Method::Overlay, privileged, working: working.into(), survey };
+        let mut reasons = Vec::new();
+        for method in Method::BEST_FIRST {
+            isolation.method = method;
+            match run(&isolation, scratch) {
+                Ok(()) => return Ok(isolation),
+                Err(error) => reasons.push(error.to_string()),
+            }
+        }
+        reasons.dedup();
+        Err(refusal(reasons.join("; ")))
+    }
+}
+
+fn run(isolation: &Isolation, scratch: &Scratch) -> io::Result<()> {
     let folder = scratch::private_folder(scratch.path(), "probe-")?;
     let (sample, shared) = (folder.path().join("sample"), folder.path().join("shared"));
     fs::write(&sample, "before")?;

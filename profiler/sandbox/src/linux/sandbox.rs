@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::any_path::AnyPath;
 use super::descriptors::Descriptors;
-use super::isolation::Method;
+use super::method::Method;
 use super::plan::Step;
-use super::{Context, Isolation, Scratch, confine, copy_up, namespace, os};
+use super::{Context, confine, copy_up, namespace, os};
 
 /// The variables that name a folder for temporary files.
 const TEMPORARY: [&str; 3] = ["TMPDIR", "TMP", "TEMP"];
@@ -24,39 +24,19 @@ const OPEN_MPI: [&str; 4] = [
 /// One trial's view of the file system, ready to be entered once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sandbox {
-    method: Method,
-    privileged: bool,
-    unmapped_files: bool,
-    scratch: PathBuf,
-    trial: PathBuf,
-    steps: Vec<Step>,
-    working: AnyPath,
+    pub(super) method: Method,
+    pub(super) privileged: bool,
+    pub(super) unmapped_files: bool,
+    pub(super) scratch: PathBuf,
+    pub(super) trial: PathBuf,
+    pub(super) steps: Vec<Step>,
+    pub(super) working: AnyPath,
     /// Where the program finds the working folder.
-    start: AnyPath,
-    temporary: Option<PathBuf>,
+    pub(super) start: AnyPath,
+    pub(super) temporary: Option<PathBuf>,
 }
 
 impl Sandbox {
-    pub(super) fn new(
-        isolation: &Isolation,
-        scratch: &Scratch,
-        trial: &Path,
-        steps: Vec<Step>,
-        start: AnyPath,
-    ) -> Self {
-        Self {
-            method: isolation.method,
-            privileged: isolation.privileged,
-            unmapped_files: isolation.survey.unmapped_files,
-            scratch: scratch.path().to_owned(),
-            trial: trial.to_owned(),
-            steps,
-            working: isolation.working.clone(),
-            start,
-            temporary: None,
-        }
-    }
-
     pub(super) fn add_temporary_folder(&mut self) -> io::Result<()> {
         fs::create_dir(self.temporary.insert(self.trial.join("tmp")))
     }

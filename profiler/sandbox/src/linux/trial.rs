@@ -3,14 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use super::any_path::AnyPath;
 use super::copy::{self, is_writable};
 use super::mirror::Mirror;
 use super::mounts::MountTable;
 use super::plan::{Planner, Step};
-use super::{Context, Isolation, Scratch};
+use super::{Context, Scratch};
 
 pub(super) struct Trial<'a> {
-    pub(super) isolation: &'a Isolation,
+    pub(super) working: &'a Path,
+    pub(super) writable: &'a [AnyPath],
+    pub(super) privileged: bool,
     pub(super) scratch: &'a Scratch,
     pub(super) folder: &'a Path,
     pub(super) mounts: &'a MountTable,
@@ -23,8 +26,8 @@ impl Trial<'_> {
     pub(super) fn overlays(&self, shared: &[PathBuf]) -> io::Result<Vec<Step>> {
         let mut planner = self.planner();
         planner.require(self.scratch.path());
-        if is_writable(&self.isolation.working) {
-            planner.require(&self.isolation.working);
+        if is_writable(self.working) {
+            planner.require(self.working);
         }
         let mut steps = planner.plan()?;
         steps.extend(self.replacements(self.replaced.iter())?);
@@ -36,7 +39,7 @@ impl Trial<'_> {
 
     /// The mounts that put a mirror in place of the working folder, with overlays where they work.
     pub(super) fn mounted_mirror(&self) -> io::Result<Vec<Step>> {
-        let (working, scratch) = (&*self.isolation.working, self.scratch.path());
+        let (working, scratch) = (self.working, self.scratch.path());
         let original = self.folder.join("original");
         fs::create_dir(&original)?;
         let mirror = self.mirror(&original).build(&self.folder.join("mirror"));
@@ -57,26 +60,26 @@ impl Trial<'_> {
                 "without user namespaces, {name} can be filled in only inside the working folder"
             )));
         }
-        let (mirror, root) = (self.mirror(&self.isolation.working), self.folder.join("mirror"));
+        let (mirror, root) = (self.mirror(self.working), self.folder.join("mirror"));
         let start = mirror.build(&root).cannot("copy the working folder")?;
         mirror.link_surroundings(&root).map(|()| start)
     }
 
     fn planner(&self) -> Planner<'_> {
-        let mut planner = Planner::new(self.mounts, self.folder, self.isolation.privileged);
-        self.isolation.survey.folders.iter().for_each(|folder| planner.want(folder));
+        let mut planner = Planner::new(self.mounts, self.folder, self.privileged);
+        self.writable.iter().for_each(|folder| planner.want(folder));
         let parents = self.replaced.iter().filter_map(|(name, _)| name.parent());
         parents.filter(|folder| is_writable(folder)).for_each(|folder| planner.want(folder));
         planner
     }
 
     fn mirror<'a>(&'a self, original: &'a Path) -> Mirror<'a> {
-        let (working, scratch) = (&*self.isolation.working, self.scratch.path());
+        let (working, scratch) = (self.working, self.scratch.path());
         Mirror { working, original, scratch, replaced: self.replaced, mounts: self.mounts }
     }
 
     fn replaced_elsewhere(&self) -> impl Iterator<Item = &(PathBuf, PathBuf)> {
-        self.replaced.iter().filter(|(name, _)| !name.starts_with(&*self.isolation.working))
+        self.replaced.iter().filter(|(name, _)| !name.starts_with(self.working))
     }
 
     fn replacements<'a>(

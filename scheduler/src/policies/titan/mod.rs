@@ -10,12 +10,11 @@ mod penalty;
 
 use rand::Rng;
 
-use super::heft;
-use crate::Options;
 use crate::problem::Problem;
 use crate::search::genome::{Gene, Genome, Place};
 use crate::search::{self, Random};
 use crate::simulator::{Mark, Stuck, Timeline};
+use crate::{Options, rank};
 use penalty::Penalty;
 
 const POPULATION: usize = 12;
@@ -32,7 +31,7 @@ pub(crate) fn titan<'p>(
         started: timeline.mark(),
         timeline,
         now: 0.0,
-        ranks: heft::upward_ranks(problem, 1.0),
+        ranks: rank::upward_ranks(problem, 1.0),
         random: search::random(options, 0),
     };
     let arrivals = arrivals(problem, &evolution.ranks);
@@ -60,7 +59,7 @@ fn arrivals(problem: &Problem<'_>, ranks: &[f64]) -> Vec<(f64, Vec<usize>)> {
         let parents = problem.parents(task).iter().map(|edge| known[edge.task]);
         known[task] = parents.fold(problem.arrival(task), f64::max);
     }
-    let mut order = heft::by_falling(problem, ranks);
+    let mut order = rank::by_falling(problem, ranks);
     order.sort_by(|a, b| known[*a].total_cmp(&known[*b]));
     let moments: Vec<&[usize]> = order.chunk_by(|a, b| known[*a] == known[*b]).collect();
     let together = moments.len().div_ceil((MOST_WORK / problem.pass_work()).max(1.0) as usize);

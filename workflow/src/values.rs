@@ -15,14 +15,14 @@ pub(crate) struct Scalar(pub(crate) String);
 
 /// One value, a list of values, or an inclusive range such as `"1..8"` or `"000..127"`.
 #[derive(Debug)]
-pub(super) enum Values {
+pub(crate) enum Values {
     One(String),
     List(Vec<String>),
 }
 
 impl Values {
     /// The values one by one.
-    pub(super) fn listed(&self, limits: Limits) -> Result<Vec<String>> {
+    pub(crate) fn listed(&self, limits: Limits) -> Result<Vec<String>> {
         let empty = |what: &str| Error::new(format!("{what} is empty"), "give at least one value");
         let text = match self {
             Self::List(values) if values.is_empty() => return Err(empty("the list")),

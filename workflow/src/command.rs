@@ -1,6 +1,26 @@
-//! Filling `{name}` in paths and commands.
+//! Commands, and the filling of `{name}` in them and in paths.
 
-use crate::Command;
+use ecost_units::Point;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A command line.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "this is not a command; write a string, or a list of strings")]
+pub enum Command {
+    /// Given to `sh -c`.
+    Shell(String),
+    /// Run as it is.
+    Argv(Vec<String>),
+}
+
+impl Command {
+    /// The command with each `{name}` replaced by its value. The shell's `${name}` stays.
+    #[must_use]
+    pub fn filled(&self, values: &Point) -> Self {
+        fill_command(self, &|name| Some(vec![values.get(name)?.to_string()]))
+    }
+}
 
 /// The words that a name stands for, if it is known.
 pub(crate) type Lookup<'a> = &'a dyn Fn(&str) -> Option<Vec<String>>;
@@ -27,7 +47,7 @@ fn placeholder<'t>(text: &'t str, lookup: Lookup<'_>) -> Option<(Vec<String>, &'
 }
 
 /// `text` with each known placeholder replaced. Other braces stay.
-pub(super) fn fill(mut text: &str, lookup: Lookup<'_>) -> String {
+pub(crate) fn fill(mut text: &str, lookup: Lookup<'_>) -> String {
     let mut filled = String::with_capacity(text.len());
     while let Some(brace) = text.find('{') {
         filled.push_str(&text[..brace]);

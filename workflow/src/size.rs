@@ -3,7 +3,7 @@
 use ecost_units::{Bytes, Error, Result};
 use serde::{Deserialize, Deserializer, de};
 
-use super::written::Scalar;
+use crate::values::Scalar;
 
 /// Slurm reads `64000` as megabytes, and people write `16` for gigabytes.
 const LEAST_BARE: f64 = 1e6;
