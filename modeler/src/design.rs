@@ -50,7 +50,7 @@ impl Design {
                 "profile more sizes with -L; six over a factor of three or more work well",
             ))
         };
-        // A survey has done what its budget allowed, and the interval says what that is worth.
+        // A pilot study has done what its budget allowed, and the interval says what that is worth.
         let is_listed = profile.target.is_none();
         if design.varying.is_empty() && is_listed {
             return too_few(profile.runs.len().min(1), "");

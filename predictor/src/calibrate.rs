@@ -12,15 +12,15 @@ const PRIORS: [f64; 3] = [0.35, 0.12, 0.15];
 /// The error that the model is allowed at the longest timed run, and more for each halving of the
 /// time: the runs nearest the target count most.
 const TOLERANCE: (f64, f64) = (0.02, 0.07);
-/// The part of a run's sway that is added to that.
-const SWAY_SHARE: f64 = 0.7;
+/// The part of a run's LLC sensitivity that is added to that.
+const LLC_SHARE: f64 = 0.7;
 
 struct Timed<'a> {
     forecast: Forecast<'a>,
     seconds: f64,
     noise: f64,
-    /// A run whose time hangs on the reach of the shared cache says little about the others.
-    sway: f64,
+    /// A run whose time hangs on the reach of the LLC says little about the others.
+    llc_sensitivity: f64,
     tolerance: f64,
 }
 
@@ -83,11 +83,11 @@ fn fitted<'a>(model: &'a Model) -> Option<Calibration> {
     let longest = timed.iter().map(|(_, seconds)| *seconds).reduce(f64::max)?;
     let describe = |(run, seconds): (&'a Measured, f64)| {
         let forecast = Forecast::new(model, &run.at, machine);
-        let (noise, sway) = (noise(run), forecast.sway(&UNCALIBRATED));
+        let (noise, llc_sensitivity) = (noise(run), forecast.llc_sensitivity(&UNCALIBRATED));
         let tolerance = noise
-            .hypot(SWAY_SHARE * sway)
+            .hypot(LLC_SHARE * llc_sensitivity)
             .hypot(TOLERANCE.0 + TOLERANCE.1 * (longest / seconds).log2());
-        Timed { forecast, seconds, noise, sway, tolerance }
+        Timed { forecast, seconds, noise, llc_sensitivity, tolerance }
     };
     let runs: Vec<Timed> = timed.into_iter().map(describe).collect();
     let mut constants = with_startup(&runs, minimum(|logs| misfit(&runs, logs)));
@@ -110,7 +110,7 @@ fn fitted<'a>(model: &'a Model) -> Option<Calibration> {
 }
 
 /// How far the model's error wanders over a factor of ten in work, from `top` back to the runs that
-/// are long enough to tell. What noise and the shared cache can explain is left out.
+/// are long enough to tell. What noise and the LLC can explain is left out.
 fn drift(runs: &[Timed], top: &Timed, constants: &Calibration) -> f64 {
     const APART: f64 = 2.0;
     const LEAST_SECONDS: f64 = 0.02;
@@ -121,7 +121,8 @@ fn drift(runs: &[Timed], top: &Timed, constants: &Calibration) -> f64 {
     let (mut sum, mut weights) = (0.0, f64::MIN_POSITIVE);
     for run in shorter {
         let decades = (work(top) / work(run)).log10().max(APART.log10());
-        let explained = top.noise.hypot(run.noise).hypot(top.sway).hypot(run.sway);
+        let explained =
+            top.noise.hypot(run.noise).hypot(top.llc_sensitivity).hypot(run.llc_sensitivity);
         sum += ((error(top) - error(run)).powi(2) - explained.powi(2)).max(0.0) / decades.powi(2);
         weights += decades.recip();
     }

@@ -51,7 +51,7 @@ impl Costs {
         self.one_set[usize::from(dirty)]
     }
 
-    /// The latency of one of several independent loads. Beyond the last cache it rises only as a
+    /// The latency of one of several independent loads. Beyond the LLC it rises only as a
     /// gather's cost does: unlike a slow chase, such loads keep their page tables cached.
     pub(crate) fn latency(&self, lines: f64) -> f64 {
         let memory = lines.min(1.5 * self.last_cache_lines);
@@ -59,7 +59,7 @@ impl Costs {
         self.at(Class::Dependent, memory) * if there > 0.0 { here / there } else { 1.0 }
     }
 
-    /// From 0 if a chase keeps half of the last cache to itself, to 1 if it clearly does not.
+    /// From 0 if a chase keeps half of the LLC to itself, to 1 if it clearly does not.
     pub(crate) fn contest(&self) -> f64 {
         /// The share of the way from a hit to memory that the TLB explains, and that is clear.
         const LOST: (f64, f64) = (0.1, 0.3);

@@ -108,7 +108,7 @@ impl<'a> Forecast<'a> {
     }
 
     /// Whether the machine is of another kind than the one that the runs were timed on.
-    pub(crate) fn is_abroad(&self) -> bool {
+    pub(crate) fn is_other_machine(&self) -> bool {
         self.model.machine.as_ref().is_some_and(|home| home.identity() != self.machine.identity())
     }
 
@@ -150,9 +150,9 @@ impl<'a> Forecast<'a> {
         }
     }
 
-    /// How far the run's time may move, as a logarithm, with the part of the shared cache that
+    /// How far the run's time may move, as a logarithm, with the part of the LLC that
     /// neighbours leave it.
-    pub(crate) fn sway(&self, constants: &Calibration) -> f64 {
+    pub(crate) fn llc_sensitivity(&self, constants: &Calibration) -> f64 {
         const REACH: f64 = 1.5;
         let [slower, faster] = [REACH, 1.0 / REACH].map(|squeeze| {
             let (loops, _) = time::of_loops(&self.workload, self.machine, self.team, squeeze);
@@ -185,7 +185,7 @@ impl<'a> Forecast<'a> {
             UNSEEN_MEMORY * (memory - constants.memory_share),
             PAGE_FAULTS * elapsed.page_faults / elapsed.total().max(f64::MIN_POSITIVE),
             PER_FOOTPRINT_ERROR * error(&model.totals.footprint_lines) * memory,
-            self.sway(&constants),
+            self.llc_sensitivity(&constants),
         ];
         let doubt = doubts.into_iter().fold(0.0, f64::hypot);
         let (below, above) =
@@ -212,7 +212,7 @@ impl<'a> Forecast<'a> {
         // The native runs speak of their own machine and workers. The trace carries that over.
         let familiar = target::with_measured_workers(model, at);
         let home = model.machine.as_ref().unwrap_or(self.machine);
-        let is_home = !self.is_abroad()
+        let is_home = !self.is_other_machine()
             && (&home.caches, home.cores) == (&self.machine.caches, self.machine.cores);
         let traced = self.traced();
         if is_home && familiar == *at {
@@ -254,7 +254,7 @@ impl<'a> Forecast<'a> {
         let undisturbed = self.undisturbed();
         match self.local_correction() {
             Some(correction) => undisturbed.scaled(correction),
-            None if self.is_abroad() => undisturbed,
+            None if self.is_other_machine() => undisturbed,
             None => {
                 let usual = undisturbed.scaled(self.disturbance(undisturbed.estimate));
                 usual.beyond(target::least(self.model, self.at, Measured::seconds, |run| {

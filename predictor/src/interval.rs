@@ -5,15 +5,15 @@ use ecost_units::{Interval, Point};
 
 use crate::belief::{self, Belief};
 use crate::forecast::{Forecast, SKEW};
-use crate::noise::{shared_core, spread};
+use crate::noise::{smt_slowdown, spread};
 use crate::target;
 
 /// One run against another on the same machine.
 const RUN_TO_RUN: f64 = 0.09;
-/// A survey times its longest runs once, so they may have been slowed and the real run not.
+/// A pilot study times its longest runs once, so they may have been slowed and the real run not.
 const TIMED_ONCE: f64 = 0.13;
 /// Another machine known by its description alone, and with one timed run.
-const ABROAD: (f64, f64) = (0.25, 0.1);
+const OTHER_MACHINE: (f64, f64) = (0.25, 0.1);
 /// For each doubling of the workers beyond the most that were measured.
 const PER_DOUBLING_OF_WORKERS: f64 = 0.08;
 
@@ -42,9 +42,12 @@ fn hidden_beyond(model: &Model, at: &Point, range: fn(&Model, &str) -> Option<(f
 pub(crate) fn seconds(forecast: &Forecast, belief: Belief) -> Interval {
     let Forecast { model, at, .. } = *forecast;
     let mut doubt = RUN_TO_RUN;
-    if forecast.is_abroad() {
-        doubt =
-            doubt.hypot(if forecast.local_correction().is_some() { ABROAD.1 } else { ABROAD.0 });
+    if forecast.is_other_machine() {
+        doubt = doubt.hypot(if forecast.local_correction().is_some() {
+            OTHER_MACHINE.1
+        } else {
+            OTHER_MACHINE.0
+        });
     }
     if let Some(parallel) = &model.parallel {
         let more = forecast.team.running(forecast.machine) / f64::from(parallel.workers);
@@ -52,7 +55,7 @@ pub(crate) fn seconds(forecast: &Forecast, belief: Belief) -> Interval {
     }
     // Noise only slows a run, so it counts upward alone. Neighbours that were seen may stay,
     // so the top, 1.65 deviations up, allows for all that they took.
-    let noise = shared_core(model).map_or_else(|| spread(model) / 4.0, |excess| excess / 1.65);
+    let noise = smt_slowdown(model).map_or_else(|| spread(model) / 4.0, |excess| excess / 1.65);
     let slower = (SKEW.0 * doubt).hypot(belief.above).hypot(noise);
     let once = if model.target.is_some() { TIMED_ONCE } else { 0.0 };
     let interval = Interval::around(belief.estimate, doubt.hypot(belief.below).hypot(once), slower);

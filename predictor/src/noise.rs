@@ -4,11 +4,11 @@ use ecost_model::Model;
 
 /// How far a usual timed run lay above an undisturbed one, as a logarithm.
 pub(crate) fn jitter(model: &Model) -> f64 {
-    shared_core(model).unwrap_or_else(|| spread(model))
+    smt_slowdown(model).unwrap_or_else(|| spread(model))
 }
 
-/// What the other thread of their core added to the timed runs, if that was watched.
-pub(crate) fn shared_core(model: &Model) -> Option<f64> {
+/// What their SMT sibling added to the timed runs, if that was watched.
+pub(crate) fn smt_slowdown(model: &Model) -> Option<f64> {
     let (mut sum, mut weights) = (0.0, 0.0);
     for native in model.measured.iter().filter_map(|run| run.native.as_ref()) {
         let Some((wall, sharing)) = native.wall.zip(native.sharing) else { continue };

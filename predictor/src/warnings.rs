@@ -375,7 +375,7 @@ fn blind_to_machine(forecast: &Forecast) -> Option<String> {
         .model
         .machine
         .as_ref()
-        .map_or(forecast.machine.name == "this", |_| !forecast.is_abroad());
+        .map_or(forecast.machine.name == "this", |_| !forecast.is_other_machine());
     (!forecast.is_traced() && !is_own && forecast.local_correction().is_none()).then(|| {
         format!(
             "a model from timings alone knows nothing of caches or cores, so this is little more than \

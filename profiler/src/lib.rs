@@ -1,8 +1,8 @@
 //! Runs and measures programs and machines.
 
-mod calm;
-mod checkup;
+mod affinity;
 mod counters;
+mod diagnose;
 mod engine;
 pub mod machine;
 mod memory;
@@ -11,10 +11,10 @@ mod process;
 mod sweep;
 mod workspace;
 
-pub use checkup::{Finding, checkup};
+pub use diagnose::{Finding, diagnose};
 pub use engine::Mode;
 pub use memory::usable_memory;
 pub use platform::check_platform;
 pub use process::{KEEPER_COMMAND, ProgressPattern, keep};
-pub use sweep::{Options, Profiler, Progress, Repeats, Stop, What};
+pub use sweep::{Options, Profiler, Progress, Repeats, RunPlan, Stop};
 pub use workspace::Workspace;

@@ -11,14 +11,14 @@ pub(crate) fn lower_bound(problem: &Problem<'_>) -> f64 {
         (starts[*task], ends[*task]) = (booking.start, booking.end);
     }
     for &task in &problem.open {
-        let (survey, parents) = (problem.surveys[task], problem.parents(task).iter());
+        let (stats, parents) = (problem.stats[task], problem.parents(task).iter());
         let after = parents.clone().map(|e| if e.streamed { starts[e.task] } else { ends[e.task] });
-        starts[task] = after.fold(problem.arrival(task), f64::max) + survey.least_wait;
-        ends[task] = parents.fold(starts[task] + survey.shortest, |end, e| end.max(ends[e.task]));
+        starts[task] = after.fold(problem.arrival(task), f64::max) + stats.least_wait;
+        ends[task] = parents.fold(starts[task] + stats.shortest, |end, e| end.max(ends[e.task]));
     }
     for &task in problem.open.iter().rev() {
         let children = problem.children[task].iter().map(|edge| {
-            tails[edge.task] + if edge.streamed { 0.0 } else { problem.surveys[edge.task].shortest }
+            tails[edge.task] + if edge.streamed { 0.0 } else { problem.stats[edge.task].shortest }
         });
         tails[task] = children.fold(0.0, f64::max);
     }
@@ -35,7 +35,7 @@ fn crowded(problem: &Problem<'_>, one_side: &[f64], other_side: &[f64]) -> f64 {
     tasks.sort_by(|a, b| one_side[*b].total_cmp(&one_side[*a]));
     let (mut work, mut margin, mut bound) = (0.0, f64::INFINITY, 0.0f64);
     for task in tasks {
-        work += problem.surveys[task].least_work;
+        work += problem.stats[task].least_work;
         margin = margin.min(other_side[task]);
         bound = bound.max(one_side[task] + work / capacity + margin);
     }

@@ -71,8 +71,7 @@ fn strength(problem: &Problem<'_>, pool: &Pool) -> f64 {
             let run = problem.run(way, pool)?;
             let side_by_side = f64::from(pool.lanes() / run.cores) / f64::from(way.hosts);
             Some(
-                side_by_side * (problem.surveys[*task].mean + 1e-9)
-                    / (run.seconds + run.wait + 1e-9),
+                side_by_side * (problem.stats[*task].mean + 1e-9) / (run.seconds + run.wait + 1e-9),
             )
         });
         rates.fold(0.0, f64::max)
@@ -168,5 +167,5 @@ fn confined<'p>(problem: &Problem<'p>, selection: &Selection) -> Result<Problem<
         let selected = selection.get(&index).copied().unwrap_or(0);
         alive.skip(selected as usize).for_each(|from| *from = f64::INFINITY);
     }
-    confined.surveyed()
+    confined.with_stats()
 }

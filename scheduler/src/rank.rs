@@ -17,7 +17,7 @@ pub(crate) fn upward_ranks(problem: &Problem<'_>, transfer_weight: f64) -> Vec<f
         let onward = problem.children[task].iter().map(|edge| {
             ranks[edge.task] + transfer_weight * (latency + per_byte * edge.bytes.0 as f64)
         });
-        ranks[task] = problem.surveys[task].mean + onward.fold(0.0, f64::max);
+        ranks[task] = problem.stats[task].mean + onward.fold(0.0, f64::max);
     }
     ranks
 }

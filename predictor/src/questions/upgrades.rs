@@ -119,7 +119,7 @@ impl Change {
 }
 
 /// Divides the cost at the far end of a measured curve, which memory serves, by `factor`. The near
-/// end is the last cache's, and stays; memory gets no faster than that.
+/// end is the LLC's, and stays; memory gets no faster than that.
 fn speed_up(curve: &mut [f64], factor: f64) {
     let (near, far) = (curve[0], curve[curve.len() - 1]);
     if far > near && factor != 1.0 {

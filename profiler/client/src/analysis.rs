@@ -13,9 +13,9 @@ use ecost_reuse::{
 };
 
 use crate::blocks;
-use crate::habits::{Habits, Jitter};
 use crate::image::{self, SHARED};
 use crate::output::Output;
+use crate::patterns::{Jitter, Patterns};
 
 /// The entries with which a burst refills the top of the stack before it measures.
 const WARM_UP: u64 = 7 << 16;
@@ -52,7 +52,7 @@ pub struct Analysis {
     sampled: Histograms,
     /// For each id, the total of its special entries, and the turns of its loop that went uncounted.
     totals: Vec<[u64; 2]>,
-    habits: Habits,
+    patterns: Patterns,
     sampler: Sampler,
     scratch: Vec<Entry>,
 }
@@ -72,14 +72,14 @@ impl Analysis {
             sample: None,
             sampled: Histograms::default(),
             totals: Vec::new(),
-            habits: Habits::default(),
+            patterns: Patterns::default(),
             sampler: Sampler::new(simd),
             scratch: Vec::new(),
         }
     }
 
     pub fn consume(&mut self, entries: &[Entry]) {
-        self.habits.watch(entries, self.seen);
+        self.patterns.watch(entries, self.seen);
         // The scan for sampled lines also finds the special entries.
         let is_scanned = self.sample.is_some() || image::is_shared();
         if is_scanned {
@@ -187,8 +187,8 @@ impl Analysis {
     }
 
     /// Reports and clears the strides and branch outcomes, and reports the lines that were used.
-    pub fn report_habits(&mut self, output: &mut Output) {
-        self.habits.report(output);
+    pub fn report_patterns(&mut self, output: &mut Output) {
+        self.patterns.report(output);
         for (number, bits) in self.stack.touched() {
             output.record_with(Kind::Region, &[number], bits.map(u64::to_le_bytes).as_flattened());
         }

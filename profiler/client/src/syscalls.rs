@@ -52,7 +52,7 @@ fn before_clone(context: Context, flags: u64) {
         if thread.is_in_mpi() {
             IMAGE.with(|image| image.helpers_expected += 1);
         } else {
-            thread.expect_company();
+            thread.expect_second_thread();
         }
     });
 }

@@ -145,10 +145,10 @@ impl Thread {
         }
     }
 
-    /// Starts the stack that all threads share, unless this thread has had company before.
-    pub fn expect_company(&mut self) {
+    /// Starts the stack that all threads share, unless there has been a second thread.
+    pub fn expect_second_thread(&mut self) {
         if !self.is_vfork && !image::is_shared() {
-            self.report_work(|_, output| output.record(Kind::Company, &[]));
+            self.report_work(|_, output| output.record(Kind::SecondThread, &[]));
             image::share(&self.analysis.sampled_lines());
         }
     }
@@ -166,7 +166,7 @@ impl Thread {
             return;
         }
         self.report_work(|thread, output| {
-            thread.analysis.report_habits(output);
+            thread.analysis.report_patterns(output);
             thread.traffic.report(output);
         });
     }

@@ -36,7 +36,7 @@ pub struct Native {
     /// The number of those read and write calls.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub io_calls: Option<u64>,
-    /// What the other hardware thread of the core took, if the program ran on one core at a time.
+    /// What the core's SMT sibling took, if the program ran on one core at a time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sharing: Option<Sharing>,
     /// The most data that survived a collection in a Java heap whose size follows the memory limit.

@@ -41,7 +41,7 @@ kinds! {
     /// Sampling begins: the counts and totals so far are those of the exact accesses.
     Sampling,
     /// A second thread is about to start: the distances so far hold for a shared cache too.
-    Company,
+    SecondThread,
     /// The id of a [`Role::Varying`] or [`Role::Lanes`], and its accesses or active lanes.
     Total,
     /// An id and its [`Steps`](crate::Steps): moves, repeated, short, and the stride as a `u32`.
@@ -52,7 +52,7 @@ kinds! {
     Mpi,
     /// The number of a region of lines; a bit for each line that was touched.
     Region,
-    /// As `Sampled`, among the sampled lines of all threads, in company.
+    /// As `Sampled`, among the sampled lines of all threads, once there are several.
     Shared,
     /// The process is about to call `exec`: whether it is a `vfork` child, and its other threads.
     Exec,

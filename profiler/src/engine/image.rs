@@ -205,7 +205,7 @@ impl<'a> Image<'a> {
                 *thread.in_bursts.entry(id as u32).or_default() += count;
             }
             (Kind::Sampling, _) => thread.before_sampling = Some(thread.done.clone()),
-            (Kind::Company, _) => {
+            (Kind::SecondThread, _) => {
                 (self.alone, self.shared) = (Some(thread.exact.clone()), thread.sampled.clone());
             }
             (Kind::Total, &[id, total]) => {

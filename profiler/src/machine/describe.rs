@@ -9,9 +9,9 @@ use ecost_units::{Bandwidth, Bytes, Error, Result, Seconds, significant};
 
 use super::memory::Arena;
 use super::{core, cores, identity, system};
-use crate::calm::{Calm, Seat, issue_rate};
+use crate::affinity::{CoreSearch, Pinned, issue_rate};
 
-/// The largest working set is eight times the last cache, within these limits.
+/// The largest working set is eight times the LLC, within these limits.
 const ARENA_BYTES: (u64, u64) = (256 << 20, 512 << 20);
 const MOST_STREAMING_THREADS: u32 = 32;
 
@@ -19,17 +19,17 @@ pub(super) fn this_machine() -> Result<Machine> {
     let geometry = geometry()?;
     let last = geometry.last().map_or(0, |level| level.size.0);
     let mut arena = Arena::new((8 * last).clamp(ARENA_BYTES.0, ARENA_BYTES.1))?;
-    let mut calm = Calm::default();
-    let curves = arena.curves(Bytes(last), &mut calm);
+    let mut core_search = CoreSearch::default();
+    let curves = arena.curves(Bytes(last), &mut core_search);
     let total = arena.total_bandwidth(cores().min(MOST_STREAMING_THREADS) as usize);
-    calm.patience = Duration::from_millis(500);
-    let seat = Seat::find(&mut calm);
+    core_search.patience = Duration::from_millis(500);
+    let pinned = Pinned::to_quiet_core(&mut core_search);
     let clock = core::clock();
     let entries = core::tlb_entries().unwrap_or(Tlb::default().entries);
     let miss = Seconds(significant(arena.tlb_miss(entries as usize), 3));
     let (latency_ns, bandwidth) = served_at(&curves, u64::MAX);
     let (flop_rate, system) = (core::flop_rate(), system::measure());
-    drop((arena, seat));
+    drop((arena, pinned));
     let caches = geometry.into_iter().map(|level| {
         // So little stays in a level whatever shares it, and is too much for the one before.
         let share = if level.size.0 == last { 8 } else { 4 };
@@ -45,7 +45,7 @@ pub(super) fn this_machine() -> Result<Machine> {
         clock_ghz: significant(clock / 1e9, 3),
         cores: cores(),
         flops_per_cycle: (flop_rate / clock).round().max(1.0),
-        issue_width: (calm.rate.max(issue_rate()) / clock).round().clamp(2.0, 8.0),
+        issue_width: (core_search.rate.max(issue_rate()) / clock).round().clamp(2.0, 8.0),
         caches: caches.collect(),
         memory: Memory {
             latency: Seconds(significant(latency_ns / 1e9, 3)),

@@ -8,7 +8,7 @@ use ecost_machine::{Curves, LINE_BYTES};
 use ecost_units::{Bytes, Error, Result};
 
 use super::timing::{Cost, undisturbed};
-use crate::calm::{Calm, Seat};
+use crate::affinity::{CoreSearch, Pinned};
 
 /// One cache line, whose first word can point to another line.
 #[derive(Clone, Copy)]
@@ -40,13 +40,13 @@ impl Arena {
     /// Measures all four curves from 16 KiB up, at two working sets to the octave until they have
     /// left `last_cache`. Neighbours take and leave the shared cache by the second, so each cost is
     /// the geometric mean of the least that three sweeps saw and what their middle one found usual.
-    pub(super) fn curves(&mut self, last_cache: Bytes, calm: &mut Calm) -> Curves {
+    pub(super) fn curves(&mut self, last_cache: Bytes, core_search: &mut CoreSearch) -> Curves {
         let sizes = (8..).flat_map(|power| [2, 3].map(|halves: usize| (halves << power) / 2));
         let is_telling =
             |count: &usize| count.is_power_of_two() || (*count as u64) * LINE_BYTES < last_cache.0;
         let counts: Vec<usize> =
             sizes.take_while(|count| *count <= self.0.len()).filter(is_telling).collect();
-        let sweeps = [(); 3].map(|()| self.sweep(&counts, calm));
+        let sweeps = [(); 3].map(|()| self.sweep(&counts, core_search));
         let [sequential_ns, strided_ns, irregular_ns, dependent_ns] = [0, 1, 2, 3].map(|class| {
             let chosen = |size: usize| {
                 let mut costs = sweeps.each_ref().map(|sweep| sweep[size][class]);
@@ -57,7 +57,7 @@ impl Arena {
             ascending((0..counts.len()).map(chosen)).into_iter().map(nanoseconds).collect()
         });
         let working_set = counts.iter().map(|count| Bytes(*count as u64 * LINE_BYTES)).collect();
-        let _seat = Seat::find(calm);
+        let _pinned = Pinned::to_quiet_core(core_search);
         let one_set_ns = Some(self.one_set().map(nanoseconds));
         Curves { working_set, sequential_ns, strided_ns, irregular_ns, dependent_ns, one_set_ns }
     }
@@ -80,12 +80,12 @@ impl Arena {
     }
 
     /// The seconds for a line, by class, in working sets of `counts` lines.
-    fn sweep(&mut self, counts: &[usize], calm: &mut Calm) -> Vec<[Cost; 4]> {
+    fn sweep(&mut self, counts: &[usize], core_search: &mut CoreSearch) -> Vec<[Cost; 4]> {
         let mut order = Vec::new();
         let costs = |&count: &usize| {
             let lines = &mut self.0[..count];
             shuffle_up_to(&mut order, count);
-            let _seat = Seat::find(calm);
+            let _pinned = Pinned::to_quiet_core(core_search);
             [streamed(lines), strided(lines), gathered(lines, &order), chased(lines, &order)]
         };
         counts.iter().map(costs).collect()

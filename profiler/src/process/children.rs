@@ -10,7 +10,7 @@ use ecost_os::tree::Tree;
 use super::Io;
 
 /// The descendants that sleep for a signal although a child of theirs has ended.
-pub(super) fn oversleepers(tree: &mut Tree) -> Vec<i32> {
+pub(super) fn missed_wakeups(tree: &mut Tree) -> Vec<i32> {
     let sleeps =
         |pid: &i32| process::read(*pid, "wchan").is_some_and(|at| at.contains("sigsuspend"));
     let stats = tree.descendants().into_iter().filter_map(process::stat);

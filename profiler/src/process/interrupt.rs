@@ -1,4 +1,4 @@
-//! Ctrl-C and its kin, put off until the program is ended and the measurements are saved.
+//! SIGINT, SIGTERM and SIGHUP, put off until the program is ended and the measurements are saved.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -27,17 +27,17 @@ static FLAGS: LazyLock<Flags> = LazyLock::new(|| {
 });
 
 /// While this lives, SIGINT, SIGTERM and SIGHUP are only noted, for [`interruption`] to tell.
-pub(crate) struct Shield {
+pub(crate) struct SignalGuard {
     was_exposed: bool,
 }
 
-impl Shield {
+impl SignalGuard {
     pub(crate) fn raise() -> Self {
         Self { was_exposed: FLAGS.exposed.swap(false, Ordering::SeqCst) }
     }
 }
 
-impl Drop for Shield {
+impl Drop for SignalGuard {
     fn drop(&mut self) {
         FLAGS.exposed.fetch_or(self.was_exposed, Ordering::SeqCst);
     }

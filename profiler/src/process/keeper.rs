@@ -11,12 +11,12 @@ use std::time::{Duration, Instant, SystemTime};
 use ecost_os::tree::Tree;
 use ecost_units::Result;
 
-use super::crowding::{self, Ticks, Turns};
-use super::neighbours::Neighbours;
+use super::contention::{self, CpuTicks, SchedStat};
 use super::os::{self, Reaped};
+use super::smt::SmtSampler;
 use super::timeline::Timeline;
-use super::{End, Job, Shield, Stdout, Usage, cannot_supervise, children, interruption};
-use crate::calm::Seat;
+use super::{End, Job, SignalGuard, Stdout, Usage, cannot_supervise, children, interruption};
+use crate::affinity::Pinned;
 use crate::counters;
 
 /// How long processes that outlive the program get to finish.
@@ -33,7 +33,7 @@ const FIRST_CHECK: Duration = Duration::from_millis(50);
 /// report. The executable calls this, and nothing else, when given [`super::KEEPER_COMMAND`].
 pub fn keep() -> Result<()> {
     let serve = || -> io::Result<()> {
-        let _shield = Shield::raise();
+        let _signals = SignalGuard::raise();
         os::become_keeper()?;
         let mut channel = File::from(io::stdin().as_fd().try_clone_to_owned()?);
         let mut request = Vec::new();
@@ -50,23 +50,23 @@ fn run(job: &Job) -> io::Result<(End, Usage)> {
     if let Some(sandbox) = &job.sandbox {
         sandbox.enter()?;
     }
-    let mut calm = job.calm;
-    let seat = calm.as_mut().and_then(Seat::find);
-    seat.iter().for_each(|seat| seat.release_child(&mut command));
+    let mut core_search = job.core_search;
+    let pinned = core_search.as_mut().and_then(Pinned::to_quiet_core);
+    pinned.iter().for_each(|pinned| pinned.release_child(&mut command));
     let counters = counters::Open::for_children(&job.events).ok();
-    let ticks = Ticks::now();
+    let ticks = CpuTicks::now();
     let mut watch = Watch::start(job);
     let started = Some(SystemTime::now());
     let program = match command.spawn() {
         Ok(child) => child.id() as i32,
         Err(error) => return Ok((End::NotStarted(error.to_string()), Usage::default())),
     };
-    drop(seat);
+    drop(pinned);
     // Only now, since the program would inherit the mask.
     os::hold_signals();
     let end = watch.until_end(job, program);
-    let (late, ticks) = (own_wait().saturating_sub(watch.queued), Ticks::now().since(ticks));
-    let slowdown = watch.neighbours.take().map(|seen| seen.slowdown(watch.wall, watch.core));
+    let (late, ticks) = (own_wait().saturating_sub(watch.queued), CpuTicks::now().since(ticks));
+    let slowdown = watch.smt.take().map(|seen| seen.slowdown(watch.wall, watch.core));
     let finished = matches!(end, End::Exited(_));
     let strays = !reap_all(if finished { LINGER } else { Duration::ZERO });
     if strays {
@@ -77,9 +77,9 @@ fn run(job: &Job) -> io::Result<(End, Usage)> {
     let io = children::io_of_children();
     let slowdown = slowdown.filter(|_| used.user + used.system < watch.wall.mul_f64(1.15));
     let mut usage =
-        Usage { wall: watch.wall, started, io, counted, strays, calm, slowdown, ..used };
+        Usage { wall: watch.wall, started, io, counted, strays, core_search, slowdown, ..used };
     watch.timeline.report(&mut usage);
-    crowding::discount(&mut usage, watch.turns, late, ticks);
+    contention::discount(&mut usage, watch.schedstat, late, ticks);
     Ok((end, usage))
 }
 
@@ -114,29 +114,29 @@ struct Watch {
     tree: Tree,
     timeline: Timeline,
     /// The program's account, as it ended.
-    turns: Option<Turns>,
+    schedstat: Option<SchedStat>,
     /// The keeper's wait for a core, up to its last sleep.
     queued: Duration,
-    neighbours: Option<Neighbours>,
+    smt: Option<SmtSampler>,
     /// The core on which the program ended.
     core: Option<usize>,
 }
 
 fn own_wait() -> Duration {
-    Turns::of(std::process::id() as i32).unwrap_or_default().queued
+    SchedStat::of(std::process::id() as i32).unwrap_or_default().queued
 }
 
 impl Watch {
     fn start(job: &Job) -> Self {
-        let (timeline, neighbours) = (Timeline::new(job), job.width.map(Neighbours::start));
+        let (timeline, smt) = (Timeline::new(job), job.width.map(SmtSampler::start));
         let (queued, tree) = (own_wait(), Tree::default());
         Self {
             queued,
             tree,
-            neighbours,
+            smt,
             core: None,
             timeline,
-            turns: None,
+            schedstat: None,
             wall: Duration::ZERO,
             started: Instant::now(),
         }
@@ -153,7 +153,7 @@ impl Watch {
             } else if self.wall >= deadline {
                 return End::TimedOut;
             }
-            if let Some(seen) = self.neighbours.as_mut().filter(|seen| self.wall >= seen.due()) {
+            if let Some(seen) = self.smt.as_mut().filter(|seen| self.wall >= seen.due()) {
                 seen.sample(self.wall, program, &mut self.tree);
             }
             self.queued = own_wait();
@@ -163,12 +163,12 @@ impl Watch {
                 };
                 next_sample = self.wall + pause;
             }
-            let next_visit = self.neighbours.as_ref().map_or(Duration::MAX, Neighbours::due);
+            let next_visit = self.smt.as_ref().map_or(Duration::MAX, SmtSampler::due);
             let due =
                 next_sample.min(next_visit).min(deadline).saturating_sub(self.started.elapsed());
             match os::await_signal(due) {
                 None if job.instrumented => {
-                    children::oversleepers(&mut self.tree)
+                    children::missed_wakeups(&mut self.tree)
                         .into_iter()
                         .for_each(|pid| os::kill(pid, libc::SIGCHLD));
                 }
@@ -185,8 +185,8 @@ impl Watch {
             self.wall = self.started.elapsed();
             let is_program = next? == program;
             if is_program {
-                self.turns = Turns::of(program);
-                self.core = Neighbours::core_of(program);
+                self.schedstat = SchedStat::of(program);
+                self.core = SmtSampler::core_of(program);
             }
             if let Reaped::Child(status) = os::reap(next)
                 && let Some(end) = end_of(status, is_program)

@@ -7,17 +7,17 @@
 #[cfg(target_os = "linux")]
 mod children;
 #[cfg(target_os = "linux")]
-mod crowding;
+mod contention;
 mod interrupt;
 #[cfg(target_os = "linux")]
 mod jvm;
 #[cfg(target_os = "linux")]
 mod keeper;
 #[cfg(target_os = "linux")]
-mod neighbours;
-#[cfg(target_os = "linux")]
 mod os;
 mod progress;
+#[cfg(target_os = "linux")]
+mod smt;
 #[cfg(target_os = "linux")]
 mod start;
 #[cfg(target_os = "linux")]
@@ -34,7 +34,7 @@ use ecost_sandbox::Sandbox;
 use ecost_units::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::calm::Calm;
+use crate::affinity::CoreSearch;
 use crate::counters::Event;
 
 /// The hidden command with which the executable must call [`keep`].
@@ -77,7 +77,7 @@ pub(crate) struct Job {
     /// The counters to read.
     pub(crate) events: Vec<Event>,
     /// For a timing: what it takes to start on an undisturbed core.
-    pub(crate) calm: Option<Calm>,
+    pub(crate) core_search: Option<CoreSearch>,
     /// The instructions that such a core starts in a cycle, if the run's core is to be watched.
     pub(crate) width: Option<f64>,
 }
@@ -128,8 +128,8 @@ pub(crate) struct Usage {
     pub(crate) strays: bool,
     /// Whether other work filled the machine, and lengthened `wall` by an unknown amount.
     pub(crate) crowded: bool,
-    /// [`Job::calm`], after the search for a core.
-    pub(crate) calm: Option<Calm>,
+    /// [`Job::core_search`], after the search for a core.
+    pub(crate) core_search: Option<CoreSearch>,
     /// How many times fewer instructions than [`Job::width`] the run's core could start. `None` if
     /// it was not watched, or ran on several cores, where it may be its own neighbour.
     pub(crate) slowdown: Option<f64>,
@@ -162,7 +162,7 @@ pub(crate) struct Outcome {
     pub(crate) printed: u64,
 }
 
-pub(crate) use interrupt::{Shield, interruption};
+pub(crate) use interrupt::{SignalGuard, interruption};
 #[cfg(target_os = "linux")]
 pub use keeper::keep;
 pub use progress::ProgressPattern;

@@ -24,9 +24,11 @@ use ecost_units::{Point, Result};
 pub use stop::Stop;
 pub use timings::Repeats;
 
-use crate::calm::Calm;
+use crate::affinity::CoreSearch;
 use crate::engine::{Engine, Mode};
-use crate::process::{self, End, Job, Launch, Outcome, ProgressPattern, Shield, Stdout, Usage};
+use crate::process::{
+    self, End, Job, Launch, Outcome, ProgressPattern, SignalGuard, Stdout, Usage,
+};
 use crate::{Workspace, counters, platform, usable_memory};
 use template::Template;
 use timings::Timings;
@@ -58,7 +60,7 @@ pub struct Options {
 
 /// What to measure at each size.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct What {
+pub struct RunPlan {
     /// Whether to make the instrumented run, unless it was made before.
     pub trace: bool,
     /// Whether a size that cannot be instrumented is simply left so, without a warning.
@@ -111,9 +113,9 @@ pub struct Profiler {
     profile: Profile,
     sizes: Vec<Size>,
     engine: Option<Result<Engine>>,
-    manners: tracing::Manners,
-    shield: Option<Shield>,
-    calm: Calm,
+    concurrency: tracing::Concurrency,
+    shield: Option<SignalGuard>,
+    core_search: CoreSearch,
 }
 
 /// Counts the runs of one call, and reports each.
@@ -152,9 +154,9 @@ impl Profiler {
             profile: Profile { command, parameters, templates, ..Profile::default() },
             sizes: Vec::new(),
             engine: None,
-            manners: tracing::Manners::default(),
+            concurrency: tracing::Concurrency::default(),
             shield: None,
-            calm: Calm::default(),
+            core_search: CoreSearch::default(),
         })
     }
 
@@ -181,7 +183,7 @@ impl Profiler {
     /// The point that is measured when `wanted` is asked for. The two differ only in `input`,
     /// which becomes the true size of the nearest file; a sample is cut for it if need be.
     pub fn settle(&mut self, wanted: &Point) -> Result<Point, Stop> {
-        self.shield.get_or_insert_with(Shield::raise);
+        self.shield.get_or_insert_with(SignalGuard::raise);
         Ok(match (&mut self.input, wanted.get(Point::INPUT)) {
             (Some(input), Some(bytes)) => {
                 let bytes = input.prepare(bytes, &|| process::interruption().is_some());
@@ -194,44 +196,44 @@ impl Profiler {
         })
     }
 
-    /// Measures `what` at `points`, in that order, and adds it to the profile.
+    /// Measures `plan` at `points`, in that order, and adds it to the profile.
     ///
     /// After a failure or a timeout no further size is begun, but those that worked are finished.
     /// Whatever the result, the profile keeps all that was measured.
     pub fn measure(
         &mut self,
         points: &[Point],
-        what: What,
+        plan: RunPlan,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<(), Stop> {
         let mut indices = Vec::new();
         for point in points {
             let index = self.index_of(point)?;
-            self.sizes[index].wants_timing |= what.timing.is_some();
+            self.sizes[index].wants_timing |= plan.timing.is_some();
             if !indices.contains(&index) {
                 indices.push(index);
             }
         }
         let timed_before: Vec<_> = self.sizes.iter().map(Size::timed).collect();
-        let total = indices.len() * (usize::from(what.trace) + usize::from(what.timing.is_some()));
+        let total = indices.len() * (usize::from(plan.trace) + usize::from(plan.timing.is_some()));
         let mut tally = Tally { report: progress, done: 0, total };
         let mut result = Ok(());
-        if what.timing.is_some() {
-            result = indices.iter().try_for_each(|&index| self.run_first(index, what, &mut tally));
+        if plan.timing.is_some() {
+            result = indices.iter().try_for_each(|&index| self.run_first(index, plan, &mut tally));
             indices.retain(|&index| self.sizes[index].timings.is_some());
         }
-        if what.trace && !matches!(result, Err(Stop::Interrupted(_))) {
-            let traced = self.trace_in_waves(&indices, what, &mut tally);
+        if plan.trace && !matches!(result, Err(Stop::Interrupted(_))) {
+            let traced = self.trace_in_waves(&indices, plan, &mut tally);
             result = if matches!(traced, Err(Stop::Interrupted(_))) {
                 traced
             } else {
                 result.and(traced)
             };
         }
-        match what.timing {
+        match plan.timing {
             Some(repeats) if !matches!(result, Err(Stop::Interrupted(_))) => {
-                let plan = self.plan_repeats(&indices, repeats, &timed_before);
-                result.and(self.repeat(&plan, repeats, what.deadline, &mut tally))
+                let indices = self.plan_repeats(&indices, repeats, &timed_before);
+                result.and(self.repeat(&indices, repeats, plan.deadline, &mut tally))
             }
             _ => result,
         }
@@ -306,16 +308,16 @@ impl Profiler {
     fn trace_in_waves(
         &mut self,
         mut rest: &[usize],
-        what: What,
+        plan: RunPlan,
         tally: &mut Tally,
     ) -> Result<(), Stop> {
         while !rest.is_empty() {
             let wave;
             (wave, rest) = rest.split_at(self.wave_width(rest));
-            let mut result = self.trace(wave, what, tally);
+            let mut result = self.trace(wave, plan, tally);
             for &index in wave {
                 if self.can_run_unasked(&self.sizes[index]) {
-                    result = result.and(self.run_first(index, what, tally));
+                    result = result.and(self.run_first(index, plan, tally));
                 }
             }
             result?;
@@ -327,7 +329,7 @@ impl Profiler {
     fn can_run_unasked(&self, size: &Size) -> bool {
         let is_cheap = size.tracing_time.is_some_and(|time| time < Duration::from_secs(1))
             && size.run.instructions().is_none_or(|count| count < 2.5e8);
-        is_cheap && !self.manners.writes_files && !self.options.show_output
+        is_cheap && !self.concurrency.writes_files && !self.options.show_output
     }
 
     /// A run of `launch`, whose writes last as long as the guard, except in the `shared` folders.

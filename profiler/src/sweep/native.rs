@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use ecost_units::Error;
 
 use super::timings::{self, Timings};
-use super::{Profiler, Repeats, Stop, Tally, What};
-use crate::calm::Calm;
+use super::{Profiler, Repeats, RunPlan, Stop, Tally};
+use crate::affinity::CoreSearch;
 use crate::counters;
 use crate::process::{self, End, Stdout};
 
@@ -15,14 +15,14 @@ impl Profiler {
     pub(super) fn run_first(
         &mut self,
         index: usize,
-        what: What,
+        plan: RunPlan,
         tally: &mut Tally,
     ) -> Result<(), Stop> {
         if self.sizes[index].timings.is_some() {
             return Ok(());
         }
         tally.start("running", &self.sizes[index].run.at);
-        self.run_natively(index, what.deadline)
+        self.run_natively(index, plan.deadline)
     }
 
     /// The sizes to time, once for each run still owed, in the order to do so.
@@ -53,7 +53,7 @@ impl Profiler {
         let is_late = |time| deadline.is_some_and(|deadline| Instant::now() + time >= deadline);
         let started = Instant::now();
         let left = deadline.map(|deadline| deadline.saturating_duration_since(started));
-        self.calm.patience = repeats.patience(left);
+        self.core_search.patience = repeats.patience(left);
         for (position, &index) in plan.iter().enumerate() {
             let due = repeats.earliest_start(position, plan.len(), left);
             std::thread::sleep(due.saturating_sub(started.elapsed()));
@@ -83,18 +83,21 @@ impl Profiler {
             if job.progress.is_some() && job.stdout == Stdout::Discard {
                 job.stdout = if self.wants_terminal { Stdout::Terminal } else { Stdout::Count };
             }
-            self.calm.patience = Duration::ZERO;
+            self.core_search.patience = Duration::ZERO;
         }
         // The width is rounded, so the true rate may be half an instruction a cycle less.
         let described =
             self.profile.machine.as_ref().map(|m| (m.issue_width - 0.5) * m.clock_ghz * 1e9);
-        job.calm = Some(Calm { rate: self.calm.rate.max(described.unwrap_or(0.0)), ..self.calm });
+        job.core_search = Some(CoreSearch {
+            rate: self.core_search.rate.max(described.unwrap_or(0.0)),
+            ..self.core_search
+        });
         // Visits would hold up a program that turned out to use several cores.
         let is_serial =
             self.sizes[index].timings.as_ref().is_none_or(|t| t.first.slowdown.is_some());
         job.width = self.profile.machine.as_ref().map(|m| m.issue_width).filter(|_| is_serial);
         let outcome = process::run(&job)?;
-        self.calm = outcome.usage.calm.unwrap_or(self.calm);
+        self.core_search = outcome.usage.core_search.unwrap_or(self.core_search);
         let succeeded = self.succeeded(&outcome);
         let size = &mut self.sizes[index];
         if succeeded {

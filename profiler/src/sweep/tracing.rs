@@ -7,26 +7,26 @@ use ecost_profile::Trace;
 use ecost_sandbox::Guard;
 use ecost_units::{Error, Result};
 
-use super::{Profiler, Stop, Tally, What, template};
+use super::{Profiler, RunPlan, Stop, Tally, template};
 use crate::engine::{Engine, Session};
 use crate::process::{self, End, Job, Outcome, Stdout};
 use crate::usable_memory;
 
 /// What the instrumented runs so far say about running several at once.
 #[derive(Debug, Default)]
-pub(super) struct Manners {
+pub(super) struct Concurrency {
     /// The most memory that one took; `None` before the first.
     peak: Option<u64>,
     /// Whether one wrote to anything but its standard output and error.
     pub(super) writes_files: bool,
     /// Whether one used several cores, or failed beside another.
-    needs_solitude: bool,
+    is_exclusive: bool,
 }
 
 /// The next sizes may need this many times the memory of those before.
 const GROWTH: u64 = 8;
 
-impl Manners {
+impl Concurrency {
     fn note(&mut self, outcome: &Outcome, trace: &Trace, engine_bytes: u64) {
         let usage = &outcome.usage;
         self.writes_files |= usage.io.is_none_or(|io| io.written > outcome.printed + engine_bytes);
@@ -34,12 +34,12 @@ impl Manners {
             thread.rank.is_some()
                 || trace.threads[..index].iter().any(|t| t.process == thread.process)
         });
-        self.needs_solitude |= threaded;
+        self.is_exclusive |= threaded;
         self.peak = self.peak.max(Some(usage.peak));
     }
 
     fn jobs(&self) -> usize {
-        let (Some(peak), false) = (self.peak, self.needs_solitude || self.writes_files) else {
+        let (Some(peak), false) = (self.peak, self.is_exclusive || self.writes_files) else {
             return 1;
         };
         let cores = thread::available_parallelism().map_or(1, usize::from);
@@ -62,7 +62,7 @@ impl Profiler {
         let is_serial = |&&index: &&usize| {
             self.sizes[index].run.at.get(template::THREADS).is_none_or(|count| count <= 1.0)
         };
-        let jobs = if self.options.show_output { 1 } else { self.manners.jobs() };
+        let jobs = if self.options.show_output { 1 } else { self.concurrency.jobs() };
         waiting.iter().take(jobs).take_while(is_serial).count().max(1)
     }
 
@@ -70,18 +70,18 @@ impl Profiler {
     pub(super) fn trace(
         &mut self,
         wave: &[usize],
-        what: What,
+        plan: RunPlan,
         tally: &mut Tally,
     ) -> Result<(), Stop> {
         let wave: Vec<_> =
             wave.iter().copied().filter(|&index| !self.sizes[index].traced).collect();
         if self.is_java() {
             let fault = Error::new("it runs on a JVM", "add --no-trace");
-            return wave.iter().try_for_each(|&at| self.fall_back(at, &fault, what, tally));
+            return wave.iter().try_for_each(|&at| self.fall_back(at, &fault, plan, tally));
         }
         wave.iter().for_each(|&index| tally.start("tracing", &self.sizes[index].run.at));
         let prepared: Vec<_> =
-            wave.iter().map(|&index| self.prepare(index, what.deadline)).collect();
+            wave.iter().map(|&index| self.prepare(index, plan.deadline)).collect();
         let attempts: Vec<Attempt> = thread::scope(|scope| {
             let start = |prepared: Result<(Job, Option<Guard>, Session)>| {
                 scope.spawn(|| {
@@ -100,10 +100,10 @@ impl Profiler {
                 Err(stop) => Err(stop),
                 Ok(Some(_)) if result.is_err() => continue,
                 Ok(Some(_)) if wave.len() > 1 => {
-                    self.manners.needs_solitude = true;
-                    self.trace(&[index], what, tally)
+                    self.concurrency.is_exclusive = true;
+                    self.trace(&[index], plan, tally)
                 }
-                Ok(Some(fault)) => self.fall_back(index, &fault, what, tally),
+                Ok(Some(fault)) => self.fall_back(index, &fault, plan, tally),
             };
             result = result.and(concluded);
         }
@@ -149,7 +149,7 @@ impl Profiler {
             Ok(collected) => collected,
             Err(fault) => return Ok(Some(fault)),
         };
-        self.manners.note(&outcome, &trace, engine_bytes);
+        self.concurrency.note(&outcome, &trace, engine_bytes);
         let size = &mut self.sizes[index];
         size.tracing_time = Some(outcome.usage.wall + started.elapsed());
         size.run.warnings.extend(warnings);
@@ -162,14 +162,14 @@ impl Profiler {
         &mut self,
         index: usize,
         fault: &Error,
-        what: What,
+        plan: RunPlan,
         tally: &mut Tally,
     ) -> Result<(), Stop> {
-        self.run_first(index, what, tally)?;
+        self.run_first(index, plan, tally)?;
         let size = &mut self.sizes[index];
         let cause = fault.to_string();
         let cause = cause.lines().next().unwrap_or_default().trim_end_matches("; its stderr ends:");
-        size.run.warnings.extend((!what.is_trace_optional).then(|| format!(
+        size.run.warnings.extend((!plan.is_trace_optional).then(|| format!(
             "the program could not be instrumented, so only native runs were measured and cache \
              effects cannot be foreseen: {cause}"
         )));

@@ -145,7 +145,7 @@ fn greedy_offers(
         let plans = styles.filter(|(_, pro_rata)| has_fees || !pro_rata).filter_map(
             |(caution, pro_rata)| {
                 let due =
-                    |task: usize| deadline - caution * (ranks[task] - problem.surveys[task].mean);
+                    |task: usize| deadline - caution * (ranks[task] - problem.stats[task].mean);
                 frontier.show_choices(&thrifty(problem, &order, due, pro_rata).ok()?)
             },
         );

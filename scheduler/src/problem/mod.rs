@@ -4,7 +4,7 @@ mod booking;
 mod network;
 mod pools;
 mod state;
-mod survey;
+mod stats;
 mod ways;
 
 use std::sync::Arc;
@@ -17,7 +17,7 @@ pub(crate) use booking::Booking;
 pub(crate) use network::Routes;
 pub(crate) use pools::Pool;
 pub use state::{Started, State};
-pub(crate) use survey::Survey;
+pub(crate) use stats::TaskStats;
 use ways::Ways;
 pub(crate) use ways::{Run, Way};
 
@@ -40,7 +40,7 @@ pub struct Problem<'a> {
     pub(crate) open: Vec<usize>,
     /// The tasks that have started already.
     pub(crate) started: Vec<(usize, Booking)>,
-    pub(crate) surveys: Vec<Survey>,
+    pub(crate) stats: Vec<TaskStats>,
 }
 
 impl<'a> Problem<'a> {
@@ -71,9 +71,9 @@ impl<'a> Problem<'a> {
             children: Arc::new(children),
             open: workflow.order()?,
             started: Vec::new(),
-            surveys: Vec::new(),
+            stats: Vec::new(),
         };
-        problem.surveyed()
+        problem.with_stats()
     }
 
     pub(crate) fn pool_name(&self, pool: &Pool) -> String {

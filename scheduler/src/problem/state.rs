@@ -49,7 +49,7 @@ impl Problem<'_> {
             }
         }
         problem.open.retain(|task| !is_started[*task]);
-        problem.surveyed()
+        problem.with_stats()
     }
 
     fn nodes(&self, resource: usize, node: Option<u32>) -> Result<std::ops::Range<usize>> {

@@ -38,7 +38,7 @@ pub(crate) struct Timeline<'p> {
 
 impl<'p> Timeline<'p> {
     pub(crate) fn new(problem: &'p Problem<'p>) -> Self {
-        let shortest = problem.open.iter().map(|task| problem.surveys[*task].shortest);
+        let shortest = problem.open.iter().map(|task| problem.stats[*task].shortest);
         let calendar = |(pool, from): (&usize, &f64)| Calendar::new(&problem.pools[*pool], *from);
         let mut timeline = Self {
             problem,

@@ -13,7 +13,7 @@ use super::calls::Effect;
 use super::copy::{self, is_writable};
 use super::request::Request;
 use super::supervisor::{self, Failure, Unknown, Verdict};
-use super::survey::is_unmapped;
+use super::writable::is_unmapped;
 use super::{scratch, tree};
 
 /// The largest folder that is copied in order to be renamed, in bytes.

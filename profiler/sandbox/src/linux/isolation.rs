@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::any_path::AnyPath;
 use super::method::Method;
 use super::mounts::MountTable;
-use super::survey::Survey;
 use super::trial::Trial;
+use super::writable::WritableFolders;
 use super::{Guard, Sandbox, Scratch};
 use crate::refusal;
 
@@ -20,7 +20,7 @@ pub struct Isolation {
     pub(super) method: Method,
     pub(super) privileged: bool,
     pub(super) working: AnyPath,
-    pub(super) survey: Survey,
+    pub(super) writable: WritableFolders,
 }
 
 impl Isolation {
@@ -76,7 +76,7 @@ impl Isolation {
         let (folder, mounts) = (guard.folder().to_owned(), MountTable::read()?);
         let trial = Trial {
             working: &self.working,
-            writable: &self.survey.folders,
+            writable: &self.writable.folders,
             privileged: self.privileged,
             scratch,
             folder: &folder,
@@ -91,7 +91,7 @@ impl Isolation {
         let mut sandbox = Sandbox {
             method: self.method,
             privileged: self.privileged,
-            unmapped_files: self.survey.unmapped_files,
+            unmapped_files: self.writable.unmapped_files,
             scratch: scratch.path().to_owned(),
             trial: folder,
             steps,

@@ -1,6 +1,6 @@
 //! The sandbox on Linux.
 //!
-//! ecost's process takes a `survey` of the folders that the program may write, and for each trial
+//! ecost's process finds the folders that are `writable` by the program, and for each trial
 //! makes a `plan` of mounts, a `mirror` of the working folder, or both. The keeper carries the plan
 //! out in a `namespace`, or `confine`s itself. A `supervisor` thread helps where the kernel's own
 //! mechanism falls short.
@@ -27,11 +27,11 @@ mod sandbox;
 mod scratch;
 mod snapshot;
 mod supervisor;
-mod survey;
 mod sweep;
 mod tree;
 mod trial;
 mod upper;
+mod writable;
 
 use std::{fmt, io};
 

@@ -16,7 +16,7 @@ use super::copy::{self, Budget, is_writable};
 use super::mounts::{Kind, MountTable, SHARED_MEMORY};
 use super::{tree, upper};
 
-/// The most overlays for folders that the survey did not name.
+/// The most overlays for folders that the search did not name.
 const MOST_SPARE_OVERLAYS: usize = 200;
 
 /// One mount. A `source` is a real path, and a `target` a path in the view.

@@ -14,7 +14,7 @@ use rustix::process::{Signal, WaitOptions};
 use super::copy::is_writable;
 use super::method::Method;
 use super::mounts::MountTable;
-use super::survey::Survey;
+use super::writable::WritableFolders;
 use super::{Context, Isolation, Scratch, namespace, os, scratch};
 use crate::refusal;
 
@@ -28,10 +28,10 @@ impl Isolation {
     pub fn detect(scratch: &Scratch) -> Result<Self> {
         let working =
             env::current_dir().map_err(|error| Error::io("find", ".".as_ref(), &error))?;
-        let survey = Survey::take(&working, MountTable::read().map_err(refusal)?);
+        let writable = WritableFolders::find(&working, MountTable::read().map_err(refusal)?);
         let privileged = namespace::is_privileged();
         let mut isolation =
-            Self { method: Method::Overlay, privileged, working: working.into(), survey };
+            Self { method: Method::Overlay, privileged, working: working.into(), writable };
         let mut reasons = Vec::new();
         for method in Method::BEST_FIRST {
             isolation.method = method;

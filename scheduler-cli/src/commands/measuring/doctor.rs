@@ -23,7 +23,7 @@ pub(crate) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         let cache = cache_dir();
-        let mut findings = ecost_profiler::checkup(&cache);
+        let mut findings = ecost_profiler::diagnose(&cache);
         findings.insert(1, Finding::of("cache folder", check_cache(&cache)));
         if self.json {
             return output::print_json(&json!({"checks": findings}));

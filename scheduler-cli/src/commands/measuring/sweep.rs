@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ecost_profiler::{Mode, Options, Profiler, Progress, Repeats, Stop, What, Workspace};
+use ecost_profiler::{Mode, Options, Profiler, Progress, Repeats, RunPlan, Stop, Workspace};
 use ecost_samples::{Input, Named};
 use ecost_units::{Error, Point, Result, Seconds};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -139,18 +139,22 @@ impl SweepArgs {
     }
 
     /// A full measurement, as the flags ask for it.
-    pub(crate) fn what(&self) -> What {
+    pub(crate) fn what(&self) -> RunPlan {
         let repeats = self.runs.map_or(Repeats::Auto, Repeats::Exactly);
-        What {
+        RunPlan {
             trace: !self.no_trace,
             timing: (!self.no_timing).then_some(repeats),
-            ..What::default()
+            ..RunPlan::default()
         }
     }
 }
 
 /// [`Profiler::measure`] with its progress on stderr: a bar on a terminal, and lines elsewhere.
-pub(crate) fn measure(profiler: &mut Profiler, points: &[Point], what: What) -> Result<(), Stop> {
+pub(crate) fn measure(
+    profiler: &mut Profiler,
+    points: &[Point],
+    what: RunPlan,
+) -> Result<(), Stop> {
     if what.timing.is_some() && profiler.machine().is_none() {
         match machines::this() {
             Ok(machine) => *profiler.machine() = Some(machine),

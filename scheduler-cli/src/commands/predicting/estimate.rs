@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use ecost_model::Model;
-use ecost_modeler::survey::{Goal, survey};
+use ecost_modeler::pilot::{self, Goal};
 use ecost_profile::Profile;
-use ecost_profiler::{Profiler, ProgressPattern, Stop, What};
+use ecost_profiler::{Profiler, ProgressPattern, RunPlan, Stop};
 use ecost_units::{Error, Result, Seconds};
 
 use super::lab::Bench;
@@ -157,7 +157,7 @@ fn measure_listed(
     deadline: Instant,
 ) -> Result<()> {
     let deadline = args.budget.map(|_| deadline);
-    match measure(profiler, &sizes.listed, What { deadline, ..args.sweep.what() }) {
+    match measure(profiler, &sizes.listed, RunPlan { deadline, ..args.sweep.what() }) {
         Err(Stop::TimedOut(_)) if deadline.is_some_and(|deadline| Instant::now() >= deadline) => {
             output::warn("the budget ran out before every listed size was measured");
             Ok(())
@@ -180,7 +180,7 @@ fn measure_chosen(args: &Args, sizes: &Sizes, mut bench: Bench, budget: f64) -> 
         can_run_target: sizes.can_run_target(bench.profiler.input()),
         budget,
     };
-    survey(&mut bench, goal)
+    pilot::measure(&mut bench, goal)
 }
 
 fn keep(profile: &Profile, path: Option<PathBuf>) -> Result<()> {

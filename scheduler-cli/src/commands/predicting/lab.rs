@@ -1,9 +1,9 @@
-//! Carries out the runs that a survey asks for.
+//! Carries out the runs that a pilot study asks for.
 
 use std::time::{Duration, Instant};
 
-use ecost_modeler::survey::{Lab, Timed, Trial};
-use ecost_profiler::{Profiler, Repeats, Stop, What};
+use ecost_modeler::pilot::{Runner, Timed, Trial};
+use ecost_profiler::{Profiler, Repeats, RunPlan, Stop};
 use ecost_units::{Point, Result};
 
 use crate::commands::measuring::measure;
@@ -21,16 +21,20 @@ fn after(seconds: f64) -> Option<Instant> {
 
 impl Bench<'_> {
     /// Measures the size nearest to `wanted`, within `limit` seconds once its sample is cut.
-    fn measure(&mut self, wanted: &Point, what: What, limit: f64) -> Result<Point, Stop> {
+    fn measure(&mut self, wanted: &Point, what: RunPlan, limit: f64) -> Result<Point, Stop> {
         let at = self.profiler.settle(wanted)?;
-        measure(self.profiler, std::slice::from_ref(&at), What { deadline: after(limit), ..what })?;
+        measure(
+            self.profiler,
+            std::slice::from_ref(&at),
+            RunPlan { deadline: after(limit), ..what },
+        )?;
         Ok(at)
     }
 }
 
-impl Lab for Bench<'_> {
+impl Runner for Bench<'_> {
     fn run(&mut self, at: &Point, limit: f64) -> Result<Trial> {
-        let once = What { timing: Some(Repeats::Exactly(1)), ..What::default() };
+        let once = RunPlan { timing: Some(Repeats::Exactly(1)), ..RunPlan::default() };
         let at = match self.measure(at, once, limit) {
             Ok(at) => at,
             Err(Stop::TimedOut(_) | Stop::OutOfMemory(_)) => {
@@ -48,8 +52,11 @@ impl Lab for Bench<'_> {
     }
 
     fn repeat(&mut self, points: &[Point], seconds: f64) -> Result<()> {
-        let what =
-            What { timing: Some(Repeats::Exactly(8)), deadline: after(seconds), ..What::default() };
+        let what = RunPlan {
+            timing: Some(Repeats::Exactly(8)),
+            deadline: after(seconds),
+            ..RunPlan::default()
+        };
         match measure(self.profiler, points, what) {
             Err(Stop::Interrupted(error)) => Err(error),
             _ => Ok(()),
@@ -63,7 +70,7 @@ impl Lab for Bench<'_> {
     fn trace(&mut self, at: &Point, limit: f64) -> Result<Option<f64>> {
         match self.measure(
             at,
-            What { trace: true, is_trace_optional: true, ..What::default() },
+            RunPlan { trace: true, is_trace_optional: true, ..RunPlan::default() },
             limit,
         ) {
             Ok(at) => Ok(self.profiler.instructions(&at).map(|count| count as f64)),

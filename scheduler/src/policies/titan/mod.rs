@@ -5,8 +5,8 @@
 //! and of the future only whether another is to come. At each arrival the tasks that have started
 //! stay, and the population evolves further with the rest.
 
-mod founders;
 mod penalty;
+mod seeds;
 
 use rand::Rng;
 
@@ -90,7 +90,7 @@ impl Evolution<'_> {
         arrived: &[usize],
         offspring: usize,
     ) -> Result<Genome, Stuck> {
-        let mut population = self.founders(waiting, arrived, offspring)?;
+        let mut population = self.seeds(waiting, arrived, offspring)?;
         for _ in 0..offspring {
             let mut fit = || {
                 let [a, b, c] = [(); 3].map(|()| self.random.random_range(0..population.len()));

@@ -2,7 +2,7 @@
 
 use ecost_workflow::{Group, Priority};
 
-use crate::problem::Survey;
+use crate::problem::TaskStats;
 use crate::report::node_seconds;
 use crate::search::genome::Genome;
 use crate::simulator::Timeline;
@@ -34,8 +34,8 @@ pub(super) struct Penalty {
 impl Penalty {
     pub(super) fn new(timeline: &Timeline<'_>, weights: [f64; 3]) -> Self {
         let problem = timeline.problem;
-        let mean = |of: fn(&Survey) -> f64| {
-            let total: f64 = problem.open.iter().map(|task| of(&problem.surveys[*task])).sum();
+        let mean = |of: fn(&TaskStats) -> f64| {
+            let total: f64 = problem.open.iter().map(|task| of(&problem.stats[*task])).sum();
             (total / problem.open.len().max(1) as f64).max(1e-9)
         };
         let nodes: f64 = problem.pools.iter().map(|pool| f64::from(pool.alive)).sum();
@@ -43,8 +43,8 @@ impl Penalty {
         Self {
             weights,
             nodes,
-            task_seconds: mean(|survey| survey.mean),
-            task_work: mean(|survey| survey.least_work),
+            task_seconds: mean(|stats| stats.mean),
+            task_work: mean(|stats| stats.least_work),
             groups: (groups - 1).max(1) as f64,
             open_ended: false,
             settled: vec![0.0; groups],
@@ -66,7 +66,7 @@ impl Penalty {
             let (booking, group) = (&timeline.bookings[gene.task], workflow.tasks[gene.task].group);
             busy +=
                 node_seconds(timeline.pool(booking.node), 1 + booking.others.len(), &booking.run);
-            let work = timeline.problem.surveys[gene.task].least_work / self.task_work;
+            let work = timeline.problem.stats[gene.task].least_work / self.task_work;
             delay += work * (booking.start.midpoint(booking.end) - now);
             self.ends[group] = self.ends[group].max(self.settled[group]).max(booking.end);
         }

@@ -28,7 +28,7 @@ pub(super) fn suit(problem: &Problem<'_>) -> bool {
         && lanes.sum::<usize>() <= 100_000
         && problem.free_from.iter().all(|from| *from == 0.0 || from.is_infinite())
         && problem.pools.iter().all(|pool| pool.slot.is_none())
-        && problem.open.iter().all(|task| simple(task) && problem.surveys[*task].least_wait == 0.0)
+        && problem.open.iter().all(|task| simple(task) && problem.stats[*task].least_wait == 0.0)
         && problem.resources.resources.iter().all(|r| r.wait.is_none() && r.queue_log.is_none())
 }
 

@@ -28,7 +28,7 @@ impl Jitter {
 }
 
 #[derive(Default)]
-pub struct Habits {
+pub struct Patterns {
     /// The entry at which the next run starts, or the current one started.
     run_start: u64,
     /// The entries that were watched for the sake of new code.
@@ -40,7 +40,7 @@ pub struct Habits {
     branches: Branches,
 }
 
-impl Habits {
+impl Patterns {
     /// Watches `entries`, which follow `seen` others, if it is time to.
     pub fn watch(&mut self, entries: &[Entry], seen: u64) {
         let ids = blocks::ids();

@@ -4,12 +4,12 @@
 use ecost_units::{Point, Result};
 
 use super::path::Path;
-use super::{Survey, Trial};
+use super::{Study, Trial};
 
 /// The shares of the allowance that a shortened run should take, and that it may.
 const SHORTENED: (f64, f64) = (0.09, 0.25);
 
-impl Survey<'_> {
+impl Study<'_> {
     /// Climbs on from `position` on the diagonal. False if every parameter sets memory.
     pub(super) fn climb_by_steps(&mut self, diagonal: &Path, position: f64) -> Result<bool> {
         let Some((name, short)) = self.find_steps(diagonal, position)? else { return Ok(false) };

@@ -1,6 +1,6 @@
 //! Finds the folders that a program may write, so that overlays can be prepared for them.
 //!
-//! An overlay covers everything below its root, so the survey need not be complete. It must name a
+//! An overlay covers everything below its root, so the search need not be complete. It must name a
 //! folder on each file system that matters, and the writable folders at or below those of unmapped
 //! owners, which the kernel refuses to copy up. What it misses is read-only.
 
@@ -31,7 +31,7 @@ const MOST_ENTRIES: usize = 10_000;
 const MOST_FOLDERS: usize = 1000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Survey {
+pub(super) struct WritableFolders {
     /// Writable folders, without symbolic links.
     pub(super) folders: Vec<AnyPath>,
     /// Whether the program may well write a file of an unmapped owner or group.
@@ -59,9 +59,9 @@ enum Finding {
     UnmappedFile,
 }
 
-impl Survey {
+impl WritableFolders {
     /// Looks at each file system from a thread of its own, and leaves behind any that hangs.
-    pub(super) fn take(working: &Path, mounts: MountTable) -> Self {
+    pub(super) fn find(working: &Path, mounts: MountTable) -> Self {
         let mut by_mount = BTreeMap::<_, BTreeSet<_>>::new();
         for (reach, path) in starts(working, &mounts) {
             let point = mounts.at(&path).map(|mount| mount.point.clone());
@@ -70,10 +70,10 @@ impl Survey {
         let (mounts, deadline) = (Arc::new(mounts), Instant::now() + PATIENCE);
         let (sender, findings) = mpsc::channel();
         for ((_, reach), paths) in by_mount {
-            let scout = Scout { mounts: mounts.clone(), findings: sender.clone(), deadline };
+            let scanner = Scanner { mounts: mounts.clone(), findings: sender.clone(), deadline };
             // Without the thread, its folders stay read-only.
             let _ = thread::Builder::new()
-                .spawn(move || paths.iter().for_each(|path| scout.visit(path, reach)));
+                .spawn(move || paths.iter().for_each(|path| scanner.visit(path, reach)));
         }
         drop(sender);
         let (mut folders, mut unmapped_files) = (BTreeSet::new(), false);
@@ -119,13 +119,13 @@ fn words<'a>(text: &'a OsStr, separators: &'a [u8]) -> impl Iterator<Item = &'a 
     words.map(|word| Path::new(OsStr::from_bytes(word)))
 }
 
-struct Scout {
+struct Scanner {
     mounts: Arc<MountTable>,
     findings: Sender<Finding>,
     deadline: Instant,
 }
 
-impl Scout {
+impl Scanner {
     fn report(&self, finding: Finding) {
         // After the deadline, nobody listens.
         let _ = self.findings.send(finding);

@@ -3,7 +3,7 @@
 use ecost_units::{Point, Result};
 
 use super::path::Path;
-use super::{Survey, TRACING_SHARE, joined};
+use super::{Study, TRACING_SHARE, joined};
 
 /// The instrumented sizes that are aimed for, and the fewest that are worth having.
 const WANTED_SIZES: usize = 6;
@@ -30,7 +30,7 @@ struct Climb<'a> {
     /// Ascending.
     rungs: Vec<Rung>,
     traced: Vec<Point>,
-    /// When the instrumented runs must be over, in the lab's seconds.
+    /// When the instrumented runs must be over, in the runner's seconds.
     until: f64,
 }
 
@@ -48,22 +48,22 @@ impl Climb<'_> {
     }
 }
 
-impl Survey<'_> {
+impl Study<'_> {
     /// The seconds that instrumented runs can count on.
     fn tracing_time(&self) -> f64 {
         let share = TRACING_SHARE * self.allowance();
         let real = if self.is_whole() { 1.2 * self.expected(self.goal.target) } else { f64::MAX };
-        share.max(self.allowance() - self.lab.spent() - real).min(self.left_of_budget())
+        share.max(self.allowance() - self.runner.spent() - real).min(self.left_of_budget())
     }
 
     /// Whether enough sizes could be instrumented in the time that there is.
     pub(super) fn is_traceable(&self) -> bool {
         let runs = FEWEST_SIZES * self.goal.listed.len().max(1) as f64;
-        self.lab.can_trace() && runs * START_UP_SLOWDOWN * self.start_up() < self.tracing_time()
+        self.runner.can_trace() && runs * START_UP_SLOWDOWN * self.start_up() < self.tracing_time()
     }
 
     pub(super) fn trace(&mut self, path: &Path) -> Result<()> {
-        let started = self.lab.spent();
+        let started = self.runner.spent();
         let seconds = (TRACING_SHARE * self.allowance()).max(self.allowance() - started);
         let until = started + seconds.min(self.left_of_budget());
         let mut climb = Climb { path, rungs: Vec::new(), traced: Vec::new(), until };
@@ -72,7 +72,7 @@ impl Survey<'_> {
             self.visible.unwrap_or(1.0 - 3.0 * double).max(2.0 * double).min(1.0 - double / 2.0);
         // The first run shows what the engine costs, and may take its share of the time.
         climb.until = started + (until - started) / FEWEST_SIZES;
-        if !self.add_rung(&mut climb, base - double)? && self.lab.spent() >= climb.until {
+        if !self.add_rung(&mut climb, base - double)? && self.runner.spent() >= climb.until {
             return Ok(());
         }
         climb.until = until;
@@ -96,10 +96,11 @@ impl Survey<'_> {
                 return Ok(None);
             }
             let is_timed = self.runs.iter().any(|run| run.at == at);
-            if !is_timed && self.run(&at, climb.until - self.lab.spent())?.is_none() {
+            if !is_timed && self.run(&at, climb.until - self.runner.spent())?.is_none() {
                 return Ok(None);
             }
-            let Some(instructions) = self.lab.trace(&at, climb.until - self.lab.spent())? else {
+            let Some(instructions) = self.runner.trace(&at, climb.until - self.runner.spent())?
+            else {
                 return Ok(None);
             };
             first.get_or_insert(instructions);
@@ -109,12 +110,12 @@ impl Survey<'_> {
 
     /// Adds a rung at `position`, unless its size was tried. False if the run did not end well.
     fn add_rung(&mut self, climb: &mut Climb, position: f64) -> Result<bool> {
-        let (size, before) = (climb.path.at(position), self.lab.spent());
+        let (size, before) = (climb.path.at(position), self.runner.spent());
         if climb.traced.contains(&size) {
             return Ok(true);
         }
         let Some(instructions) = self.trace_size(climb, &size)? else { return Ok(false) };
-        let (position, cost) = (climb.path.position_of(&size), self.lab.spent() - before);
+        let (position, cost) = (climb.path.position_of(&size), self.runner.spent() - before);
         climb.rungs.push(Rung { position, instructions, cost });
         climb.rungs.sort_by(|a, b| a.position.total_cmp(&b.position));
         Ok(true)
@@ -137,7 +138,7 @@ impl Survey<'_> {
             // While start-up is most of the cost, a larger size is no dearer than a smaller one.
             let is_needed = climb.rungs.len() < WANTED_SIZES && cost < 1.5 * least;
             let is_affordable =
-                self.lab.spent() + cost * to_come < if is_needed { climb.until } else { ample };
+                self.runner.spent() + cost * to_come < if is_needed { climb.until } else { ample };
             let is_small = (rate * (next - 1.0)).exp() < MOST_WORK && position < 1.0;
             if !(is_affordable && is_small && self.add_rung(climb, position)?) {
                 break;
@@ -150,7 +151,7 @@ impl Survey<'_> {
     fn fill(&mut self, climb: &mut Climb) -> Result<()> {
         while let [first, .., last] = climb.rungs[..]
             && climb.rungs.len() < WANTED_SIZES
-            && self.lab.spent()
+            && self.runner.spent()
                 + (first.cost * last.cost).sqrt() * climb.path.names().count() as f64
                 <= climb.until
         {

@@ -1,4 +1,4 @@
-//! The sizes that a survey may choose from: a straight line on logarithmic scales.
+//! The sizes that a study may choose from: a straight line on logarithmic scales.
 
 use ecost_units::Point;
 

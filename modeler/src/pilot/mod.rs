@@ -1,4 +1,4 @@
-//! Chooses what to measure for a prediction at one size, within a budget.
+//! The pilot study: chooses what to measure for a prediction at one size, within a budget.
 //!
 //! Native runs come first: a ladder of sizes, each some three times as long as the one before.
 //! Then the real size runs for a slice of the time. What is left goes to instrumented runs, and
@@ -19,10 +19,10 @@ use path::Path;
 
 /// What is kept for the last fit and for cleaning up: this part of the budget, up to these seconds.
 const RESERVE: (f64, f64) = (0.15, 4.0);
-/// A survey costs no more than this share of the real run, or else [`SHORT_SECONDS`].
+/// A study costs no more than this share of the real run, or else [`SHORT_SECONDS`].
 const MOST_COST: f64 = 0.21;
 const SHORT_SECONDS: f64 = 27.0;
-/// From about this length on, a real run must be four times as long as its survey.
+/// From about this length on, a real run must be four times as long as its study.
 const LONG_RUN: f64 = 100.0;
 /// A real run that should end within this time is left to finish, if the budget allows.
 const WHOLE_SECONDS: f64 = 42.0;
@@ -54,8 +54,8 @@ pub enum Trial {
     Failed(Error),
 }
 
-/// Runs programs for a survey. An `Err` ends the survey at once.
-pub trait Lab {
+/// Runs programs for a study. An `Err` ends the study at once.
+pub trait Runner {
     /// Runs `at` natively once, within `limit` seconds.
     fn run(&mut self, at: &Point, limit: f64) -> Result<Trial>;
     /// Times `points` again, interleaved, for about `seconds` in all.
@@ -70,7 +70,7 @@ pub trait Lab {
     fn spent(&self) -> f64;
 }
 
-/// What a survey is for.
+/// What a study is for.
 #[derive(Clone, Copy, Debug)]
 pub struct Goal<'a> {
     /// The size to predict.
@@ -86,7 +86,7 @@ pub struct Goal<'a> {
 }
 
 /// Measures sizes for a prediction at the goal's target.
-pub fn survey(lab: &mut dyn Lab, goal: Goal) -> Result<()> {
+pub fn measure(runner: &mut dyn Runner, goal: Goal) -> Result<()> {
     let nearest = goal
         .listed
         .iter()
@@ -94,8 +94,8 @@ pub fn survey(lab: &mut dyn Lab, goal: Goal) -> Result<()> {
     let top = joined(goal.target, &nearest.cloned().unwrap_or_default());
     let is_listed = |name: &str| goal.listed.iter().any(|point| point.get(name).is_some());
     let diagonal = Path::up_to(&top, is_listed);
-    let mut survey = Survey {
-        lab,
+    let mut study = Study {
+        runner,
         goal,
         top,
         runs: Vec::new(),
@@ -106,19 +106,19 @@ pub fn survey(lab: &mut dyn Lab, goal: Goal) -> Result<()> {
         outlasted: None,
     };
     if let Some(diagonal) = &diagonal {
-        survey.climb_ladder(diagonal)?;
+        study.climb_ladder(diagonal)?;
     }
-    survey.run_target()?;
-    if let Some(diagonal) = diagonal.filter(|_| survey.is_traceable()) {
-        survey.trace(&diagonal)?;
+    study.run_target()?;
+    if let Some(diagonal) = diagonal.filter(|_| study.is_traceable()) {
+        study.trace(&diagonal)?;
     }
-    survey.settle()?;
-    survey.repeat()?;
-    survey.failure.filter(|_| survey.runs.is_empty()).map_or(Ok(()), Err)
+    study.settle()?;
+    study.repeat()?;
+    study.failure.filter(|_| study.runs.is_empty()).map_or(Ok(()), Err)
 }
 
-struct Survey<'a> {
-    lab: &'a mut dyn Lab,
+struct Study<'a> {
+    runner: &'a mut dyn Runner,
     goal: Goal<'a>,
     /// The target, with the nearest of the listed values.
     top: Point,
@@ -139,7 +139,7 @@ fn joined(size: &Point, listed: &Point) -> Point {
     listed.iter().fold(size.clone(), |point, (name, value)| point.with(name, value))
 }
 
-impl Survey<'_> {
+impl Study<'_> {
     fn run(&mut self, at: &Point, limit: f64) -> Result<Option<Timed>> {
         Ok(match self.attempt(at, limit)? {
             Trial::Done(run) => Some(run),
@@ -152,7 +152,7 @@ impl Survey<'_> {
         if limit <= 0.0 {
             return Ok(Trial::Stopped(0.0));
         }
-        let trial = self.lab.run(at, limit)?;
+        let trial = self.runner.run(at, limit)?;
         match &trial {
             Trial::Done(run) => {
                 self.runs.retain(|known| known.at != run.at);
@@ -199,8 +199,8 @@ impl Survey<'_> {
         let steepest = |run: &Timed| least + (most - least) * (4.0 * run.at.distance(at)).exp();
         let needed = needed
             .max(largest.filter(|_| is_unknown && most > GROWN * least).map_or(0.0, steepest));
-        let is_tight = most > self.lab.memory() / 4.0;
-        needed < self.lab.memory() * if most > GROWN * least || is_tight { 1.0 } else { FAR_OUT }
+        let is_tight = most > self.runner.memory() / 4.0;
+        needed < self.runner.memory() * if most > GROWN * least || is_tight { 1.0 } else { FAR_OUT }
     }
 
     /// The likeliest time of a run.
@@ -218,7 +218,7 @@ impl Survey<'_> {
     }
 
     fn left_of_budget(&self) -> f64 {
-        self.usable() - self.lab.spent()
+        self.usable() - self.runner.spent()
     }
 
     /// A low and a high guess at the real run's seconds.
@@ -228,7 +228,7 @@ impl Survey<'_> {
         Some((towards(fit.lowest(at)), towards(fit.highest(at))))
     }
 
-    /// What the whole survey may cost. A short run may have the start-ups of its rungs on top.
+    /// What the whole study may cost. A short run may have the start-ups of its rungs on top.
     fn allowance(&self) -> f64 {
         const RUNGS: f64 = 8.0;
         let (low, high) = self.real().unwrap_or((0.0, f64::MAX));
@@ -253,7 +253,7 @@ impl Survey<'_> {
             return Ok(());
         }
         let for_tracing = if self.is_traceable() { TRACING_SHARE } else { 0.0 };
-        let slice = (1.0 - for_tracing) * self.allowance() - self.lab.spent();
+        let slice = (1.0 - for_tracing) * self.allowance() - self.runner.spent();
         let (is_whole, expected) = (self.is_whole(), self.expected(target));
         let limit = match is_whole {
             true => (2.5 * expected).max(slice.min(self.allowance() / 3.0)),
@@ -272,7 +272,7 @@ impl Survey<'_> {
     }
 
     /// Gives what is left to one more rung, if the time is still in doubt. That is the rest of the
-    /// budget if the real run is too short for the survey's share of it to matter.
+    /// budget if the real run is too short for the study's share of it to matter.
     fn settle(&mut self) -> Result<()> {
         /// The deviation of the logarithm of the time at which it counts as known.
         const SURE: f64 = 0.1;
@@ -296,7 +296,7 @@ impl Survey<'_> {
             self.outlasted.map_or(1.0, |seconds| 2.0 * seconds / self.expected(&self.top));
         let is_short = self.outlasted.is_some() || high < LONG_RUN;
         let left =
-            if is_short { self.left_of_budget() } else { self.allowance() - self.lab.spent() };
+            if is_short { self.left_of_budget() } else { self.allowance() - self.runner.spent() };
         let fits =
             |at: &Point| self.expected(at) * steeper.powf(path.position_of(at)) < FILL * left;
         let at = path.at(path.last_where(0.0, 1.0 - path.step(1.05), fits));
@@ -309,7 +309,7 @@ impl Survey<'_> {
     /// Times the short runs again, since they are the noisiest and the cheapest.
     fn repeat(&mut self) -> Result<()> {
         const REPEATS: f64 = 7.0;
-        let spare = (self.allowance() - self.lab.spent())
+        let spare = (self.allowance() - self.runner.spent())
             .clamp(self.allowance() / 60.0, self.allowance() / 20.0);
         let seconds = spare.min(self.left_of_budget());
         let short = self.runs.iter().filter(|run| run.seconds < seconds / 4.0);
@@ -318,7 +318,7 @@ impl Survey<'_> {
         if points.is_empty() {
             Ok(())
         } else {
-            self.lab.repeat(&points, seconds.min(0.2 + REPEATS * once))
+            self.runner.repeat(&points, seconds.min(0.2 + REPEATS * once))
         }
     }
 }

@@ -11,7 +11,7 @@ use ecost_units::{Error, Point, Result, Seconds};
 use serde::Serialize;
 
 use crate::platform::{self, Cpu};
-use crate::{Mode, Options, Profiler, Repeats, What, Workspace, counters, process};
+use crate::{Mode, Options, Profiler, Repeats, RunPlan, Workspace, counters, process};
 
 /// The answer to one question about the machine.
 #[derive(Clone, Debug, Serialize)]
@@ -41,7 +41,7 @@ impl Finding {
 }
 
 /// Tries each kind of measurement on a trivial program, and looks for the launchers.
-pub fn checkup(cache_dir: &Path) -> Vec<Finding> {
+pub fn diagnose(cache_dir: &Path) -> Vec<Finding> {
     let cpu = Cpu::this().name.map(|name| format!(", {name}")).unwrap_or_default();
     let supported = platform::check_platform().map(|()| format!("{ARCH} {OS}{cpu}"));
     let mut findings = vec![Finding::of("platform", supported)];
@@ -81,8 +81,8 @@ fn trial_run(cache_dir: &Path) -> Result<Run> {
     };
     let mut profiler =
         Profiler::new(["sh", "-c", ":"].map(String::from).into(), vec![], None, options)?;
-    let what = What { trace: true, timing: Some(Repeats::Exactly(20)), ..What::default() };
-    profiler.measure(&[Point::default()], what, &mut |_| {})?;
+    let plan = RunPlan { trace: true, timing: Some(Repeats::Exactly(20)), ..RunPlan::default() };
+    profiler.measure(&[Point::default()], plan, &mut |_| {})?;
     Ok(profiler.into_profile().runs.remove(0))
 }
 

@@ -3,7 +3,7 @@
 use ecost_units::Result;
 
 use super::path::Path;
-use super::{LADDER_SHARE, Survey, TRACING_SHARE, joined};
+use super::{LADDER_SHARE, Study, TRACING_SHARE, joined};
 
 /// The factor in time from one rung to the next.
 const RATIO: f64 = 3.0;
@@ -15,7 +15,7 @@ const TELLING_SECONDS: f64 = 2.0;
 /// Noise can pass for work, and then for a real run of no length. The ladder rises as if for this.
 const LEAST_REAL_SECONDS: f64 = 0.5;
 
-impl Survey<'_> {
+impl Study<'_> {
     pub(super) fn climb_ladder(&mut self, diagonal: &Path) -> Result<()> {
         /// The share of the allowance that a run has when parameters are first told apart.
         const MIDDLING: f64 = 0.015;
@@ -41,7 +41,7 @@ impl Survey<'_> {
         const VISIBLE: (f64, f64) = (1.5e-3, 0.4);
         let (mut position, mut worked, mut ceiling) = (0.0, None, 1.0);
         loop {
-            let before = self.lab.spent();
+            let before = self.runner.spent();
             let patience = if self.runs.is_empty() {
                 self.left_of_budget() / 2.0
             } else {
@@ -49,12 +49,11 @@ impl Survey<'_> {
             };
             let at = path.at(position);
             let run = self.run(&at, patience)?;
-            let cost = self.lab.spent() - before;
+            let cost = self.runner.spent() - before;
             if let Some(run) = &run {
                 worked = Some(position);
-                let least = |survey: &Self| {
-                    survey.start_up() + VISIBLE.0.max(VISIBLE.1 * survey.start_up())
-                };
+                let least =
+                    |study: &Self| study.start_up() + VISIBLE.0.max(VISIBLE.1 * study.start_up());
                 let is_cheap = cost < self.allowance() / 100.0;
                 // The first run finds its files cold, and one slow run may be noise.
                 let again = match is_cheap && (self.runs.len() == 1 || run.seconds > least(self)) {
@@ -74,7 +73,7 @@ impl Survey<'_> {
             let gap = ceiling - from;
             let step = (gap / affordable).max(path.step(2.0)).min(gap / 2.0);
             let is_spent =
-                self.lab.spent() > LADDER_SHARE * self.allowance() && self.runs.len() > 2;
+                self.runner.spent() > LADDER_SHARE * self.allowance() && self.runs.len() > 2;
             if gap < path.step(1.25) || is_spent || self.left_of_budget() < 3.0 * cost {
                 return Ok(worked);
             }
@@ -96,7 +95,7 @@ impl Survey<'_> {
             let for_tracing = if self.is_traceable() { 0.7 * TRACING_SHARE } else { 0.0 };
             // A slice of the real size has little to add to runs that hold all of its data.
             let share = if self.holds_target_memory { LADDER_SHARE + 0.2 } else { LADDER_SHARE };
-            let left = (share - for_tracing) * self.allowance() - self.lab.spent();
+            let left = (share - for_tracing) * self.allowance() - self.runner.spent();
             let top_share = if self.is_whole() { TOP_SHARE.0 } else { TOP_SHARE.1 };
             let (start_up, here) = (self.start_up(), self.expected(&path.at(position)));
             let real = self.expected(&self.top).max(LEAST_REAL_SECONDS);
@@ -141,12 +140,12 @@ impl Survey<'_> {
 
     /// Runs the other listed values at up to three sizes, as far as that is cheap.
     fn cross_listed(&mut self, diagonal: &Path, position: f64) -> Result<()> {
-        let until = self.lab.spent() + self.allowance() / 4.0;
+        let until = self.runner.spent() + self.allowance() / 4.0;
         for below in [0.0, 1.0, 2.0] {
             let size = diagonal.at(position - below * diagonal.step(1.6));
             for at in self.goal.listed.iter().map(|listed| joined(&size, listed)) {
                 if self.runs.iter().all(|run| run.at != at) {
-                    self.run(&at, until - self.lab.spent())?;
+                    self.run(&at, until - self.runner.spent())?;
                 }
             }
         }

@@ -9,7 +9,7 @@ use super::{Pool, Problem, Way};
 
 /// What a task takes, over all the places that can run it.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Survey {
+pub(crate) struct TaskStats {
     /// Its time on the mean node, done in the way that is fastest there.
     pub(crate) mean: f64,
     pub(crate) shortest: f64,
@@ -20,14 +20,14 @@ pub(crate) struct Survey {
 
 /// One pool, or the fastest of several that differ only in speed.
 #[derive(Clone, Copy)]
-struct Kin<'p> {
+struct PoolClass<'p> {
     pool: &'p Pool,
     nodes: f64,
     /// The sum of 1 / speed over the nodes.
     slowness: f64,
 }
 
-impl<'p> Kin<'p> {
+impl<'p> PoolClass<'p> {
     fn alone(pool: &'p Pool) -> Self {
         Self { pool, nodes: pool.alive.into(), slowness: f64::from(pool.alive) / pool.speed }
     }
@@ -49,10 +49,10 @@ impl<'p> Kin<'p> {
             );
             let (index, own) = (*indices.entry(key).or_insert(all.len()), Self::alone(pool));
             match all.get_mut(index) {
-                Some(kin) => {
-                    kin.pool = if pool.speed > kin.pool.speed { pool } else { kin.pool };
-                    (kin.nodes, kin.slowness) =
-                        (kin.nodes + own.nodes, kin.slowness + own.slowness);
+                Some(class) => {
+                    class.pool = if pool.speed > class.pool.speed { pool } else { class.pool };
+                    (class.nodes, class.slowness) =
+                        (class.nodes + own.nodes, class.slowness + own.slowness);
                 }
                 None => all.push(own),
             }
@@ -63,36 +63,36 @@ impl<'p> Kin<'p> {
 
 impl Problem<'_> {
     /// Counts the nodes that are left, and sees that each open task still fits somewhere.
-    pub(crate) fn surveyed(mut self) -> Result<Self> {
+    pub(crate) fn with_stats(mut self) -> Result<Self> {
         for pool in &mut self.pools {
             let free_from = &self.free_from[pool.nodes.clone()];
             pool.alive = free_from.iter().filter(|time| time.is_finite()).count() as u32;
         }
-        let alone: Vec<_> = self.pools.iter().map(Kin::alone).collect();
-        let joined = Kin::joined(&self.pools);
-        let survey = |task: &usize| {
-            self.survey(
+        let alone: Vec<_> = self.pools.iter().map(PoolClass::alone).collect();
+        let joined = PoolClass::joined(&self.pools);
+        let stats = |task: &usize| {
+            self.stats(
                 *task,
                 if self.ways(*task).iter().all(Way::is_plain) { &joined } else { &alone },
             )
         };
         // Waking other threads takes longer than a small problem does.
         let found: Vec<_> = match self.open.len() * self.pools.len() > 1 << 20 {
-            true => self.open.par_iter().map(survey).collect(),
-            false => self.open.iter().map(survey).collect(),
+            true => self.open.par_iter().map(stats).collect(),
+            false => self.open.iter().map(stats).collect(),
         };
-        self.surveys = vec![Survey::default(); self.workflow.tasks.len()];
-        for (&task, survey) in self.open.iter().zip(found) {
-            self.surveys[task] = survey.ok_or_else(|| self.fits_nowhere(task))?;
+        self.stats = vec![TaskStats::default(); self.workflow.tasks.len()];
+        for (&task, stats) in self.open.iter().zip(found) {
+            self.stats[task] = stats.ok_or_else(|| self.fits_nowhere(task))?;
         }
         Ok(self)
     }
 
-    fn survey(&self, task: usize, pools: &[Kin<'_>]) -> Option<Survey> {
+    fn stats(&self, task: usize, pools: &[PoolClass<'_>]) -> Option<TaskStats> {
         let less = |a: f64, b: f64| if a < b { a } else { b };
         let [mut shortest, mut least_wait, mut least_work] = [f64::INFINITY; 3];
         let (mut total, mut nodes) = (0.0, 0.0);
-        for kin @ Kin { pool, .. } in pools {
+        for class @ PoolClass { pool, .. } in pools {
             let mut fastest = f64::INFINITY;
             for way in self.ways(task) {
                 let Some(run) = self.run(way, pool) else { continue };
@@ -103,11 +103,11 @@ impl Problem<'_> {
             }
             if fastest.is_finite() {
                 shortest = less(shortest, fastest);
-                total += fastest * pool.speed * kin.slowness;
-                nodes += kin.nodes;
+                total += fastest * pool.speed * class.slowness;
+                nodes += class.nodes;
             }
         }
-        (nodes > 0.0).then(|| Survey { mean: total / nodes, shortest, least_wait, least_work })
+        (nodes > 0.0).then(|| TaskStats { mean: total / nodes, shortest, least_wait, least_work })
     }
 
     fn fits_nowhere(&self, task: usize) -> Error {

@@ -9,13 +9,13 @@ use super::Usage;
 
 /// The scheduler's account of a process's first thread.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Turns {
+pub(super) struct SchedStat {
     ran: Duration,
     /// The time that it was ready to run, but had no core.
     pub(super) queued: Duration,
 }
 
-impl Turns {
+impl SchedStat {
     /// Can be read until the process is reaped.
     pub(super) fn of(pid: i32) -> Option<Self> {
         let text = fs::read_to_string(format!("/proc/{pid}/schedstat")).ok()?;
@@ -26,14 +26,14 @@ impl Turns {
 
 /// The clock ticks of all cores together.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Ticks {
+pub(super) struct CpuTicks {
     idle: u64,
     all: u64,
 }
 
 const TICK: Duration = Duration::from_millis(10);
 
-impl Ticks {
+impl CpuTicks {
     pub(super) fn now() -> Self {
         let text = fs::read_to_string("/proc/stat").unwrap_or_default();
         // user, nice, system, idle, iowait, irq, softirq, steal
@@ -53,10 +53,15 @@ impl Ticks {
 /// work. Otherwise nobody can tell which waits mattered, and a full machine is only noted.
 ///
 /// `late` is how long the keeper itself had to wait before it could stop the clock.
-pub(super) fn discount(usage: &mut Usage, turns: Option<Turns>, late: Duration, ticks: Ticks) {
+pub(super) fn discount(
+    usage: &mut Usage,
+    schedstat: Option<SchedStat>,
+    late: Duration,
+    ticks: CpuTicks,
+) {
     let cpu = usage.user + usage.system;
-    if let Some(turns) = turns.filter(|turns| turns.ran >= cpu.mul_f64(0.95)) {
-        usage.wall = usage.wall.saturating_sub(turns.queued + late).max(cpu).min(usage.wall);
+    if let Some(schedstat) = schedstat.filter(|schedstat| schedstat.ran >= cpu.mul_f64(0.95)) {
+        usage.wall = usage.wall.saturating_sub(schedstat.queued + late).max(cpu).min(usage.wall);
         return;
     }
     let is_full = ticks.all >= 10 && ticks.idle * 10 < ticks.all;
@@ -76,8 +81,8 @@ mod tests {
     /// A run of a second, on two cores.
     fn discounted(cpu: u64, first_thread: u64, queued: u64, idle: u64) -> (Duration, bool) {
         let mut usage = Usage { wall: ms(1000), user: ms(cpu), ..Usage::default() };
-        let turns = Turns { ran: ms(first_thread), queued: ms(queued) };
-        discount(&mut usage, Some(turns), ms(10), Ticks { idle, all: 200 });
+        let schedstat = SchedStat { ran: ms(first_thread), queued: ms(queued) };
+        discount(&mut usage, Some(schedstat), ms(10), CpuTicks { idle, all: 200 });
         (usage.wall, usage.crowded)
     }
 

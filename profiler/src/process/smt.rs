@@ -1,4 +1,4 @@
-//! Samples how much of its core a running program loses to the core's other hardware thread.
+//! Samples how much of its core a running program loses to its SMT sibling.
 //!
 //! The keeper steps onto the program's core for some 50 µs and counts the instructions that start
 //! in a cycle. Unlike a rate, that does not move with the clock, which wide vectors lower.
@@ -8,13 +8,13 @@ use std::time::Duration;
 use ecost_os::process;
 use ecost_os::tree::Tree;
 
-use crate::calm::{Seat, issue_width};
+use crate::affinity::{Pinned, issue_width};
 
 /// The share of its width from which a core counts as undisturbed. Widths are rounded.
 const UNDISTURBED: f64 = 0.82;
 
 /// The samples of one run.
-pub(super) struct Neighbours {
+pub(super) struct SmtSampler {
     /// The instructions that an undisturbed core starts in a cycle.
     width: f64,
     /// The process and the thread that were last seen running.
@@ -31,13 +31,12 @@ fn running_on((pid, thread): (i32, i32)) -> Option<usize> {
     stat.processor?.try_into().ok()
 }
 
-impl Neighbours {
+impl SmtSampler {
     /// Takes the first sample, on the core that the caller is on.
     pub(super) fn start(width: f64) -> Self {
-        let mut neighbours =
-            Self { width, runner: None, last: <_>::default(), worth: Duration::ZERO };
-        neighbours.last.1 = neighbours.speed(issue_width());
-        neighbours
+        let mut smt = Self { width, runner: None, last: <_>::default(), worth: Duration::ZERO };
+        smt.last.1 = smt.speed(issue_width());
+        smt
     }
 
     /// When the next sample is due. Spells last from some 20 ms.
@@ -70,8 +69,8 @@ impl Neighbours {
     }
 
     fn visit(&mut self, now: Duration, core: Option<usize>) {
-        let seat = core.and_then(Seat::at);
-        self.record(now, seat.map_or(self.width, |_seat| issue_width()));
+        let pinned = core.and_then(Pinned::to);
+        self.record(now, pinned.map_or(self.width, |_pinned| issue_width()));
     }
 
     fn speed(&self, width: f64) -> f64 {
@@ -93,7 +92,7 @@ mod tests {
     #[test]
     fn each_sample_stands_for_the_time_around_it() {
         let ms = Duration::from_millis;
-        let mut run = Neighbours { last: (ms(0), 1.0), ..Neighbours::start(6.0) };
+        let mut run = SmtSampler { last: (ms(0), 1.0), ..SmtSampler::start(6.0) };
         for (now, width) in [(10, 5.5), (20, 3.0), (60, 3.0), (70, 6.0)] {
             run.record(ms(now), width);
         }
@@ -104,7 +103,7 @@ mod tests {
     fn a_thread_under_a_sleeping_shell_is_found() {
         let mut shell = std::process::Command::new("sh");
         shell.args(["-c", "timeout 0.5 sh -c 'while :; do :; done'; :"]);
-        let (mut child, mut run) = (shell.spawn().unwrap(), Neighbours::start(1000.0));
+        let (mut child, mut run) = (shell.spawn().unwrap(), SmtSampler::start(1000.0));
         let mut lowest = 1.0f64;
         while child.try_wait().unwrap().is_none() {
             run.sample(run.due(), child.id() as i32, &mut Tree::default());

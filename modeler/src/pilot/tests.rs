@@ -23,8 +23,8 @@ impl Simulated {
         seconds <= limit
     }
 
-    fn survey(&mut self, target: &Point, budget: f64) -> Result<()> {
-        survey(self, Goal { target, listed: &[], workers: None, can_run_target: true, budget })
+    fn study(&mut self, target: &Point, budget: f64) -> Result<()> {
+        measure(self, Goal { target, listed: &[], workers: None, can_run_target: true, budget })
     }
 
     fn longest_below(&self, target: &Point) -> f64 {
@@ -33,7 +33,7 @@ impl Simulated {
     }
 }
 
-impl Lab for Simulated {
+impl Runner for Simulated {
     fn run(&mut self, at: &Point, limit: f64) -> Result<Trial> {
         if at.get("n").unwrap() < self.smallest_accepted {
             self.clock += self.start_up;
@@ -77,7 +77,7 @@ impl Lab for Simulated {
 
 fn program(shape: &str, target: &str, real: f64) -> (Simulated, Point) {
     let (shape, target): (Formula, Point) = (shape.parse().unwrap(), target.parse().unwrap());
-    let lab = Simulated {
+    let runner = Simulated {
         seconds: shape.clone().scaled(real / shape.at(&target)),
         bytes: Formula::default(),
         smallest_accepted: 0.0,
@@ -88,56 +88,56 @@ fn program(shape: &str, target: &str, real: f64) -> (Simulated, Point) {
         runs: Vec::new(),
         traced: Vec::new(),
     };
-    (lab, target)
+    (runner, target)
 }
 
 #[test]
 fn sizes_that_the_program_refuses_are_passed_over() {
-    let (mut lab, target) = program("1*n^3", "n=2000", 100.0);
-    lab.smallest_accepted = 50.0;
-    lab.survey(&target, 60.0).unwrap();
-    assert!(lab.traced.len() >= 4 && lab.longest_below(&target) > 4.0, "{:?}", lab.traced);
+    let (mut runner, target) = program("1*n^3", "n=2000", 100.0);
+    runner.smallest_accepted = 50.0;
+    runner.study(&target, 60.0).unwrap();
+    assert!(runner.traced.len() >= 4 && runner.longest_below(&target) > 4.0, "{:?}", runner.traced);
 
-    lab.smallest_accepted = 1e9;
-    assert_eq!(lab.survey(&target, 600.0).unwrap_err().cause(), "too small");
+    runner.smallest_accepted = 1e9;
+    assert_eq!(runner.study(&target, 600.0).unwrap_err().cause(), "too small");
 }
 
 #[test]
 fn a_slow_start_up_neither_eats_the_budget_nor_keeps_the_runs_small() {
     for start_up in [0.1, 1.5] {
-        let (mut lab, target) = program("1*n^3", "n=3600", 100.0);
-        (lab.start_up, lab.engine_start_up) = (start_up, 80.0 * start_up);
-        lab.survey(&target, 60.0).unwrap();
-        assert!(lab.longest_below(&target) > 1.5 && lab.clock < 30.0, "{:?}", lab.runs);
-        assert!(lab.runs.contains(&(target, false)));
+        let (mut runner, target) = program("1*n^3", "n=3600", 100.0);
+        (runner.start_up, runner.engine_start_up) = (start_up, 80.0 * start_up);
+        runner.study(&target, 60.0).unwrap();
+        assert!(runner.longest_below(&target) > 1.5 && runner.clock < 30.0, "{:?}", runner.runs);
+        assert!(runner.runs.contains(&(target, false)));
     }
 }
 
 #[test]
 fn a_short_real_run_is_finished() {
-    let (mut lab, target) = program("1*n^2", "n=5000", 30.0);
-    lab.survey(&target, 60.0).unwrap();
-    assert!(lab.runs.contains(&(target, true)) && lab.clock < 45.0, "{}", lab.clock);
+    let (mut runner, target) = program("1*n^2", "n=5000", 30.0);
+    runner.study(&target, 60.0).unwrap();
+    assert!(runner.runs.contains(&(target, true)) && runner.clock < 45.0, "{}", runner.clock);
 }
 
 #[test]
 fn steps_are_shortened_and_the_size_that_sets_memory_is_kept() {
-    let (mut lab, target) = program("1*n^3*t", "n=100,t=20000", 600.0);
-    lab.bytes = "500*n^3".parse().unwrap();
-    lab.survey(&target, 60.0).unwrap();
-    let full = lab.runs.iter().filter(|(at, is_done)| *is_done && at.get("n") == Some(100.0));
-    assert!(full.count() >= 2, "{:?}", lab.runs);
+    let (mut runner, target) = program("1*n^3*t", "n=100,t=20000", 600.0);
+    runner.bytes = "500*n^3".parse().unwrap();
+    runner.study(&target, 60.0).unwrap();
+    let full = runner.runs.iter().filter(|(at, is_done)| *is_done && at.get("n") == Some(100.0));
+    assert!(full.count() >= 2, "{:?}", runner.runs);
 }
 
 #[test]
 fn no_size_is_begun_that_would_not_fit_in_memory() {
     for (shape, target) in [("1*n^4", "n=2000"), ("1*2^n", "n=40"), ("1*n", "n=1e11")] {
-        let (mut lab, target) = program(shape, target, 1.0);
-        lab.bytes = shape.parse().unwrap();
-        (lab.seconds, lab.memory) = (lab.bytes.clone().scaled(3e-10), 9e7);
-        lab.survey(&target, 60.0).unwrap();
-        let most = lab.runs.iter().map(|(at, _)| lab.bytes.at(at)).fold(0.0, f64::max);
-        assert!((1e7..9e7).contains(&most), "{shape}: {:?}", lab.runs);
+        let (mut runner, target) = program(shape, target, 1.0);
+        runner.bytes = shape.parse().unwrap();
+        (runner.seconds, runner.memory) = (runner.bytes.clone().scaled(3e-10), 9e7);
+        runner.study(&target, 60.0).unwrap();
+        let most = runner.runs.iter().map(|(at, _)| runner.bytes.at(at)).fold(0.0, f64::max);
+        assert!((1e7..9e7).contains(&most), "{shape}: {:?}", runner.runs);
     }
 }
 
@@ -160,12 +160,12 @@ proptest! {
         real in (-1.0..4.0f64).prop_map(|power| 10f64.powf(power)),
         budget in 10.0..300.0f64,
     ) {
-        let (mut lab, target) = program(shape, target, real);
-        lab.survey(&target, budget).unwrap();
-        prop_assert!(lab.traced.len() >= 4, "{:?}", lab.traced);
-        prop_assert!(lab.runs.iter().any(|(at, _)| *at == target));
-        prop_assert!(lab.longest_below(&target) > (real / 100.0).min(0.4), "{:?}", lab.runs);
-        prop_assert!(lab.clock <= budget);
-        prop_assert!(real < 120.0 || lab.clock <= real / 4.0, "{} of {real}", lab.clock);
+        let (mut runner, target) = program(shape, target, real);
+        runner.study(&target, budget).unwrap();
+        prop_assert!(runner.traced.len() >= 4, "{:?}", runner.traced);
+        prop_assert!(runner.runs.iter().any(|(at, _)| *at == target));
+        prop_assert!(runner.longest_below(&target) > (real / 100.0).min(0.4), "{:?}", runner.runs);
+        prop_assert!(runner.clock <= budget);
+        prop_assert!(real < 120.0 || runner.clock <= real / 4.0, "{} of {real}", runner.clock);
     }
 }

@@ -10,7 +10,7 @@ use crate::simulator::Stuck;
 /// Seconds of delay that a node-second is worth, from the most efficient widths to the fastest.
 const PRICES: [f64; 5] = [1e3, 1.0, 0.25, 0.06, 0.0];
 
-/// How a founder orders the tasks.
+/// How a seed of the population orders the tasks.
 #[derive(Clone, Copy)]
 enum Style {
     /// The last plan, and the new tasks after it.
@@ -22,7 +22,7 @@ enum Style {
 }
 
 /// Each style, with the price for the tasks that it leaves open.
-const FOUNDERS: [(Style, f64); 12] = [
+const SEEDS: [(Style, f64); 12] = [
     (Style::Continued, 1.0),
     (Style::Punctual(5), 1.0),
     (Style::ByRank, 1e3),
@@ -38,8 +38,8 @@ const FOUNDERS: [(Style, f64); 12] = [
 ];
 
 impl Evolution<'_> {
-    /// At `most` this many founders, with their penalties, the fittest first.
-    pub(super) fn founders(
+    /// At `most` this many seeds, with their penalties, the fittest first.
+    pub(super) fn seeds(
         &mut self,
         waiting: Genome,
         arrived: &[usize],
@@ -49,8 +49,8 @@ impl Evolution<'_> {
         by_rank.extend(arrived);
         by_rank.sort_by(|a, b| self.ranks[*b].total_cmp(&self.ranks[*a]));
         let by_deadline = self.by_deadline(&by_rank);
-        let (mut founders, mut failure) = (Vec::new(), Stuck(arrived[0]));
-        for (style, price) in FOUNDERS.into_iter().take(most.max(2)) {
+        let (mut seeds, mut failure) = (Vec::new(), Stuck(arrived[0]));
+        for (style, price) in SEEDS.into_iter().take(most.max(2)) {
             self.timeline.rewind(&self.started);
             let first = self.timeline.order.len();
             let rest = match style {
@@ -65,11 +65,11 @@ impl Evolution<'_> {
                 continue;
             }
             let genome = Genome::placed(&self.timeline, &self.timeline.order[first..]).loosened();
-            founders.push((self.penalty.of(&self.timeline, &genome, self.now), genome));
+            seeds.push((self.penalty.of(&self.timeline, &genome, self.now), genome));
         }
-        founders.sort_by(|a, b| a.0.total_cmp(&b.0));
-        founders.dedup_by_key(|founder| founder.0);
-        if founders.is_empty() { Err(failure) } else { Ok(founders) }
+        seeds.sort_by(|a, b| a.0.total_cmp(&b.0));
+        seeds.dedup_by_key(|seed| seed.0);
+        if seeds.is_empty() { Err(failure) } else { Ok(seeds) }
     }
 
     /// `tasks`, which are parents first, by the earliest deadline that each has a bearing on.

@@ -1,6 +1,6 @@
 //! Finds a core that nobody shares, for a timing to start on.
 //!
-//! While the other hardware thread of a core is busy, code runs up to twice as slowly. A virtual
+//! While a core's SMT sibling is busy, code runs up to twice as slowly. A virtual
 //! machine cannot see that thread, and each of its cores has such spells, of up to several seconds.
 
 use std::time::Duration;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 /// What is known of a core's undisturbed speed, and how long it may still be waited for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Calm {
+pub(crate) struct CoreSearch {
     /// The most instructions that a core was seen to start in a second.
     pub(crate) rate: f64,
     pub(crate) patience: Duration,
@@ -20,7 +20,7 @@ const UNDISTURBED: f64 = 0.85;
 /// The most cores that are tried.
 const MOST_CORES: usize = 4;
 
-impl Calm {
+impl CoreSearch {
     /// The first of `cores` that is undisturbed, or the fastest when patience runs out. `rate_of`
     /// measures a core, and `pause` waits a moment and tells for how long.
     fn choose(
@@ -49,24 +49,24 @@ impl Calm {
 }
 
 #[cfg(target_os = "linux")]
-pub(crate) use seat::{Seat, issue_rate, issue_width};
+pub(crate) use pinned::{Pinned, issue_rate, issue_width};
 
 #[cfg(target_os = "linux")]
-mod seat {
+mod pinned {
     use std::os::unix::process::CommandExt;
     use std::process::Command;
     use std::time::{Duration, Instant};
 
-    use super::Calm;
+    use super::CoreSearch;
 
     /// Holds this thread on one core, until it is dropped.
-    pub(crate) struct Seat {
+    pub(crate) struct Pinned {
         allowed: libc::cpu_set_t,
     }
 
-    impl Seat {
+    impl Pinned {
         /// Moves to an undisturbed core. `None` where cores cannot be chosen.
-        pub(crate) fn find(calm: &mut Calm) -> Option<Self> {
+        pub(crate) fn to_quiet_core(core_search: &mut CoreSearch) -> Option<Self> {
             // SAFETY: the call has no arguments.
             let (allowed, here) =
                 (allowed()?, usize::try_from(unsafe { libc::sched_getcpu() }).ok()?);
@@ -84,12 +84,12 @@ mod seat {
                 std::thread::sleep(Duration::from_millis(5));
                 start.elapsed()
             };
-            move_to(calm.choose(&cores, rate_of, pause));
+            move_to(core_search.choose(&cores, rate_of, pause));
             Some(Self { allowed })
         }
 
         /// Moves to `core`.
-        pub(crate) fn at(core: usize) -> Option<Self> {
+        pub(crate) fn to(core: usize) -> Option<Self> {
             let allowed = allowed().filter(|_| core < libc::CPU_SETSIZE as usize)?;
             move_to(core);
             Some(Self { allowed })
@@ -101,8 +101,8 @@ mod seat {
             let release = move || {
                 // While the parent is still runnable here, `exec` would move the child away.
                 std::thread::yield_now();
-                confine(parent, &allowed);
-                confine(0, &allowed);
+                set_affinity(parent, &allowed);
+                set_affinity(0, &allowed);
                 Ok(())
             };
             // SAFETY: system calls on values that the closure owns are safe after `fork`.
@@ -110,9 +110,9 @@ mod seat {
         }
     }
 
-    impl Drop for Seat {
+    impl Drop for Pinned {
         fn drop(&mut self) {
-            confine(0, &self.allowed);
+            set_affinity(0, &self.allowed);
         }
     }
 
@@ -127,7 +127,7 @@ mod seat {
 
     fn move_to(core: usize) {
         // SAFETY: zeroes are a valid set, and `core` is below its size.
-        confine(0, &unsafe {
+        set_affinity(0, &unsafe {
             let mut set = std::mem::zeroed();
             libc::CPU_SET(core, &mut set);
             set
@@ -135,7 +135,7 @@ mod seat {
     }
 
     /// Thread 0 is the caller. A refusal leaves it where it is, which only forgoes the choice.
-    fn confine(thread: libc::pid_t, cores: &libc::cpu_set_t) {
+    fn set_affinity(thread: libc::pid_t, cores: &libc::cpu_set_t) {
         // SAFETY: the set is valid, and the call reads no more than its size.
         unsafe { libc::sched_setaffinity(thread, size_of_val(cores), cores) };
     }
@@ -189,10 +189,11 @@ mod tests {
 
     /// The core chosen, and the pauses made, when cores 0 and 1 show `rates` in turn.
     fn chosen(rates: &[f64], pauses: u64) -> (usize, u64) {
-        let mut calm = Calm { rate: 10.0, patience: Duration::from_millis(pauses) };
+        let mut core_search = CoreSearch { rate: 10.0, patience: Duration::from_millis(pauses) };
         let mut rates = rates.iter();
-        let core = calm.choose(&[0, 1], |_| *rates.next().unwrap(), || Duration::from_millis(1));
-        (core, pauses - calm.patience.as_millis() as u64)
+        let core =
+            core_search.choose(&[0, 1], |_| *rates.next().unwrap(), || Duration::from_millis(1));
+        (core, pauses - core_search.patience.as_millis() as u64)
     }
 
     #[test]
@@ -208,10 +209,11 @@ mod tests {
     fn a_child_and_the_thread_afterwards_may_use_every_core() {
         let nproc = || std::process::Command::new("nproc");
         let before = nproc().output().unwrap().stdout;
-        let (seat, mut child) = (Seat::find(&mut Calm::default()).unwrap(), nproc());
-        seat.release_child(&mut child);
+        let (pinned, mut child) =
+            (Pinned::to_quiet_core(&mut CoreSearch::default()).unwrap(), nproc());
+        pinned.release_child(&mut child);
         assert_eq!(child.output().unwrap().stdout, before);
-        drop(seat);
+        drop(pinned);
         assert_eq!(nproc().output().unwrap().stdout, before);
     }
 }
