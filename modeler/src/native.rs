@@ -106,12 +106,7 @@ impl<'a> Extrapolator<'a> {
             [(1.0, 0.04), (0.5, 0.02)]
                 .map(|(share, weight)| hint(pages, share * PAGE_BYTES, weight))
         });
-        let nearest = runs
-            .iter()
-            .min_by(|a, b| {
-                a.at.distance(&self.reference).total_cmp(&b.at.distance(&self.reference))
-            })
-            .cloned();
+        let nearest = self.reference.nearest(&runs, |run| &run.at).cloned();
         let (Some(nearest), touched) = (nearest, touched) else {
             return footprint.map(unmeasured);
         };

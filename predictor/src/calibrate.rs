@@ -3,7 +3,7 @@
 use ecost_model::{Calibration, Measured, Model};
 use ecost_units::{Seconds, significant};
 
-use crate::forecast::{Forecast, METHOD, UNCALIBRATED};
+use crate::forecast::{Forecast, UNCALIBRATED};
 use crate::target;
 
 /// How far, as deviations of the logarithm, compute, memory and system time may be expected to lie
@@ -24,12 +24,6 @@ struct Timed<'a> {
     tolerance: f64,
 }
 
-/// Sets `model.calibration` from its timed runs. It needs loops, timings and the machine that they
-/// were taken on, and is cleared if one of them is missing.
-pub fn calibrate(model: &mut Model) {
-    model.calibration = fitted(model);
-}
-
 /// Whether the native runs show that the traced sizes were too small to have settled.
 pub fn contradicts_trace(model: &Model) -> bool {
     /// How far, as a logarithm, the trace may miss the longest run, or wander over a factor of ten.
@@ -47,13 +41,6 @@ pub fn contradicts_trace(model: &Model) -> bool {
     !(is_close
         && work.chain(model.target.iter().map(traced)).all(f64::is_finite)
         && constants.error < MOST_ERROR)
-}
-
-/// Calibrates a model again if an earlier time model calibrated it.
-pub fn renew(model: &mut Model) {
-    if model.calibration.is_some_and(|constants| constants.method != METHOD) {
-        calibrate(model);
-    }
 }
 
 /// The timed runs and their seconds. Those from before a change of algorithm are not what the loops
@@ -77,7 +64,9 @@ fn timings(model: &Model) -> Vec<(&Measured, f64)> {
     if described.is_empty() { others } else { described }
 }
 
-fn fitted<'a>(model: &'a Model) -> Option<Calibration> {
+/// The constants that suit the model's timed runs. It needs loops, timings and the machine that they
+/// were taken on.
+pub fn calibrate<'a>(model: &'a Model) -> Option<Calibration> {
     let machine = model.machine.as_ref().filter(|_| !model.code.loops.is_empty())?;
     let timed = timings(model);
     let longest = timed.iter().map(|(_, seconds)| *seconds).reduce(f64::max)?;
@@ -216,7 +205,7 @@ mod tests {
                 let sharing = Some(Sharing { least: slowdown, mean: slowdown, sensitivity: 1.0 });
                 run.native = Some(Native { wall, sharing, ..Native::default() });
             }
-            calibrate(&mut model);
+            model.calibration = calibrate(&model);
             crate::predict(&model, &at(1000.0), &machine(), &Default::default()).unwrap().seconds
         };
         let [alone, shared] = [1.0, 1.8].map(predicted);

@@ -11,9 +11,6 @@ use crate::time::{self, Demand, LoopTime};
 use crate::workload::Workload;
 use crate::{noise, target};
 
-/// Rises when the time model changes so that constants fitted before no longer suit it.
-pub(crate) const METHOD: u32 = 3;
-
 /// No run takes less.
 const SHORTEST: f64 = 1e-6;
 
@@ -43,7 +40,7 @@ pub(crate) const UNCALIBRATED: Calibration = Calibration {
     memory_share: 0.0,
     drift: 0.0,
     error: 0.5,
-    method: METHOD,
+    revision: Calibration::REVISION,
 };
 
 pub(crate) struct Forecast<'a> {

@@ -22,7 +22,7 @@ fn recorded(model: &Model) -> impl DoubleEndedIterator<Item = (&Point, Allocatio
 
 /// Of several that are as near, the last has the most workers.
 fn nearest<'a>(model: &'a Model, at: &Point) -> Option<(&'a Point, Allocation)> {
-    recorded(model).rev().min_by(|a, b| a.0.distance(at).total_cmp(&b.0.distance(at)))
+    at.nearest(recorded(model).rev(), |run| run.0)
 }
 
 /// The parameter that a recorded count follows, and the count for each unit of it.

@@ -23,14 +23,15 @@ mod workload;
 use std::collections::BTreeMap;
 
 use ecost_machine::{Cache, Machine};
-use ecost_model::{Fit, Model};
+use ecost_model::{Calibration, Fit, Model};
 use ecost_profile::{Profile, Trace};
+use ecost_units::stored::Stored;
 use ecost_units::{Error, Point, Result};
 
 use crate::prediction::Prediction;
 use belief::Belief;
 pub use breakdown::{Breakdown, LoopCost, Part, ReferenceCost, breakdown};
-pub use calibrate::{calibrate, contradicts_trace, renew};
+pub use calibrate::{calibrate, contradicts_trace};
 use forecast::Forecast;
 use workload::Workload;
 
@@ -50,6 +51,15 @@ pub enum TimeModel {
 pub struct Options {
     /// The time model.
     pub time_model: TimeModel,
+}
+
+/// The model in a file's text. Constants that were fitted for another revision of the time model,
+/// as in files of versions 1 and 2, are migrated by fitting them to the file's own runs.
+pub fn read_model(json: &str) -> Result<Model> {
+    let model = Model::from_json(json)?;
+    let is_current =
+        model.calibration.is_none_or(|stored| stored.revision == Calibration::REVISION);
+    Ok(if is_current { model } else { Model { calibration: calibrate(&model), ..model } })
 }
 
 /// What the modelled program will cost at `at` on `machine`.

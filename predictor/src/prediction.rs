@@ -13,6 +13,11 @@ const CONFIDENCE: f64 = 0.99;
 /// What a request adds for a job's prolog, a cold file system and the shell around the program.
 const START_UP_SECONDS: f64 = 30.0;
 
+/// The one-sided 99% bound, on which requests and limits rest.
+pub fn bound_99(interval: Interval) -> f64 {
+    interval.upper_bound(CONFIDENCE)
+}
+
 /// An interval of memory, with its top raised if need be so that `bytes` are requested.
 pub(crate) fn requesting(peak: Interval, bytes: f64) -> Interval {
     peak.reaching(bytes - START_UP_BYTES as f64, CONFIDENCE)
@@ -106,9 +111,9 @@ pub struct Request {
 impl Request {
     /// The request for a run of this time and peak memory.
     pub fn covering(seconds: Interval, peak_bytes: Option<Interval>) -> Self {
-        let bytes = peak_bytes.map(|peak| peak.upper_bound(CONFIDENCE) + START_UP_BYTES as f64);
+        let bytes = peak_bytes.map(|peak| bound_99(peak) + START_UP_BYTES as f64);
         Self {
-            seconds: Seconds(seconds.upper_bound(CONFIDENCE) + START_UP_SECONDS),
+            seconds: Seconds(bound_99(seconds) + START_UP_SECONDS),
             bytes: bytes.map(|bytes| Bytes(bytes.ceil() as u64)),
         }
     }

@@ -54,9 +54,7 @@ pub(crate) fn parse_model(json: &str) -> Result<Model> {
 
 /// The model in a file's text, brought up to date with the time model.
 pub(crate) fn parse_unredacted_model(json: &str) -> Result<Model> {
-    let mut model = Model::from_json(json)?;
-    ecost_predictor::renew(&mut model);
-    Ok(model)
+    ecost_predictor::read_model(json)
 }
 
 /// `matmul.model.json` for the `kind` "model" and `./matmul` or `runs/matmul.profile.json`.

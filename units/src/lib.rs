@@ -5,6 +5,7 @@ mod error;
 mod interval;
 mod point;
 pub mod stored;
+pub mod template;
 pub mod text;
 mod units;
 pub mod warning;

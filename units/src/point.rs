@@ -7,7 +7,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{Error, Result};
+use crate::{Error, Result, template};
 
 /// A value for each parameter, such as `n=2000,threads=8`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -55,11 +55,18 @@ impl Point {
         self.iter().filter_map(apart).sum()
     }
 
+    /// The first of the `items` whose point is at the least [`Self::distance`] from this one.
+    pub fn nearest<T>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        at: impl Fn(&T) -> &Self,
+    ) -> Option<T> {
+        items.into_iter().min_by(|a, b| at(a).distance(self).total_cmp(&at(b).distance(self)))
+    }
+
     /// `text` with each `{name}` replaced by its value. Other braces stay.
     pub fn fill(&self, text: &str) -> String {
-        self.iter().fold(text.to_owned(), |text, (name, value)| {
-            text.replace(&format!("{{{name}}}"), &value.to_string())
-        })
+        template::fill(text, |name| Some(self.get(name)?.to_string()))
     }
 
     /// Reads a file of `NAME=VALUE` pairs, with line ends, spaces, commas or semicolons between.

@@ -1,6 +1,6 @@
 //! Commands, and the filling of `{name}` in them and in paths.
 
-use ecost_units::Point;
+use ecost_units::{Point, template};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -40,22 +40,13 @@ fn words(inside: &str, lookup: Lookup<'_>) -> Option<Vec<String>> {
 
 /// The words for the placeholder that `text` starts with, and the text after it.
 fn placeholder<'t>(text: &'t str, lookup: Lookup<'_>) -> Option<(Vec<String>, &'t str)> {
-    let rest = text.strip_prefix('{')?;
-    let (inside, after) = rest.split_at(rest.find(['{', '}'])?);
-    let after = after.strip_prefix('}')?;
-    Some((words(inside, lookup)?, after))
+    let inside = template::leading(text.as_bytes())?;
+    Some((words(inside, lookup)?, &text[inside.len() + 2..]))
 }
 
 /// `text` with each known placeholder replaced. Other braces stay.
-pub(crate) fn fill(mut text: &str, lookup: Lookup<'_>) -> String {
-    let mut filled = String::with_capacity(text.len());
-    while let Some(brace) = text.find('{') {
-        filled.push_str(&text[..brace]);
-        let found = placeholder(&text[brace..], lookup);
-        filled.push_str(&found.as_ref().map_or("{".to_owned(), |found| found.0.join(" ")));
-        text = found.map_or(&text[brace + 1..], |found| found.1);
-    }
-    filled + text
+pub(crate) fn fill(text: &str, lookup: Lookup<'_>) -> String {
+    template::fill(text, |inside| Some(words(inside, lookup)?.join(" ")))
 }
 
 /// Fills a command so that each value arrives as text, whatever characters it holds.

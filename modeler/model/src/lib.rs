@@ -224,8 +224,13 @@ pub struct Calibration {
     /// How far off the time beyond start-up may be at the timed sizes, as a relative deviation.
     pub error: f64,
     /// The revision of the time model that these constants were fitted for.
-    #[serde(default)]
-    pub method: u32,
+    #[serde(default, rename = "method")]
+    pub revision: u32,
+}
+
+impl Calibration {
+    /// Rises when the time model changes so that constants fitted before no longer suit it.
+    pub const REVISION: u32 = 3;
 }
 
 /// A run timed on a machine other than the model's own.

@@ -106,12 +106,10 @@ impl Study<'_> {
             };
             let halfway = if path.at(1.0) == self.top { f64::midpoint(position, 1.0) } else { 1.0 };
             let furthest = ceiling.min(halfway).min(position + path.step(2.0 * RATIO));
-            let mut next =
+            let wanted =
                 path.last_where(position, furthest, |at| self.expected(at) <= start_up + work);
-            while next > position + 1e-3 && !self.fits_in_memory(&path.at(next), true) {
-                next = f64::midpoint(position, next);
-                ceiling = next;
-            }
+            let mut next = self.within_memory(path, position, wanted);
+            ceiling = if next < wanted { next } else { ceiling };
             // Sizes are rounded down, and powers of two lie far apart.
             let is_new = |next: f64| path.at(next) != path.at(position);
             if !is_new(next) {

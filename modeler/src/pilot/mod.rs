@@ -87,10 +87,7 @@ pub struct Goal<'a> {
 
 /// Measures sizes for a prediction at the goal's target.
 pub fn measure(runner: &mut dyn Runner, goal: Goal) -> Result<()> {
-    let nearest = goal
-        .listed
-        .iter()
-        .min_by(|a, b| a.distance(goal.target).total_cmp(&b.distance(goal.target)));
+    let nearest = goal.target.nearest(goal.listed, |point| point);
     let top = joined(goal.target, &nearest.cloned().unwrap_or_default());
     let is_listed = |name: &str| goal.listed.iter().any(|point| point.get(name).is_some());
     let diagonal = Path::up_to(&top, is_listed);
@@ -201,6 +198,14 @@ impl Study<'_> {
             .max(largest.filter(|_| is_unknown && most > GROWN * least).map_or(0.0, steepest));
         let is_tight = most > self.runner.memory() / 4.0;
         needed < self.runner.memory() * if most > GROWN * least || is_tight { 1.0 } else { FAR_OUT }
+    }
+
+    /// The position `to`, moved halfway back to `from` until its size surely fits in memory.
+    fn within_memory(&self, path: &Path, from: f64, mut to: f64) -> f64 {
+        while to > from + 1e-3 && !self.fits_in_memory(&path.at(to), true) {
+            to = f64::midpoint(from, to);
+        }
+        to
     }
 
     /// The likeliest time of a run.

@@ -41,11 +41,8 @@ impl Study<'_> {
                 diagonal.names().filter_map(|name| size.get(name)).fold(f64::MAX, f64::min);
             share(size) >= (1.0 / fewest).max(1e-3)
         };
-        let mut furthest = diagonal.last_where(position, 1.0, is_affordable);
-        while furthest > position + 1e-3 && !self.fits_in_memory(&diagonal.at(furthest), true) {
-            furthest = f64::midpoint(position, furthest);
-        }
-        let size = diagonal.at(furthest);
+        let furthest = diagonal.last_where(position, 1.0, is_affordable);
+        let size = diagonal.at(self.within_memory(diagonal, position, furthest));
         let trials: Vec<_> = diagonal
             .names()
             .map(|name| (name, diagonal.shortened(&size, name, share(&size))))

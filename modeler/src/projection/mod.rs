@@ -35,8 +35,7 @@ pub(crate) fn censor(profile: &Profile, design: &Design, model: &mut Model) {
     let (slice, extrapolator) = (&profile.partial[index], Extrapolator::new(design, model));
     let finished = || profile.runs.iter().filter_map(|run| Some((&run.at, run.native.as_ref()?)));
     let watched = finished().filter(|(_, native)| !native.timeline.is_empty());
-    let nearest =
-        watched.min_by(|a, b| a.0.distance(&slice.at).total_cmp(&b.0.distance(&slice.at)));
+    let nearest = slice.at.nearest(watched, |run| run.0);
     let pair = Pair {
         stopped: &slice.native.timeline,
         finished: nearest.map_or(&[], |(_, native)| &native.timeline),

@@ -4,6 +4,7 @@ use ecost_units::{Bytes, Error, Interval, Result, Seconds};
 use serde::Serialize;
 
 use super::{Axis, Subject};
+use crate::prediction::bound_99;
 
 /// What a run may take. At least one should be given.
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,7 +37,6 @@ pub fn largest(subject: Subject, axis: &Axis, limits: Limits) -> Result<Largest>
             "leave the memory limit out, or fit a model from runs that measured it",
         ));
     }
-    let safe = |interval: Interval| interval.upper_bound(0.99);
     let likely = |interval: Interval| interval.estimate;
     let search = |limits, figure: fn(Interval) -> f64| {
         let fits = |value| fits(subject, axis, value, limits, figure);
@@ -60,7 +60,7 @@ pub fn largest(subject: Subject, axis: &Axis, limits: Limits) -> Result<Largest>
     let by_time = search(Limits { memory: None, ..limits }, likely);
     Ok(Largest {
         parameter: name.clone(),
-        safe: search(limits, safe),
+        safe: search(limits, bound_99),
         likely: found,
         limited_by: if limits.time.is_some() && by_time == Some(found) { "time" } else { "memory" },
     })

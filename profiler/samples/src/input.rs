@@ -37,9 +37,6 @@ pub fn size_of(paths: &[PathBuf]) -> Result<Bytes> {
 }
 
 impl Input {
-    /// The name of the parameter, and of the placeholder for unnamed files.
-    pub const PARAMETER: &str = Point::INPUT;
-
     /// Opens the user's files, if there are any, and learns their sizes. Samples go in a new
     /// subfolder of `scratch`.
     pub fn open(files: &[Named], scratch: &Path) -> Result<Option<Self>> {
@@ -148,11 +145,6 @@ impl Input {
         self.names().into_iter().zip(paths.iter().map(|path| path.display().to_string())).collect()
     }
 
-    /// Removes the sample of that size, and whatever was written beside it.
-    pub fn discard(&mut self, bytes: u64) {
-        self.samples.remove(&bytes);
-    }
-
     fn cut(&self, share: f64, folder: &Path, cancelled: &dyn Fn() -> bool) -> Result<u64> {
         let (places, mut bytes) = (self.places(&self.sources, folder), 0);
         for group in &self.groups {
@@ -220,7 +212,7 @@ const NAME_OR_RESIZE: &str =
 fn placeholders(files: &[Named]) -> Result<Vec<String>> {
     let mut names = Vec::new();
     if files.iter().all(|file| file.name.is_none()) {
-        return Ok(vec![Input::PARAMETER.to_owned()]);
+        return Ok(vec![Point::INPUT.to_owned()]);
     }
     for file in files {
         let cause = match &file.name {

@@ -32,11 +32,6 @@ impl Scratch {
     pub fn path(&self) -> &Path {
         match *self {}
     }
-
-    /// The space left on its disk.
-    pub fn free_bytes(&self) -> Result<u64> {
-        match *self {}
-    }
 }
 
 impl Isolation {
@@ -75,13 +70,6 @@ impl Sandbox {
 
     /// Moves this process into the sandbox.
     pub fn enter(&self) -> io::Result<()> {
-        match *self {}
-    }
-}
-
-impl Guard {
-    /// The disk space that the trial's writes take.
-    pub fn bytes_written(&self) -> u64 {
         match *self {}
     }
 }

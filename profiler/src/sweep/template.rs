@@ -6,10 +6,9 @@ use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use bstr::ByteSlice;
 use ecost_samples::Input;
+use ecost_units::template::{fill_bytes, placeholders};
 use ecost_units::{Bytes, Error, Point, Result};
-use regex_lite::Regex;
 
 use super::Options;
 use crate::Workspace;
@@ -76,11 +75,7 @@ impl Deck {
 }
 
 fn filled(text: &[u8], values: &[(String, String)]) -> Vec<u8> {
-    values.iter().fold(text.to_owned(), |text, (name, value)| text.replace(braced(name), value))
-}
-
-fn braced(name: &str) -> String {
-    format!("{{{name}}}")
+    fill_bytes(text, |name| Some(values.iter().find(|known| known.0 == name)?.1.clone()))
 }
 
 impl Template {
@@ -103,8 +98,8 @@ impl Template {
 
     fn mentions(&self, name: &str) -> bool {
         let words = self.command.iter().map(String::as_bytes);
-        let mut texts = words.chain(self.decks.iter().map(|deck| &deck.content[..]));
-        texts.any(|text| text.contains_str(braced(name)))
+        let texts = words.chain(self.decks.iter().map(|deck| &deck.content[..]));
+        texts.flat_map(placeholders).any(|(_, found)| found == name)
     }
 
     /// Checks that the placeholders and the parameters belong together. The parameter `input` has
@@ -148,12 +143,16 @@ impl Template {
     /// Advice on the first word in braces that a deck keeps at `at`. It may be the deck's own syntax,
     /// so it is only mentioned once the program has failed.
     pub(super) fn unfilled(&self, at: &Point, input: Option<&Input>) -> Option<String> {
-        let word = Regex::new(r"(?:^|[^$])\{([A-Za-z_]\w*)\}").expect("the expression is valid");
+        let is_word = |name: &str| {
+            name.starts_with(|c: char| !c.is_ascii_digit())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
         let files = input.map_or_else(Vec::new, Input::names);
         self.decks.iter().find_map(|deck| {
-            let text = deck.content.to_str_lossy();
-            let mut names = word.captures_iter(&text).map(|found| found[1].to_owned());
-            let name = names.find(|name| at.get(name).is_none() && !files.contains(name))?;
+            let (_, name) = placeholders(&deck.content).find(|(place, name)| {
+                let is_known = at.get(name).is_some() || files.iter().any(|file| file == name);
+                is_word(name) && !is_known && !deck.content[..place.start].ends_with(b"$")
+            })?;
             Some(format!(
                 "{} still holds {{{name}}}: give it a value, as in --at {name}=100",
                 deck.path.display()

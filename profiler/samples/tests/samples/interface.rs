@@ -41,13 +41,12 @@ fn samples_are_private_and_are_removed() {
     let mut inputs =
         [site.open("a.gz", numbers()), site.open("g.fa", ">a\nACGT\n".repeat(9)), tree];
     let sizes = inputs.each_mut().map(|input| cut(input, 0.5).0);
+    assert_eq!(inputs[0].paths(sizes[0] + 1), []);
     assert_eq!(entries(&site).iter().filter(|entry| entry.file_type().is_file()).count(), 4);
     for entry in entries(&site) {
         let mode = entry.metadata().unwrap().permissions().mode() & 0o777;
         assert_eq!(mode, if entry.file_type().is_dir() { 0o700 } else { 0o600 }, "{entry:?}");
     }
-    inputs.iter_mut().zip(sizes).for_each(|(input, bytes)| input.discard(bytes));
-    assert_eq!((entries(&site).len(), inputs[0].paths(sizes[0])), (3, vec![]));
     drop(inputs);
     assert!(entries(&site).is_empty());
 }
@@ -58,7 +57,6 @@ fn a_size_always_gives_the_same_sample() {
     let mut input = site.open("a.txt", numbers());
     let (sample, first) = (text(&mut input, 0.123), cut(&mut input, 0.123));
     assert_eq!(cut(&mut input, 0.123), first);
-    input.discard(first.0);
     assert_eq!(input.prepare(first.0 as f64, &|| false), Ok(first.0));
     assert_eq!(read(input.paths(first.0)[0].1.as_ref()), sample.as_bytes());
     assert_eq!(text(&mut site.open("b.txt", numbers()), 0.123), sample);

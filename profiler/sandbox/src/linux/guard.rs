@@ -1,6 +1,5 @@
 //! Owns what one trial writes.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -16,8 +15,6 @@ const SPOILED: &str = "spoiled";
 pub struct Guard {
     folder: PathBuf,
     snapshot: Option<Snapshot>,
-    /// The bytes that were there before the trial.
-    prepared: u64,
 }
 
 impl Guard {
@@ -26,7 +23,7 @@ impl Guard {
             return Err(io::Error::other(reason));
         }
         let folder = scratch::private_folder(&scratch.trials(), "")?.keep();
-        Ok(Self { folder, snapshot: None, prepared: 0 })
+        Ok(Self { folder, snapshot: None })
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -38,19 +35,6 @@ impl Guard {
         let skipped = [shared, &[scratch.trials()]].concat();
         self.snapshot = Some(Snapshot::take(scratch.path(), skipped, &self.folder.join("kept"))?);
         Ok(())
-    }
-
-    pub(super) fn start_counting(&mut self) {
-        self.prepared = self.bytes_written();
-    }
-
-    /// The disk space that the trial's writes take so far, outside the shared folders. This walks
-    /// all of them: [`Scratch::free_bytes`] is the one to poll.
-    pub fn bytes_written(&self) -> u64 {
-        let all =
-            tree::walk(&self.folder, &[]).chain(self.snapshot.iter().flat_map(Snapshot::additions));
-        let blocks: u64 = all.filter(|(_, it)| it.is_file()).map(|(_, it)| it.blocks()).sum();
-        (blocks * 512).saturating_sub(self.prepared)
     }
 }
 

@@ -103,7 +103,6 @@ impl Isolation {
             sandbox.add_temporary_folder()?;
             guard.cover(scratch, shared)?;
         }
-        guard.start_counting();
         Ok((sandbox, guard))
     }
 }

@@ -75,13 +75,6 @@ impl Scratch {
         &self.path
     }
 
-    /// The space left on its disk. This is cheap enough to poll while a trial runs.
-    pub fn free_bytes(&self) -> Result<u64> {
-        let disk = rustix::fs::statvfs(&self.path)
-            .map_err(|error| Error::io("measure", &self.path, &error.into()))?;
-        Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
-    }
-
     /// The folder that holds one folder for each trial.
     pub(super) fn trials(&self) -> PathBuf {
         self.path.join(".trials")

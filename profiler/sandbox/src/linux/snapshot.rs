@@ -33,7 +33,7 @@ impl Snapshot {
     }
 
     /// The files and folders that were not there.
-    pub(super) fn additions(&self) -> impl Iterator<Item = (PathBuf, Metadata)> {
+    fn additions(&self) -> impl Iterator<Item = (PathBuf, Metadata)> {
         tree::walk(&self.root, &self.skipped).filter(|(path, now)| {
             let same = |was: &Metadata| was.ino() == now.ino() && was.is_dir() == now.is_dir();
             !self.entries.get(path).is_some_and(|(was, _)| same(was))

@@ -53,7 +53,6 @@ cases! {
     many_mounts_and_a_dead_one_do_no_harm: &[Caller],
     a_mount_on_meminfo_is_kept: &[NestedRoot],
     sockets_stay_connected: &[Caller, Plain],
-    written_bytes_are_counted: ALL,
     a_kill_leaves_nothing: &[Caller, Plain, NoOverlay, NoNamespaces, NoLandlock],
     the_scratch_is_private_plain_and_on_disk: &[Plain],
     no_method_is_an_error: &[Nothing],
@@ -241,11 +240,6 @@ fn sockets_stay_connected(system: System) {
     fixture.shell(r#"chmod 666 "$HOME"/socket"#);
     fixture.trials(&[r#"perl -MSocket -e 'socket S, AF_UNIX, SOCK_STREAM, 0;
         connect S, sockaddr_un "$ENV{HOME}/socket" or die $!'"#]);
-}
-
-fn written_bytes_are_counted(system: System) {
-    let output = Fixture::new(system).trials(&["head -c 3M /dev/urandom > new"]);
-    assert!(output.contains("wrote 3 MiB"), "{output}");
 }
 
 /// The trial outlives ecost's process group, and writes until it no longer can.

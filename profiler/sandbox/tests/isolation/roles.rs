@@ -34,17 +34,15 @@ fn run_trials() -> ecost_units::Result<()> {
     fs::write(scratch.path().join("sample"), "sample\n").unwrap();
     let deck = env::var_os("DECK").map(|deck| (deck.into(), filled));
     for script in env::args().skip(2) {
-        let (sandbox, guard) =
+        let (sandbox, _guard) =
             isolation.sandbox(&scratch, vec![reports.clone()], Vec::from_iter(deck.clone()))?;
         let mut keeper = Command::new("/proc/self/exe");
         keeper.args(["--as-keeper", &script]).env("SCRATCH", scratch.path()).process_group(0);
         let mut keeper = keeper.stdin(Stdio::piped()).spawn().unwrap();
         serde_json::to_writer(keeper.stdin.take().unwrap(), &sandbox).unwrap();
         assert!(keeper.wait().unwrap().success(), "the trial failed");
-        println!("wrote {} MiB", (guard.bytes_written() + (1 << 19)) >> 20);
     }
     println!("report: {}", fs::read_to_string(reports.join("report")).unwrap_or_default());
-    assert!(scratch.free_bytes()? > 0);
     Ok(())
 }
 

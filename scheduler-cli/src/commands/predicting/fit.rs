@@ -46,7 +46,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
 /// sizes, a trace that the native runs contradict is left out: no counts are better than wrong ones.
 pub(super) fn calibrated(profile: &Profile) -> Result<Model> {
     let mut model = ecost_modeler::fit(profile)?;
-    ecost_predictor::calibrate(&mut model);
+    model.calibration = ecost_predictor::calibrate(&model);
     if model.target.is_some() && ecost_predictor::contradicts_trace(&model) {
         output::note("the native runs contradict the trace, so there are no counts or misses");
         let mut untraced = profile.clone();

@@ -148,7 +148,7 @@ fn fold(model: &mut Model, run: &Run, machine: &Machine) {
         None => {
             model.machine.get_or_insert_with(|| machine.clone());
             ecost_modeler::fold(model, run);
-            ecost_predictor::calibrate(model);
+            model.calibration = ecost_predictor::calibrate(model);
         }
     }
 }
