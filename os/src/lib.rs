@@ -5,6 +5,7 @@
 
 pub mod cgroup;
 pub mod kernel;
+pub mod load;
 pub mod memory;
 pub mod process;
 pub mod tree;

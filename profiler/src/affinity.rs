@@ -57,24 +57,23 @@ mod pinned {
     use std::process::Command;
     use std::time::{Duration, Instant};
 
+    use rustix::process::{Pid, getpid};
+    use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+
     use super::CoreSearch;
+    use crate::arch;
 
     /// Holds this thread on one core, until it is dropped.
     pub(crate) struct Pinned {
-        allowed: libc::cpu_set_t,
+        allowed: CpuSet,
     }
 
     impl Pinned {
         /// Moves to an undisturbed core. `None` where cores cannot be chosen.
         pub(crate) fn to_quiet_core(core_search: &mut CoreSearch) -> Option<Self> {
-            // SAFETY: the call has no arguments.
-            let (allowed, here) =
-                (allowed()?, usize::try_from(unsafe { libc::sched_getcpu() }).ok()?);
-            let all = libc::CPU_SETSIZE as usize;
-            let from_here = (here..here + all).map(|core| core % all);
-            // SAFETY: each core is below the set's size.
-            let is_allowed = |core: &usize| unsafe { libc::CPU_ISSET(*core, &allowed) };
-            let cores: Vec<usize> = from_here.filter(is_allowed).collect();
+            let (allowed, here) = (sched_getaffinity(None).ok()?, sched_getcpu());
+            let from_here = (here..here + CpuSet::MAX_CPU).map(|core| core % CpuSet::MAX_CPU);
+            let cores: Vec<usize> = from_here.filter(|core| allowed.is_set(*core)).collect();
             let rate_of = |core| {
                 move_to(core);
                 issue_rate()
@@ -90,19 +89,19 @@ mod pinned {
 
         /// Moves to `core`.
         pub(crate) fn to(core: usize) -> Option<Self> {
-            let allowed = allowed().filter(|_| core < libc::CPU_SETSIZE as usize)?;
+            let allowed = sched_getaffinity(None).ok().filter(|_| core < CpuSet::MAX_CPU)?;
             move_to(core);
             Some(Self { allowed })
         }
 
         /// Makes `command` start on this core, free to use all the others.
         pub(crate) fn release_child(&self, command: &mut Command) {
-            let (allowed, parent) = (self.allowed, std::process::id() as libc::pid_t);
+            let (allowed, parent) = (self.allowed, getpid());
             let release = move || {
                 // While the parent is still runnable here, `exec` would move the child away.
                 std::thread::yield_now();
-                set_affinity(parent, &allowed);
-                set_affinity(0, &allowed);
+                set_affinity(Some(parent), &allowed);
+                set_affinity(None, &allowed);
                 Ok(())
             };
             // SAFETY: system calls on values that the closure owns are safe after `fork`.
@@ -112,74 +111,38 @@ mod pinned {
 
     impl Drop for Pinned {
         fn drop(&mut self) {
-            set_affinity(0, &self.allowed);
-        }
-    }
-
-    fn allowed() -> Option<libc::cpu_set_t> {
-        // SAFETY: zeroes are a valid set, and the call writes no more than its size.
-        unsafe {
-            let mut allowed = std::mem::zeroed();
-            (libc::sched_getaffinity(0, size_of_val(&allowed), &mut allowed) == 0)
-                .then_some(allowed)
+            set_affinity(None, &self.allowed);
         }
     }
 
     fn move_to(core: usize) {
-        // SAFETY: zeroes are a valid set, and `core` is below its size.
-        set_affinity(0, &unsafe {
-            let mut set = std::mem::zeroed();
-            libc::CPU_SET(core, &mut set);
-            set
-        });
+        let mut only = CpuSet::new();
+        only.set(core);
+        set_affinity(None, &only);
     }
 
-    /// Thread 0 is the caller. A refusal leaves it where it is, which only forgoes the choice.
-    fn set_affinity(thread: libc::pid_t, cores: &libc::cpu_set_t) {
-        // SAFETY: the set is valid, and the call reads no more than its size.
-        unsafe { libc::sched_setaffinity(thread, size_of_val(cores), cores) };
+    /// `None` is the caller. A refusal leaves a thread where it is, which only forgoes the choice.
+    fn set_affinity(thread: Option<Pid>, cores: &CpuSet) {
+        let _ = sched_setaffinity(thread, cores);
     }
 
     /// Instructions per second on this core, for instructions that need no execution unit. It takes
     /// some 0.2 ms: in less, a neighbour that is waiting for memory would go unseen.
     pub(crate) fn issue_rate() -> f64 {
-        rate_over(80_000)
+        rate(|| arch::issue(80_000))
     }
 
     /// The same for each cycle, from a glimpse of 50 µs.
     pub(crate) fn issue_width() -> f64 {
-        let clock = [(); 3].map(|()| clock_rate()).into_iter().fold(0.0, f64::max);
-        rate_over(14_000) / clock
+        // An SMT sibling barely slows a chain of multiplications.
+        let clock = [(); 3].map(|()| rate(|| arch::multiply(500))).into_iter().fold(0.0, f64::max);
+        rate(|| arch::issue(14_000)) / clock
     }
 
-    fn rate_over(rounds: u64) -> f64 {
+    /// How many things `work` says that it did, in each second.
+    fn rate(work: impl FnOnce() -> u64) -> f64 {
         let start = Instant::now();
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: the loop touches no memory, and only the registers that it declares.
-        unsafe {
-            std::arch::asm!(
-                "2:", ".rept 24", "xor eax, eax; xor ecx, ecx", ".endr", "dec {0}", "jnz 2b",
-                inout(reg) rounds => _, out("eax") _, out("ecx") _,
-                options(nomem, nostack),
-            );
-        }
-        (49 * rounds) as f64 / start.elapsed().as_secs_f64().max(1e-9)
-    }
-
-    /// Cycles per second, from multiplications of three cycles each, which a neighbour barely slows.
-    fn clock_rate() -> f64 {
-        const ROUNDS: u64 = 500;
-        let start = Instant::now();
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: the loop touches no memory, and only the registers that it declares.
-        unsafe {
-            std::arch::asm!(
-                "2:", ".rept 10", "imul {1}, {1}", ".endr", "dec {0}", "jnz 2b",
-                inout(reg) ROUNDS => _, inout(reg) 3u64 => _,
-                options(nomem, nostack),
-            );
-        }
-        (30 * ROUNDS) as f64 / start.elapsed().as_secs_f64().max(1e-9)
+        work() as f64 / start.elapsed().as_secs_f64().max(1e-9)
     }
 }
 

@@ -1,7 +1,6 @@
 //! What this machine can measure, found by trying.
 
 use std::env::consts::{ARCH, OS};
-use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,9 +31,8 @@ impl Finding {
         match trial {
             Ok(detail) => Self { name, works: true, detail, remedy: None },
             Err(error) => {
-                let text = error.to_string();
-                let detail = text.split("\n  remedy: ").next().unwrap_or_default().to_owned();
-                Self { name, works: false, detail, remedy: Some(error.remedy().to_owned()) }
+                let remedy = Some(error.remedy().to_owned());
+                Self { name, works: false, detail: error.placed_cause(), remedy }
             }
         }
     }
@@ -125,12 +123,11 @@ fn flop_counters() -> Result<String> {
 }
 
 fn load() -> Result<String> {
-    let path = Path::new("/proc/loadavg");
-    let text = fs::read_to_string(path).map_err(|error| Error::io("read", path, &error))?;
-    let load: f64 = text.split(' ').next().and_then(|load| load.parse().ok()).unwrap_or(0.0);
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let unknown = || Error::new("/proc/loadavg cannot be read", "check that /proc is mounted");
+    let load = ecost_os::load::average().ok_or_else(unknown)?;
+    let cores = crate::machine::cores();
     let detail = format!("the load is {load}, with {cores} cores for ecost");
-    if load > cores as f64 / 2.0 {
+    if load > cores as f32 / 2.0 {
         return Err(Error::new(detail, "timings will be noisy: profile on an idle compute node"));
     }
     Ok(detail)

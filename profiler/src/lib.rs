@@ -1,6 +1,7 @@
 //! Runs and measures programs and machines.
 
 mod affinity;
+mod arch;
 mod counters;
 mod diagnose;
 mod engine;
@@ -9,6 +10,7 @@ mod memory;
 mod platform;
 mod process;
 mod sweep;
+mod timing;
 mod workspace;
 
 pub use diagnose::{Finding, diagnose};

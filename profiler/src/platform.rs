@@ -3,8 +3,7 @@
 use std::env::consts::{ARCH, OS};
 use std::fs;
 
-pub(crate) use ecost_os::kernel::field;
-use ecost_os::kernel::value;
+use ecost_os::kernel::{field, value};
 use ecost_units::{Error, Result};
 
 /// Fails unless programs can be profiled on this kind of system.

@@ -14,6 +14,8 @@ pub struct Error {
     file: Option<String>,
     line: Option<usize>,
     cause: String,
+    /// How much of the cause, at its end, quotes a program's standard error.
+    stderr_bytes: usize,
     remedy: String,
     exit_code: u8,
 }
@@ -21,7 +23,14 @@ pub struct Error {
 impl Error {
     /// An error that has no place yet.
     pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { file: None, line: None, cause: cause.into(), remedy: remedy.into(), exit_code: 1 }
+        Self {
+            file: None,
+            line: None,
+            cause: cause.into(),
+            stderr_bytes: 0,
+            remedy: remedy.into(),
+            exit_code: 1,
+        }
     }
 
     /// A failure to `action` ("read", "write", "create") the file or folder at `path`.
@@ -65,6 +74,32 @@ impl Error {
         self
     }
 
+    /// Ends the cause with a `quotation` of a program's standard error.
+    #[must_use]
+    pub fn with_stderr(mut self, quotation: &str) -> Self {
+        self.cause += quotation;
+        self.stderr_bytes += quotation.len();
+        self
+    }
+
+    /// The error without that quotation.
+    #[must_use]
+    pub fn without_stderr(&self) -> Self {
+        let cause = self.cause[..self.cause.len() - self.stderr_bytes].to_owned();
+        Self { cause, stderr_bytes: 0, ..self.clone() }
+    }
+
+    /// What went wrong, after its file and line.
+    pub fn placed_cause(&self) -> String {
+        let cause = &self.cause;
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => format!("{file}:{line}: {cause}"),
+            (Some(file), None) => format!("{file}: {cause}"),
+            (None, Some(line)) => format!("line {line}: {cause}"),
+            (None, None) => cause.clone(),
+        }
+    }
+
     /// What went wrong.
     pub fn cause(&self) -> &str {
         &self.cause
@@ -88,13 +123,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.file, self.line) {
-            (Some(file), Some(line)) => write!(f, "{file}:{line}: ")?,
-            (Some(file), None) => write!(f, "{file}: ")?,
-            (None, Some(line)) => write!(f, "line {line}: ")?,
-            (None, None) => {}
-        }
-        write!(f, "{}\n  remedy: {}", self.cause, self.remedy)
+        write!(f, "{}\n  remedy: {}", self.placed_cause(), self.remedy)
     }
 }
 
@@ -103,6 +132,13 @@ impl std::error::Error for Error {}
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_quotation_of_stderr_can_be_left_out() {
+        let error = Error::new("it failed", "mend it").with_stderr(": oops").context("at n=1");
+        assert_eq!(error.cause(), "at n=1: it failed: oops");
+        assert_eq!(error.without_stderr().cause(), "at n=1: it failed");
+    }
 
     #[test]
     fn the_innermost_place_is_kept() {

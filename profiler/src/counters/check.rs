@@ -1,5 +1,7 @@
 //! Loops of known flops, against which a counter is checked before it is trusted.
 
+use crate::arch::KnownLoop;
+
 /// Something that counts the flops of the present thread.
 pub(super) trait FlopCounter {
     /// The count so far; `None` if the counter has not been running.
@@ -9,13 +11,6 @@ pub(super) trait FlopCounter {
 /// How far a count may be from the truth. Counters that take turns are scaled, and so inexact.
 const TOLERANCE: f64 = 0.03;
 const ITERATIONS: u64 = 10_000_000;
-
-/// A loop that performs a known number of operations in each iteration.
-pub(super) struct KnownLoop {
-    name: &'static str,
-    flops: u64,
-    run: fn(u64),
-}
 
 /// Checks `counter` on each loop, and says what is wrong with it.
 pub(super) fn verify(counter: &mut impl FlopCounter, loops: &[KnownLoop]) -> Result<(), String> {
@@ -32,44 +27,6 @@ pub(super) fn verify(counter: &mut impl FlopCounter, loops: &[KnownLoop]) -> Res
         }
     }
     Ok(())
-}
-
-/// The loops that this processor can run. Assembly, so that no compiler changes their counts.
-#[cfg(target_arch = "x86_64")]
-pub(super) fn known_loops() -> Vec<KnownLoop> {
-    macro_rules! known {
-        ($name:literal, $flops:literal, $first:literal, $instruction:literal, $last:literal) => {
-            KnownLoop {
-                name: $name,
-                flops: $flops,
-                // SAFETY: the loop touches only registers that are declared as clobbered, and is
-                // listed only where the processor has its instructions.
-                run: |count| unsafe {
-                    std::arch::asm!(
-                        $first, "2:", $instruction, "dec rcx", "jnz 2b", $last,
-                        inout("rcx") count.max(1) => _, clobber_abi("C"), options(nomem, nostack),
-                    )
-                },
-            }
-        };
-    }
-    let mut loops = vec![
-        known!("scalar double", 1, "xorps xmm0, xmm0", "addsd xmm0, xmm0", ""),
-        known!("128-bit double", 2, "xorps xmm0, xmm0", "mulpd xmm0, xmm0", ""),
-        known!("128-bit single", 4, "xorps xmm0, xmm0", "addps xmm0, xmm0", ""),
-    ];
-    if is_x86_feature_detected!("fma") {
-        loops.push(known!("fused", 16, "vzeroall", "vfmadd231ps ymm0, ymm1, ymm1", "vzeroupper"));
-    }
-    if is_x86_feature_detected!("avx512f") {
-        loops.push(known!("512-bit", 16, "vzeroall", "vaddps zmm0, zmm0, zmm0", "vzeroupper"));
-    }
-    loops
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-pub(super) fn known_loops() -> Vec<KnownLoop> {
-    Vec::new()
 }
 
 #[cfg(test)]

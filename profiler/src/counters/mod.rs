@@ -1,7 +1,6 @@
 //! Hardware counters of flops and instructions. A machine without them is normal.
 
 mod check;
-mod events;
 #[cfg(target_os = "linux")]
 mod perf;
 
@@ -30,6 +29,8 @@ pub(crate) struct Event {
     weight: u32,
 }
 
+/// `PERF_TYPE_RAW`.
+const RAW: u32 = 4;
 /// `PERF_COUNT_HW_INSTRUCTIONS`.
 const INSTRUCTIONS: Event =
     Event { kind: 0, config: 1, quantity: Quantity::Instructions, weight: 1 };
@@ -50,7 +51,7 @@ pub(crate) fn available() -> &'static Available {
     &AVAILABLE
 }
 
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(target_os = "linux")]
 fn discover() -> Available {
     let none = |obstacle| Available { events: Vec::new(), obstacle: Some(obstacle) };
     if std::path::Path::new("/sys/bus/event_source/devices/cpu_atom").exists() {
@@ -59,11 +60,11 @@ fn discover() -> Available {
     if let Err(error) = Open::for_this_thread(&[INSTRUCTIONS]) {
         return none(explain(&error));
     }
-    let mut events =
-        events::flop_events(&crate::platform::Cpu::this(), is_x86_feature_detected!("avx512f"));
+    let raw = |(config, weight)| Event { kind: RAW, config, quantity: Quantity::Flops, weight };
+    let mut events: Vec<_> = crate::arch::flop_events().into_iter().map(raw).collect();
     let verdict = match Open::for_this_thread(&events) {
         _ if events.is_empty() => Err("this CPU has no reliable flop event".to_owned()),
-        Ok(mut open) => check::verify(&mut open, &check::known_loops()),
+        Ok(mut open) => check::verify(&mut open, &crate::arch::known_loops()),
         Err(error) => Err(format!("the flop events do not open: {error}")),
     };
     if verdict.is_err() {
@@ -73,7 +74,7 @@ fn discover() -> Available {
     Available { events, obstacle: verdict.err().map(|cause| (cause, NOTHING_NEEDED)) }
 }
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+#[cfg(not(target_os = "linux"))]
 fn discover() -> Available {
     let obstacle = ("counters need x86-64 Linux".into(), "profile on such a machine");
     Available { events: Vec::new(), obstacle: Some(obstacle) }

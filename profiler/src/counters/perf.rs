@@ -76,8 +76,9 @@ mod tests {
     use std::io::Write;
     use std::process::Command;
 
-    use super::super::check::{known_loops, verify};
+    use super::super::check::verify;
     use super::*;
+    use crate::arch::known_loops;
 
     /// The kernel's page-fault event, which needs no hardware, standing in for a flop event.
     fn faults(quantity: Quantity, weight: u32) -> Event {
@@ -110,7 +111,6 @@ mod tests {
     }
 
     #[test]
-    #[cfg(target_arch = "x86_64")]
     fn an_event_that_opens_but_counts_something_else_fails_the_check() {
         let opened = Open::for_this_thread(&[faults(Quantity::Flops, 1)]);
         let Some(mut open) = or_skip(opened) else { return };

@@ -51,10 +51,7 @@ pub(super) fn launch(engine: &Path, argv: &[String], mode: Mode, reports: &Path)
 }
 
 fn has_address_limit() -> bool {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: `limit` is writable and outlives the call.
-    let is_known = unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut limit) } == 0;
-    is_known && limit.rlim_cur != libc::RLIM_INFINITY
+    rustix::process::getrlimit(rustix::process::Resource::As).current.is_some()
 }
 
 /// The machine code that runs `argv`, and the arguments that it gets.

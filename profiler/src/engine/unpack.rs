@@ -69,11 +69,7 @@ fn write_files(folder: &Path) -> io::Result<()> {
 }
 
 fn is_executable(path: &Path) -> bool {
-    let Ok(path) = std::ffi::CString::new(path.as_os_str().as_encoded_bytes()) else {
-        return false;
-    };
-    // SAFETY: the path is a C string that outlives the call.
-    unsafe { libc::access(path.as_ptr(), libc::X_OK) == 0 }
+    rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
 }
 
 #[cfg(all(test, has_engine))]

@@ -8,8 +8,9 @@ use ecost_os::kernel;
 use ecost_units::{Bandwidth, Bytes, Error, Result, Seconds, significant};
 
 use super::memory::Arena;
-use super::{core, cores, identity, system};
+use super::{cores, identity, system};
 use crate::affinity::{CoreSearch, Pinned, issue_rate};
+use crate::arch;
 
 /// The largest working set is eight times the LLC, within these limits.
 const ARENA_BYTES: (u64, u64) = (256 << 20, 512 << 20);
@@ -24,11 +25,11 @@ pub(super) fn this_machine() -> Result<Machine> {
     let total = arena.total_bandwidth(cores().min(MOST_STREAMING_THREADS) as usize);
     core_search.patience = Duration::from_millis(500);
     let pinned = Pinned::to_quiet_core(&mut core_search);
-    let clock = core::clock();
-    let entries = core::tlb_entries().unwrap_or(Tlb::default().entries);
+    let clock = arch::clock();
+    let entries = arch::tlb_entries().unwrap_or(Tlb::default().entries);
     let miss = Seconds(significant(arena.tlb_miss(entries as usize), 3));
     let (latency_ns, bandwidth) = served_at(&curves, u64::MAX);
-    let (flop_rate, system) = (core::flop_rate(), system::measure());
+    let (flop_rate, system) = (arch::flop_rate(), system::measure());
     drop((arena, pinned));
     let caches = geometry.into_iter().map(|level| {
         // So little stays in a level whatever shares it, and is too much for the one before.

@@ -1,14 +1,14 @@
 //! The cost of a cache line for each access class, against the working set.
 
-use std::arch::asm;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use ecost_machine::{Curves, LINE_BYTES};
 use ecost_units::{Bytes, Error, Result};
 
-use super::timing::{Cost, undisturbed};
 use crate::affinity::{CoreSearch, Pinned};
+use crate::arch;
+use crate::timing::{Cost, undisturbed};
 
 /// One cache line, whose first word can point to another line.
 #[derive(Clone, Copy)]
@@ -205,17 +205,8 @@ fn chased(lines: &mut [Line], order: &[u32]) -> Cost {
     gather(lines, order);
     let mut offset = u64::from(order[0]) * LINE_BYTES;
     let mut chase = || {
-        // SAFETY: `order` is a permutation of the lines, so every offset is that of a line. The
-        // loop is assembly so that no build profile can lengthen the chain.
-        unsafe {
-            asm!(
-                "2:", "mov {offset}, [{base} + {offset}]", "dec {steps}", "jnz 2b",
-                base = in(reg) lines.as_ptr(),
-                offset = inout(reg) offset,
-                steps = inout(reg) STEPS => _,
-                options(readonly, nostack),
-            );
-        }
+        // SAFETY: `order` is a permutation of the lines, so every offset is that of a line.
+        offset = unsafe { arch::chase(lines.as_ptr().cast(), offset, STEPS) };
     };
     let least = Cost::of(5, STEPS, &mut chase).least;
     let (start, rounds) = (Instant::now(), (8 * order.len()).div_ceil(STEPS));

@@ -1,15 +1,11 @@
 //! Measures the present machine.
 
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod core;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(target_os = "linux")]
 mod describe;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(target_os = "linux")]
 mod memory;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(target_os = "linux")]
 mod system;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod timing;
 
 use ecost_machine::Machine;
 use ecost_units::Result;
@@ -21,10 +17,7 @@ pub fn identity() -> String {
 }
 
 fn identity_from(cpuinfo: &str) -> Option<String> {
-    let field = |wanted: &str| {
-        let mut fields = cpuinfo.lines().filter_map(|line| line.split_once(':'));
-        fields.find(|(key, _)| key.trim() == wanted).map(|(_, value)| value.trim())
-    };
+    let field = |name| ecost_os::kernel::value(cpuinfo, name);
     // Hypervisors give many generations the same name.
     Some(format!(
         "{} (family {}, model {})",
@@ -41,9 +34,10 @@ pub fn cores() -> u32 {
 
 /// Measures the clock, flop rate, caches, cost curves and kernel costs. It takes a few seconds.
 pub fn measure() -> Result<Machine> {
-    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-    return describe::this_machine();
-    #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+    #[cfg(target_os = "linux")]
+    if crate::arch::IS_SUPPORTED {
+        return describe::this_machine();
+    }
     Err(ecost_units::Error::new(
         "only x86-64 Linux machines can be measured",
         "name a built-in machine or a machine file with --machine",

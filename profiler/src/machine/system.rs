@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use ecost_machine::System;
 use ecost_units::{Bandwidth, Seconds, significant};
 
-use super::timing::undisturbed;
+use crate::timing::undisturbed;
 
 /// Measures the kernel's costs. Without a temporary folder, those of files keep their defaults.
 pub(super) fn measure() -> System {

@@ -1,9 +1,8 @@
 //! How much other work on the machine held a run up.
 
-use std::fs;
 use std::time::Duration;
 
-use ecost_os::kernel;
+use ecost_os::load;
 
 use super::Usage;
 
@@ -16,11 +15,10 @@ pub(super) struct SchedStat {
 }
 
 impl SchedStat {
-    /// Can be read until the process is reaped.
     pub(super) fn of(pid: i32) -> Option<Self> {
-        let text = fs::read_to_string(format!("/proc/{pid}/schedstat")).ok()?;
-        let mut times = kernel::numbers(&text).into_iter().map(Duration::from_nanos);
-        Some(Self { ran: times.next()?, queued: times.next()? })
+        let times = load::schedstat(pid)?;
+        let [ran, queued] = [times.sum_exec_runtime, times.run_delay].map(Duration::from_nanos);
+        Some(Self { ran, queued })
     }
 }
 
@@ -35,9 +33,7 @@ const TICK: Duration = Duration::from_millis(10);
 
 impl CpuTicks {
     pub(super) fn now() -> Self {
-        let text = fs::read_to_string("/proc/stat").unwrap_or_default();
-        // user, nice, system, idle, iowait, irq, softirq, steal
-        let ticks: Vec<u64> = kernel::numbers(&text).into_iter().take(8).collect();
+        let ticks = load::cpu_ticks();
         Self { idle: ticks.iter().skip(3).take(2).sum(), all: ticks.iter().sum() }
     }
 

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use ecost_os::tree::Tree;
 use ecost_units::Result;
+use rustix::process::Signal;
 
 use super::contention::{self, CpuTicks, SchedStat};
 use super::os::{self, Reaped};
@@ -170,7 +171,7 @@ impl Watch {
                 None if job.instrumented => {
                     children::missed_wakeups(&mut self.tree)
                         .into_iter()
-                        .for_each(|pid| os::kill(pid, libc::SIGCHLD));
+                        .for_each(|pid| os::kill(pid, Signal::CHILD));
                 }
                 None | Some(libc::SIGCHLD) => {}
                 Some(signal) => return End::Interrupted(signal),
@@ -221,13 +222,13 @@ fn reap_all(time: Duration) -> bool {
 /// Asks every descendant to end, so that it can remove its temporary files, and then insists.
 fn end_all(tree: &mut Tree, grace: Duration) {
     for pid in tree.descendants() {
-        os::kill(pid, libc::SIGTERM);
-        os::kill(pid, libc::SIGCONT);
+        os::kill(pid, Signal::TERM);
+        os::kill(pid, Signal::CONT);
     }
     let started = Instant::now();
     let mut wait = grace;
     while !reap_all(wait) && started.elapsed() < PATIENCE {
-        Tree::default().descendants().into_iter().for_each(|pid| os::kill(pid, libc::SIGKILL));
+        Tree::default().descendants().into_iter().for_each(|pid| os::kill(pid, Signal::KILL));
         wait = Duration::from_millis(20);
     }
 }

@@ -6,17 +6,14 @@ use std::process::{Command, ExitStatus};
 use std::time::Duration;
 use std::{io, mem, ptr};
 
+use rustix::process::{self, Pid, Signal, WaitOptions};
+
 use super::Usage;
 
 /// Makes this process adopt its descendants' orphans, and get SIGTERM when its parent dies.
 pub(super) fn become_keeper() -> io::Result<()> {
-    let settings = [(libc::PR_SET_CHILD_SUBREAPER, 1), (libc::PR_SET_PDEATHSIG, libc::SIGTERM)];
-    for (option, value) in settings {
-        // SAFETY: both options take one integer and touch no memory.
-        if unsafe { libc::prctl(option, value as libc::c_ulong, 0, 0, 0) } != 0 {
-            return Err(io::Error::last_os_error());
-        }
-    }
+    process::set_child_subreaper(Some(process::getpid()))?;
+    process::set_parent_process_death_signal(Some(Signal::TERM))?;
     // SAFETY: the default action runs no code. Were SIGCHLD ignored, children would leave no status.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     Ok(())
@@ -38,9 +35,9 @@ pub(super) fn terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok((reader, writer))
 }
 
-pub(super) fn kill(pid: i32, signal: i32) {
-    // SAFETY: `kill` touches no memory. It fails only if the process is gone or not ours to end.
-    unsafe { libc::kill(pid, signal) };
+/// It fails only if the process is gone or not ours to end.
+pub(super) fn kill(pid: i32, signal: Signal) {
+    let _ = Pid::from_raw(pid).map(|pid| process::kill_process(pid, signal));
 }
 
 /// Whether `signal` is ignored, as SIGHUP is under `nohup`.
@@ -101,13 +98,15 @@ pub(super) fn next_to_reap() -> Option<i32> {
 
 /// Collects the child `pid`, or else any, without waiting.
 pub(super) fn reap(pid: Option<i32>) -> Reaped {
-    let mut status = 0;
-    // SAFETY: `status` is writable and outlives the call.
-    match unsafe { libc::waitpid(pid.unwrap_or(-1), &mut status, libc::WNOHANG | libc::WUNTRACED) }
-    {
-        0 => Reaped::StillRunning,
-        -1 => Reaped::NoneLeft,
-        _ => Reaped::Child(ExitStatus::from_raw(status)),
+    let options = WaitOptions::NOHANG | WaitOptions::UNTRACED;
+    let found = match pid {
+        Some(pid) => process::waitpid(Pid::from_raw(pid), options),
+        None => process::wait(options),
+    };
+    match found {
+        Ok(Some((_, status))) => Reaped::Child(ExitStatus::from_raw(status.as_raw())),
+        Ok(None) => Reaped::StillRunning,
+        Err(_) => Reaped::NoneLeft,
     }
 }
 

@@ -11,6 +11,7 @@ use std::thread;
 use std::time::{Duration, SystemTime};
 
 use ecost_units::Result;
+use rustix::process::Signal;
 
 use super::progress::{self, Reader};
 use super::{End, Job, KEEPER_COMMAND, Outcome, Stdout, Usage, cannot_supervise, interruption, os};
@@ -84,7 +85,7 @@ fn converse(mut channel: UnixStream, job: &Job, keeper: u32) -> io::Result<Vec<u
             other => return other.map(|_| report),
         }
         if interruption().is_some() {
-            os::kill(keeper as i32, libc::SIGTERM);
+            os::kill(keeper as i32, Signal::TERM);
         }
     }
 }

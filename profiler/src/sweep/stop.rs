@@ -46,9 +46,7 @@ impl Stop {
         match self {
             Self::TimedOut(_) => Some(Cutoff::Time),
             Self::OutOfMemory(_) => Some(Cutoff::Memory),
-            Self::Failed(error) => {
-                Some(Cutoff::Failure(error.cause().split("; its stderr").next()?.to_owned()))
-            }
+            Self::Failed(error) => Some(Cutoff::Failure(error.without_stderr().cause().to_owned())),
             Self::Interrupted(_) => None,
         }
     }
@@ -58,13 +56,14 @@ impl Stop {
         let words: Vec<_> =
             launch.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let place = if at.is_empty() { String::new() } else { format!("at {at}, ") };
+        let lines: String = outcome.stderr.lines().map(|line| format!("\n  | {line}")).collect();
+        let heading = if lines.is_empty() { "" } else { "; its stderr ends:" };
+        let quotation = redact::text(&format!("{heading}{lines}"), &words);
         let error = |what: &str, remedy: &str, code: u8| {
-            let mut cause = format!("{place}`{}` {what}", words.join(" "));
-            if !outcome.stderr.is_empty() {
-                cause += "; its stderr ends:";
-                cause.extend(outcome.stderr.lines().map(|line| format!("\n  | {line}")));
-            }
-            Error::new(redact::text(&cause, &words), remedy).with_exit_code(code)
+            let cause = format!("{place}`{}` {what}", words.join(" "));
+            Error::new(redact::text(&cause, &words), remedy)
+                .with_stderr(&quotation)
+                .with_exit_code(code)
         };
         Self::Failed(match &outcome.end {
             End::Interrupted(signal) => return Self::interrupted(*signal),

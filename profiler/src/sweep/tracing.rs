@@ -167,8 +167,8 @@ impl Profiler {
     ) -> Result<(), Stop> {
         self.run_first(index, plan, tally)?;
         let size = &mut self.sizes[index];
-        let cause = fault.to_string();
-        let cause = cause.lines().next().unwrap_or_default().trim_end_matches("; its stderr ends:");
+        let cause = fault.without_stderr().placed_cause();
+        let cause = cause.lines().next().unwrap_or_default();
         size.run.warnings.extend((!plan.is_trace_optional).then(|| format!(
             "the program could not be instrumented, so only native runs were measured and cache \
              effects cannot be foreseen: {cause}"

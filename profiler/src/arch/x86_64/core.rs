@@ -3,7 +3,7 @@
 use std::arch::asm;
 use std::arch::x86_64::{__cpuid_count, CpuidResult};
 
-use super::timing::undisturbed;
+use crate::timing::undisturbed;
 
 const ROUNDS: u64 = 200_000;
 
@@ -26,13 +26,13 @@ macro_rules! time_loop {
 }
 
 /// Cycles per second, from a chain of additions that take one cycle each.
-pub(super) fn clock() -> f64 {
+pub(crate) fn clock() -> f64 {
     let rates = [(); 3].map(|()| 1.0 / time_loop!("", 32, "add rax, rdi", ""));
     rates.into_iter().fold(0.0, f64::max)
 }
 
 /// Peak double-precision flops per second, on twelve independent chains of the widest vectors.
-pub(super) fn flop_rate() -> f64 {
+pub(crate) fn flop_rate() -> f64 {
     if is_x86_feature_detected!("avx512f") {
         let body = time_loop!(
             "vzeroall",
@@ -68,7 +68,7 @@ fn cpuid(leaf: u32, subleaf: u32) -> Option<CpuidResult> {
 }
 
 /// The entries of the last-level TLB, from AMD's leaf 0x8000_0006 or Intel's leaf 0x18.
-pub(super) fn tlb_entries() -> Option<u32> {
+pub(crate) fn tlb_entries() -> Option<u32> {
     const FEWEST_PLAUSIBLE: u32 = 1024;
     let amd = cpuid(0x8000_0006, 0).map(|leaf| leaf.ebx >> 16 & 0xfff);
     let intel = (0..16).filter_map(|subleaf| cpuid(0x18, subleaf));

@@ -2,25 +2,20 @@
 //!
 //! The codes are those of likwid's event tables and of the Linux kernel's `pmu-events`.
 
-use super::{Event, Quantity};
 use crate::platform::Cpu;
-
-/// `PERF_TYPE_RAW`.
-const RAW: u32 = 4;
 
 /// Intel's `FP_ARITH_INST_RETIRED`, as (umask, flops). Umasks of equal weight share a counter, and
 /// a fused multiply-add already counts twice.
 const INTEL: [(u64, u32); 5] = [(0x03, 1), (0x04, 2), (0x18, 4), (0x60, 8), (0x80, 16)];
 
-/// The events whose weighted sum is the flop count, if `cpu` may have them. A wrong code opens
-/// without complaint, so the result is a candidate to check, no more.
-pub(super) fn flop_events(cpu: &Cpu, has_avx512: bool) -> Vec<Event> {
-    let raw = |event: u64, (umask, weight): (u64, u32)| Event {
-        kind: RAW,
-        config: event | umask << 8,
-        quantity: Quantity::Flops,
-        weight,
-    };
+/// The codes and weights of the events that add up to the flop count, if this CPU may have them. A
+/// wrong code opens without complaint, so the result is a candidate to check, no more.
+pub(crate) fn flop_events() -> Vec<(u64, u32)> {
+    events_of(&Cpu::this(), is_x86_feature_detected!("avx512f"))
+}
+
+fn events_of(cpu: &Cpu, has_avx512: bool) -> Vec<(u64, u32)> {
+    let raw = |event: u64, (umask, weight): (u64, u32)| (event | umask << 8, weight);
     // Sandy Bridge and Ivy Bridge overcount, and Haswell has no such event.
     let before_broadwell = cpu.model < 0x3D || [0x3E, 0x3F, 0x45, 0x46].contains(&cpu.model);
     match (cpu.vendor.as_str(), cpu.family, cpu.model) {
@@ -42,7 +37,7 @@ mod tests {
 
     fn codes(vendor: &str, family: u64, model: u64, has_avx512: bool) -> Vec<(u64, u32)> {
         let cpu = Cpu { name: None, vendor: vendor.into(), family, model };
-        flop_events(&cpu, has_avx512).iter().map(|event| (event.config, event.weight)).collect()
+        events_of(&cpu, has_avx512)
     }
 
     #[test]

@@ -15,20 +15,20 @@ fn timings(tries: usize, mut work: impl FnMut()) -> Vec<f64> {
 }
 
 /// The seconds that `work` takes when nothing disturbs it.
-pub(super) fn undisturbed(work: impl FnMut()) -> f64 {
+pub(crate) fn undisturbed(work: impl FnMut()) -> f64 {
     timings(7, work)[0]
 }
 
 /// The seconds for one step of some work, in its fastest run and in its middle one.
 #[derive(Clone, Copy)]
-pub(super) struct Cost {
-    pub(super) least: f64,
-    pub(super) usual: f64,
+pub(crate) struct Cost {
+    pub(crate) least: f64,
+    pub(crate) usual: f64,
 }
 
 impl Cost {
     /// From `tries` runs of `work`, which has so many `steps`.
-    pub(super) fn of(tries: usize, steps: usize, work: impl FnMut()) -> Self {
+    pub(crate) fn of(tries: usize, steps: usize, work: impl FnMut()) -> Self {
         let seconds = timings(tries, work);
         Self { least: seconds[0] / steps as f64, usual: seconds[tries / 2] / steps as f64 }
     }

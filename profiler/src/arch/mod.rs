@@ -1,0 +1,15 @@
+//! What is particular to an instruction set, apart from tracing: the loops in assembly that measure
+//! a core, and the events that count flops.
+
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+#[cfg_attr(not(target_arch = "x86_64"), path = "unsupported.rs")]
+mod target;
+
+pub(crate) use target::*;
+
+/// A loop that performs a known number of operations in each iteration.
+pub(crate) struct KnownLoop {
+    pub(crate) name: &'static str,
+    pub(crate) flops: u64,
+    pub(crate) run: fn(u64),
+}
