@@ -64,8 +64,8 @@ fn timings(model: &Model) -> Vec<(&Measured, f64)> {
     if described.is_empty() { others } else { described }
 }
 
-/// The constants that suit the model's timed runs. It needs loops, timings and the machine that they
-/// were taken on.
+/// The constants that suit the model's timed runs. It needs loops, timings and the machine that
+/// they were taken on.
 pub fn calibrate<'a>(model: &'a Model) -> Option<Calibration> {
     let machine = model.machine.as_ref().filter(|_| !model.code.loops.is_empty())?;
     let timed = timings(model);

@@ -1,7 +1,7 @@
 //! Finds a core that nobody shares, for a timing to start on.
 //!
-//! While a core's SMT sibling is busy, code runs up to twice as slowly. A virtual
-//! machine cannot see that thread, and each of its cores has such spells, of up to several seconds.
+//! While a core's SMT sibling is busy, code runs up to twice as slowly. A virtual machine cannot
+//! see that thread, and each of its cores has such spells, of up to several seconds.
 
 use std::time::Duration;
 
@@ -70,7 +70,7 @@ mod pinned {
 
     impl Pinned {
         /// Moves to an undisturbed core. `None` where cores cannot be chosen.
-        pub(crate) fn to_quiet_core(core_search: &mut CoreSearch) -> Option<Self> {
+        pub(crate) fn to_quiet_core(search: &mut CoreSearch) -> Option<Self> {
             let (allowed, here) = (sched_getaffinity(None).ok()?, sched_getcpu());
             let from_here = (here..here + CpuSet::MAX_CPU).map(|core| core % CpuSet::MAX_CPU);
             let cores: Vec<usize> = from_here.filter(|core| allowed.is_set(*core)).collect();
@@ -83,7 +83,7 @@ mod pinned {
                 std::thread::sleep(Duration::from_millis(5));
                 start.elapsed()
             };
-            move_to(core_search.choose(&cores, rate_of, pause));
+            move_to(search.choose(&cores, rate_of, pause));
             Some(Self { allowed })
         }
 
@@ -152,11 +152,10 @@ mod tests {
 
     /// The core chosen, and the pauses made, when cores 0 and 1 show `rates` in turn.
     fn chosen(rates: &[f64], pauses: u64) -> (usize, u64) {
-        let mut core_search = CoreSearch { rate: 10.0, patience: Duration::from_millis(pauses) };
+        let mut search = CoreSearch { rate: 10.0, patience: Duration::from_millis(pauses) };
         let mut rates = rates.iter();
-        let core =
-            core_search.choose(&[0, 1], |_| *rates.next().unwrap(), || Duration::from_millis(1));
-        (core, pauses - core_search.patience.as_millis() as u64)
+        let core = search.choose(&[0, 1], |_| *rates.next().unwrap(), || Duration::from_millis(1));
+        (core, pauses - search.patience.as_millis() as u64)
     }
 
     #[test]

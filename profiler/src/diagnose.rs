@@ -9,8 +9,7 @@ use ecost_profile::Run;
 use ecost_units::{Error, Point, Result, Seconds};
 use serde::Serialize;
 
-use crate::platform::{self, Cpu};
-use crate::{Mode, Options, Profiler, Repeats, RunPlan, Workspace, counters, process};
+use crate::{Mode, Options, Profiler, Repeats, Runs, Workspace, counters, platform, process};
 
 /// The answer to one question about the machine.
 #[derive(Clone, Debug, Serialize)]
@@ -40,7 +39,10 @@ impl Finding {
 
 /// Tries each kind of measurement on a trivial program, and looks for the launchers.
 pub fn diagnose(cache_dir: &Path) -> Vec<Finding> {
-    let cpu = Cpu::this().name.map(|name| format!(", {name}")).unwrap_or_default();
+    let info = platform::cpuinfo();
+    let cpu = ecost_os::kernel::value(&info, "model name")
+        .map(|name| format!(", {name}"))
+        .unwrap_or_default();
     let supported = platform::check_platform().map(|()| format!("{ARCH} {OS}{cpu}"));
     let mut findings = vec![Finding::of("platform", supported)];
     if findings[0].works {
@@ -79,7 +81,7 @@ fn trial_run(cache_dir: &Path) -> Result<Run> {
     };
     let mut profiler =
         Profiler::new(["sh", "-c", ":"].map(String::from).into(), vec![], None, options)?;
-    let plan = RunPlan { trace: true, timing: Some(Repeats::Exactly(20)), ..RunPlan::default() };
+    let plan = Runs { trace: true, timing: Some(Repeats::Exactly(20)), ..Runs::default() };
     profiler.measure(&[Point::default()], plan, &mut |_| {})?;
     Ok(profiler.into_profile().runs.remove(0))
 }

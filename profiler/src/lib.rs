@@ -18,5 +18,5 @@ pub use engine::Mode;
 pub use memory::usable_memory;
 pub use platform::check_platform;
 pub use process::{KEEPER_COMMAND, ProgressPattern, keep};
-pub use sweep::{Options, Profiler, Progress, Repeats, RunPlan, Stop};
+pub use sweep::{Options, Profiler, Progress, Repeats, Runs, Stop};
 pub use workspace::Workspace;

@@ -1,9 +1,7 @@
 //! The system that ecost runs on.
 
 use std::env::consts::{ARCH, OS};
-use std::fs;
 
-use ecost_os::kernel::{field, value};
 use ecost_units::{Error, Result};
 
 /// Fails unless programs can be profiled on this kind of system.
@@ -22,25 +20,9 @@ pub(crate) fn unsupported(os: &str, arch: &str) -> Error {
     )
 }
 
-/// The processor, as it describes itself.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Cpu {
-    pub(crate) name: Option<String>,
-    pub(crate) vendor: String,
-    pub(crate) family: u64,
-    pub(crate) model: u64,
-}
-
-impl Cpu {
-    pub(crate) fn this() -> Self {
-        let text = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-        Self {
-            name: value(&text, "model name").map(str::to_owned),
-            vendor: value(&text, "vendor_id").unwrap_or_default().to_owned(),
-            family: field(&text, "cpu family").unwrap_or(0),
-            model: field(&text, "model").unwrap_or(0),
-        }
-    }
+/// The processor's description of itself.
+pub(crate) fn cpuinfo() -> String {
+    std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default()
 }
 
 #[cfg(test)]

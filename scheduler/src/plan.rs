@@ -101,13 +101,6 @@ pub struct Cost {
     pub gamma: Option<f64>,
 }
 
-impl Cost {
-    /// A run time that is taken as certain.
-    pub fn exactly(seconds: f64) -> Self {
-        Self { seconds, low: seconds, high: seconds, seconds_bound: seconds, ..Self::default() }
-    }
-}
-
 /// A price, in the currency of the resource file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Money {

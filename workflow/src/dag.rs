@@ -21,8 +21,8 @@ pub(super) fn joined(mut edges: Vec<Edge>) -> Vec<Edge> {
 }
 
 impl Workflow {
-    /// The tasks' indices, parents first and otherwise as near to the file's order as can be. A cycle
-    /// is an error that gives its path.
+    /// The tasks' indices, parents first and otherwise as near to the file's order as can be.
+    /// A cycle is an error that gives its path.
     pub fn order(&self) -> Result<Vec<usize>> {
         #[derive(Clone, Copy, PartialEq)]
         enum Mark {

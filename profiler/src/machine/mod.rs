@@ -12,8 +12,7 @@ use ecost_units::Result;
 
 /// The model of this machine's CPU, which [`measure`] records as [`Machine::cpu`].
 pub fn identity() -> String {
-    let info = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    identity_from(&info).unwrap_or_else(|| std::env::consts::ARCH.to_owned())
+    identity_from(&crate::platform::cpuinfo()).unwrap_or_else(|| std::env::consts::ARCH.to_owned())
 }
 
 fn identity_from(cpuinfo: &str) -> Option<String> {

@@ -60,7 +60,7 @@ pub struct Options {
 
 /// What to measure at each size.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct RunPlan {
+pub struct Runs {
     /// Whether to make the instrumented run, unless it was made before.
     pub trace: bool,
     /// Whether a size that cannot be instrumented is simply left so, without a warning.
@@ -203,7 +203,7 @@ impl Profiler {
     pub fn measure(
         &mut self,
         points: &[Point],
-        plan: RunPlan,
+        plan: Runs,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<(), Stop> {
         let mut indices = Vec::new();
@@ -308,7 +308,7 @@ impl Profiler {
     fn trace_in_waves(
         &mut self,
         mut rest: &[usize],
-        plan: RunPlan,
+        plan: Runs,
         tally: &mut Tally,
     ) -> Result<(), Stop> {
         while !rest.is_empty() {

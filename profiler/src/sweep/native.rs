@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use ecost_units::Error;
 
 use super::timings::{self, Timings};
-use super::{Profiler, Repeats, RunPlan, Stop, Tally};
+use super::{Profiler, Repeats, Runs, Stop, Tally};
 use crate::affinity::CoreSearch;
 use crate::counters;
 use crate::process::{self, End, Stdout};
@@ -15,7 +15,7 @@ impl Profiler {
     pub(super) fn run_first(
         &mut self,
         index: usize,
-        plan: RunPlan,
+        plan: Runs,
         tally: &mut Tally,
     ) -> Result<(), Stop> {
         if self.sizes[index].timings.is_some() {

@@ -7,7 +7,7 @@ use ecost_profile::Trace;
 use ecost_sandbox::Guard;
 use ecost_units::{Error, Result};
 
-use super::{Profiler, RunPlan, Stop, Tally, template};
+use super::{Profiler, Runs, Stop, Tally, template};
 use crate::engine::{Engine, Session};
 use crate::process::{self, End, Job, Outcome, Stdout};
 use crate::usable_memory;
@@ -42,7 +42,7 @@ impl Concurrency {
         let (Some(peak), false) = (self.peak, self.is_exclusive || self.writes_files) else {
             return 1;
         };
-        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let cores = crate::machine::cores() as usize;
         let room = usable_memory().unwrap_or(0) / (peak * GROWTH).max(1);
         cores.min(room as usize).max(1)
     }
@@ -70,7 +70,7 @@ impl Profiler {
     pub(super) fn trace(
         &mut self,
         wave: &[usize],
-        plan: RunPlan,
+        plan: Runs,
         tally: &mut Tally,
     ) -> Result<(), Stop> {
         let wave: Vec<_> =
@@ -162,7 +162,7 @@ impl Profiler {
         &mut self,
         index: usize,
         fault: &Error,
-        plan: RunPlan,
+        plan: Runs,
         tally: &mut Tally,
     ) -> Result<(), Stop> {
         self.run_first(index, plan, tally)?;

@@ -6,13 +6,8 @@ use crate::report::node_seconds;
 use crate::simulator::{Stuck, Timeline};
 
 pub(crate) fn heft<'p>(problem: &'p Problem<'p>) -> Result<Timeline<'p>, Stuck> {
-    listed(problem, &by_falling(problem, &upward_ranks(problem, 1.0)))
-}
-
-/// Places the tasks in `order`, each where it ends first.
-pub(crate) fn listed<'p>(problem: &'p Problem<'p>, order: &[usize]) -> Result<Timeline<'p>, Stuck> {
     let mut timeline = Timeline::new(problem);
-    for &task in order {
+    for task in by_falling(problem, &upward_ranks(problem, 1.0)) {
         timeline.take_up(task, 0.0);
         timeline.book(timeline.soonest()?);
     }

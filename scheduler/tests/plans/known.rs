@@ -19,7 +19,14 @@ impl<const N: usize> Costs for Matrix<N> {
 
     fn cost(&self, task: &Task, resource: &Resource, _: u32) -> Result<Option<Cost>> {
         let [row, column] = [&task.id, &resource.name].map(|name| name.parse::<usize>().unwrap());
-        Ok(Some(Cost::exactly(self.0[row][column])))
+        let seconds = self.0[row][column];
+        Ok(Some(Cost {
+            seconds,
+            low: seconds,
+            high: seconds,
+            seconds_bound: seconds,
+            ..<_>::default()
+        }))
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! The codes are those of likwid's event tables and of the Linux kernel's `pmu-events`.
 
-use crate::platform::Cpu;
+use ecost_os::kernel::{field, value};
 
 /// Intel's `FP_ARITH_INST_RETIRED`, as (umask, flops). Umasks of equal weight share a counter, and
 /// a fused multiply-add already counts twice.
@@ -11,14 +11,17 @@ const INTEL: [(u64, u32); 5] = [(0x03, 1), (0x04, 2), (0x18, 4), (0x60, 8), (0x8
 /// The codes and weights of the events that add up to the flop count, if this CPU may have them. A
 /// wrong code opens without complaint, so the result is a candidate to check, no more.
 pub(crate) fn flop_events() -> Vec<(u64, u32)> {
-    events_of(&Cpu::this(), is_x86_feature_detected!("avx512f"))
+    let info = crate::platform::cpuinfo();
+    let [family, model] = ["cpu family", "model"].map(|name| field(&info, name).unwrap_or(0));
+    let vendor = value(&info, "vendor_id").unwrap_or_default();
+    codes(vendor, family, model, is_x86_feature_detected!("avx512f"))
 }
 
-fn events_of(cpu: &Cpu, has_avx512: bool) -> Vec<(u64, u32)> {
+fn codes(vendor: &str, family: u64, model: u64, has_avx512: bool) -> Vec<(u64, u32)> {
     let raw = |event: u64, (umask, weight): (u64, u32)| (event | umask << 8, weight);
     // Sandy Bridge and Ivy Bridge overcount, and Haswell has no such event.
-    let before_broadwell = cpu.model < 0x3D || [0x3E, 0x3F, 0x45, 0x46].contains(&cpu.model);
-    match (cpu.vendor.as_str(), cpu.family, cpu.model) {
+    let before_broadwell = model < 0x3D || [0x3E, 0x3F, 0x45, 0x46].contains(&model);
+    match (vendor, family, model) {
         ("GenuineIntel", 6, _) if before_broadwell => Vec::new(),
         ("GenuineIntel", 6, _) if !has_avx512 => {
             INTEL[..3].iter().chain(&[(0x20, 8)]).map(|&mask| raw(0xC7, mask)).collect()
@@ -34,11 +37,6 @@ fn events_of(cpu: &Cpu, has_avx512: bool) -> Vec<(u64, u32)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn codes(vendor: &str, family: u64, model: u64, has_avx512: bool) -> Vec<(u64, u32)> {
-        let cpu = Cpu { name: None, vendor: vendor.into(), family, model };
-        events_of(&cpu, has_avx512)
-    }
 
     #[test]
     fn each_generation_gets_its_own_codes() {

@@ -78,14 +78,22 @@ impl Graph {
 
     /// The loop without calls that leads from block `start` back to it along the hottest blocks.
     fn loop_through(&self, start: usize) -> Option<Vec<&Node>> {
-        let mut path = vec![start];
+        self.hottest_path(start, start, |node| {
+            if node.count < HOT || node.is_call() { [None; 2] } else { self.successors(node) }
+        })
+    }
+
+    /// The blocks from `first` to one that leads to `end`, by the hottest way `onward` from each.
+    fn hottest_path(
+        &self,
+        first: usize,
+        end: usize,
+        onward: impl Fn(&Node) -> [Option<usize>; 2],
+    ) -> Option<Vec<&Node>> {
+        let mut path = vec![first];
         while path.len() <= LONGEST_LOOP {
-            let node = &self.nodes[path[path.len() - 1]];
-            if node.count < HOT || node.is_call() {
-                return None;
-            }
-            let successors = self.successors(node).into_iter().flatten();
-            if successors.clone().any(|next| next == start) {
+            let successors = onward(&self.nodes[path[path.len() - 1]]).into_iter().flatten();
+            if successors.clone().any(|next| next == end) {
                 return Some(path.into_iter().map(|index| &self.nodes[index]).collect());
             }
             let new = successors.filter(|next| !path.contains(next));
@@ -124,18 +132,10 @@ impl Graph {
     /// The hottest blocks that lead from the exit of a loop of one block back to it.
     fn way_back(&self, start: usize) -> Option<Vec<&Node>> {
         let [target, exit] = self.successors(&self.nodes[start]);
-        let mut path = vec![exit.filter(|_| target == Some(start))?];
-        while path.len() <= LONGEST_LOOP {
-            let node = &self.nodes[path[path.len() - 1]];
+        self.hottest_path(exit.filter(|_| target == Some(start))?, start, |node| {
             let [target, next] = self.successors(node);
-            let successors = [target.filter(|_| !node.is_call()), next].into_iter().flatten();
-            if successors.clone().any(|next| next == start) {
-                return Some(path.into_iter().map(|index| &self.nodes[index]).collect());
-            }
-            let new = successors.filter(|next| !path.contains(next));
-            path.push(new.max_by_key(|&next| self.nodes[next].count)?);
-        }
-        None
+            [target.filter(|_| !node.is_call()), next]
+        })
     }
 
     /// Whether a block is in a loop that only another thread, or the clock, can end: one that

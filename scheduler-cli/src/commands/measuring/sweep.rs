@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ecost_profiler::{Mode, Options, Profiler, Progress, Repeats, RunPlan, Stop, Workspace};
+use ecost_profiler::{Mode, Options, Profiler, Progress, Repeats, Runs, Stop, Workspace};
 use ecost_samples::{Input, Named};
 use ecost_units::{Error, Point, Result, Seconds};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -139,22 +139,18 @@ impl SweepArgs {
     }
 
     /// A full measurement, as the flags ask for it.
-    pub(crate) fn what(&self) -> RunPlan {
+    pub(crate) fn what(&self) -> Runs {
         let repeats = self.runs.map_or(Repeats::Auto, Repeats::Exactly);
-        RunPlan {
+        Runs {
             trace: !self.no_trace,
             timing: (!self.no_timing).then_some(repeats),
-            ..RunPlan::default()
+            ..Runs::default()
         }
     }
 }
 
 /// [`Profiler::measure`] with its progress on stderr: a bar on a terminal, and lines elsewhere.
-pub(crate) fn measure(
-    profiler: &mut Profiler,
-    points: &[Point],
-    what: RunPlan,
-) -> Result<(), Stop> {
+pub(crate) fn measure(profiler: &mut Profiler, points: &[Point], what: Runs) -> Result<(), Stop> {
     if what.timing.is_some() && profiler.machine().is_none() {
         match machines::this() {
             Ok(machine) => *profiler.machine() = Some(machine),

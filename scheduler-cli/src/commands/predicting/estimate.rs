@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use ecost_model::Model;
 use ecost_modeler::pilot::{self, Goal};
 use ecost_profile::Profile;
-use ecost_profiler::{Profiler, ProgressPattern, RunPlan, Stop};
+use ecost_profiler::{Profiler, ProgressPattern, Runs, Stop};
 use ecost_units::{Error, Result, Seconds};
 
 use super::lab::Bench;
@@ -157,7 +157,7 @@ fn measure_listed(
     deadline: Instant,
 ) -> Result<()> {
     let deadline = args.budget.map(|_| deadline);
-    match measure(profiler, &sizes.listed, RunPlan { deadline, ..args.sweep.what() }) {
+    match measure(profiler, &sizes.listed, Runs { deadline, ..args.sweep.what() }) {
         Err(Stop::TimedOut(_)) if deadline.is_some_and(|deadline| Instant::now() >= deadline) => {
             output::warn("the budget ran out before every listed size was measured");
             Ok(())

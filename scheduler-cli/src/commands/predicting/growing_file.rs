@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use ecost_profiler::{Options, Profiler, Repeats, RunPlan, Stop};
+use ecost_profiler::{Options, Profiler, Repeats, Runs, Stop};
 use ecost_samples::{Input, Named};
 use ecost_units::{Error, Point, Result};
 
@@ -73,8 +73,7 @@ fn race(
         let mut profiler = Profiler::new(command.clone(), names, Some(input), options.clone())?;
         let result = profiler.settle(&at).and_then(|at| {
             let deadline = Some(Instant::now() + Duration::from_secs_f64(limit));
-            let what =
-                RunPlan { timing: Some(Repeats::Exactly(1)), deadline, ..RunPlan::default() };
+            let what = Runs { timing: Some(Repeats::Exactly(1)), deadline, ..Runs::default() };
             profiler.measure(std::slice::from_ref(&at), what, &mut |_| {})?;
             Ok(profiler.native(&at).and_then(|native| native.wall).unwrap_or_default().min.0)
         });

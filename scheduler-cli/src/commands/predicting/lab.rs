@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use ecost_modeler::pilot::{Runner, Timed, Trial};
-use ecost_profiler::{Profiler, Repeats, RunPlan, Stop};
+use ecost_profiler::{Profiler, Repeats, Runs, Stop};
 use ecost_units::{Point, Result};
 
 use crate::commands::measuring::measure;
@@ -21,20 +21,16 @@ fn after(seconds: f64) -> Option<Instant> {
 
 impl Bench<'_> {
     /// Measures the size nearest to `wanted`, within `limit` seconds once its sample is cut.
-    fn measure(&mut self, wanted: &Point, what: RunPlan, limit: f64) -> Result<Point, Stop> {
+    fn measure(&mut self, wanted: &Point, what: Runs, limit: f64) -> Result<Point, Stop> {
         let at = self.profiler.settle(wanted)?;
-        measure(
-            self.profiler,
-            std::slice::from_ref(&at),
-            RunPlan { deadline: after(limit), ..what },
-        )?;
+        measure(self.profiler, std::slice::from_ref(&at), Runs { deadline: after(limit), ..what })?;
         Ok(at)
     }
 }
 
 impl Runner for Bench<'_> {
     fn run(&mut self, at: &Point, limit: f64) -> Result<Trial> {
-        let once = RunPlan { timing: Some(Repeats::Exactly(1)), ..RunPlan::default() };
+        let once = Runs { timing: Some(Repeats::Exactly(1)), ..Runs::default() };
         let at = match self.measure(at, once, limit) {
             Ok(at) => at,
             Err(Stop::TimedOut(_) | Stop::OutOfMemory(_)) => {
@@ -52,11 +48,8 @@ impl Runner for Bench<'_> {
     }
 
     fn repeat(&mut self, points: &[Point], seconds: f64) -> Result<()> {
-        let what = RunPlan {
-            timing: Some(Repeats::Exactly(8)),
-            deadline: after(seconds),
-            ..RunPlan::default()
-        };
+        let what =
+            Runs { timing: Some(Repeats::Exactly(8)), deadline: after(seconds), ..Runs::default() };
         match measure(self.profiler, points, what) {
             Err(Stop::Interrupted(error)) => Err(error),
             _ => Ok(()),
@@ -70,7 +63,7 @@ impl Runner for Bench<'_> {
     fn trace(&mut self, at: &Point, limit: f64) -> Result<Option<f64>> {
         match self.measure(
             at,
-            RunPlan { trace: true, is_trace_optional: true, ..RunPlan::default() },
+            Runs { trace: true, is_trace_optional: true, ..Runs::default() },
             limit,
         ) {
             Ok(at) => Ok(self.profiler.instructions(&at).map(|count| count as f64)),

@@ -7,7 +7,7 @@ use ecost_model::{Elsewhere, Model};
 use ecost_predictor::prediction::Prediction;
 use ecost_profile::redact::REDACTED;
 use ecost_profile::{Native, Run, Timing};
-use ecost_profiler::{Profiler, Repeats, RunPlan};
+use ecost_profiler::{Profiler, Repeats, Runs};
 use ecost_units::{Bytes, Error, Interval, Point, Result, Seconds};
 use serde_json::json;
 
@@ -118,7 +118,7 @@ fn real(
     let at = complete(&at)?;
     let mut profiler = Profiler::new(command.clone(), model.parameters.clone(), input, options)?;
     *profiler.machine() = Some(machine.clone());
-    let what = RunPlan { timing: Some(Repeats::Exactly(args.runs)), ..RunPlan::default() };
+    let what = Runs { timing: Some(Repeats::Exactly(args.runs)), ..Runs::default() };
     measure(&mut profiler, &[at], what)?;
     profiler
         .into_profile()
