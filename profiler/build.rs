@@ -25,7 +25,9 @@ fn main() {
         println!("cargo::rerun-if-changed={input}");
     }
     let is = |name, value| env::var(name).is_ok_and(|found| found == value);
-    if !is("CARGO_CFG_TARGET_ARCH", "x86_64") || !is("CARGO_CFG_TARGET_OS", "linux") {
+    let can_trace = is("CARGO_CFG_TARGET_ARCH", "x86_64") && is("CARGO_CFG_TARGET_OS", "linux");
+    // The fuzz targets trace nothing.
+    if !can_trace || env::var_os("CARGO_CFG_FUZZING").is_some() {
         return;
     }
     if let Err(error) = build() {

@@ -3,8 +3,6 @@
 //! The controller feeds events to a pure state machine, journals what it decides, and passes that
 //! to one agent for each endpoint. An agent starts a detached supervisor for each attempt, which
 //! writes plain files. `docs/design/launcher.md` explains why nothing is lost or repeated.
-// `fuzz/run` sets `cfg(fuzzing)`.
-#![allow(unexpected_cfgs)]
 
 mod agent;
 mod attempt;

@@ -1,23 +1,12 @@
-//! The `-L` and `-P` arguments, separated by spaces.
+//! The words after `-L` or `-P`, a parameter to a line.
 #![no_main]
 
-#[allow(dead_code)]
-#[path = "../../scheduler-cli/src/commands/measuring/scan.rs"]
-mod scan;
-
-use clap::Parser;
-
-#[derive(Parser)]
-struct Command {
-    #[command(flatten)]
-    sizes: scan::ScanArgs,
-}
-
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let Ok(command) = Command::try_parse_from(["ecost"].into_iter().chain(text.split(' '))) else {
-        return;
-    };
-    if let Ok(scan) = command.sizes.parse() {
-        assert!((1..=1000).contains(&scan.points().len()));
-    }
+    let mut scan = ecost::measure::Scan::default();
+    let added = text.lines().try_for_each(|line| match line.split(' ').collect::<Vec<_>>()[..] {
+        [name, values] => scan.add_list(name, values),
+        [name, min, max, step] => scan.add_range(name, [min, max, step]),
+        _ => Ok(()),
+    });
+    assert!(added.is_err() || (1..=1000).contains(&scan.points().len()));
 });

@@ -1,6 +1,5 @@
 //! Requests to the service: `METHOD URI`, headers, an empty line and the body. No socket is opened.
 #![no_main]
-#![allow(dead_code)]
 
 use std::sync::LazyLock;
 
@@ -9,55 +8,14 @@ use axum::http::{Request, StatusCode};
 use libfuzzer_sys::Corpus;
 use tower_service::Service as _;
 
-// The service is part of the binary, so its modules are included under the paths that they expect.
-#[path = "../../scheduler-cli/src/files.rs"]
-mod files;
-#[path = "../../scheduler-cli/src/output.rs"]
-mod output;
-#[path = "../../scheduler-cli/src/table.rs"]
-mod table;
-#[path = "../../scheduler-cli/src/commands"]
-mod commands {
-    pub(crate) mod planning {
-        mod file_sizes;
-        mod model_costs;
-        pub(crate) use model_costs::ModelCosts;
-    }
-
-    pub(crate) mod queueing {
-        use ecost_scheduler::queue::Waits;
-
-        pub(crate) fn learn_waits(_: &std::path::Path, _: f64) -> ecost_units::Result<Waits> {
-            panic!("the service opened a queue's log")
-        }
-    }
-
-    #[path = "presenting/serve"]
-    pub(crate) mod serve {
-        mod answers;
-        mod catalog;
-        mod guard;
-        mod openapi;
-        mod routes;
-        mod schedule;
-
-        pub(crate) fn router(folder: &str, token: Option<&str>) -> axum::Router {
-            let catalog = catalog::Folder::open(folder.as_ref()).unwrap().catalog();
-            routes::router(
-                std::sync::Arc::new(routes::Service::new(catalog)),
-                token.map(Into::into),
-            )
-        }
-    }
-}
-
 static RUNTIME: LazyLock<tokio::runtime::Runtime> =
     LazyLock::new(|| tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap());
 
 /// The service without a token and with one, on the seeds of the `model` target.
 static ROUTERS: LazyLock<[axum::Router; 2]> = LazyLock::new(|| {
     let models = concat!(env!("CARGO_MANIFEST_DIR"), "/seeds/model");
-    [None, Some(TOKEN)].map(|token| commands::serve::router(models, token))
+    [None, Some(TOKEN)]
+        .map(|token| ecost_server::router(models.as_ref(), token.map(Into::into)).unwrap())
 });
 const TOKEN: &str = "0123456789abcdef";
 

@@ -1,19 +1,19 @@
 //! What each fuzz target does: parse, use the result as ecost would, and check what must hold.
 
+use ecost_interop::export;
 use ecost_interop::import::{Importer, Selection, merge};
+use ecost_interop::queue_log::Log;
 use ecost_machine as machine;
 use ecost_machine::{CacheChange, Machine};
 use ecost_model::{Formula, Model};
-use ecost_workflow::{GridRequest, Resources, Workflow};
-use ecost_scheduler::Plan;
+use ecost_os::kernel;
 use ecost_profile::{Profile, redact};
-use ecost_interop::queue_log::Log;
 use ecost_record::Run;
+use ecost_scheduler::Plan;
+use ecost_scheduler::queue::{Horizon, Waits};
 use ecost_units::stored::Stored;
 use ecost_units::{Bandwidth, Bytes, Point, Seconds, text};
-use ecost_interop::export;
-use ecost_os::kernel;
-use ecost_scheduler::queue::{Horizon, Waits};
+use ecost_workflow::{GridRequest, Resources, Workflow};
 use libfuzzer_sys::Corpus;
 
 /// Decodes `data` as ecost decodes a file, and hands it to `check`.

@@ -50,14 +50,7 @@ pub fn load_model(path: &Path) -> Result<Model> {
 
 /// The model in a file's text, fit to be shown: an older file may hold secrets.
 pub fn parse_model(json: &str) -> Result<Model> {
-    parse_unredacted_model(json).map(Model::redacted)
-}
-
-/// The model in a file's text, brought up to date with the time model.
-pub fn parse_unredacted_model(json: &str) -> Result<Model> {
-    let mut model = Model::from_json(json)?;
-    ecost_predictor::renew(&mut model);
-    Ok(model)
+    ecost_predictor::read_model(json).map(Model::redacted)
 }
 
 /// `matmul.model.json` for the `kind` "model" and `./matmul` or `runs/matmul.profile.json`.

@@ -14,7 +14,7 @@ use crate::files;
 /// sizes, a trace that the native runs contradict is left out: no counts are better than wrong ones.
 pub fn fit(profile: &Profile) -> Result<Model> {
     let mut model = ecost_modeler::fit(profile)?;
-    ecost_predictor::calibrate(&mut model);
+    model.calibration = ecost_predictor::calibrate(&model);
     if model.target.is_some() && ecost_predictor::contradicts_trace(&model) {
         log::info!("the native runs contradict the trace, so there are no counts or misses");
         let mut untraced = profile.clone();

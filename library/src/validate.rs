@@ -6,7 +6,7 @@ use ecost_machine::Machine;
 use ecost_model::{Elsewhere, Model};
 use ecost_profile::redact::REDACTED;
 use ecost_profile::{Native, Run, Timing};
-use ecost_profiler::{Profiler, Repeats, What};
+use ecost_profiler::{Profiler, Repeats, Runs};
 use ecost_units::{Error, Point, Result, Seconds};
 
 use crate::machines;
@@ -62,8 +62,8 @@ pub fn real(
     let mut profiler =
         Profiler::new(trials.command, model.parameters.clone(), input, trials.options)?;
     *profiler.machine() = Some(machine.clone());
-    let what = What { timing: Some(Repeats::Exactly(runs)), ..What::default() };
-    measure(&mut profiler, &[at], what, watcher)?;
+    let plan = Runs { timing: Some(Repeats::Exactly(runs)), ..Runs::default() };
+    measure(&mut profiler, &[at], plan, watcher)?;
     profiler
         .into_profile()
         .runs
@@ -92,7 +92,7 @@ pub fn fold(model: &mut Model, run: &Run, machine: &Machine) {
         None => {
             model.machine.get_or_insert_with(|| machine.clone());
             ecost_modeler::fold(model, run);
-            ecost_predictor::calibrate(model);
+            model.calibration = ecost_predictor::calibrate(model);
         }
     }
 }

@@ -10,13 +10,14 @@ mod histogram;
 mod loops;
 mod native;
 mod parallel;
+pub mod pilot;
 mod projection;
 mod recursion;
 mod references;
-pub mod survey;
 mod terms;
 mod totals;
 mod work;
+mod workers;
 
 use ecost_model::{Code, Measured, Model};
 use ecost_profile::{Native, Profile, Run, Trace};

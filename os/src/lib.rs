@@ -6,6 +6,7 @@
 pub mod atomic;
 pub mod cgroup;
 pub mod kernel;
+pub mod load;
 pub mod lock;
 pub mod memory;
 pub mod process;

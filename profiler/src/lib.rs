@@ -1,20 +1,24 @@
 //! Runs and measures programs and machines.
 
-mod calm;
-mod checkup;
+mod affinity;
+mod arch;
 mod counters;
+mod diagnose;
 mod engine;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 pub mod machine;
 mod memory;
 mod platform;
 mod process;
 mod sweep;
+mod timing;
 mod workspace;
 
-pub use checkup::{Finding, checkup};
+pub use diagnose::{Finding, diagnose};
 pub use engine::Mode;
 pub use memory::usable_memory;
 pub use platform::check_platform;
 pub use process::{KEEPER_COMMAND, ProgressPattern, keep};
-pub use sweep::{Options, Profiler, Progress, Repeats, Stop, What};
+pub use sweep::{Options, Profiler, Progress, Repeats, Runs, Stop};
 pub use workspace::Workspace;

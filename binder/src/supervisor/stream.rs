@@ -140,11 +140,10 @@ impl Streams {
     /// Puts a new pipe at `path`.
     fn renew(&self, path: &Path, feed: &Feed) -> io::Result<()> {
         let mut pipes = self.pipes();
-        let draft = path.with_file_name(".ecost-pipe");
-        os::make_fifo(&draft)?;
-        let made = fs::metadata(&draft)?;
-        pipes.push((made.dev(), made.ino(), feed.path.clone()));
-        fs::rename(draft, path)
+        ecost_os::atomic::replace(path, |draft| {
+            os::make_fifo(draft)?;
+            fs::metadata(draft).map(|made| pipes.push((made.dev(), made.ino(), feed.path.clone())))
+        })
     }
 
     /// Gives each opening of `path` the whole stream, as a file would.

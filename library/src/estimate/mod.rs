@@ -1,21 +1,21 @@
 //! Measuring a program within a budget, at sizes that are chosen to tell most about the real one.
 
 mod growing_file;
-mod lab;
+mod runner;
 mod sizes;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use ecost_model::Model;
-use ecost_modeler::survey::{Goal, survey};
+use ecost_modeler::pilot::{self, Goal};
 use ecost_profile::Profile;
-use ecost_profiler::{Profiler, Stop, What};
+use ecost_profiler::{Profiler, Runs, Stop};
 use ecost_units::{Error, Point, Result, Seconds};
 
 use crate::machines;
 use crate::measure::{Scan, Trials, Watcher, measure};
-use lab::Bench;
+use runner::PilotRunner;
 use sizes::{Sizes, counts_workers};
 
 const DEFAULT_BUDGET: Seconds = Seconds(60.0);
@@ -34,7 +34,7 @@ pub struct Question {
     /// The time to spend: by default a minute, or no limit if `scan` lists every size.
     pub budget: Option<Seconds>,
     /// What to measure at each size.
-    pub what: What,
+    pub plan: Runs,
 }
 
 /// What an estimate found.
@@ -49,7 +49,7 @@ pub struct Estimate {
 
 /// Measures a program and fits its model.
 pub fn estimate(trials: Trials, question: Question, watcher: &mut dyn Watcher) -> Result<Estimate> {
-    let (began, Question { at, scan, budget: stated, what }) = (Instant::now(), question);
+    let (began, Question { at, scan, budget: stated, plan }) = (Instant::now(), question);
     let budget = stated.unwrap_or(DEFAULT_BUDGET).0.min(LONGEST_BUDGET);
     let (mut input, Trials { mut command, options, .. }) = (trials.open_inputs()?, trials);
     if input.is_none()
@@ -65,21 +65,21 @@ pub fn estimate(trials: Trials, question: Question, watcher: &mut dyn Watcher) -
     let sizes = Sizes::new(scan, at, &command, input.as_ref())?;
     let names = sizes.target.iter().map(|(name, _)| name.to_owned()).collect();
     let mut profiler = Profiler::new(command, names, input, options)?;
-    if what.timing.is_some() {
+    if plan.timing.is_some() {
         *profiler.machine() = machines::this().ok();
     }
     // What came before, such as measuring the machine once, takes at most half of the budget.
     let started = Instant::now() - began.elapsed().min(Duration::from_secs_f64(budget / 2.0));
     let measured = if sizes.is_complete {
         let deadline = stated.map(|_| started + Duration::from_secs_f64(0.93 * budget));
-        match measure(&mut profiler, &sizes.listed, What { deadline, ..what }, watcher) {
+        match measure(&mut profiler, &sizes.listed, Runs { deadline, ..plan }, watcher) {
             Err(Stop::TimedOut(_)) if deadline.is_some_and(|end| Instant::now() >= end) => {
                 log::warn!("the budget ran out before every listed size was measured");
                 Ok(())
             }
             result => result.map_err(Error::from),
         }
-    } else if what.timing.is_none() {
+    } else if plan.timing.is_none() {
         Err(Error::new(
             "sizes are chosen by timing",
             "leave out --no-timing, or list sizes with -L",
@@ -92,8 +92,8 @@ pub fn estimate(trials: Trials, question: Question, watcher: &mut dyn Watcher) -
             can_run_target: sizes.can_run_target(profiler.input()),
             budget,
         };
-        survey(
-            &mut Bench { profiler: &mut profiler, started, may_trace: what.trace, watcher },
+        pilot::measure(
+            &mut PilotRunner { profiler: &mut profiler, started, may_trace: plan.trace, watcher },
             goal,
         )
     };

@@ -5,7 +5,7 @@ mod scan;
 use std::sync::Arc;
 
 use ecost_profile::Profile;
-use ecost_profiler::{Options, Profiler, Progress, Stop, What, Workspace};
+use ecost_profiler::{Options, Profiler, Progress, Runs, Stop, Workspace};
 use ecost_samples::{Input, Named};
 use ecost_units::{Point, Result};
 
@@ -62,7 +62,7 @@ impl Watcher for () {}
 pub fn profile(
     trials: Trials,
     mut scan: Scan,
-    what: What,
+    plan: Runs,
     watcher: &mut dyn Watcher,
 ) -> Result<(Profile, Result<()>)> {
     let input = trials.open_inputs()?;
@@ -70,7 +70,7 @@ pub fn profile(
         scan.add(Point::INPUT, input_sizes(input))?;
     }
     let mut profiler = Profiler::new(trials.command, scan.names(), input, trials.options)?;
-    let ending = measure(&mut profiler, &scan.points(), what, watcher);
+    let ending = measure(&mut profiler, &scan.points(), plan, watcher);
     Ok((profiler.into_profile(), ending.map_err(Into::into)))
 }
 
@@ -87,16 +87,16 @@ fn input_sizes(input: &Input) -> Vec<f64> {
 pub(crate) fn measure(
     profiler: &mut Profiler,
     points: &[Point],
-    what: What,
+    plan: Runs,
     watcher: &mut dyn Watcher,
 ) -> Result<(), Stop> {
-    if what.timing.is_some() && profiler.machine().is_none() {
+    if plan.timing.is_some() && profiler.machine().is_none() {
         match machines::this() {
             Ok(machine) => *profiler.machine() = Some(machine),
             Err(error) => log::warn!("this machine was not measured: {error}"),
         }
     }
-    let result = profiler.measure(points, what, &mut |progress| watcher.progress(progress));
+    let result = profiler.measure(points, plan, &mut |progress| watcher.progress(progress));
     watcher.pause();
     result
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use ecost_machine::Machine;
 use ecost_model::Model;
-use ecost_predictor::prediction::Prediction;
+use ecost_predictor::prediction::{Prediction, bound_99};
 use ecost_scheduler::queue::{Class, DEFAULT_PROBABILITY, Request, Waits};
 use ecost_scheduler::{Cost, Costs, Plan};
 use ecost_units::{Bytes, Point, Result, Seconds};
@@ -16,9 +16,6 @@ use ecost_workflow::{Edge, Resource, Resources, Task, Workflow};
 use super::file_sizes::FileSizes;
 use crate::files;
 use crate::queue::learn_waits;
-
-/// The probability of the bounds that jobs ask for.
-const CONFIDENCE: f64 = 0.99;
 
 /// The models and queue logs of one workflow and its resources.
 pub struct ModelCosts {
@@ -240,9 +237,9 @@ impl Costs for ModelCosts {
             seconds: prediction.seconds.estimate,
             low: prediction.seconds.low,
             high: prediction.seconds.high,
-            seconds_bound: prediction.seconds.upper_bound(CONFIDENCE),
+            seconds_bound: bound_99(prediction.seconds),
             memory: prediction.peak_bytes.map(|peak| each(peak.estimate)),
-            memory_bound: prediction.peak_bytes.map(|peak| each(peak.upper_bound(CONFIDENCE))),
+            memory_bound: prediction.peak_bytes.map(|peak| each(bound_99(peak))),
             gamma: prediction.communication.and_then(|communication| communication.gamma),
         }))
     }

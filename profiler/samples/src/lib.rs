@@ -7,6 +7,8 @@
 mod compression;
 mod folder;
 mod format;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod in_step;
 mod indexes;
 mod input;
@@ -18,6 +20,7 @@ mod record_file;
 mod records;
 mod runs;
 mod scan;
+mod section;
 mod sequences;
 mod source;
 mod store;

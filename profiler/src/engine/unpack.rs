@@ -1,7 +1,7 @@
 //! Puts the embedded libraries where they can be executed.
 
 use std::fs::{self, DirBuilder, Permissions};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -59,21 +59,16 @@ fn write_files(folder: &Path) -> io::Result<()> {
         if fs::read(&path).is_ok_and(|found| found == bytes) {
             continue;
         }
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(bytes)?;
-        file.as_file().set_permissions(Permissions::from_mode(0o700))?;
-        // A file that is still open for writing cannot be executed.
-        file.into_temp_path().persist(path)?;
+        ecost_os::atomic::replace(&path, |draft| {
+            fs::write(draft, bytes)?;
+            fs::set_permissions(draft, Permissions::from_mode(0o700))
+        })?;
     }
     Ok(())
 }
 
 fn is_executable(path: &Path) -> bool {
-    let Ok(path) = std::ffi::CString::new(path.as_os_str().as_encoded_bytes()) else {
-        return false;
-    };
-    // SAFETY: the path is a C string that outlives the call.
-    unsafe { libc::access(path.as_ptr(), libc::X_OK) == 0 }
+    rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
 }
 
 #[cfg(all(test, has_engine))]

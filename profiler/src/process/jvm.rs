@@ -8,24 +8,24 @@ use std::path::PathBuf;
 const FIXED_HEAP: [&str; 3] = ["-Xmx", "MaxHeapSize", "MaxRAM"];
 
 /// A running JVM.
-pub(super) struct Jvm {
+pub(crate) struct Jvm {
     counters: Option<PathBuf>,
 }
 
 impl Jvm {
     /// The JVM in the process with these `maps`, if there is one.
-    pub(super) fn in_maps(maps: &str) -> Option<Self> {
+    pub(crate) fn in_maps(maps: &str) -> Option<Self> {
         let mut files = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
         let counters = files.clone().find(|path| path.contains("/hsperfdata_")).map(PathBuf::from);
         files.any(|path| path.ends_with("/libjvm.so")).then_some(Self { counters })
     }
 
-    pub(super) fn has_counters(&self) -> bool {
+    pub(crate) fn has_counters(&self) -> bool {
         self.counters.is_some()
     }
 
     /// The bytes that have survived a collection, unless the user has fixed the heap's size.
-    pub(super) fn heap(&self) -> Option<u64> {
+    pub(crate) fn heap(&self) -> Option<u64> {
         surviving(&fs::read(self.counters.as_ref()?).ok()?)
     }
 }

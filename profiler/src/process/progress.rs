@@ -30,27 +30,27 @@ impl FromStr for ProgressPattern {
 
 /// One reading, and when it was printed.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Reading {
+pub(crate) struct Reading {
     time: SystemTime,
     count: f64,
     goal: Option<f64>,
 }
 
 /// Finds the readings in one stream.
-pub(super) struct Reader<'a> {
+pub(crate) struct Reader<'a> {
     pattern: &'a ProgressPattern,
     line: Vec<u8>,
     matches: f64,
-    pub(super) readings: Vec<Reading>,
+    pub(crate) readings: Vec<Reading>,
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(pattern: &'a ProgressPattern) -> Self {
+    pub(crate) fn new(pattern: &'a ProgressPattern) -> Self {
         Self { pattern, line: Vec::new(), matches: 0.0, readings: Vec::new() }
     }
 
     /// Takes the next bytes. Of the readings that come within some milliseconds, the last is kept.
-    pub(super) fn feed(&mut self, bytes: &[u8], time: SystemTime) {
+    pub(crate) fn feed(&mut self, bytes: &[u8], time: SystemTime) {
         for part in bytes.split_inclusive(|byte| b"\r\n".contains(byte)) {
             let room = MOST_LINE_BYTES.saturating_sub(self.line.len());
             self.line.extend(part.iter().take(room));
@@ -86,7 +86,7 @@ impl<'a> Reader<'a> {
 }
 
 /// Gives each snapshot of a run that began at `start` the last reading before it.
-pub(super) fn annotate(timeline: &mut [Snapshot], start: SystemTime, mut readings: Vec<Reading>) {
+pub(crate) fn annotate(timeline: &mut [Snapshot], start: SystemTime, mut readings: Vec<Reading>) {
     readings.sort_by_key(|reading| reading.time);
     let last = timeline.len().saturating_sub(1);
     for (index, snapshot) in timeline.iter_mut().enumerate() {

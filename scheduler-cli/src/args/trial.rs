@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ecost::measure::{self, Trials};
-use ecost_profiler::{Mode, Options, Repeats, What};
+use ecost_profiler::{Mode, Options, Repeats, Runs};
 use ecost_samples::Named;
 use ecost_units::{Error, Result, Seconds};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -126,12 +126,12 @@ impl SweepArgs {
     }
 
     /// A full measurement, as the flags ask for it.
-    pub(crate) fn what(&self) -> What {
+    pub(crate) fn measurement(&self) -> Runs {
         let repeats = self.runs.map_or(Repeats::Auto, Repeats::Exactly);
-        What {
+        Runs {
             trace: !self.no_trace,
             timing: (!self.no_timing).then_some(repeats),
-            ..What::default()
+            ..Runs::default()
         }
     }
 }

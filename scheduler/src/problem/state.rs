@@ -2,8 +2,7 @@
 
 use ecost_units::{Error, Result};
 
-use super::Problem;
-use crate::simulator::Booking;
+use super::{Booking, Problem};
 
 /// How a run stands. Times are seconds from now, and resources and tasks are indices.
 #[derive(Clone, Debug, Default)]
@@ -50,7 +49,7 @@ impl Problem<'_> {
             }
         }
         problem.open.retain(|task| !is_started[*task]);
-        problem.surveyed()
+        problem.with_stats()
     }
 
     fn nodes(&self, resource: usize, node: Option<u32>) -> Result<std::ops::Range<usize>> {

@@ -53,7 +53,7 @@ struct Discover {
     /// Include only this partition; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     partition: Vec<String>,
-    /// Another argument for each job, as in --sbatch-arg=--account=lab; may be repeated
+    /// Another argument for each job, as in --sbatch-arg=--account=runner; may be repeated
     #[arg(long = "sbatch-arg", value_name = "ARGUMENT", allow_hyphen_values = true)]
     sbatch_args: Vec<String>,
     /// Another program to look for; may be repeated

@@ -26,7 +26,7 @@ pub(crate) struct Args {
     /// The nodes' machine: a built-in name or a machine file [default: this]
     #[arg(long, value_name = "NAME|FILE")]
     machine: Option<String>,
-    /// Another argument for sbatch, as in --sbatch-arg=--account=lab; may be repeated
+    /// Another argument for sbatch, as in --sbatch-arg=--account=runner; may be repeated
     #[arg(long = "sbatch-arg", value_name = "ARGUMENT", allow_hyphen_values = true)]
     sbatch_args: Vec<String>,
     /// Print the script, and submit nothing

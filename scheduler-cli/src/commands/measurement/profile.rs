@@ -40,7 +40,7 @@ impl Args {
         self.sweep.files().try_for_each(|input| files::check_distinct(&path, &input))?;
         let trials = self.sweep.run.trials(&self.sweep.command)?;
         let (profile, result) =
-            ecost::measure::profile(trials, scan, self.sweep.what(), &mut Bar::default())?;
+            ecost::measure::profile(trials, scan, self.sweep.measurement(), &mut Bar::default())?;
         let path = if result.is_ok() { path } else { files::for_unfinished(path) };
         if !profile.runs.is_empty() {
             files::save(&path, &profile)?;

@@ -57,7 +57,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let progress: Option<ProgressPattern> = args.progress.as_deref().map(str::parse).transpose()?;
     let mut trials = args.sweep.run.trials(&args.sweep.command)?;
     trials.options.progress = progress;
-    let question = Question { at, scan, budget: args.budget, what: args.sweep.what() };
+    let question = Question { at, scan, budget: args.budget, plan: args.sweep.measurement() };
     let Estimate { target, profile, model } = estimate(trials, question, &mut Bar::default())?;
     let kept = match (&model, args.save_profile.clone()) {
         (Ok(_), asked) => asked,

@@ -49,7 +49,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    let mut model = files::read_with(&args.model, files::parse_unredacted_model)?;
+    let mut model = files::read_with(&args.model, ecost_predictor::read_model)?;
     if args.update {
         files::check_writable(&args.model)?;
     }

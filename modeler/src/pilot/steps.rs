@@ -4,12 +4,12 @@
 use ecost_units::{Point, Result};
 
 use super::path::Path;
-use super::{Survey, Trial};
+use super::{Study, Trial};
 
 /// The shares of the allowance that a shortened run should take, and that it may.
 const SHORTENED: (f64, f64) = (0.09, 0.25);
 
-impl Survey<'_> {
+impl Study<'_> {
     /// Climbs on from `position` on the diagonal. False if every parameter sets memory.
     pub(super) fn climb_by_steps(&mut self, diagonal: &Path, position: f64) -> Result<bool> {
         let Some((name, short)) = self.find_steps(diagonal, position)? else { return Ok(false) };
@@ -41,11 +41,8 @@ impl Survey<'_> {
                 diagonal.names().filter_map(|name| size.get(name)).fold(f64::MAX, f64::min);
             share(size) >= (1.0 / fewest).max(1e-3)
         };
-        let mut furthest = diagonal.last_where(position, 1.0, is_affordable);
-        while furthest > position + 1e-3 && !self.fits_in_memory(&diagonal.at(furthest), true) {
-            furthest = f64::midpoint(position, furthest);
-        }
-        let size = diagonal.at(furthest);
+        let furthest = diagonal.last_where(position, 1.0, is_affordable);
+        let size = diagonal.at(self.within_memory(diagonal, position, furthest));
         let trials: Vec<_> = diagonal
             .names()
             .map(|name| (name, diagonal.shortened(&size, name, share(&size))))

@@ -1,14 +1,14 @@
-//! Carries out the runs that a survey asks for.
+//! Carries out the runs that a pilot study asks for.
 
 use std::time::{Duration, Instant};
 
-use ecost_modeler::survey::{Lab, Timed, Trial};
-use ecost_profiler::{Profiler, Repeats, Stop, What};
+use ecost_modeler::pilot::{Runner, Timed, Trial};
+use ecost_profiler::{Profiler, Repeats, Runs, Stop};
 use ecost_units::{Point, Result};
 
 use crate::measure::{Watcher, measure};
 
-pub(super) struct Bench<'a> {
+pub(super) struct PilotRunner<'a> {
     pub(super) profiler: &'a mut Profiler,
     /// When the budget began.
     pub(super) started: Instant,
@@ -20,23 +20,23 @@ fn after(seconds: f64) -> Option<Instant> {
     Some(Instant::now() + Duration::from_secs_f64(seconds.max(0.0)))
 }
 
-impl Bench<'_> {
+impl PilotRunner<'_> {
     /// Measures the size nearest to `wanted`, within `limit` seconds once its sample is cut.
-    fn measure(&mut self, wanted: &Point, what: What, limit: f64) -> Result<Point, Stop> {
+    fn measure(&mut self, wanted: &Point, plan: Runs, limit: f64) -> Result<Point, Stop> {
         let at = self.profiler.settle(wanted)?;
         measure(
             self.profiler,
             std::slice::from_ref(&at),
-            What { deadline: after(limit), ..what },
+            Runs { deadline: after(limit), ..plan },
             self.watcher,
         )?;
         Ok(at)
     }
 }
 
-impl Lab for Bench<'_> {
+impl Runner for PilotRunner<'_> {
     fn run(&mut self, at: &Point, limit: f64) -> Result<Trial> {
-        let once = What { timing: Some(Repeats::Exactly(1)), ..What::default() };
+        let once = Runs { timing: Some(Repeats::Exactly(1)), ..Runs::default() };
         let at = match self.measure(at, once, limit) {
             Ok(at) => at,
             Err(Stop::TimedOut(_) | Stop::OutOfMemory(_)) => {
@@ -54,9 +54,9 @@ impl Lab for Bench<'_> {
     }
 
     fn repeat(&mut self, points: &[Point], seconds: f64) -> Result<()> {
-        let what =
-            What { timing: Some(Repeats::Exactly(8)), deadline: after(seconds), ..What::default() };
-        match measure(self.profiler, points, what, self.watcher) {
+        let plan =
+            Runs { timing: Some(Repeats::Exactly(8)), deadline: after(seconds), ..Runs::default() };
+        match measure(self.profiler, points, plan, self.watcher) {
             Err(Stop::Interrupted(error)) => Err(error),
             _ => Ok(()),
         }
@@ -69,7 +69,7 @@ impl Lab for Bench<'_> {
     fn trace(&mut self, at: &Point, limit: f64) -> Result<Option<f64>> {
         match self.measure(
             at,
-            What { trace: true, is_trace_optional: true, ..What::default() },
+            Runs { trace: true, is_trace_optional: true, ..Runs::default() },
             limit,
         ) {
             Ok(at) => Ok(self.profiler.instructions(&at).map(|count| count as f64)),

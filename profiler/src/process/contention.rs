@@ -1,43 +1,39 @@
 //! How much other work on the machine held a run up.
 
-use std::fs;
 use std::time::Duration;
 
-use ecost_os::kernel;
+use ecost_os::load;
 
 use super::Usage;
 
 /// The scheduler's account of a process's first thread.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Turns {
+pub(super) struct SchedStat {
     ran: Duration,
     /// The time that it was ready to run, but had no core.
     pub(super) queued: Duration,
 }
 
-impl Turns {
-    /// Can be read until the process is reaped.
+impl SchedStat {
     pub(super) fn of(pid: i32) -> Option<Self> {
-        let text = fs::read_to_string(format!("/proc/{pid}/schedstat")).ok()?;
-        let mut times = kernel::numbers(&text).into_iter().map(Duration::from_nanos);
-        Some(Self { ran: times.next()?, queued: times.next()? })
+        let times = load::schedstat(pid)?;
+        let [ran, queued] = [times.sum_exec_runtime, times.run_delay].map(Duration::from_nanos);
+        Some(Self { ran, queued })
     }
 }
 
 /// The clock ticks of all cores together.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Ticks {
+pub(super) struct CpuTicks {
     idle: u64,
     all: u64,
 }
 
 const TICK: Duration = Duration::from_millis(10);
 
-impl Ticks {
+impl CpuTicks {
     pub(super) fn now() -> Self {
-        let text = fs::read_to_string("/proc/stat").unwrap_or_default();
-        // user, nice, system, idle, iowait, irq, softirq, steal
-        let ticks: Vec<u64> = kernel::numbers(&text).into_iter().take(8).collect();
+        let ticks = load::cpu_ticks();
         Self { idle: ticks.iter().skip(3).take(2).sum(), all: ticks.iter().sum() }
     }
 
@@ -53,10 +49,15 @@ impl Ticks {
 /// work. Otherwise nobody can tell which waits mattered, and a full machine is only noted.
 ///
 /// `late` is how long the keeper itself had to wait before it could stop the clock.
-pub(super) fn discount(usage: &mut Usage, turns: Option<Turns>, late: Duration, ticks: Ticks) {
+pub(super) fn discount(
+    usage: &mut Usage,
+    schedstat: Option<SchedStat>,
+    late: Duration,
+    ticks: CpuTicks,
+) {
     let cpu = usage.user + usage.system;
-    if let Some(turns) = turns.filter(|turns| turns.ran >= cpu.mul_f64(0.95)) {
-        usage.wall = usage.wall.saturating_sub(turns.queued + late).max(cpu).min(usage.wall);
+    if let Some(schedstat) = schedstat.filter(|schedstat| schedstat.ran >= cpu.mul_f64(0.95)) {
+        usage.wall = usage.wall.saturating_sub(schedstat.queued + late).max(cpu).min(usage.wall);
         return;
     }
     let is_full = ticks.all >= 10 && ticks.idle * 10 < ticks.all;
@@ -76,8 +77,8 @@ mod tests {
     /// A run of a second, on two cores.
     fn discounted(cpu: u64, first_thread: u64, queued: u64, idle: u64) -> (Duration, bool) {
         let mut usage = Usage { wall: ms(1000), user: ms(cpu), ..Usage::default() };
-        let turns = Turns { ran: ms(first_thread), queued: ms(queued) };
-        discount(&mut usage, Some(turns), ms(10), Ticks { idle, all: 200 });
+        let schedstat = SchedStat { ran: ms(first_thread), queued: ms(queued) };
+        discount(&mut usage, Some(schedstat), ms(10), CpuTicks { idle, all: 200 });
         (usage.wall, usage.crowded)
     }
 

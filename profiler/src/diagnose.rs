@@ -1,7 +1,6 @@
 //! What this machine can measure, found by trying.
 
 use std::env::consts::{ARCH, OS};
-use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,8 +9,7 @@ use ecost_profile::Run;
 use ecost_units::{Error, Point, Result, Seconds};
 use serde::Serialize;
 
-use crate::platform::{self, Cpu};
-use crate::{Mode, Options, Profiler, Repeats, What, Workspace, counters, process};
+use crate::{Mode, Options, Profiler, Repeats, Runs, Workspace, counters, platform, process};
 
 /// The answer to one question about the machine.
 #[derive(Clone, Debug, Serialize)]
@@ -32,17 +30,19 @@ impl Finding {
         match trial {
             Ok(detail) => Self { name, works: true, detail, remedy: None },
             Err(error) => {
-                let text = error.to_string();
-                let detail = text.split("\n  remedy: ").next().unwrap_or_default().to_owned();
-                Self { name, works: false, detail, remedy: Some(error.remedy().to_owned()) }
+                let remedy = Some(error.remedy().to_owned());
+                Self { name, works: false, detail: error.placed_cause(), remedy }
             }
         }
     }
 }
 
 /// Tries each kind of measurement on a trivial program, and looks for the launchers.
-pub fn checkup(cache_dir: &Path) -> Vec<Finding> {
-    let cpu = Cpu::this().name.map(|name| format!(", {name}")).unwrap_or_default();
+pub fn diagnose(cache_dir: &Path) -> Vec<Finding> {
+    let info = platform::cpuinfo();
+    let cpu = ecost_os::kernel::value(&info, "model name")
+        .map(|name| format!(", {name}"))
+        .unwrap_or_default();
     let supported = platform::check_platform().map(|()| format!("{ARCH} {OS}{cpu}"));
     let mut findings = vec![Finding::of("platform", supported)];
     if findings[0].works {
@@ -81,8 +81,8 @@ fn trial_run(cache_dir: &Path) -> Result<Run> {
     };
     let mut profiler =
         Profiler::new(["sh", "-c", ":"].map(String::from).into(), vec![], None, options)?;
-    let what = What { trace: true, timing: Some(Repeats::Exactly(20)), ..What::default() };
-    profiler.measure(&[Point::default()], what, &mut |_| {})?;
+    let plan = Runs { trace: true, timing: Some(Repeats::Exactly(20)), ..Runs::default() };
+    profiler.measure(&[Point::default()], plan, &mut |_| {})?;
     Ok(profiler.into_profile().runs.remove(0))
 }
 
@@ -125,12 +125,11 @@ fn flop_counters() -> Result<String> {
 }
 
 fn load() -> Result<String> {
-    let path = Path::new("/proc/loadavg");
-    let text = fs::read_to_string(path).map_err(|error| Error::io("read", path, &error))?;
-    let load: f64 = text.split(' ').next().and_then(|load| load.parse().ok()).unwrap_or(0.0);
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let unknown = || Error::new("/proc/loadavg cannot be read", "check that /proc is mounted");
+    let load = ecost_os::load::average().ok_or_else(unknown)?;
+    let cores = crate::machine::cores();
     let detail = format!("the load is {load}, with {cores} cores for ecost");
-    if load > cores as f64 / 2.0 {
+    if load > cores as f32 / 2.0 {
         return Err(Error::new(detail, "timings will be noisy: profile on an idle compute node"));
     }
     Ok(detail)

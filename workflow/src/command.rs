@@ -1,6 +1,26 @@
-//! Filling `{name}` in paths and commands.
+//! Commands, and the filling of `{name}` in them and in paths.
 
-use crate::Command;
+use ecost_units::{Point, template};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A command line.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "this is not a command; write a string, or a list of strings")]
+pub enum Command {
+    /// Given to `sh -c`.
+    Shell(String),
+    /// Run as it is.
+    Argv(Vec<String>),
+}
+
+impl Command {
+    /// The command with each `{name}` replaced by its value. The shell's `${name}` stays.
+    #[must_use]
+    pub fn filled(&self, values: &Point) -> Self {
+        fill_command(self, &|name| Some(vec![values.get(name)?.to_string()]))
+    }
+}
 
 /// The words that a name stands for, if it is known.
 pub(crate) type Lookup<'a> = &'a dyn Fn(&str) -> Option<Vec<String>>;
@@ -20,22 +40,13 @@ fn words(inside: &str, lookup: Lookup<'_>) -> Option<Vec<String>> {
 
 /// The words for the placeholder that `text` starts with, and the text after it.
 fn placeholder<'t>(text: &'t str, lookup: Lookup<'_>) -> Option<(Vec<String>, &'t str)> {
-    let rest = text.strip_prefix('{')?;
-    let (inside, after) = rest.split_at(rest.find(['{', '}'])?);
-    let after = after.strip_prefix('}')?;
-    Some((words(inside, lookup)?, after))
+    let inside = template::leading(text.as_bytes())?;
+    Some((words(inside, lookup)?, &text[inside.len() + 2..]))
 }
 
 /// `text` with each known placeholder replaced. Other braces stay.
-pub(super) fn fill(mut text: &str, lookup: Lookup<'_>) -> String {
-    let mut filled = String::with_capacity(text.len());
-    while let Some(brace) = text.find('{') {
-        filled.push_str(&text[..brace]);
-        let found = placeholder(&text[brace..], lookup);
-        filled.push_str(&found.as_ref().map_or("{".to_owned(), |found| found.0.join(" ")));
-        text = found.map_or(&text[brace + 1..], |found| found.1);
-    }
-    filled + text
+pub(crate) fn fill(text: &str, lookup: Lookup<'_>) -> String {
+    template::fill(text, |inside| Some(words(inside, lookup)?.join(" ")))
 }
 
 /// Fills a command so that each value arrives as text, whatever characters it holds.
