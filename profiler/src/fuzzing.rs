@@ -56,7 +56,7 @@ pub fn template(data: &[u8], options: Options) {
     }
     let launch = template.fill(&at, &[], &options.workspace).unwrap();
     let filled = std::fs::read(&launch.templates[0].1).unwrap();
-    std::fs::remove_file(&launch.templates[0].1).unwrap();
+    std::fs::remove_dir_all(launch.templates[0].1.parent().unwrap()).unwrap();
     assert_eq!(filled.len(), deck.len());
     assert!(filled.windows(3).all(|bytes| bytes != b"{n}"));
     assert!(filled != deck || launch.argv.iter().zip(&command).any(|(new, old)| *new != **old));
