@@ -1,5 +1,6 @@
 //! Estimating, fitting and predicting, as a user does them.
 
+mod accuracy;
 mod errors;
 mod extrapolation;
 mod inputs;
