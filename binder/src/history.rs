@@ -145,7 +145,7 @@ impl History {
             taken => taken,
         };
         let folder = path.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let files = if ecost_os::lock::has_record_locks(folder) { "unix" } else { "unix-none" };
+        let files = if crate::os::has_record_locks(folder) { "unix" } else { "unix-none" };
         let connected = Connection::open_with_flags_and_vfs(path, OpenFlags::default(), files);
         let done = connected.and_then(|mut connection| {
             connection.busy_timeout(PATIENCE)?;

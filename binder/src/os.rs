@@ -168,3 +168,14 @@ impl Signals {
         watched.get(1).is_some_and(|input| !input.revents().is_empty())
     }
 }
+
+/// Whether SQLite's locks work in `folder`. This asks through the C library, as SQLite does.
+pub(crate) fn has_record_locks(folder: &Path) -> bool {
+    tempfile::tempfile_in(folder).map_or(true, |probe| {
+        // SAFETY: zeros are a valid `flock`, which covers the whole file.
+        let mut lock: libc::flock = unsafe { std::mem::zeroed() };
+        lock.l_type = libc::F_WRLCK as _;
+        // SAFETY: the file is open, and the lock outlives the call.
+        unsafe { libc::fcntl(probe.as_raw_fd(), libc::F_SETLK, &lock) == 0 }
+    })
+}

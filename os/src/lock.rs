@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant, SystemTime};
 
-use rustix::fs::{FlockOperation, Timespec, Timestamps, UTIME_NOW, fcntl_lock, futimens};
+use rustix::fs::{Timespec, Timestamps, UTIME_NOW, futimens};
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
@@ -75,12 +75,6 @@ impl Owner {
 /// The name of this host.
 pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
-}
-
-/// Whether the file system of `folder` grants the record locks that SQLite takes.
-pub fn has_record_locks(folder: &Path) -> bool {
-    let lock = |probe| fcntl_lock(probe, FlockOperation::NonBlockingLockExclusive).is_ok();
-    tempfile::tempfile_in(folder).map_or(true, lock)
 }
 
 /// Sets a file's times to the present, by the clock of its file server.
