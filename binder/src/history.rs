@@ -235,7 +235,7 @@ impl History {
     ) -> Result<Vec<Row>> {
         let filter = if workflow.is_some() { "workflow = ?1" } else { "?1 IS NULL" };
         self.select(
-            &format!("{filter} AND (?2 IS NULL OR task = ?2)"),
+            &format!("{filter} AND (?2 IS NULL OR task = ?2 OR instr(task, ?2 || ':') = 1)"),
             params![workflow, task],
             most,
         )

@@ -2,7 +2,6 @@
 
 use std::env::consts::{ARCH, OS};
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use ecost_profile::Run;
@@ -70,14 +69,7 @@ fn trial_run(cache_dir: &Path) -> Result<Run> {
     let options = Options {
         mode: Mode::Exact,
         timeout: Some(Duration::from_secs(30)),
-        cache_dir: cache_dir.to_owned(),
-        workspace: Arc::new(Workspace::in_place()?),
-        templates: Vec::new(),
-        progress: None,
-        stdin: None,
-        jobs: None,
-        ignore_failure: false,
-        show_output: false,
+        ..Options::new(cache_dir.to_owned(), Workspace::in_place()?)
     };
     let mut profiler =
         Profiler::new(["sh", "-c", ":"].map(String::from).into(), vec![], None, options)?;

@@ -75,7 +75,12 @@ impl Inventory {
         let owner = self.written.get(path);
         let is_others = |path: &str| self.written.get(path).is_some_and(|task| Some(task) != owner);
         let walked = stamp::walk_without(&top, |name| is_others(&inside(path, name)));
-        let Some(mut items) = stamp::optional(walked)? else { return Ok(None) };
+        let Some(mut items) = stamp::optional(walked)? else {
+            // A folder that tasks will write in is as good as empty.
+            let is_to_come = owner.is_none() && contents(&self.written, path).next().is_some();
+            let stamp = Stamp { form: Form::Whole, ..Stamp::of_contents(&BTreeMap::new(), path) };
+            return Ok(is_to_come.then(|| Look { stamp, version: digest(&[(); 0]) }));
+        };
         // ecost itself makes the folders on the way to an output.
         items.retain(|(name, found)| {
             let on_the_way =

@@ -135,6 +135,7 @@ pub fn run(
     if prune(&folder.place, &past).unwrap_or(true) {
         past = Past::read(&folder.journal())?;
     }
+    let was_closed = past.unfinished_since.is_none();
     let (journal, home) =
         begin_session(folder, &mut past, orders::levels(settings.tasks), settings.patience)?;
     let start = Instant::now();
@@ -166,8 +167,10 @@ pub fn run(
 
     let signal = catch_signals()
         .map_err(|error| Error::new(format!("cannot catch signals: {error}"), "try again"))?;
-    controller.resume()?;
-    if let Err(error) = controller.bind() {
+    let resumed = controller.resume();
+    // An interrupted run stays open, to be resumed once the fault is mended.
+    resumed.clone().or_else(|error| if was_closed { Ok(()) } else { Err(error) })?;
+    if let Err(error) = resumed.and_then(|()| controller.bind()) {
         if controller.fsm.live.is_empty() {
             controller.journal.add(&Entry::Closed);
             // The user needs the first error, not one that follows from it.

@@ -2,8 +2,6 @@
 
 mod scan;
 
-use std::sync::Arc;
-
 use ecost_profile::Profile;
 use ecost_profiler::{Options, Profiler, Progress, Runs, Stop, Workspace};
 use ecost_samples::{Input, Named};
@@ -34,18 +32,8 @@ impl Trials {
 /// The usual options. What trials write is thrown away, unless they run `in_place`.
 pub fn options(in_place: bool) -> Result<Options> {
     ecost_profiler::check_platform()?;
-    Ok(Options {
-        mode: ecost_profiler::Mode::Auto,
-        timeout: None,
-        cache_dir: files::cache_dir().unwrap_or_else(std::env::temp_dir),
-        workspace: Arc::new(if in_place { Workspace::in_place()? } else { Workspace::isolated()? }),
-        templates: Vec::new(),
-        progress: None,
-        stdin: None,
-        jobs: None,
-        ignore_failure: false,
-        show_output: false,
-    })
+    let workspace = if in_place { Workspace::in_place()? } else { Workspace::isolated()? };
+    Ok(Options::new(files::cache_dir().unwrap_or_else(std::env::temp_dir), workspace))
 }
 
 /// Follows measurements as they are made. `()` ignores them.

@@ -58,6 +58,24 @@ pub struct Options {
     pub show_output: bool,
 }
 
+impl Options {
+    /// The defaults.
+    pub fn new(cache_dir: PathBuf, workspace: Workspace) -> Self {
+        Self {
+            mode: Mode::Auto,
+            timeout: None,
+            cache_dir,
+            workspace: Arc::new(workspace),
+            templates: Vec::new(),
+            progress: None,
+            stdin: None,
+            jobs: None,
+            ignore_failure: false,
+            show_output: false,
+        }
+    }
+}
+
 /// What to measure at each size.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Runs {

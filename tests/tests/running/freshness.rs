@@ -105,6 +105,22 @@ fn a_folder_is_read_again_when_a_task_writes_in_it() {
 }
 
 #[test]
+fn a_folder_that_a_sweep_fills_need_not_exist_and_a_refusal_starts_no_clock() {
+    let flow = Flow::new(json!([
+        {"name": "sum", "command": "cat parts/* in > o", "inputs": ["parts", "in"], "outputs": ["o"]},
+        {"name": "gen", "foreach": {"n": [1, 2]}, "command": "echo {n} > parts/{n}", "outputs": ["parts/{n}"]},
+    ]));
+    assert!(flow.fail().1.contains("reads `in`, which does not exist"));
+    let refused = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    flow.write("in", "3\n");
+    assert!(flow.run()["started_at"].as_f64().unwrap() >= refused);
+    assert_eq!(flow.read("o"), "1\n2\n3\n");
+    assert_eq!(each(&flow.run()["tasks"], "state"), ["up_to_date"; 3]);
+    let history = flow.json(&["history", "--task", "gen", "--json"]);
+    assert_eq!(history["attempts"].as_array().unwrap().len(), 2);
+}
+
+#[test]
 fn a_task_that_links_its_input_or_writes_in_its_input_folder_is_up_to_date() {
     let flow = Flow::new(json!([
         {"name": "t", "command": "ln data/in copy; cat data/in > data/new/out", "inputs": ["data", "data/in"], "outputs": ["copy", "data/new/out"]},
