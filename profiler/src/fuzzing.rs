@@ -43,7 +43,8 @@ pub fn jvm(data: &[u8]) {
 pub fn template(data: &[u8], options: Options) {
     let Some(end) = data.iter().position(|byte| *byte == b'\n') else { return };
     let (line, deck) = (String::from_utf8_lossy(&data[..end]), &data[end + 1..]);
-    let command: Vec<String> = line.split(' ').map(str::to_owned).collect();
+    let command: Vec<String> =
+        ["true"].into_iter().chain(line.split(' ')).map(Into::into).collect();
     let workspace = options.workspace.clone();
     let path = workspace.path().join("deck");
     std::fs::write(&path, deck).unwrap();
