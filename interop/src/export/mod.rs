@@ -3,13 +3,11 @@
 mod callgrind;
 mod dot;
 mod perfetto;
-mod request;
 mod wfformat;
 
 pub use callgrind::Callgrind;
 pub use dot::dot;
 pub use perfetto::perfetto;
-pub use request::{BatchSystem, JobRequest};
 pub use wfformat::wfformat;
 
 /// `text` with a space for each control character, for formats that are read line by line.

@@ -4,7 +4,6 @@
 
 use std::collections::HashMap;
 
-use super::options::{ACCOUNT, Name, QOS};
 use super::site::{Settings, Site};
 
 /// Who submits, as far as that is known.
@@ -38,11 +37,11 @@ impl Site<'_> {
         let name = self.lines(&["id", "-un"]).concat();
         let groups = self.lines(&["id", "-Gn"]).concat().split(' ').map(Into::into).collect();
         let queue = self.queue;
-        let mut stated = |option: Name, variable| {
+        let mut stated = |option, variable| {
             let inherited = || self.lines(&["printenv", variable]).pop();
-            option.value(queue).map(String::from).or_else(inherited)
+            ecost_jobscript::sbatch::take(&queue.args, option).0.or_else(inherited)
         };
-        let (account, qos) = (stated(ACCOUNT, "SBATCH_ACCOUNT"), stated(QOS, "SBATCH_QOS"));
+        let (account, qos) = (stated("account", "SBATCH_ACCOUNT"), stated("qos", "SBATCH_QOS"));
         let cluster = self.config().name.map(|cluster| format!("cluster={cluster}"));
         let mut show = |what: &str, who: &str, format: &str| -> Vec<Vec<String>> {
             let words = ["sacctmgr", "--noheader", "--parsable2", "show", what, who, format];

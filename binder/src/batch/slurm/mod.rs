@@ -3,12 +3,12 @@
 mod access;
 pub(crate) mod client;
 mod job;
-mod options;
 pub(crate) mod site;
 
 use std::collections::HashMap;
 use std::process::Command;
 
+use ecost_jobscript::sbatch;
 use ecost_record::Verdict;
 use ecost_units::Result;
 
@@ -20,7 +20,6 @@ use super::{
 };
 use crate::attempt::Grant;
 use client::{is_passing, output_pattern, parse_accounts, parse_queue, run_on};
-use options::{CLUSTERS, NODES};
 use site::Site;
 
 const IDS_IN_CALL: usize = 1000;
@@ -54,11 +53,11 @@ impl BatchSystem for Slurm {
     }
 
     fn stated_clusters(&self, queue: &BatchQueue) -> Option<String> {
-        CLUSTERS.value(queue).map(String::from).or_else(client::inherited_clusters)
+        sbatch::take(&queue.args, "clusters").0.or_else(client::inherited_clusters)
     }
 
     fn stated_nodes(&self, queue: &BatchQueue) -> Option<u32> {
-        NODES.value(queue)?.split('-').next()?.parse().ok()
+        sbatch::take(&queue.args, "nodes").0?.split('-').next()?.parse().ok()
     }
 
     fn clean_environment(&self, command: &mut Command) {
@@ -126,9 +125,9 @@ impl BatchSystem for Slurm {
                 output_pattern(&cluster.place.jobs(), &format!("{}.{element}.out", batch.id()))
             }
         };
-        let (named, mut arguments) = CLUSTERS.take(&cluster.queue);
+        let (named, mut arguments) = sbatch::take(&cluster.queue.args, "clusters");
         arguments.insert(0, self.names().submit.into());
-        arguments.extend(target.or(named).map(|name| format!("--clusters={name}")));
+        arguments.extend(target.or(named.as_deref()).map(|name| format!("--clusters={name}")));
         arguments.extend(["--parsable".into(), "--chdir=/".into(), format!("--output={output}")]);
         arguments
     }

@@ -6,7 +6,6 @@ use std::collections::HashMap;
 
 use ecost_units::{Error, Result, Seconds};
 
-use super::options::CLUSTERS;
 use crate::batch::limits::{Config, Node};
 use crate::batch::{BatchQueue, Runner};
 
@@ -22,7 +21,8 @@ pub(crate) struct Site<'a> {
 impl Site<'_> {
     /// What a command prints, for each cluster in turn: `scontrol` takes no list.
     fn ask(&mut self, program: &str, arguments: &[&str]) -> Result<String, String> {
-        let named = CLUSTERS.value(self.queue).into_iter().flat_map(|list| list.split(','));
+        let (named, _) = ecost_jobscript::sbatch::take(&self.queue.args, "clusters");
+        let named = named.iter().flat_map(|list| list.split(','));
         let mut flags: Vec<_> = named.map(|name| Some(format!("--clusters={name}"))).collect();
         flags.resize(flags.len().max(1), None);
         let ask = |flag: &Option<String>| {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use ecost::files;
-use ecost_interop::export::{BatchSystem, JobRequest};
+use ecost_jobscript::{BatchSystem, JobRequest};
 use ecost_model::{Measured, Model};
 use ecost_predictor::prediction::{Basis, Prediction};
 use ecost_predictor::{Options, TimeModel};
@@ -44,7 +44,7 @@ pub(super) struct Report {
     /// How work and misses become time
     #[arg(long, value_name = "NAME", default_value = "curves", value_parser = ["curves", "grads"])]
     time_model: String,
-    /// Print a resource request at the 99% bound: sbatch, pbs, lsf or htcondor
+    /// Print a resource request at the 99% bound: sbatch, pbs, lsf, sge or htcondor
     #[arg(long, value_name = "SYSTEM", conflicts_with = "json")]
     format: Option<BatchSystem>,
     /// Print JSON

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use ecost::files;
 use ecost::history::past_waits;
-use ecost_interop::export::{BatchSystem, JobRequest};
 use ecost_interop::queue_log::Log;
+use ecost_jobscript::{BatchSystem, JobRequest};
 use ecost_scheduler::queue::{Bound, Class, DEFAULT_PROBABILITY, Horizon, Job, Request, Waits};
 use ecost_units::{Error, Point, Result, Seconds, text};
 use serde_json::{Value, json};

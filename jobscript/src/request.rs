@@ -17,11 +17,13 @@ pub enum BatchSystem {
     Lsf,
     /// HTCondor's `condor_submit`.
     Htcondor,
+    /// Grid Engine's `qsub`.
+    GridEngine,
 }
 
 impl BatchSystem {
     /// The names that users write, in the order of the variants.
-    pub const NAMES: [&str; 4] = ["sbatch", "pbs", "lsf", "htcondor"];
+    pub const NAMES: [&str; 5] = ["sbatch", "pbs", "lsf", "htcondor", "sge"];
 }
 
 impl FromStr for BatchSystem {
@@ -33,6 +35,7 @@ impl FromStr for BatchSystem {
             "pbs" => Ok(Self::Pbs),
             "lsf" => Ok(Self::Lsf),
             "htcondor" => Ok(Self::Htcondor),
+            "sge" => Ok(Self::GridEngine),
             _ => Err(text::unknown("format", name, Self::NAMES)),
         }
     }
@@ -62,13 +65,27 @@ impl JobRequest {
             BatchSystem::Pbs => self.pbs(),
             BatchSystem::Lsf => self.lsf(),
             BatchSystem::Htcondor => self.htcondor(),
+            BatchSystem::GridEngine => self.grid_engine(),
         };
         options.iter().flatten().flat_map(|option| option.split(' ')).map(Into::into).collect()
     }
 
     /// Never 0, which asks for no limit.
-    fn minutes(&self) -> Option<u64> {
+    pub(crate) fn minutes(&self) -> Option<u64> {
         self.time.map(|time| ((time.0 / 60.0).ceil() as u64).max(1))
+    }
+
+    /// The time as `[D-]HH:MM:SS`.
+    pub(crate) fn slurm_time(&self) -> Option<String> {
+        self.minutes().map(|minutes| match (minutes / 1440, minutes / 60 % 24) {
+            (0, hours) => format!("{hours:02}:{:02}:00", minutes % 60),
+            (days, hours) => format!("{days}-{hours:02}:{:02}:00", minutes % 60),
+        })
+    }
+
+    /// The time as `HH:MM:SS`.
+    pub(crate) fn clock_time(&self) -> Option<String> {
+        self.minutes().map(|minutes| format!("{:02}:{:02}:00", minutes / 60, minutes % 60))
     }
 
     fn node_count(&self) -> u64 {
@@ -86,7 +103,7 @@ impl JobRequest {
     }
 
     /// The memory of so many `processes`. Never 0, which asks for a whole node's.
-    fn mebibytes(&self, processes: u64) -> Option<u64> {
+    pub(crate) fn mebibytes(&self, processes: u64) -> Option<u64> {
         let share = |all: u128| (all * u128::from(processes)).div_ceil(self.processes().into());
         self.memory.map(|memory| (share(memory.0.div_ceil(MEBIBYTE).into()) as u64).max(1))
     }
@@ -100,10 +117,7 @@ impl JobRequest {
     /// Memory is always `--mem`, which replaces a script's own, where `--mem-per-cpu` beside it is
     /// a fatal error. `--mem` is for each node, so the ranks on a node are stated too.
     fn sbatch(&self) -> Vec<Option<String>> {
-        let time = self.minutes().map(|minutes| match (minutes / 1440, minutes / 60 % 24) {
-            (0, hours) => format!("--time={hours:02}:{:02}:00", minutes % 60),
-            (days, hours) => format!("--time={days}-{hours:02}:{:02}:00", minutes % 60),
-        });
+        let time = self.slurm_time().map(|time| format!("--time={time}"));
         let per_node = self.processes_per_node();
         vec![
             time,
@@ -116,7 +130,7 @@ impl JobRequest {
 
     /// A chunk for each process, which PBS may place anywhere.
     fn pbs(&self) -> Vec<Option<String>> {
-        let time = self.minutes().map(|m| format!("-l walltime={:02}:{:02}:00", m / 60, m % 60));
+        let time = self.clock_time().map(|time| format!("-l walltime={time}"));
         let parts = [
             self.cores.map(|cores| format!(":ncpus={cores}")),
             self.ranks.map(|_| ":mpiprocs=1".to_owned()),
@@ -142,6 +156,13 @@ impl JobRequest {
         ]
     }
 
+    /// Memory is for each slot. The slots are left out, since each site names their environment.
+    fn grid_engine(&self) -> Vec<Option<String>> {
+        let each = self.mebibytes(1).map(|size| size.div_ceil(self.slots(1).unwrap_or(1).max(1)));
+        let time = self.clock_time().map(|time| format!("-l h_rt={time}"));
+        vec![time, each.map(|size| format!("-l mem_free={size}M"))]
+    }
+
     /// Memory and CPUs are for each machine, and only the parallel universe has several.
     fn htcondor(&self) -> Vec<Option<String>> {
         let seconds = self.minutes().map(|minutes| minutes.saturating_mul(60));
@@ -160,7 +181,7 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
-    fn lines(request: JobRequest) -> [String; 4] {
+    fn lines(request: JobRequest) -> [String; 5] {
         BatchSystem::NAMES.map(|name| request.arguments(name.parse().unwrap()).join(" "))
     }
 
@@ -176,6 +197,7 @@ mod tests {
                 "-W 25:01 -M 801MB -n 2 -R span[hosts=1]",
                 "-append allowed_execute_duration=90060 -append request_memory=801M \
                  -append request_cpus=2",
+                "-l h_rt=25:01:00 -l mem_free=401M",
             ]
         );
         assert_eq!(
@@ -186,9 +208,10 @@ mod tests {
                 "-M 481MB -hl -n 10 -R span[ptile=6]",
                 "-append request_memory=481M -append request_cpus=6 -append universe=parallel \
                  -append machine_count=2",
+                "-l mem_free=81M",
             ]
         );
-        assert_eq!(lines(JobRequest::default()), ["", "", "", ""]);
+        assert_eq!(lines(JobRequest::default()), [""; 5]);
     }
 
     proptest! {
