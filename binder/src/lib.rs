@@ -34,7 +34,7 @@ mod work;
 mod workdir;
 
 pub use agent::serve;
-pub use batch::BatchQueue;
+pub use batch::{BatchQueue, ShortJob};
 pub use controller::{
     Observer, Origin, Replaced, Settings, Step, Summary, cancel, command_line, dry_run, run,
 };

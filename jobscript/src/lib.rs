@@ -9,6 +9,7 @@ mod script;
 mod stated;
 #[cfg(test)]
 mod tests;
+pub mod words;
 
 pub use directive::Directive;
 pub use request::{BatchSystem, JobRequest};

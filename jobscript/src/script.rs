@@ -96,15 +96,16 @@ impl JobScript {
         self.dialect.stated(&self.directives)
     }
 
-    /// The variables that its job would see on the one node `host`, if it were submitted from
-    /// `folder`. `hosts_file` has the host's name once for each task.
+    /// The variables that its job would see with `allocation` on the one node `host`, if it were
+    /// submitted from `folder`. `hosts_file` has the host's name once for each task.
     pub fn variables(
         &self,
+        allocation: &Stated,
         folder: &str,
         host: &str,
         hosts_file: &str,
-    ) -> Result<Vec<(&'static str, String)>> {
-        Ok(self.dialect.variables(&self.stated()?, &Surroundings { folder, host, hosts_file }))
+    ) -> Vec<(&'static str, String)> {
+        self.dialect.variables(allocation, &Surroundings { folder, host, hosts_file })
     }
 
     /// The script that asks for whatever `request` has, with no option left that conflicts with it.

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use ecost_model::Model;
@@ -68,6 +68,17 @@ pub fn for_unfinished(path: PathBuf) -> PathBuf {
     names.find(|name| !is_taken(name)).expect("the numbers do not end")
 }
 
+/// Scripts share their interpreter's name, so the model at `path` may be of another command. If so,
+/// it is moved to a numbered name.
+pub fn set_aside(path: &Path, model: &Model) -> Result<()> {
+    if load_model(path).is_ok_and(|old| old.command != model.command) {
+        let kept = for_unfinished(path.to_owned());
+        fs::rename(path, &kept).map_err(|error| Error::io("write", &kept, &error))?;
+        log::info!("moved the model of another command to {}", kept.display());
+    }
+    Ok(())
+}
+
 /// Writes a versioned file, whole or not at all.
 pub fn save<T: Stored>(path: &Path, value: &T) -> Result<()> {
     write_with(path, if value.is_private() { PRIVATE } else { PUBLIC }, |out| value.write_json(out))
@@ -81,6 +92,12 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
 /// The same for a file that may hold a command. If it is new, only its owner can read it.
 pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
     write_with(path, PRIVATE, |out| out.write_all(bytes))
+}
+
+/// The same for a copy of `original`. If it is new, it has no more permissions than that.
+pub(crate) fn write_like(path: &Path, bytes: &[u8], original: &Path) -> Result<()> {
+    let mode = original.metadata().map_or(PRIVATE, |found| found.mode() & 0o777 | PRIVATE);
+    write_with(path, mode, |out| out.write_all(bytes))
 }
 
 fn write_with(

@@ -3,6 +3,7 @@
 //! | To | Call |
 //! |---|---|
 //! | measure a program and fit its model | [`estimate::estimate`] |
+//! | give a job script its limits | [`tune::tune`] |
 //! | fit measurements that exist | [`fit::import`], then [`fit::fit`] |
 //! | predict, and get a request | [`predict`], then [`Prediction::request`] |
 //! | plan a workflow | [`plan::Loaded`] |
@@ -23,6 +24,7 @@ pub mod plan;
 pub mod queue;
 pub mod run;
 pub mod submit;
+pub mod tune;
 pub mod validate;
 
 pub use ecost_machine::Machine;

@@ -20,5 +20,6 @@ pub use engine::Mode;
 pub use memory::usable_memory;
 pub use platform::check_platform;
 pub use process::{KEEPER_COMMAND, ProgressPattern, keep};
+pub use sweep::template::THREAD_VARIABLES;
 pub use sweep::{Options, Profiler, Progress, Repeats, Runs, Stop};
 pub use workspace::Workspace;

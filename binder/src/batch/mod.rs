@@ -110,9 +110,11 @@ pub(crate) struct Names {
     pub partitions: &'static str,
 }
 
-/// What a build or a calibration asks for.
-pub(crate) struct ShortJob {
+/// What a build, a calibration or a set of trials asks for.
+pub struct ShortJob {
+    /// Its time limit.
     pub seconds: f64,
+    /// Its memory.
     pub bytes: Option<u64>,
     /// The seconds in the queue after which it is given up.
     pub most_wait: Option<u32>,
@@ -206,6 +208,15 @@ impl BatchQueue {
             )),
             _ => Ok(()),
         }
+    }
+
+    /// The command that runs its further arguments on a node, and waits for them.
+    pub fn short_job(&self, job: ShortJob) -> Command {
+        let words = self.system().short_job(self, job);
+        let mut command = Command::new(&words[0]);
+        self.system().clean_environment(&mut command);
+        command.args(&words[1..]);
+        command
     }
 
     pub(crate) fn system(&self) -> &'static dyn BatchSystem {

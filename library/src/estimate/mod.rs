@@ -18,7 +18,8 @@ use crate::measure::{Scan, Trials, Watcher, measure};
 use runner::PilotRunner;
 use sizes::{Sizes, counts_workers};
 
-const DEFAULT_BUDGET: Seconds = Seconds(60.0);
+/// The time that is spent measuring, unless another is given.
+pub const DEFAULT_BUDGET: Seconds = Seconds(60.0);
 /// A week: any longer budget is no limit in practice.
 const LONGEST_BUDGET: f64 = 604_800.0;
 

@@ -83,14 +83,9 @@ impl Sizes {
 
 /// Whether `name` is a number of threads or ranks, which must not shrink along with the size.
 pub(super) fn counts_workers(command: &[String], name: &str) -> bool {
-    let is_launcher = |word: &String| {
-        ["mpirun", "mpiexec", "srun"].iter().any(|launcher| word.contains(launcher))
-    };
-    let follows_flag = |pair: &[String]| {
-        ["-n", "-np"].contains(&pair[0].as_str()) && pair[1] == format!("{{{name}}}")
-    };
-    let counts_ranks = command.iter().any(is_launcher)
-        && command.windows(2).find(|p| p[0].starts_with("-n")).is_some_and(follows_flag);
+    let line = command.join(" ");
+    let mut counts = ecost_jobscript::words::launches(&line).into_iter().filter_map(|it| it.count);
+    let counts_ranks = counts.any(|count| line[count] == format!("{{{name}}}"));
     ["threads", "ranks"].contains(&name) || counts_ranks
 }
 

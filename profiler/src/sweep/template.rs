@@ -20,7 +20,8 @@ const MOST_BYTES: u64 = 256 << 20;
 /// The parameter that sets the thread count through the environment, if the command lacks it.
 pub(crate) const THREADS: &str = "threads";
 
-const THREAD_VARIABLES: [&str; 9] = [
+/// The variables from which runtimes and libraries take their number of threads.
+pub const THREAD_VARIABLES: [&str; 9] = [
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "MKL_NUM_THREADS",

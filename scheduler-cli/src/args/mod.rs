@@ -10,6 +10,7 @@ use ecost_units::{Point, Result};
 
 pub(crate) use machine::MachineArgs;
 pub(crate) use plan::PlanArgs;
+pub(crate) use scan::ScanArgs;
 pub(crate) use sources::Sources;
 pub(crate) use trial::{RunArgs, SweepArgs};
 

@@ -70,7 +70,7 @@ pub(crate) struct SweepArgs {
 }
 
 impl RunArgs {
-    fn inputs(&self) -> Result<Vec<Named>> {
+    pub(crate) fn inputs(&self) -> Result<Vec<Named>> {
         self.input.iter().map(|text| text.parse()).collect()
     }
 

@@ -5,10 +5,9 @@ use std::time::Instant;
 
 use ecost::estimate::{Estimate, Question, estimate};
 use ecost::files;
-use ecost_model::Model;
 use ecost_profile::Profile;
 use ecost_profiler::ProgressPattern;
-use ecost_units::{Error, Result, Seconds};
+use ecost_units::{Result, Seconds};
 
 use super::predict::Report;
 use crate::args::{At, SweepArgs};
@@ -68,7 +67,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     keep(&profile, kept)?;
     let model = model?;
     if args.output.is_none() {
-        set_aside(&model_path, &model)?;
+        files::set_aside(&model_path, &model)?;
     }
     files::save(&model_path, &model)?;
     output::note(format_args!(
@@ -78,16 +77,6 @@ pub(crate) fn run(args: Args) -> Result<()> {
         Seconds(began.elapsed().as_secs_f64())
     ));
     args.report.print(&model, &target, true)
-}
-
-/// Scripts share their interpreter's name, so the model at `path` may be of another command.
-fn set_aside(path: &Path, model: &Model) -> Result<()> {
-    if files::load_model(path).is_ok_and(|old| old.command != model.command) {
-        let kept = files::for_unfinished(path.to_owned());
-        std::fs::rename(path, &kept).map_err(|error| Error::io("write", &kept, &error))?;
-        output::note(format_args!("moved the model of another command to {}", kept.display()));
-    }
-    Ok(())
 }
 
 fn keep(profile: &Profile, path: Option<PathBuf>) -> Result<()> {

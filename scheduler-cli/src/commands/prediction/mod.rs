@@ -5,6 +5,7 @@ mod fit;
 mod machine;
 mod predict;
 mod show;
+mod tune;
 mod validate;
 
 use ecost_units::Result;
@@ -12,6 +13,7 @@ use ecost_units::Result;
 #[derive(clap::Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "a process holds one of these")]
 pub(crate) enum Command {
+    Tune(tune::Args),
     Estimate(estimate::Args),
     Predict(predict::Args),
     Validate(validate::Args),
@@ -23,6 +25,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self) -> Result<()> {
         match self {
+            Self::Tune(args) => tune::run(args),
             Self::Estimate(args) => estimate::run(args),
             Self::Predict(args) => predict::run(args),
             Self::Validate(args) => validate::run(args),

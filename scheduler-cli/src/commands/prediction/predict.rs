@@ -117,7 +117,7 @@ impl Report {
     }
 }
 
-fn to_json(prediction: &Prediction) -> Value {
+pub(super) fn to_json(prediction: &Prediction) -> Value {
     let mut value = json!(prediction);
     value["request"] = json!(prediction.request().ok());
     value
@@ -147,7 +147,7 @@ fn answer(model: &Model, prediction: &Prediction) -> String {
     format!("{}{}{notes}", lead.unwrap_or_default(), single(prediction))
 }
 
-fn confidence(model: &Model, prediction: &Prediction) -> String {
+pub(super) fn confidence(model: &Model, prediction: &Prediction) -> String {
     /// The factor that the wider interval spans, for high and for fair confidence.
     const SPANS: (f64, f64) = (2.0, 4.0);
     let intervals = [prediction.seconds].into_iter().chain(prediction.peak_bytes);

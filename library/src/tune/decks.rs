@@ -1,0 +1,144 @@
+//! The input decks of the real run, which has no sandbox to show it a filled template.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use ecost_jobscript::{JobScript, words};
+use ecost_units::template::{fill_bytes, placeholders};
+use ecost_units::{Error, Point, Result};
+
+use super::job::Job;
+use super::rehearsal::{Language, quoted};
+use crate::files;
+
+/// A larger file is taken for a template only if the user says so.
+const MOST_BYTES: u64 = 1 << 20;
+/// After these, a program may look for the deck under its own name.
+const COPIERS: [&str; 6] = ["cp", "mv", "ln", "rsync", "sbcast", "tar"];
+
+/// A filled copy, beside its template.
+pub(super) struct Filled {
+    template: PathBuf,
+    path: PathBuf,
+    content: Vec<u8>,
+}
+
+impl Filled {
+    /// The copy of a template. A waiting job may need one that is there, so none is replaced.
+    fn of(job: &Job, template: &Path, at: &Point) -> Result<Self> {
+        let text = fs::read(template).map_err(|error| Error::io("read", template, &error))?;
+        let content = fill_bytes(&text, |name| job.value(name, at));
+        let mut label = Vec::new();
+        for (_, name) in placeholders(&text).filter(|(_, name)| job.value(name, at).is_some()) {
+            let part = format!("{name}{}", at.fill(&format!("{{{name}}}")));
+            let part = part.replace(|c: char| !c.is_alphanumeric() && c != '.', "");
+            if !label.contains(&part) {
+                label.push(part);
+            }
+        }
+        let ending = template.extension().map(|it| format!(".{}", it.to_string_lossy()));
+        let (label, ending) = (label.join("-"), ending.unwrap_or_default());
+        let numbers = [String::new()].into_iter().chain((2..).map(|number| format!(".{number}")));
+        let mut paths =
+            numbers.map(|number| template.with_extension(format!("{label}{number}{ending}")));
+        let is_free = |path: &PathBuf| {
+            path.symlink_metadata().is_err() || fs::read(path).is_ok_and(|old| old == content)
+        };
+        let path = paths.find(is_free).expect("the numbers do not end");
+        Ok(Self { template: template.to_owned(), path, content })
+    }
+
+    pub(super) fn write(&self) -> Result<()> {
+        files::write_like(&self.path, &self.content, &self.template)?;
+        log::info!("filled {} into {}", self.template.display(), self.path.display());
+        Ok(())
+    }
+
+    /// The script with the copy's name for the template's, if nothing else can depend on that name.
+    fn named_in(&self, text: &str) -> Option<String> {
+        let (old, new) = (self.template.file_name()?.to_str()?, self.path.file_name()?.to_str()?);
+        let is_deck = |word: &str| word.rsplit('/').next() == Some(old);
+        // Some programs name their results after the deck.
+        let stem = format!("{}.", self.template.file_stem()?.to_str()?);
+        let is_result =
+            |word: &str| word.rsplit('/').next().is_some_and(|it| it.starts_with(&stem));
+        for line in text.lines() {
+            let has =
+                |wanted: &dyn Fn(&str) -> bool| words::words(line).any(|(_, word)| wanted(word));
+            if has(&|word| COPIERS.contains(&word)) && has(&|word| is_deck(word) || is_result(word))
+            {
+                return None;
+            }
+        }
+        let renamed =
+            |_, word: &str| is_deck(word).then(|| word[..word.len() - old.len()].to_owned() + new);
+        Some(words::replace(text, renamed)).filter(|renamed| renamed != text)
+    }
+
+    /// Commands that let the copy take the template's place while the job runs. They only rename and
+    /// link, so a killed job loses nothing. The elements of an array share the link, and leave it.
+    fn swap(&self, is_array: bool) -> Result<String> {
+        let absolute = std::path::absolute(&self.template)
+            .map_err(|e| Error::io("read", &self.template, &e))?;
+        let deck = quoted(&absolute.to_string_lossy());
+        let copy = quoted(&self.path.file_name().unwrap_or_default().to_string_lossy());
+        let undo = "trap 'mv \"$ecost_deck.template\" \"$ecost_deck\"' EXIT\n";
+        Ok(format!(
+            "# The program finds the filled deck under the template's name while the job runs.\n\
+             ecost_deck={deck}\n\
+             [ -e \"$ecost_deck.template\" ] || {{ mv \"$ecost_deck\" \"$ecost_deck.template\" && ln -s {copy} \"$ecost_deck\"; }}\n\
+             [ \"$(readlink \"$ecost_deck\")\" = {copy} ] || {{ echo \"another job has moved the template to $ecost_deck.template; when none runs, move it back\" >&2; exit 1; }}\n\
+             {}",
+            if is_array { "" } else { undo }
+        ))
+    }
+}
+
+/// The files that the script names, which hold a parameter that nothing else has.
+pub(super) fn named_in(job: &Job) -> Vec<PathBuf> {
+    let has = |deck: &Path, name: &str| {
+        let is_small = deck.metadata().is_ok_and(|it| it.is_file() && it.len() <= MOST_BYTES);
+        let text =
+            is_small.then(|| fs::read(deck).ok()).flatten().filter(|text| !text.contains(&0));
+        text.is_some_and(|text| placeholders(&text).any(|(_, found)| found == name))
+    };
+    let is_open =
+        |name: &&str| !job.mentions(name) && !job.templates.iter().any(|deck| has(deck, name));
+    let open: Vec<&str> = job.at.iter().map(|(name, _)| name).filter(is_open).collect();
+    let folder = Path::new(job.stated.folder.as_deref().unwrap_or_default());
+    let mut found: Vec<PathBuf> =
+        words::words(&job.text).map(|(_, word)| folder.join(word)).collect();
+    found.sort_unstable();
+    found.dedup();
+    found.retain(|deck| open.iter().any(|name| has(deck, name)));
+    found
+}
+
+/// The script `text` as it finds its decks filled at `at`, and the copies that it needs.
+pub(super) fn fill(job: &Job, text: &str, at: &Point) -> Result<(String, Vec<Filled>)> {
+    let (mut text, mut copies, mut swaps) = (text.to_owned(), Vec::new(), Vec::new());
+    for template in &job.templates {
+        let filled = Filled::of(job, template, at)?;
+        if fs::read(template).is_ok_and(|old| old == filled.content) {
+            continue;
+        }
+        match filled.named_in(&text) {
+            Some(renamed) => text = renamed,
+            None => swaps.push((template, filled.swap(job.stated.first_index.is_some())?)),
+        }
+        copies.push(filled);
+    }
+    let Some((template, swap)) = swaps.pop() else { return Ok((text, copies)) };
+    if !swaps.is_empty() || matches!(Language::of(&job.script), Language::Other(_)) {
+        let cause = "the real run would not find this template filled";
+        return Err(Error::new(cause, "give the program its name in the script").in_file(template));
+    }
+    log::info!(
+        "while the job runs, {0} is a link to its filled copy, and the template is {0}.template",
+        template.display()
+    );
+    let first = JobScript::parse(&text)?.commands().next().map_or(1, |(line, _)| line);
+    let mut lines: Vec<&str> = text.split_inclusive('\n').collect();
+    lines.insert(first - 1, &swap);
+    Ok((lines.concat(), copies))
+}

@@ -1,0 +1,217 @@
+//! Giving a job script its parameters and the limits that it needs.
+
+mod cores;
+mod decks;
+mod job;
+mod partition;
+pub(crate) mod rehearsal;
+mod workers;
+
+use std::path::{Path, PathBuf};
+
+use ecost_jobscript::{BatchSystem, JobRequest, JobScript};
+use ecost_machine::{Machine, START_UP_BYTES};
+use ecost_model::Model;
+use ecost_predictor::prediction::Prediction;
+use ecost_samples::Named;
+use ecost_units::{Bytes, Error, Point, Result};
+
+use crate::estimate::{Estimate, Question, estimate};
+use crate::measure::{Trials, Watcher};
+use crate::{files, machines};
+pub use cores::{Choice, Cores, Count};
+use job::Job;
+pub use partition::run_on;
+use workers::Workers;
+
+/// What to tune, and for which run.
+#[derive(Default)]
+pub struct Tuning {
+    /// The job script, which is only read.
+    pub script: PathBuf,
+    /// The arguments that the script gets.
+    pub arguments: Vec<String>,
+    /// The parameters' values.
+    pub at: Point,
+    /// The input decks that hold placeholders. Those that the script names are found unasked.
+    pub templates: Vec<PathBuf>,
+    /// The files that the work grows with.
+    pub inputs: Vec<Named>,
+    /// A model to use in place of measuring.
+    pub model: Option<PathBuf>,
+    /// Where a new model goes, if not to `SCRIPT.model.json`.
+    pub save_model: Option<PathBuf>,
+    /// The nodes' machine, if it is not this one.
+    pub machine: Option<String>,
+    /// The partition of the node that this process runs on, if it was sent there.
+    pub partition: Option<String>,
+    /// The threads or ranks, if not those of the script.
+    pub cores: Option<Cores>,
+    /// A log of the queue, for the wait of each count of cores.
+    pub queue_log: Option<PathBuf>,
+    /// Whether to leave out what earlier jobs have shown.
+    pub ignores_history: bool,
+    /// Where the tuned script goes. Without it, no script is written.
+    pub output: Option<PathBuf>,
+}
+
+/// A tuned script, and what it rests on.
+pub struct Tuned {
+    /// The script as it was.
+    pub original: String,
+    /// The script to submit.
+    pub script: JobScript,
+    /// The arguments to give it.
+    pub arguments: Vec<String>,
+    /// The model.
+    pub model: Model,
+    /// The model's file.
+    pub model_path: PathBuf,
+    /// The job's cost.
+    pub prediction: Prediction,
+    /// The counts of cores that were compared, if that was asked for.
+    pub choice: Option<Choice>,
+}
+
+/// Tunes a script. If it must be measured, `how` says how; the command and the size are filled in.
+pub fn tune(
+    tuning: &Tuning,
+    how: impl FnOnce() -> Result<(Trials, Question)>,
+    watcher: &mut dyn Watcher,
+) -> Result<Tuned> {
+    let mut job = Job::read(tuning)?;
+    let known = job.model.as_deref().map(files::load_model).transpose()?;
+    let mut workers = Workers::of(&job, tuning.cores, known.as_ref())?;
+    let waits = cores::waits(tuning)?;
+    let other =
+        job.machine.as_ref().map(|name| machines::resolve(name, Path::new(""))).transpose()?;
+    let (model, model_path) = match known.zip(job.model.clone()) {
+        Some(known) => known,
+        None => measure(tuning, &mut job, &mut workers, how()?, watcher)?,
+    };
+    job.adopt(&model)?;
+    let mut machine = other.map_or_else(|| machines::this_beside(model.machine.as_ref()), Ok)?;
+    let partition = partition::find(&job, tuning.partition.as_deref());
+    machine.cores = partition.as_ref().map_or(machine.cores, |partition| partition.cores);
+    let predict = |count: u32| {
+        let machine =
+            Machine { cores: machine.cores.max(workers.on_one_node(count)), ..machine.clone() };
+        let at = workers.point(&job.at, count);
+        let prediction = match tuning.ignores_history {
+            true => crate::predict(&model, &at, &machine),
+            false => crate::predict(&model, &at, &machine),
+        };
+        prediction.map_err(|error| error.in_file(&model_path))
+    };
+    let most = partition.as_ref().map(|partition| partition.most(&workers));
+    let choice = (tuning.cores == Some(Cores::Auto))
+        .then(|| {
+            cores::choose(
+                &model,
+                &workers,
+                most,
+                &predict,
+                waits.as_ref(),
+                job.stated.partition.as_deref(),
+            )
+        })
+        .transpose()?;
+    let count = choice.as_ref().map_or(workers.count, |choice| choice.recommended);
+    let prediction = predict(count)?;
+    let request = prediction.request().inspect_err(|_| {
+        prediction.warnings.iter().for_each(|(code, text)| log::warn!("{text} [{code}]"));
+    })?;
+    let at = workers.point(&job.at, count);
+    let (text, filled_decks) = decks::fill(&job, &workers.placed(&job.text), &at)?;
+    let counted = JobScript::parse(&job.filled(&text, &at)?)?
+        .with_request(&workers.request(count, &prediction));
+    let counted = counted.map_err(|error| error.in_file(&tuning.script))?;
+    let nodes = counted.stated()?.nodes.unwrap_or(1);
+    let memory = request.bytes.map(|all| Bytes(all.0 + START_UP_BYTES * u64::from(nodes - 1)));
+    let mut limits = JobRequest { time: Some(request.seconds), memory, ..JobRequest::default() };
+    if let Some(partition) = &partition {
+        limits = partition.fit(limits, &prediction, &counted.stated()?);
+    }
+    let script = signed(tuning, &job, counted.with_request(&limits)?, &model_path, &at, &machine)?;
+    filled_decks.iter().try_for_each(decks::Filled::write)?;
+    if let Some(path) = &tuning.output {
+        files::write_like(path, script.text().as_bytes(), &tuning.script)?;
+    }
+    let arguments = tuning.arguments.iter().map(|word| at.fill(word)).collect();
+    Ok(Tuned { original: job.original, script, arguments, model, model_path, prediction, choice })
+}
+
+/// Measures the script, and saves its model.
+fn measure(
+    tuning: &Tuning,
+    job: &mut Job,
+    workers: &mut Workers,
+    (mut trials, mut question): (Trials, Question),
+    watcher: &mut dyn Watcher,
+) -> Result<(Model, PathBuf)> {
+    let path =
+        tuning.save_model.clone().unwrap_or_else(|| files::named_after(&tuning.script, "model"));
+    files::check_writable(&path)?;
+    job.check_distinct(&path)?;
+    workers.vary(&mut question.scan, tuning.cores == Some(Cores::Auto))?;
+    question.at = workers.point(&job.at, workers.count);
+    job.warn_of_what_trials_lack(tuning.partition.is_some());
+    let _stand_ins = rehearsal::prepare(job, workers, &question.at, &question.scan, &mut trials)?;
+    let Estimate { target, model, .. } = estimate(trials, question, watcher)?;
+    let model = job.own(model.map_err(|error| error.in_file(&tuning.script))?);
+    job.at = target
+        .get(Point::INPUT)
+        .into_iter()
+        .fold(job.at.clone(), |at, bytes| at.with(Point::INPUT, bytes));
+    if tuning.save_model.is_none() {
+        files::set_aside(&path, &model)?;
+    }
+    files::save(&path, &model)?;
+    log::info!("wrote {}", path.display());
+    Ok((model, path))
+}
+
+/// The script with the line that tells `ecost submit` where its limits came from.
+fn signed(
+    tuning: &Tuning,
+    job: &Job,
+    mut script: JobScript,
+    model: &Path,
+    at: &Point,
+    machine: &Machine,
+) -> Result<JobScript> {
+    let seen_from_script = |path: &Path| -> Result<String> {
+        let path = path.canonicalize().map_err(|error| Error::io("read", path, &error))?;
+        let folder =
+            tuning.output.as_deref().and_then(|it| files::folder_of(it).canonicalize().ok());
+        let relative = folder.and_then(|folder| path.strip_prefix(folder).ok());
+        Ok(relative.unwrap_or(&path).to_string_lossy().into_owned())
+    };
+    let mut described = job.machine.clone();
+    if let Some(name) = &tuning.partition {
+        let path = PathBuf::from(format!("{name}.machine.toml"));
+        if !path.exists() {
+            files::write(
+                &path,
+                Machine { name: name.clone(), ..machine.clone() }.to_toml().as_bytes(),
+            )?;
+            log::info!("described the node in {}", path.display());
+        }
+        described = Some(path.to_string_lossy().into_owned());
+        if job.stated.partition.is_none() && script.system() == BatchSystem::Sbatch {
+            let option = ecost_jobscript::sbatch::options(&[format!("--partition={name}")])?;
+            script = script.with_options(&option)?;
+        }
+    }
+    let stated = script.stated()?;
+    let (seconds, bytes) =
+        (stated.time.unwrap_or_default(), stated.total_memory().unwrap_or_default());
+    let mut words = vec![format!("--model={}", seen_from_script(model)?)];
+    words.extend((!at.is_empty()).then(|| format!("--at={at}")));
+    if let Some(name) = described {
+        let file = Path::new(&name).is_file().then(|| seen_from_script(Path::new(&name)));
+        words.push(format!("--machine={}", file.unwrap_or(Ok(name))?));
+    }
+    words.push(format!("--tuned={},{}", seconds.0, bytes.0));
+    script.with_own_options(&[words, job.other_options.clone()].concat())
+}
