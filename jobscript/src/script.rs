@@ -144,7 +144,12 @@ impl JobScript {
 
     /// The script with one `#ECOST` line of these words, in place of any that it had.
     pub fn with_own_options(&self, words: &[String]) -> Result<Self> {
-        let joined = shlex::try_join(words.iter().map(String::as_str)).ok();
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+=:,./".contains(c);
+        let quoted = |word: &String| match word.chars().all(is_plain) && !word.is_empty() {
+            true => Some(word.clone()),
+            false => Some(shlex::try_quote(word).ok()?.into_owned()),
+        };
+        let joined = words.iter().map(quoted).collect::<Option<Vec<_>>>().map(|all| all.join(" "));
         let joined = joined.filter(|line| !line.contains(['\n', '\r'])).ok_or_else(|| {
             Error::new("a name with a line break cannot stand in a script", "rename the file")
         })?;

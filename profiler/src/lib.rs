@@ -17,7 +17,7 @@ mod workspace;
 
 pub use diagnose::{Finding, diagnose};
 pub use engine::Mode;
-pub use memory::usable_memory;
+pub use memory::{MEMORY_LIMIT_VARIABLE, usable_memory};
 pub use platform::check_platform;
 pub use process::{KEEPER_COMMAND, ProgressPattern, keep};
 pub use sweep::template::THREAD_VARIABLES;

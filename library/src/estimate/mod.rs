@@ -90,6 +90,7 @@ pub fn estimate(trials: Trials, question: Question, watcher: &mut dyn Watcher) -
             target: &sizes.target,
             listed: &sizes.listed,
             workers: sizes.workers.as_deref(),
+            compares_workers: sizes.compares_workers,
             can_run_target: sizes.can_run_target(profiler.input()),
             budget,
         };

@@ -13,6 +13,8 @@ pub(super) struct Sizes {
     pub(super) is_complete: bool,
     /// The parameter that counts threads or ranks.
     pub(super) workers: Option<String>,
+    /// Whether the user listed several counts of them.
+    pub(super) compares_workers: bool,
 }
 
 impl Sizes {
@@ -60,6 +62,10 @@ impl Sizes {
                 None => Error::new(format!("`{name}` has no target"), format!("add --at {name}=…")),
             });
         }
+        let is_compared =
+            |name: &String| scan.points().iter().any(|at| at.get(name) != first.get(name));
+        let compares_workers =
+            names.iter().any(|it| counts_workers(command, it) && is_compared(it));
         let mut workers = None;
         for (name, most) in target.iter().filter(|(name, _)| counts_workers(command, name)) {
             workers = Some(name.to_owned());
@@ -69,7 +75,7 @@ impl Sizes {
         }
         let is_listed = !is_fixed && !names.is_empty();
         let is_complete = is_listed && target.iter().all(|(name, _)| scan.has(name));
-        Ok(Self { listed: scan.points(), target, is_complete, workers })
+        Ok(Self { listed: scan.points(), target, is_complete, workers, compares_workers })
     }
 
     /// Whether this machine has the cores for the real run, and `input` is as large as its file.

@@ -158,7 +158,7 @@ fn measure(
     job.warn_of_what_trials_lack(tuning.partition.is_some());
     let _stand_ins = rehearsal::prepare(job, workers, &question.at, &question.scan, &mut trials)?;
     let Estimate { target, model, .. } = estimate(trials, question, watcher)?;
-    let model = job.own(model.map_err(|error| error.in_file(&tuning.script))?);
+    let model = job.own(model?);
     job.at = target
         .get(Point::INPUT)
         .into_iter()

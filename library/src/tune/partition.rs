@@ -150,6 +150,7 @@ pub fn run_on(
     let seconds = (budget.0 + SPARE_SECONDS).min(node.seconds.unwrap_or(f64::MAX));
     log::info!("waiting for {cores} cores in `{partition}`, for at most {}", Seconds(seconds));
     let mut launcher: Command = queue.short_job(ShortJob { seconds, bytes, most_wait: None });
+    launcher.envs(bytes.map(|bytes| (ecost_profiler::MEMORY_LIMIT_VARIABLE, bytes.to_string())));
     let status = launcher.args(command).status();
     status.map_err(|error| {
         Error::new(format!("cannot start a job: {error}"), "use --on where Slurm's commands work")

@@ -92,10 +92,12 @@ pub(crate) fn prepare(
         ["sh", "-c", r#". "$0" && exec "$@""#, &format!("{}/env.{count}", folder.path().display())];
     let path = job.path.to_string_lossy().into_owned();
     trials.options.templates = job.templates.clone();
+    trials.options.label = Some(path.clone());
     trials.inputs = job.inputs.clone();
     let (command, shown) = match Language::of(&job.script) {
         Language::Shell(shell) => {
-            let text = shell_text(job, workers, name_of(&shell[0]) == "bash")?;
+            let stops_at_failure = name_of(&shell[0]) == "bash" && !trials.options.ignore_failure;
+            let text = shell_text(job, workers, stops_at_failure)?;
             ([shell, vec!["-c".into(), text, path]].concat(), None)
         }
         Language::Other(interpreter) => {
@@ -125,7 +127,7 @@ fn check_parameters(job: &Job, at: &Point, trials: &Trials) -> Result<()> {
 }
 
 /// The script's commands on their own lines, with placeholders for its inputs and its workers.
-fn shell_text(job: &Job, workers: &Workers, is_bash: bool) -> Result<String> {
+fn shell_text(job: &Job, workers: &Workers, stops_at_failure: bool) -> Result<String> {
     let first = job.script.commands().next().map_or(1, |(line, _)| line);
     let text = workers.placed(&job.text);
     let lines = text.split_inclusive('\n').enumerate();
@@ -143,7 +145,7 @@ fn shell_text(job: &Job, workers: &Workers, is_bash: bool) -> Result<String> {
     // A pipe would hide the failure of a program whose output is copied to a log.
     let is_logged = words::words(&text).any(|(_, word)| word == "tee");
     let mut prelude = r#". "$ECOST_STAND_INS/functions"; "#.to_owned();
-    if is_bash {
+    if stops_at_failure {
         prelude += r#". "$ECOST_STAND_INS/failures"; "#;
         prelude += if is_logged { "set -o pipefail; " } else { "" };
     }

@@ -78,20 +78,26 @@ impl Workers {
                 format!("the model does not know how the time changes with the {parameter}");
             return Err(Error::new(cause, "measure the script again, without --model"));
         }
+        let measured = parallel.filter(|it| it.ranks && !is_varied).map(|it| it.workers);
+        if let Some(measured) = measured.filter(|measured| count > 1 && *measured != count) {
+            let cause = format!("the model is of {measured} ranks, and the script starts {count}");
+            return Err(Error::new(cause, "measure the script again, without --model"));
+        }
         let is_given = stated.tasks.or(stated.cores).or(asked).or(literal).is_some() || is_varied;
         Ok(Self { are_ranks, count, parameter, is_varied, written, each, stated, is_given })
     }
 
-    /// Lets the trials have the counts that the user listed, or else a few if one is to be chosen.
+    /// Lets the trials have the counts that the user listed, or else a few that this machine has
+    /// cores for, if one is to be chosen or the job has more.
     pub(super) fn vary(&mut self, scan: &mut Scan, is_open: bool) -> Result<()> {
         /// More counts would leave too little of the budget for each.
         const MOST_COUNTS: usize = 4;
         self.is_varied |= scan.has(&self.parameter);
         let most = (ecost_profiler::machine::cores() / self.each).max(1);
-        if !self.is_varied || scan.has(&self.parameter) || !is_open && self.each == 1 {
+        if !self.is_varied || scan.has(&self.parameter) || !is_open && self.count <= most {
             return Ok(());
         }
-        let most = if is_open { most.max(2) } else { most.min(self.count).max(2) };
+        let most = most.max(2);
         let halves = std::iter::successors(Some(most), |count| Some(count / 2).filter(|n| *n > 1));
         let counts = halves.take(MOST_COUNTS - 1).chain([1]);
         if is_open {

@@ -10,6 +10,7 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod tracing;
+mod workers;
 
 use ecost_model::Fit;
 use ecost_units::{Error, Point, Result, Z_90};
@@ -79,6 +80,8 @@ pub struct Goal<'a> {
     pub listed: &'a [Point],
     /// The parameter that counts threads or ranks.
     pub workers: Option<&'a str>,
+    /// Whether each listed count of them is of interest, and not just the target's.
+    pub compares_workers: bool,
     /// Whether this machine can run the real size as it will be run.
     pub can_run_target: bool,
     /// The most seconds to spend.
@@ -91,9 +94,10 @@ pub fn measure(runner: &mut dyn Runner, goal: Goal) -> Result<()> {
     let top = joined(goal.target, &nearest.cloned().unwrap_or_default());
     let is_listed = |name: &str| goal.listed.iter().any(|point| point.get(name).is_some());
     let diagonal = Path::up_to(&top, is_listed);
+    let kept = if goal.compares_workers { workers::SHARE } else { 0.0 };
     let mut study = Study {
         runner,
-        goal,
+        goal: Goal { budget: goal.budget * (1.0 - kept), ..goal },
         top,
         runs: Vec::new(),
         seconds: None,
@@ -111,6 +115,10 @@ pub fn measure(runner: &mut dyn Runner, goal: Goal) -> Result<()> {
     }
     study.settle()?;
     study.repeat()?;
+    if goal.compares_workers {
+        study.goal = goal;
+        study.compare_workers()?;
+    }
     study.failure.filter(|_| study.runs.is_empty()).map_or(Ok(()), Err)
 }
 

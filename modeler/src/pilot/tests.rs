@@ -24,7 +24,7 @@ impl Simulated {
     }
 
     fn study(&mut self, target: &Point, budget: f64) -> Result<()> {
-        measure(self, Goal { target, listed: &[], workers: None, can_run_target: true, budget })
+        measure(self, goal(target, budget))
     }
 
     fn longest_below(&self, target: &Point) -> f64 {
@@ -73,6 +73,35 @@ impl Runner for Simulated {
     fn spent(&self) -> f64 {
         self.clock
     }
+}
+
+fn goal(target: &Point, budget: f64) -> Goal<'_> {
+    Goal {
+        target,
+        listed: &[],
+        workers: None,
+        compares_workers: false,
+        can_run_target: true,
+        budget,
+    }
+}
+
+#[test]
+fn counts_of_workers_are_compared_at_a_size_that_outlasts_start_up() {
+    let (mut runner, target) = program("1*n^2*threads^-1", "n=10000,threads=4", 3000.0);
+    runner.start_up = 0.5;
+    let listed = [1.0, 2.0, 4.0].map(|count| Point::default().with("threads", count));
+    let goal = Goal {
+        listed: &listed,
+        workers: Some("threads"),
+        compares_workers: true,
+        ..goal(&target, 60.0)
+    };
+    measure(&mut runner, goal).unwrap();
+    let alone =
+        runner.runs.iter().filter(|(at, is_done)| *is_done && at.get("threads") == Some(1.0));
+    let longest = alone.map(|(at, _)| runner.seconds.at(at)).fold(0.0, f64::max);
+    assert!(longest > 4.0 && runner.clock <= 60.0, "{longest} in {}", runner.clock);
 }
 
 fn program(shape: &str, target: &str, real: f64) -> (Simulated, Point) {

@@ -47,6 +47,8 @@ pub(crate) struct Launch {
     pub(crate) program: PathBuf,
     /// Its arguments, from `argv[0]` on.
     pub(crate) argv: Vec<OsString>,
+    /// What messages call it, if not by those.
+    pub(crate) label: Option<String>,
     /// Additions to the environment.
     pub(crate) env: Vec<(OsString, OsString)>,
     /// The files whose size is the parameter `input`.

@@ -56,6 +56,8 @@ pub struct Options {
     pub ignore_failure: bool,
     /// Whether the program's output is copied to standard error.
     pub show_output: bool,
+    /// What messages call the command, if the user did not write it.
+    pub label: Option<String>,
 }
 
 impl Options {
@@ -72,6 +74,7 @@ impl Options {
             jobs: None,
             ignore_failure: false,
             show_output: false,
+            label: None,
         }
     }
 }
@@ -310,6 +313,7 @@ impl Profiler {
         let files = self.input().zip(at.get(Point::INPUT));
         let files = files.map_or_else(Vec::new, |(input, bytes)| input.paths(bytes as u64));
         let launch = self.template.fill(&at, &files, &self.options.workspace)?;
+        let launch = Launch { label: self.options.label.clone(), ..launch };
         let run = Run { at, ..Run::default() };
         self.sizes.push(Size {
             run,

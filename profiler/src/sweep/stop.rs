@@ -60,7 +60,8 @@ impl Stop {
         let heading = if lines.is_empty() { "" } else { "; its stderr ends:" };
         let quotation = redact::text(&format!("{heading}{lines}"), &words);
         let error = |what: &str, remedy: &str, code: u8| {
-            let cause = format!("{place}`{}` {what}", words.join(" "));
+            let name = launch.label.clone().unwrap_or_else(|| words.join(" "));
+            let cause = format!("{place}`{name}` {what}");
             Error::new(redact::text(&cause, &words), remedy)
                 .with_stderr(&quotation)
                 .with_exit_code(code)

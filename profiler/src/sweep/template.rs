@@ -184,6 +184,7 @@ impl Template {
             env: self.environment(at)?,
             inputs,
             templates,
+            label: None,
         })
     }
 

@@ -13,3 +13,4 @@ mod ssh;
 mod steps;
 mod streams;
 mod tracking;
+mod tune;
