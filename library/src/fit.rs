@@ -5,14 +5,40 @@ use std::path::PathBuf;
 use ecost_interop::import::{self, Importer, Selection};
 use ecost_model::Model;
 use ecost_profile::Profile;
-use ecost_units::Result;
 use ecost_units::stored::{self, Stored};
+use ecost_units::{Point, Result};
 
 use crate::files;
 
-/// The model of a profile, with its time model fitted to the timed runs. Where ecost chose the
-/// sizes, a trace that the native runs contradict is left out: no counts are better than wrong ones.
+/// The model of a profile, which holds one for each combination of names. A combination that gives
+/// none is warned of and listed in [`Model::failed`], unless all fail.
 pub fn fit(profile: &Profile) -> Result<Model> {
+    fit_each(profile, profile.names().into_iter().map(|names| (names, Ok(()))).collect())
+}
+
+/// [`fit`] for these combinations, each with how its measuring ended.
+pub(crate) fn fit_each(profile: &Profile, endings: Vec<(Point, Result<()>)>) -> Result<Model> {
+    let (mut models, mut failures) = (Vec::new(), Vec::new());
+    for (names, ending) in endings {
+        if names.is_empty() {
+            return ending.and_then(|()| fit_one(profile));
+        }
+        match ending.and_then(|()| fit_one(&profile.of(&names))) {
+            Ok(model) => models.push(Model { names, ..model }),
+            Err(error) => failures.push((error.context(format!("no model for {names}")), names)),
+        }
+    }
+    let fatal = if models.is_empty() { failures.pop() } else { None };
+    failures.iter().for_each(|(error, _)| log::warn!("{error}"));
+    match fatal {
+        Some((error, _)) => Err(error),
+        None => Ok(Model::joined(models, failures.into_iter().map(|(_, names)| names).collect())),
+    }
+}
+
+/// A model with its time model fitted to the timed runs. Where ecost chose the sizes, a trace that
+/// the native runs contradict is left out: no counts are better than wrong ones.
+fn fit_one(profile: &Profile) -> Result<Model> {
     let mut model = ecost_modeler::fit(profile)?;
     model.calibration = ecost_predictor::calibrate(&model);
     if model.target.is_some() && ecost_predictor::contradicts_trace(&model) {

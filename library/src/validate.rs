@@ -59,8 +59,7 @@ pub fn real(
         ));
     }
     let at = crate::predict(model, &at, machine)?.at;
-    let mut profiler =
-        Profiler::new(trials.command, model.parameters.clone(), input, trials.options)?;
+    let mut profiler = Profiler::new(trials.command, at.parameters(), input, trials.options)?;
     *profiler.machine() = Some(machine.clone());
     let plan = Runs { timing: Some(Repeats::Exactly(runs)), ..Runs::default() };
     measure(&mut profiler, &[at], plan, watcher)?;
@@ -73,7 +72,8 @@ pub fn real(
 
 /// A run on the model's own kind of machine joins its measurements. One from another kind only
 /// corrects the time there.
-pub fn fold(model: &mut Model, run: &Run, machine: &Machine) {
+pub fn fold(model: &mut Model, run: &Run, machine: &Machine) -> Result<()> {
+    let (model, run) = (model.select_mut(&run.at)?, &Run { at: run.at.numbers(), ..run.clone() });
     let is_elsewhere = match &model.machine {
         Some(home) => home.identity() != machine.identity(),
         None => machine.name != machines::THIS,
@@ -95,4 +95,5 @@ pub fn fold(model: &mut Model, run: &Run, machine: &Machine) {
             model.calibration = ecost_predictor::calibrate(model);
         }
     }
+    Ok(())
 }

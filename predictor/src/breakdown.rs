@@ -75,6 +75,7 @@ pub struct ReferenceCost {
 
 /// The parts of the prediction at `at` on `machine`, under the default time model.
 pub fn breakdown(model: &Model, at: &Point, machine: &Machine) -> Result<Breakdown> {
+    let model = model.select(at)?;
     let at = target::complete(model, at)?;
     let forecast = Forecast::new(model, &at, machine);
     if !forecast.is_traced() {

@@ -56,10 +56,13 @@ pub struct Options {
 /// The model in a file's text. Constants that were fitted for another revision of the time model,
 /// as in files of versions 1 and 2, are migrated by fitting them to the file's own runs.
 pub fn read_model(json: &str) -> Result<Model> {
-    let model = Model::from_json(json)?;
-    let is_current =
-        model.calibration.is_none_or(|stored| stored.revision == Calibration::REVISION);
-    Ok(if is_current { model } else { Model { calibration: calibrate(&model), ..model } })
+    let mut all = Model::from_json(json)?;
+    for model in all.each_mut() {
+        if model.calibration.is_some_and(|stored| stored.revision != Calibration::REVISION) {
+            model.calibration = calibrate(model);
+        }
+    }
+    Ok(all)
 }
 
 /// What the modelled program will cost at `at` on `machine`.
@@ -69,6 +72,7 @@ pub fn predict(
     machine: &Machine,
     options: &Options,
 ) -> Result<Prediction> {
+    let model = model.select(at)?;
     let at = target::complete(model, at)?;
     let forecast = Forecast::new(model, &at, machine);
     let total = |fit: &Option<Fit>| fit.as_ref().map(|fit| fit.formula.at(&at).round());
@@ -116,6 +120,7 @@ pub fn predict(
     };
     prediction.refusal = refusal::of(model, &prediction);
     warnings::add(&forecast, &mut prediction, usual_peak, options.time_model);
+    prediction.at = prediction.at.and(&model.names);
     Ok(prediction)
 }
 

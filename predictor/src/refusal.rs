@@ -24,7 +24,7 @@ pub(crate) fn of(model: &Model, prediction: &Prediction) -> Option<Error> {
     let bytes = |bytes: f64| Bytes(bytes as u64);
     let measure = format!(
         "measure {} next, with -L or `ecost validate --update`",
-        target::next_size(model, at)
+        target::next_size(model, at).and(&model.names)
     );
     let absurd = |what: String| (what, format!("check the size; if it is right, {measure}"));
     let (cause, remedy) = if interval::hidden_growth(model, at) > MOST_HIDDEN {
@@ -50,5 +50,6 @@ pub(crate) fn of(model: &Model, prediction: &Prediction) -> Option<Error> {
     } else {
         return None;
     };
+    let at = at.clone().and(&model.names);
     Some(Error::new(format!("no request can be made for {at}: {cause}"), remedy))
 }

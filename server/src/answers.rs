@@ -32,6 +32,8 @@ struct ModelSummary {
     command: Vec<String>,
     /// The least and greatest measured value of each parameter.
     parameters: BTreeMap<String, (f64, f64)>,
+    /// The combinations of names, such as `{"solver": "cg"}`, of which `at` must hold one.
+    names: Vec<Point>,
     /// The CPU of its timed runs, if that is known.
     measured_on: Option<String>,
     /// Whether it knows the program's memory references, and not only its timings.
@@ -53,8 +55,9 @@ pub(crate) fn models(catalog: &Catalog) -> Models {
             .iter()
             .filter_map(|p| Some((p.clone(), model.range(p)?)))
             .collect(),
+        names: model.each().iter().map(|m| m.names.clone()).filter(|n| !n.is_empty()).collect(),
         measured_on: model.machine.as_ref().map(|home| home.identity().to_owned()),
-        traced: !model.code.loops.is_empty(),
+        traced: model.each().iter().all(|model| !model.code.loops.is_empty()),
     };
     Models { models: catalog.models.iter().map(summary).collect() }
 }
@@ -103,7 +106,7 @@ pub(crate) fn predict(catalog: &Catalog, request: &PredictRequest) -> Result<Pre
         let cause = format!("the request names more than {MOST_MACHINES} machines");
         return Err(Error::new(cause, "split it"));
     }
-    let model = catalog.model(&request.model)?;
+    let model = catalog.model(&request.model)?.select(&request.at)?;
     let names = request.machines.iter().map(String::as_str);
     let names = names.chain(request.machines.is_empty().then_some(MEASURED));
     let predict = |name: &str| {
@@ -157,7 +160,7 @@ pub(crate) struct WhatIf {
 }
 
 pub(crate) fn what_if(catalog: &Catalog, request: &WhatIfRequest) -> Result<WhatIf> {
-    let model = catalog.model(&request.model)?;
+    let model = catalog.model(&request.model)?.select(&request.at)?;
     let machine = catalog.machine_for(request.machine.as_deref(), model)?;
     let mut change = Change::default();
     change.caches =

@@ -131,7 +131,8 @@ impl Folder {
             }
             false if stored::format_of(text)?.as_deref() == Some(Model::FORMAT) => {
                 let mut model = files::parse_model(text)?;
-                if let Some(home) = &mut model.machine {
+                let each = model.by_name.iter_mut().map(|model| &mut model.machine);
+                for home in each.chain([&mut model.machine]).flatten() {
                     home.cpu = Some(home.identity().to_owned());
                     home.name = MEASURED.to_owned();
                 }

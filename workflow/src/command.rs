@@ -18,7 +18,7 @@ impl Command {
     /// The command with each `{name}` replaced by its value. The shell's `${name}` stays.
     #[must_use]
     pub fn filled(&self, values: &Point) -> Self {
-        fill_command(self, &|name| Some(vec![values.get(name)?.to_string()]))
+        fill_command(self, &|name| Some(vec![values.text(name)?]))
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use ecost_profile::{Allocation, Profile, proportional};
 use ecost_units::{Error, Point, Result, text};
 
-use super::names::is_repeat_counter;
+use super::names::{as_parameter, is_repeat_counter};
 use super::repeats::Repeats;
 use super::{MOST_PARAMETERS, Sample, Selection, hint, snakemake, workers};
 
@@ -91,7 +91,7 @@ impl Gathered {
         if points.iter().all(Point::is_empty) {
             return Err(no_parameters(&kinds));
         }
-        check_one_program(&kinds)?;
+        let names = names_of_programs(&kinds)?;
         check_same_parameters(&points, &kinds)?;
         count_workers(&points, &mut kinds);
         count_busy_cores(&mut kinds);
@@ -99,24 +99,27 @@ impl Gathered {
             add_workers(&mut points, &kinds);
         }
         let parameters = parameters(&points, selection);
-        let mut runs: BTreeMap<Vec<u64>, Repeats> = BTreeMap::new();
+        let mut runs: BTreeMap<(String, Vec<u64>), Repeats> = BTreeMap::new();
         let mut killed = Vec::new();
         for (point, kind) in points.into_iter().zip(kinds) {
             let values = parameters.iter().filter_map(|name| point.get(name));
-            let bits = values.map(|value| (value + 0.0).to_bits()).collect();
+            let bits = (program(&kind), values.map(|value| (value + 0.0).to_bits()).collect());
             match runs.get_mut(&bits) {
                 _ if kind.fastest.cutoff.is_some() => killed.push((bits, kind)),
                 Some(known) => known.join(kind),
                 None => drop(runs.insert(bits, kind)),
             }
         }
-        let at = |bits: Vec<u64>| parameters.iter().zip(bits.into_iter().map(f64::from_bits));
+        let at = |(program, bits): (String, Vec<u64>)| {
+            let numbers = parameters.iter().zip(bits.into_iter().map(f64::from_bits));
+            numbers.collect::<Point>().and(&names[&program])
+        };
         killed.retain(|(bits, _)| !runs.contains_key(bits));
-        let partial =
-            killed.into_iter().filter_map(|(bits, kind)| kind.partial(at(bits).collect()));
+        let partial = killed.into_iter().filter_map(|(bits, kind)| kind.partial(at(bits)));
         let partial = partial.collect();
-        let runs =
-            runs.into_iter().map(|(bits, repeats)| repeats.run(at(bits).collect())).collect();
+        let runs = runs.into_iter().map(|(bits, repeats)| repeats.run(at(bits))).collect();
+        let named = names.values().next().map(Point::parameters).unwrap_or_default();
+        let parameters = [parameters, named].concat();
         Ok(Profile { parameters, runs, partial, ..Profile::default() })
     }
 
@@ -178,14 +181,32 @@ fn no_parameters(kinds: &[Repeats]) -> Error {
     Error::new("the measurements do not say at which sizes they were made", remedy)
 }
 
-/// One curve through several programs would be a confident wrong number.
-fn check_one_program(kinds: &[Repeats]) -> Result<()> {
-    let labels = kinds.iter().map(|kind| &kind.fastest.labels);
-    let programs: BTreeMap<_, _> = labels.map(|all| (all.join("\n").to_lowercase(), all)).collect();
-    if programs.len() == 1 {
-        return Ok(());
+fn program(kind: &Repeats) -> String {
+    kind.fastest.labels.join("\n").to_lowercase()
+}
+
+/// The names that tell each [`program`] from the others. Programs that have none are refused, since
+/// one curve through several would be a confident wrong number.
+fn names_of_programs(kinds: &[Repeats]) -> Result<BTreeMap<String, Point>> {
+    /// Text that stands beside fewer sizes names runs, and not programs.
+    const FEWEST_SIZES: usize = 3;
+    let programs: BTreeMap<_, _> = kinds.iter().rev().map(|k| (program(k), &k.fastest)).collect();
+    let first = &kinds[0].fastest.names;
+    let varies =
+        |name: &str| programs.values().any(|other| other.names.name(name) != first.name(name));
+    if programs.len() == 1 || programs.len() * FEWEST_SIZES <= kinds.len() {
+        let varying = first.only(varies);
+        let named = |(program, sample): (&String, &&Sample)| {
+            (program.clone(), sample.names.only(|name| varying.has(name)))
+        };
+        let names: BTreeMap<String, Point> = programs.iter().map(named).collect();
+        let whole = names.values().filter(|names| names.parameters() == varying.parameters());
+        if whole.map(Point::to_string).collect::<BTreeSet<_>>().len() == programs.len() {
+            return Ok(names);
+        }
     }
-    let shown = programs.values().take(MOST_LISTED).map(|all| format!("`{}`", all.join("` `")));
+    let labels = programs.values().take(MOST_LISTED).map(|sample| &sample.labels);
+    let shown = labels.map(|all| format!("`{}`", all.join("` `")));
     Err(Error::new(
         format!(
             "the measurements are of {} different things: {}{}",
@@ -212,8 +233,7 @@ fn point(sample: &Sample, selection: &Selection) -> Result<Point> {
         }
         let alike = sample.at.iter().filter(|(other, _)| other.eq_ignore_ascii_case(name)).count();
         let name = if typed || alike > 1 { name.clone() } else { name.to_lowercase() };
-        let words = name.split(|c: char| !c.is_alphanumeric() && c != '_');
-        let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
+        let name = as_parameter(&name);
         if name.is_empty() || point.get(&name).is_some() {
             let cause = format!("a parameter has no name, or shares the name `{name}`");
             return Err(sample.place(Error::new(cause, "give each parameter its own name")));

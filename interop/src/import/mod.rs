@@ -27,7 +27,7 @@ mod unquoted;
 mod workers;
 
 use ecost_profile::{Cutoff, Profile};
-use ecost_units::{Bytes, Error, Result, Seconds, text};
+use ecost_units::{Bytes, Error, Point, Result, Seconds, text};
 pub use merge::merge;
 use serde::de::DeserializeOwned;
 use table::Table;
@@ -56,6 +56,8 @@ struct Sample {
     name: Option<String>,
     /// What tells it from executions of other programs.
     labels: Vec<String>,
+    /// Those of them that can be parameters, under their columns' headings.
+    names: Point,
     at: Vec<(String, f64)>,
     /// The size of its input files, which is a parameter if no other settles it.
     input_mebibytes: Option<f64>,

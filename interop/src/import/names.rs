@@ -155,6 +155,12 @@ pub(super) fn resolve(sample: &mut Sample, pattern: Option<&Pattern>) -> bool {
     true
 }
 
+/// The words of a heading, joined by underscores.
+pub(super) fn as_parameter(heading: &str) -> String {
+    let words = heading.split(|c: char| !c.is_alphanumeric() && c != '_');
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

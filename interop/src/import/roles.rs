@@ -3,7 +3,7 @@
 use ecost_units::{Bytes, Point, Result};
 
 use super::cells::key;
-use super::names::{is_identifier, is_repeat_counter};
+use super::names::{as_parameter, is_identifier, is_repeat_counter};
 use super::table::{Row, Table};
 use super::workers::Count;
 use super::{Sample, Selection, columns};
@@ -75,8 +75,14 @@ impl<'a> Roles<'a> {
             }
         }
         let named = selection.parameters.iter().filter(|name| is_column(name));
-        let named = named.map(|name| Ok((name.clone(), table.named(name)?)));
-        let mut parameters: Vec<_> = named.collect::<Result<_>>()?;
+        let mut parameters = Vec::new();
+        for name in named {
+            let column = table.named(name)?;
+            match table.cells(column).all(|cell| Point::is_meant_as_name(name, cell)) {
+                true => labels.push(column),
+                false => parameters.push((name.clone(), column)),
+            }
+        }
         for column in columns::parameters(table, numeric, timed, remarks)? {
             // hyperfine puts this before the name of each parameter.
             let name = table.headings[column].trim_start_matches("parameter_");
@@ -114,6 +120,14 @@ impl<'a> Roles<'a> {
                 true => text.replace(|c: char| c.is_ascii_digit(), ""),
                 false => text.to_owned(),
             }));
+        }
+        for &column in self.labels.iter().filter(|column| Some(**column) != self.command) {
+            let heading = self.table.headings[column].trim_start_matches("parameter_");
+            let parameter = as_parameter(&heading.to_lowercase());
+            let named = row.text(column).map(|text| Point::default().with_text(&parameter, text));
+            if let Some(Ok(named)) = named.filter(|_| !parameter.is_empty()) {
+                sample.names = sample.names.and(&named.names());
+            }
         }
         for &(count, column) in &self.counts {
             if let Ok(Some(value)) = self.table.number(row, column) {

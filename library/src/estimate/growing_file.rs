@@ -64,8 +64,8 @@ fn race(
     let (mut best, mut failure) = (None, None);
     for Candidate { command, files, input } in candidates {
         let at = at.clone().with(Point::INPUT, SAMPLE * input.full().0 as f64);
-        let names = at.iter().map(|(name, _)| name.to_owned()).collect();
-        let mut profiler = Profiler::new(command.clone(), names, Some(input), options.clone())?;
+        let mut profiler =
+            Profiler::new(command.clone(), at.parameters(), Some(input), options.clone())?;
         let result = profiler.settle(&at).and_then(|at| {
             let deadline = Some(Instant::now() + Duration::from_secs_f64(limit));
             let plan = Runs { timing: Some(Repeats::Exactly(1)), deadline, ..Runs::default() };

@@ -14,7 +14,7 @@ use ecost_profiler::{Profiler, Runs, Stop};
 use ecost_units::{Error, Point, Result, Seconds};
 
 use crate::machines;
-use crate::measure::{Scan, Trials, Watcher, measure};
+use crate::measure::{Scan, Trials, Watcher, measure, named};
 use runner::PilotRunner;
 use sizes::{Sizes, counts_workers};
 
@@ -29,7 +29,7 @@ const FINDING_SHARE: f64 = 0.1;
 pub struct Question {
     /// The real size. If it is empty, the command's files give it.
     pub at: Point,
-    /// Sizes that must be measured.
+    /// Sizes and names that must be measured.
     pub scan: Scan,
     /// The time to spend: by default a minute, or no limit if `scan` lists every size.
     pub budget: Option<Seconds>,
@@ -39,7 +39,7 @@ pub struct Question {
 
 /// What an estimate found.
 pub struct Estimate {
-    /// The real size.
+    /// The real size, with the names that the question gave for it.
     pub target: Point,
     /// The runs that finished, which are worth keeping if there is no model.
     pub profile: Profile,
@@ -47,65 +47,92 @@ pub struct Estimate {
     pub model: Result<Model>,
 }
 
-/// Measures a program and fits its model.
+/// Measures a program and fits its model. Combinations of names share the budget, and one that
+/// fails is listed in [`Model::failed`], unless all do.
 pub fn estimate(trials: Trials, question: Question, watcher: &mut dyn Watcher) -> Result<Estimate> {
-    let (began, Question { at, scan, budget: stated, plan }) = (Instant::now(), question);
+    let (began, Question { at, mut scan, budget: stated, plan }) = (Instant::now(), question);
     let budget = stated.unwrap_or(DEFAULT_BUDGET).0.min(LONGEST_BUDGET);
+    scan.add_names_of(&at)?;
+    let combinations = scan.names();
     let (mut input, Trials { mut command, options, .. }) = (trials.open_inputs()?, trials);
     if input.is_none()
         && at.iter().all(|(name, _)| counts_workers(&command, name))
-        && scan.0.is_empty()
+        && scan.parameters().is_empty()
     {
-        match growing_file::find(&command, &at, &options, FINDING_SHARE * budget)? {
+        let first = combinations[0].clone().and(&at);
+        match growing_file::find(&command, &first, &options, FINDING_SHARE * budget)? {
             Some(found) => (command, input) = (found.command, Some(found.input)),
-            None if options.progress.is_some() || !at.is_empty() => {}
-            None => return Err(no_size(&command)),
+            None if options.progress.is_some() || !at.numbers().is_empty() => {}
+            None => return Err(no_size(&command, &at)),
         }
     }
-    let sizes = Sizes::new(scan, at, &command, input.as_ref())?;
-    let names = sizes.target.iter().map(|(name, _)| name.to_owned()).collect();
-    let mut profiler = Profiler::new(command, names, input, options)?;
+    let sizes = Sizes::new(scan, at.numbers(), &command, input.as_ref())?;
+    let parameters = sizes.target.clone().and(&combinations[0]).parameters();
+    let mut profiler = Profiler::new(command, parameters, input, options)?;
     if plan.timing.is_some() {
         *profiler.machine() = machines::this().ok();
+    } else if !sizes.is_complete {
+        let remedy = "leave out --no-timing, or list sizes with -L";
+        return Err(Error::new("sizes are chosen by timing", remedy));
     }
     // What came before, such as measuring the machine once, takes at most half of the budget.
-    let started = Instant::now() - began.elapsed().min(Duration::from_secs_f64(budget / 2.0));
-    let measured = if sizes.is_complete {
-        let deadline = stated.map(|_| started + Duration::from_secs_f64(0.93 * budget));
-        match measure(&mut profiler, &sizes.listed, Runs { deadline, ..plan }, watcher) {
-            Err(Stop::TimedOut(_)) if deadline.is_some_and(|end| Instant::now() >= end) => {
-                log::warn!("the budget ran out before every listed size was measured");
-                Ok(())
-            }
-            result => result.map_err(Error::from),
-        }
-    } else if plan.timing.is_none() {
-        Err(Error::new(
-            "sizes are chosen by timing",
-            "leave out --no-timing, or list sizes with -L",
-        ))
-    } else {
-        let goal = Goal {
-            target: &sizes.target,
-            listed: &sizes.listed,
-            workers: sizes.workers.as_deref(),
-            can_run_target: sizes.can_run_target(profiler.input()),
-            budget,
+    let mut started = Instant::now() - began.elapsed().min(Duration::from_secs_f64(budget / 2.0));
+    let (mut left, mut endings, mut interruption) = (budget, Vec::new(), Ok(()));
+    for names in &combinations {
+        // What one leaves goes to the rest, and one that overruns cannot starve them.
+        let least = budget / combinations.len() as f64 / 2.0;
+        let share = (left / (combinations.len() - endings.len()) as f64).max(least);
+        let (profiler, watcher) = (&mut profiler, &mut *watcher);
+        let ending = if sizes.is_complete {
+            let deadline = stated.map(|_| started + Duration::from_secs_f64(0.93 * share));
+            measure_listed(
+                profiler,
+                &named(&sizes.listed, names),
+                Runs { deadline, ..plan },
+                watcher,
+            )
+        } else {
+            let goal = Goal {
+                target: &sizes.target,
+                listed: &sizes.listed,
+                workers: sizes.workers.as_deref(),
+                can_run_target: sizes.can_run_target(profiler.input()),
+                budget: share,
+            };
+            let may_trace = plan.trace;
+            pilot::measure(&mut PilotRunner { profiler, names, started, may_trace, watcher }, goal)
         };
-        pilot::measure(
-            &mut PilotRunner { profiler: &mut profiler, started, may_trace: plan.trace, watcher },
-            goal,
-        )
-    };
+        if ending.is_err() && profiler.is_interrupted() {
+            interruption = ending;
+            break;
+        }
+        endings.push((names.clone(), ending));
+        (left, started) = (left - started.elapsed().as_secs_f64(), Instant::now());
+    }
     let mut profile = profiler.into_profile();
     if !sizes.is_complete {
         profile.target = Some(sizes.target.clone());
     }
-    let model = measured.and_then(|()| crate::fit::fit(&profile));
-    Ok(Estimate { target: sizes.target, profile, model })
+    let model = interruption.and_then(|()| crate::fit::fit_each(&profile, endings));
+    Ok(Estimate { target: sizes.target.and(&at.names()), profile, model })
 }
 
-fn no_size(command: &[String]) -> Error {
+fn measure_listed(
+    profiler: &mut Profiler,
+    points: &[Point],
+    plan: Runs,
+    watcher: &mut dyn Watcher,
+) -> Result<()> {
+    match measure(profiler, points, plan, watcher) {
+        Err(Stop::TimedOut(_)) if plan.deadline.is_some_and(|end| Instant::now() >= end) => {
+            log::warn!("the budget ran out before every listed size was measured");
+            Ok(())
+        }
+        result => result.map_err(Error::from),
+    }
+}
+
+fn no_size(command: &[String], at: &Point) -> Error {
     let is_missing = |word: &&String| {
         let ending = Path::new(word).extension().and_then(|ending| ending.to_str());
         ending.is_some_and(|ending| ending.starts_with(char::is_alphabetic))
@@ -116,6 +143,9 @@ fn no_size(command: &[String]) -> Error {
     match command.iter().skip(1).find(is_missing) {
         _ if command[0].contains(' ') => Error::new(cause, "put `sh -c` before a quoted command"),
         Some(word) => Error::new(format!("{cause} (`{word}` does not exist)"), remedy),
-        None => Error::new(cause, remedy),
+        None => match at.iter_names().next() {
+            Some((_, name)) => Error::new(format!("{cause} (`{name}` is not a number)"), remedy),
+            None => Error::new(cause, remedy),
+        },
     }
 }

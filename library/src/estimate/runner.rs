@@ -6,10 +6,12 @@ use ecost_modeler::pilot::{Runner, Timed, Trial};
 use ecost_profiler::{Profiler, Repeats, Runs, Stop};
 use ecost_units::{Point, Result};
 
-use crate::measure::{Watcher, measure};
+use crate::measure::{Watcher, measure, named};
 
 pub(super) struct PilotRunner<'a> {
     pub(super) profiler: &'a mut Profiler,
+    /// The names of every run. The pilot study sees only the numbers.
+    pub(super) names: &'a Point,
     /// When the budget began.
     pub(super) started: Instant,
     pub(super) may_trace: bool,
@@ -21,9 +23,13 @@ fn after(seconds: f64) -> Option<Instant> {
 }
 
 impl PilotRunner<'_> {
+    fn settle(&mut self, wanted: &Point) -> Result<Point, Stop> {
+        self.profiler.settle(&wanted.clone().and(self.names))
+    }
+
     /// Measures the size nearest to `wanted`, within `limit` seconds once its sample is cut.
     fn measure(&mut self, wanted: &Point, plan: Runs, limit: f64) -> Result<Point, Stop> {
-        let at = self.profiler.settle(wanted)?;
+        let at = self.settle(wanted)?;
         measure(
             self.profiler,
             std::slice::from_ref(&at),
@@ -40,7 +46,7 @@ impl Runner for PilotRunner<'_> {
         let at = match self.measure(at, once, limit) {
             Ok(at) => at,
             Err(Stop::TimedOut(_) | Stop::OutOfMemory(_)) => {
-                let at = self.profiler.settle(at)?;
+                let at = self.settle(at)?;
                 return Ok(
                     Trial::Stopped(self.profiler.peak_when_stopped(&at).unwrap_or(0) as f64),
                 );
@@ -50,13 +56,17 @@ impl Runner for PilotRunner<'_> {
         };
         let native = self.profiler.native(&at).unwrap_or_default();
         let seconds = native.wall.unwrap_or_default().min.0 / native.excess();
-        Ok(Trial::Done(Timed { at, seconds, bytes: native.peak.unwrap_or_default().0 as f64 }))
+        Ok(Trial::Done(Timed {
+            at: at.numbers(),
+            seconds,
+            bytes: native.peak.unwrap_or_default().0 as f64,
+        }))
     }
 
     fn repeat(&mut self, points: &[Point], seconds: f64) -> Result<()> {
         let plan =
             Runs { timing: Some(Repeats::Exactly(8)), deadline: after(seconds), ..Runs::default() };
-        match measure(self.profiler, points, plan, self.watcher) {
+        match measure(self.profiler, &named(points, self.names), plan, self.watcher) {
             Err(Stop::Interrupted(error)) => Err(error),
             _ => Ok(()),
         }

@@ -1,7 +1,7 @@
 //! What the user said about the sizes of an estimate.
 
 use ecost_samples::Input;
-use ecost_units::{Error, Point, Result, text};
+use ecost_units::{Error, Point, Result, template, text};
 
 use crate::measure::Scan;
 
@@ -40,7 +40,7 @@ impl Sizes {
                 (None, Ok(())) => {}
             }
         }
-        let names = scan.names();
+        let names = scan.parameters();
         let first = scan.points().into_iter().next().unwrap_or_default();
         for (name, value) in first.iter() {
             if target.get(name).is_none()
@@ -51,7 +51,7 @@ impl Sizes {
         }
         if let Some(name) = names.iter().find(|name| target.get(name).is_none()) {
             let is_mentioned =
-                |name: &str| command.iter().any(|word| word.contains(&format!("{{{name}}}")));
+                |name: &str| command.iter().any(|word| template::mentions(word.as_bytes(), name));
             let stray = target.iter().find(|(name, _)| !scan.has(name) && !is_mentioned(name));
             return Err(match stray {
                 Some((stray, _)) => {

@@ -47,6 +47,7 @@ pub trait Watcher {
 impl Watcher for () {}
 
 /// Measures every size of `scan`. The profile has those that finished, however the series ended.
+/// A failure with one combination of names does not keep the others from being measured.
 pub fn profile(
     trials: Trials,
     mut scan: Scan,
@@ -57,9 +58,26 @@ pub fn profile(
     if let Some(input) = input.as_ref().filter(|_| !scan.has(Point::INPUT)) {
         scan.add(Point::INPUT, input_sizes(input))?;
     }
-    let mut profiler = Profiler::new(trials.command, scan.names(), input, trials.options)?;
-    let ending = measure(&mut profiler, &scan.points(), plan, watcher);
-    Ok((profiler.into_profile(), ending.map_err(Into::into)))
+    let (combinations, sizes) = (scan.names(), scan.points());
+    let parameters = [scan.parameters(), combinations[0].parameters()].concat();
+    let mut profiler = Profiler::new(trials.command, parameters, input, trials.options)?;
+    let mut ending = Ok(());
+    for names in &combinations {
+        if let Err(stop) = measure(&mut profiler, &named(&sizes, names), plan, watcher) {
+            if let Err(earlier) = std::mem::replace(&mut ending, Err(stop.into())) {
+                log::warn!("{earlier}");
+            }
+            if profiler.is_interrupted() {
+                break;
+            }
+        }
+    }
+    Ok((profiler.into_profile(), ending))
+}
+
+/// Each of `sizes` with `names`.
+pub(crate) fn named(sizes: &[Point], names: &Point) -> Vec<Point> {
+    sizes.iter().map(|size| size.clone().and(names)).collect()
 }
 
 /// The listed files' sizes, or else six samples that span a factor of ten.

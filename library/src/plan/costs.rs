@@ -113,6 +113,7 @@ impl ModelCosts {
             let (task, file_size) = (&mut workflow.tasks[index], &mut file_sizes[index]);
             let Some(model) = task.model.as_ref().map(|path| &self.models[path]) else { continue };
             if task.hosts_parameter.is_none() && !task.hosts.is_empty() {
+                let model = model.select(&task.at).unwrap_or(model);
                 let ranks = model.parallel.as_ref().filter(|parallel| parallel.ranks);
                 let parameter = ranks.and_then(|parallel| parallel.parameter.clone());
                 task.hosts_parameter = parameter.filter(|name| task.at.get(name).is_none());
@@ -149,12 +150,13 @@ impl ModelCosts {
         if let Some(file) = &task.at_file {
             // One that does not parse may be left from a run that was stopped while writing it.
             match located(file).and_then(|file| files::read_with(&file, Point::parse_lines).ok()) {
-                Some(found) => at = found.iter().fold(at, |at, (name, value)| at.with(name, value)),
+                Some(found) => at = at.and(&found),
                 None => missing = true,
             }
         }
+        let model = model.select(&at).unwrap_or(model);
         for name in model.parameters.iter().filter(|_| missing) {
-            if let (None, Some((_, most))) = (at.get(name), model.range(name)) {
+            if let (false, Some((_, most))) = (at.has(name), model.range(name)) {
                 at = at.with(name, most);
             }
         }

@@ -279,7 +279,7 @@ impl Planner for WorkflowPlanner {
         }
         if let Some(file) = &task.at_file {
             let found = files::read_with(&folder.join(file), Point::parse_lines)?;
-            task.at = found.iter().fold(task.at, |at, (name, value)| at.with(name, value));
+            task.at = task.at.and(&found);
         }
         self.fill(&task, assignment)
     }

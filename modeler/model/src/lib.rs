@@ -4,6 +4,7 @@
 mod censored;
 mod code;
 mod formula;
+mod names;
 
 use serde::{Deserialize, Serialize};
 
@@ -17,13 +18,23 @@ use ecost_units::stored::Stored;
 use ecost_units::warning::Warnings;
 use ecost_units::{Error, Point, Result, Seconds};
 
-/// The scaling model of one command.
+/// The scaling model of one command. Where the command was measured with several names, this holds
+/// only what they share, and [`Self::select`] gives the model of each.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Model {
     /// The command, with its `{name}` placeholders.
     pub command: Vec<String>,
-    /// The names of the parameters.
+    /// The parameters that are numbers.
     pub parameters: Vec<String>,
+    /// The values of the parameters that are names. No other point in the model repeats them.
+    #[serde(default, skip_serializing_if = "Point::is_empty")]
+    pub names: Point,
+    /// A model for each combination of names, if there are several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub by_name: Vec<Model>,
+    /// The combinations of names whose measurements gave no model.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed: Vec<Point>,
     /// The input files in which the placeholders are filled too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub templates: Vec<String>,
@@ -250,6 +261,7 @@ impl Model {
     pub fn redacted(mut self) -> Self {
         let failures = self.censored.iter_mut().filter_map(|run| redact::failure(&mut run.cutoff));
         redact::in_place(&mut self.command, self.warnings.texts_mut().iter_mut().chain(failures));
+        self.by_name = self.by_name.into_iter().map(Self::redacted).collect();
         self
     }
 
@@ -261,7 +273,7 @@ impl Model {
 
     /// The least and greatest value of a parameter among those sizes.
     pub fn range(&self, parameter: &str) -> Option<(f64, f64)> {
-        let values = self.sizes().filter_map(|at| at.get(parameter));
+        let values = self.each().iter().flat_map(Self::sizes).filter_map(|at| at.get(parameter));
         values.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
     }
 }
@@ -277,6 +289,16 @@ impl Stored for Model {
 
     fn validate(&self) -> Result<()> {
         let damaged = |what: String| Err(Error::new(what, "the file is damaged: fit it again"));
+        if let Some(first) = self.by_name.first() {
+            let is_alike = |model: &Self| {
+                model.by_name.is_empty() && model.names.parameters() == first.names.parameters()
+            };
+            if first.names.is_empty() || !self.by_name.iter().all(is_alike) {
+                return damaged("its models do not have the same named parameters".into());
+            }
+            self.machine.iter().try_for_each(Machine::validate)?;
+            return self.by_name.iter().try_for_each(Self::validate);
+        }
         if self.totals.seconds.is_none() && self.code.loops.is_empty() {
             return damaged("the model has neither timings nor loops".into());
         }

@@ -30,7 +30,7 @@ use crate::{Options, predict, target};
 /// What a question is about: one program at one point on one machine.
 #[derive(Clone, Copy, Debug)]
 pub struct Subject<'a> {
-    /// The program.
+    /// The program, with one combination of names: see [`Model::select`].
     pub model: &'a Model,
     /// A value for each of its parameters; see [`filled`].
     pub at: &'a Point,
@@ -52,6 +52,7 @@ impl Subject<'_> {
 
 /// `at`, with each parameter that it leaves out taken from the largest measured run.
 pub fn filled(model: &Model, at: &Point) -> Result<Point> {
+    let model = model.select(at)?;
     let largest = target::largest(model, |_| true).map(|run| run.at.clone()).unwrap_or_default();
     target::complete(
         model,

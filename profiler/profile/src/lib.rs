@@ -28,7 +28,7 @@ pub struct Profile {
     /// The input files in which the placeholders are filled too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub templates: Vec<String>,
-    /// The size for whose sake ecost chose the others, if it did.
+    /// The size for whose sake ecost chose the others, if it did. It holds no names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target: Option<Point>,
     /// The machine that the native runs were timed on; `None` if untimed or imported.
@@ -93,6 +93,38 @@ impl Run {
     }
 }
 
+impl Profile {
+    fn points(&self) -> impl Iterator<Item = &Point> {
+        self.runs.iter().map(|run| &run.at).chain(self.partial.iter().map(|run| &run.at))
+    }
+
+    /// Each combination of names that was run. Without such parameters, that is one empty point.
+    pub fn names(&self) -> Vec<Point> {
+        let mut seen = std::collections::HashSet::new();
+        let all = self.points().map(Point::names).filter(|names| seen.insert(names.to_string()));
+        Some(all.collect::<Vec<_>>()).filter(|all| !all.is_empty()).unwrap_or(vec![<_>::default()])
+    }
+
+    /// The runs with these `names`, as a profile whose parameters are all numbers.
+    #[must_use]
+    pub fn of(&self, names: &Point) -> Self {
+        let runs = self.runs.iter().filter(|run| run.at.agrees_with(names));
+        let partial = self.partial.iter().filter(|run| run.at.agrees_with(names));
+        Self {
+            command: self.command.clone(),
+            parameters: self.parameters.iter().filter(|p| !names.has(p)).cloned().collect(),
+            templates: self.templates.clone(),
+            target: self.target.clone(),
+            machine: self.machine.clone(),
+            modules: self.modules.clone(),
+            sites: self.sites.clone(),
+            references: self.references.clone(),
+            runs: runs.map(|run| Run { at: run.at.numbers(), ..run.clone() }).collect(),
+            partial: partial.map(|run| Partial { at: run.at.numbers(), ..run.clone() }).collect(),
+        }
+    }
+}
+
 impl Stored for Profile {
     const FORMAT: &'static str = "ecost-profile";
     const VERSION: u32 = 3;
@@ -112,9 +144,13 @@ impl Stored for Profile {
         if !self.references.iter().all(|reference| is_site(reference.site)) {
             return damaged("a reference names a site that is not listed");
         }
-        let finished = self.runs.iter().map(|run| &run.at);
-        let mut points = finished.chain(self.partial.iter().map(|run| &run.at)).chain(&self.target);
-        if points.any(|at| self.parameters.iter().any(|name| at.get(name).is_none())) {
+        let named = self.points().next().map(Point::names).unwrap_or_default();
+        let lacks_number = |at: &Point| {
+            self.parameters.iter().any(|name| !named.has(name) && at.get(name).is_none())
+        };
+        if self.points().chain(&self.target).any(lacks_number)
+            || self.points().any(|at| at.names().parameters() != named.parameters())
+        {
             return damaged("a run lacks a value for a parameter");
         }
         for run in &self.runs {

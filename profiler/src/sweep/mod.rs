@@ -198,6 +198,11 @@ impl Profiler {
         self.sizes.iter().filter_map(|size| size.timings.as_ref()).any(|t| t.first.is_java)
     }
 
+    /// Whether ecost was told to stop.
+    pub fn is_interrupted(&self) -> bool {
+        process::interruption().is_some()
+    }
+
     /// The point that is measured when `wanted` is asked for. The two differ only in `input`,
     /// which becomes the true size of the nearest file; a sample is cut for it if need be.
     pub fn settle(&mut self, wanted: &Point) -> Result<Point, Stop> {
@@ -270,8 +275,9 @@ impl Profiler {
             self.profile.runs.extend(size.finished(run, sensitivity));
         }
         let Profile { runs, parameters, .. } = &mut self.profile;
-        let key =
-            |run: &Run| -> Vec<_> { parameters.iter().map(|name| run.at.get(name)).collect() };
+        let key = |run: &Run| -> (_, Vec<_>) {
+            (run.at.names().to_string(), parameters.iter().map(|name| run.at.get(name)).collect())
+        };
         runs.sort_by(|a, b| key(a).partial_cmp(&key(b)).expect("sizes are numbers"));
         redact::profile(self.profile)
     }

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use ecost_samples::Input;
-use ecost_units::template::{fill_bytes, placeholders};
+use ecost_units::template::{fill_bytes, mentions, placeholders};
 use ecost_units::{Bytes, Error, Point, Result};
 
 use super::Options;
@@ -98,8 +98,8 @@ impl Template {
 
     fn mentions(&self, name: &str) -> bool {
         let words = self.command.iter().map(String::as_bytes);
-        let texts = words.chain(self.decks.iter().map(|deck| &deck.content[..]));
-        texts.flat_map(placeholders).any(|(_, found)| found == name)
+        let mut texts = words.chain(self.decks.iter().map(|deck| &deck.content[..]));
+        texts.any(|text| mentions(text, name))
     }
 
     /// Checks that the placeholders and the parameters belong together. The parameter `input` has
@@ -149,9 +149,8 @@ impl Template {
         };
         let files = input.map_or_else(Vec::new, Input::names);
         self.decks.iter().find_map(|deck| {
-            let (_, name) = placeholders(&deck.content).find(|(place, name)| {
-                let is_known = at.get(name).is_some() || files.iter().any(|file| file == name);
-                is_word(name) && !is_known && !deck.content[..place.start].ends_with(b"$")
+            let (_, name) = placeholders(&deck.content).find(|(_, name)| {
+                is_word(name) && !at.has(name) && !files.iter().any(|file| file == name)
             })?;
             Some(format!(
                 "{} still holds {{{name}}}: give it a value, as in --at {name}=100",
@@ -167,8 +166,8 @@ impl Template {
         files: &[(String, String)],
         workspace: &Workspace,
     ) -> Result<Launch> {
-        let numbers = at.iter().map(|(name, value)| (name.to_owned(), value.to_string()));
-        let values: Vec<_> = files.iter().cloned().chain(numbers).collect();
+        let texts = at.texts().map(|(name, text)| (name.to_owned(), text));
+        let values: Vec<_> = files.iter().cloned().chain(texts).collect();
         let fill = |deck: &Deck| Ok((deck.path.clone(), deck.fill(&values, workspace.path())?));
         let templates: Vec<_> = self.decks.iter().map(fill).collect::<Result<_>>()?;
         let word = |word: &String| match self.decks.iter().position(|deck| deck.is_named_by(word)) {
@@ -221,14 +220,14 @@ mod tests {
     #[test]
     fn a_deck_keeps_every_byte_but_its_placeholders() {
         let values = [("n".to_owned(), "40".to_owned())];
-        assert_eq!(filled(b"\xC5 {n}x{n} ${m} {\r\n", &values), b"\xC5 40x40 ${m} {\r\n");
+        assert_eq!(filled(b"\xC5 {n}x{n} ${n} {\r\n", &values), b"\xC5 40x40 ${n} {\r\n");
     }
 
     #[test]
     fn placeholders_and_parameters_must_match_but_code_in_braces_is_left_alone() {
         let verdict = |command, names| template(command).check(&words(names), &[]);
         assert!(verdict("awk {print} f{n}.txt ${x}", "n threads").is_ok());
-        assert!(verdict("prog 100", "n").unwrap_err().cause().contains("has no {n}"));
+        assert!(verdict("prog 100 ${n}", "n").unwrap_err().cause().contains("has no {n}"));
         assert!(verdict("prog {n} --m={m}", "n").unwrap_err().remedy().contains("-L m"));
         assert!(verdict("prog {input}", "").unwrap_err().remedy().contains("--input"));
     }

@@ -22,7 +22,8 @@ pub(crate) struct MachineArgs {
 impl MachineArgs {
     /// The machines named, or else this one, with their caches changed as asked.
     pub(crate) fn machines(&self, model: &Model) -> Result<Vec<Machine>> {
-        if model.code.loops.is_empty() && !self.changes.is_empty() {
+        if model.each().iter().all(|model| model.code.loops.is_empty()) && !self.changes.is_empty()
+        {
             output::warn("--cache has no effect on a model from timings alone");
         }
         self.beside(model.machine.as_ref())

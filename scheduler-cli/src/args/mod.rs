@@ -16,7 +16,7 @@ pub(crate) use trial::{RunArgs, SweepArgs};
 /// The size that a command is about.
 #[derive(clap::Args)]
 pub(crate) struct At {
-    /// The size, as in n=2000 or n=2000,threads=8; may be repeated
+    /// The size, as in n=2000 or n=2000,threads=8,solver=cg; may be repeated
     #[arg(long = "at", value_name = "NAME=VALUE")]
     values: Vec<String>,
 }

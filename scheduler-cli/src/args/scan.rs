@@ -5,7 +5,7 @@ use ecost_units::Result;
 
 #[derive(clap::Args, Clone, Debug, Default)]
 pub(crate) struct ScanArgs {
-    /// Values for {NAME}, such as `-L n 100,200,400`; repeat it for every combination
+    /// Values for {NAME}, such as `-L n 100,200,400` or `-L solver cg,lu`; repeat it for every combination
     #[arg(short = 'L', long, num_args = 2, value_names = ["NAME", "VALUES"])]
     #[arg(allow_hyphen_values = true)]
     parameter_list: Vec<String>,
@@ -72,7 +72,13 @@ mod tests {
             ("-L n ,", "empty"),
             ("-L n 1,000,2,000", "thousands"),
             ("-L n 1,two", "-L n: `two` is not a number"),
-            ("-L 1,2 n", "not a number"),
+            ("-L m 100,2oo,400", "-L m: `2oo` is not a number"),
+            ("-L m 100,abc", "-L m: `abc` is not a number"),
+            ("-L m 1k,2k", "power of 1000"),
+            ("-L threads one,two", "not a number"),
+            ("-L s a,b;c", "a name cannot hold ';'"),
+            ("-L s a -L s 1", "twice"),
+            ("-L 1,2 n", "cannot name"),
             ("-L {n} 1", "cannot name"),
         ] {
             let error = points(line).unwrap_err();

@@ -6,6 +6,7 @@ mod extrapolation;
 mod inputs;
 mod isolation;
 mod memory;
+mod names;
 mod parallel;
 mod progress;
 mod reports;

@@ -95,7 +95,7 @@ impl Expansion {
         for member in 0..sweep.size() {
             let swept = |name: &str| sweep.value(member, name);
             let at = point(&written.at, &swept)?;
-            let lookup = |name: &str| swept(name).or_else(|| Some(vec![at.get(name)?.to_string()]));
+            let lookup = |name: &str| swept(name).or_else(|| Some(vec![at.text(name)?]));
             let mut task = single(written, &gather, &lookup)?;
             (task.hosts, task.seconds_by_hosts) = widths.clone();
             (task.id, task.line) = (sweep.id(member, &written.name), line);
@@ -204,8 +204,8 @@ fn check(task: &WrittenTask) -> Result<()> {
 }
 
 fn point(at: &BTreeMap<String, Scalar>, lookup: Lookup<'_>) -> Result<Point> {
-    let value = |text: &Scalar| Point::parse_value(&fill(&text.0, lookup));
-    at.iter().map(|(name, text)| Ok((name.clone(), value(text)?))).collect()
+    at.iter()
+        .try_fold(Point::default(), |at, (name, text)| at.with_text(name, &fill(&text.0, lookup)))
 }
 
 fn unit<T: FromStr<Err = Error>>(text: &Option<Scalar>, lookup: Lookup<'_>) -> Result<Option<T>> {

@@ -21,6 +21,7 @@ const ROWS: usize = 9;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ecost compare naive.model.json blocked.model.json --at n=4000
+  ecost compare solve.model.json solve.model.json --at solver=cg --versus solver=lu
   ecost compare main.model.json branch.model.json --check")]
 pub(crate) struct Args {
     /// The baseline's model
@@ -29,6 +30,9 @@ pub(crate) struct Args {
     b: PathBuf,
     #[command(flatten)]
     target: TargetArgs,
+    /// B's names where they differ from those of --at, as in solver=lu
+    #[arg(long, value_name = "NAME=VALUE")]
+    versus: Option<Point>,
     /// Exit with 3 if B scales worse than A on any machine
     #[arg(long)]
     check: bool,
@@ -93,6 +97,16 @@ pub(super) fn run(args: &Args) -> Result<()> {
 /// A parameter that both have gets one value, which is A's unless the user gave it.
 fn rivals(args: &Args, stated: &Point) -> Result<[Rival; 2]> {
     let (a, b) = (files::load_model(&args.a)?, files::load_model(&args.b)?);
+    let versus = args.versus.clone().unwrap_or_default();
+    if let Some((name, _)) = versus.iter().next() {
+        return Err(Error::new(format!("--versus gives `{name}` a number"), "give it with --at"));
+    }
+    // A name that only the other has is left out.
+    let select = |model: &Model, other: &Model, differing: &Point, file| {
+        let own = stated.only(|name| model.is_named(name) || !other.is_named(name));
+        model.select(&own.and(differing)).cloned().map_err(|error| error.in_file(file))
+    };
+    let (a, b) = (select(&a, &b, &Point::default(), &args.a)?, select(&b, &a, &versus, &args.b)?);
     let known = || a.parameters.iter().chain(&b.parameters).map(String::as_str);
     if let Some((name, _)) = stated.iter().find(|(name, _)| !known().any(|known| known == *name)) {
         return Err(text::unknown("parameter", name, known()));
@@ -103,6 +117,7 @@ fn rivals(args: &Args, stated: &Point) -> Result<[Rival; 2]> {
     };
     let at_a = own(&a, &mut stated.iter(), &args.a)?;
     let at_b = own(&b, &mut at_a.iter().chain(stated.iter()), &args.b)?;
+    let (at_a, at_b) = (at_a.and(&a.names), at_b.and(&b.names));
     Ok([Rival { model: a, at: at_a }, Rival { model: b, at: at_b }])
 }
 
@@ -122,7 +137,7 @@ fn span(args: &Args, [a, b]: [&Rival; 2], stated: &Point) -> Result<(Axis, (f64,
 }
 
 fn legend(side: &str, file: &std::path::Path, rival: &Rival, axis: &Axis) -> String {
-    let fixed: Point = rival.at.iter().filter(|(name, _)| *name != axis.name).collect();
+    let fixed = rival.at.only(|name| name != axis.name);
     let fixed = if fixed.is_empty() { String::new() } else { format!(" at {fixed}") };
     printable(&format!("{side}: {}{fixed}", file.display()))
 }

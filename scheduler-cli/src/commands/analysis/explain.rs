@@ -44,7 +44,7 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
-    let model = files::load_model(&args.model)?;
+    let model = files::load_model(&args.model)?.select(&args.target.stated()?)?.clone();
     questions::filled(&model, &args.target.stated()?)?;
     let machines = args.target.machines.machines(&model)?;
     let explain = |machine| explain(args, &model, machine);

@@ -89,7 +89,7 @@ impl Args {
 }
 
 fn callgrind(path: &Path, at: &Point, machines: &MachineArgs) -> Result<String> {
-    let model = files::load_model(path)?;
+    let model = files::load_model(path)?.select(at)?.clone();
     if model.code.loops.is_empty() {
         let cause = "the model comes from timings alone, so it knows no functions or lines";
         return Err(Error::new(cause, "fit one to a profile from `ecost profile`").in_file(path));

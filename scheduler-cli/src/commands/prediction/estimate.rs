@@ -22,6 +22,7 @@ use crate::progress::Bar;
   ecost estimate --at n=20000 --budget 60s -- ./solver {n}
   ecost estimate --template melt.in --at n=40,steps=50000 -- lmp -in melt.in
   ecost estimate --input r1=a_1.fq.gz --input r2=a_2.fq.gz -- aligner {r1} {r2}
+  ecost estimate -L solver cg,lu --at n=2000 -- ./solve {solver} {n}
   ecost estimate -L n 60,90,120,150,180,210 --at n=1500 -- ./matmul {n}"))]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -54,19 +55,26 @@ pub(crate) fn run(args: Args) -> Result<()> {
         args.sweep.files().try_for_each(|input| files::check_distinct(path, &input))?;
     }
     args.report.machines.check()?;
+    let open: Vec<_> = scan.names().into_iter().filter(|names| names.agrees_with(&at)).collect();
+    if let (Some(_), [first, _, ..]) = (args.report.format, &open[..]) {
+        let remedy = format!("say which, as in --at {first}, or leave out --format");
+        return Err(Error::new("a request is for one name, and -L lists several", remedy));
+    }
     let progress: Option<ProgressPattern> = args.progress.as_deref().map(str::parse).transpose()?;
     let mut trials = args.sweep.run.trials(&args.sweep.command)?;
     trials.options.progress = progress;
     let question = Question { at, scan, budget: args.budget, plan: args.sweep.measurement() };
     let Estimate { target, profile, model } = estimate(trials, question, &mut Bar::default())?;
-    let kept = match (&model, args.save_profile.clone()) {
-        (Ok(_), asked) => asked,
-        (Err(_), asked) => Some(files::for_unfinished(
+    let is_whole = model.as_ref().is_ok_and(|model| model.failed.is_empty());
+    let kept = match (is_whole, args.save_profile.clone()) {
+        (true, asked) => asked,
+        (false, asked) => Some(files::for_unfinished(
             asked.unwrap_or_else(|| files::named_after(program, "profile")),
         )),
     };
     keep(&profile, kept)?;
     let model = model?;
+    let model_path = if is_whole { model_path } else { files::for_unfinished(model_path) };
     if args.output.is_none() {
         set_aside(&model_path, &model)?;
     }
@@ -77,12 +85,17 @@ pub(crate) fn run(args: Args) -> Result<()> {
         profile.runs.len(),
         Seconds(began.elapsed().as_secs_f64())
     ));
-    args.report.print(&model, &target, true)
+    args.report.print(&model, &target, true)?;
+    // The names that failed make the estimate fail, now that the others are shown.
+    model.failed.iter().try_for_each(|names| model.select(names).map(drop))
 }
 
-/// Scripts share their interpreter's name, so the model at `path` may be of another command.
+/// Scripts share their interpreter's name, so the model at `path` may be of another command. It may
+/// also have names that `model` lacks.
 fn set_aside(path: &Path, model: &Model) -> Result<()> {
-    if files::load_model(path).is_ok_and(|old| old.command != model.command) {
+    let is_renewed = |old: &Model| model.each().iter().any(|new| new.names == old.names);
+    let is_other = |old: Model| old.command != model.command || !old.each().iter().all(is_renewed);
+    if files::load_model(path).is_ok_and(is_other) {
         let kept = files::for_unfinished(path.to_owned());
         std::fs::rename(path, &kept).map_err(|error| Error::io("write", &kept, &error))?;
         output::note(format_args!("moved the model of another command to {}", kept.display()));

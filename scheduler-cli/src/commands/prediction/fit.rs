@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use ecost::files;
 use ecost_units::Result;
+use serde_json::json;
 
 use super::show;
 use crate::args::Sources;
@@ -31,12 +32,15 @@ pub(crate) fn run(args: Args) -> Result<()> {
     files::check_distinct(&path, source)?;
     let model = ecost::fit::fit(&args.sources.load()?).map_err(|error| error.in_file(source))?;
     files::save(&path, &model)?;
-    output::warn_all(&model.warnings);
+    show::warn(&model);
     output::note(format_args!("wrote {}", path.display()));
-    match args.json {
-        true => output::print_json(
-            &serde_json::json!({"model": path.to_string_lossy(), "totals": model.totals}),
-        ),
-        false => output::print(show::totals(&model)),
+    if !args.json {
+        return output::print(show::each_totals(&model));
     }
+    let mut report = json!({"model": path.to_string_lossy(), "totals": model.totals});
+    if !model.by_name.is_empty() {
+        let each = model.by_name.iter().map(|m| json!({"names": m.names, "totals": m.totals}));
+        report["by_name"] = each.collect();
+    }
+    output::print_json(&report)
 }

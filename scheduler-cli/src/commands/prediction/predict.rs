@@ -46,7 +46,7 @@ pub(super) struct Report {
     time_model: String,
     /// Print a resource request at the 99% bound: sbatch, pbs, lsf, sge or htcondor
     #[arg(long, value_name = "SYSTEM", conflicts_with = "json")]
-    format: Option<BatchSystem>,
+    pub(super) format: Option<BatchSystem>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -79,9 +79,11 @@ impl Report {
         options.time_model =
             if self.time_model == "grads" { TimeModel::Grads } else { TimeModel::Curves };
         let machines = self.machines.machines(model)?;
-        let predict = |machine| ecost_predictor::predict(model, at, machine, &options);
-        let mut predictions: Vec<Prediction> =
-            machines.iter().map(predict).collect::<Result<_>>()?;
+        let models =
+            self.format.map_or_else(|| model.matching(at), |_| Ok(vec![model.select(at)?]))?;
+        let predict = |(model, machine)| ecost_predictor::predict(model, at, machine, &options);
+        let pairs = models.iter().flat_map(|model| machines.iter().map(move |on| (*model, on)));
+        let mut predictions: Vec<Prediction> = pairs.map(predict).collect::<Result<_>>()?;
         predictions.sort_by(|a, b| a.seconds.estimate.total_cmp(&b.seconds.estimate));
         let needs_request = self.format.is_some() || (needs_request && !self.json);
         let refusal = predictions.iter().find_map(|p| p.request().err()).filter(|_| needs_request);
@@ -98,7 +100,8 @@ impl Report {
                     "give one --machine with --format",
                 ));
             }
-            ([only], None) => output::print(answer(model, only))?,
+            ([only], None) => output::print(answer(models[0], only))?,
+            (several, None) if models.len() > 1 => output::print(by_name(model, several)?)?,
             (several, None) => output::print(ranked(several))?,
         }
         let coded = |prediction: &Prediction| {
@@ -112,7 +115,12 @@ impl Report {
             output::coded(&warnings)
         };
         let warnings: Vec<_> = predictions.iter().map(coded).collect();
-        output::warn_once(predictions.iter().map(|p| &p.machine).zip(&warnings));
+        let place = |p: &Prediction| match (models.len(), machines.len()) {
+            (1, _) => p.machine.clone(),
+            (_, 1) => p.at.names().to_string(),
+            _ => format!("{} on {}", p.at.names(), p.machine),
+        };
+        output::warn_once(predictions.iter().map(place).zip(&warnings));
         refusal.map_or(Ok(()), Err)
     }
 }
@@ -161,7 +169,7 @@ fn confidence(model: &Model, prediction: &Prediction) -> String {
     let others = longest.map(|seconds| {
         format!("{} other sizes, of up to {}", model.measured.len(), Seconds(seconds))
     });
-    let slice = model.censored.iter().find(|run| run.at == prediction.at);
+    let slice = model.censored.iter().find(|run| run.at == prediction.at.numbers());
     let slice = slice.map(|run| format!("the first {} of this size", Seconds(run.seconds.least)));
     let evidence: Vec<String> = match prediction.basis {
         Basis::Measured => vec!["a whole run of this size".to_owned()],
@@ -237,4 +245,30 @@ fn ranked(predictions: &[Prediction]) -> Table {
         table.row(first.chain([or_dash(peak)]).chain(counts));
     }
     table
+}
+
+/// A row for each combination of names, and for each machine if there are several.
+fn by_name(model: &Model, predictions: &[Prediction]) -> Result<Table> {
+    let first = &predictions[0];
+    let is_on_one = predictions.iter().all(|prediction| prediction.machine == first.machine);
+    let label = |at: Point, on: &Prediction, shows_machine: bool| match shows_machine {
+        true => format!("{at} on {}", on.machine),
+        false => at.to_string(),
+    };
+    let heading = label(first.at.numbers(), first, is_on_one);
+    let mut table =
+        Table::new([&heading, "request", "confidence", "run time", "90% interval", "peak memory"]);
+    for prediction in predictions {
+        let [time, range] = times(prediction.seconds);
+        let request = request(prediction, BatchSystem::Sbatch);
+        let confidence = confidence(model.select(&prediction.at)?, prediction);
+        let level = confidence.split(':').next().filter(|_| request.is_some()).map(str::to_owned);
+        let peak = prediction.peak_bytes.map(|peak| Bytes(peak.estimate as u64).to_string());
+        let own =
+            prediction.at.only(|p| first.at.get(p).is_none_or(|v| prediction.at.get(p) != Some(v)));
+        let name = label(own, prediction, !is_on_one);
+        let cells = [Some(name), request, level, Some(time), Some(range), peak];
+        table.row(cells.map(|cell| cell.unwrap_or_else(|| "-".to_owned())));
+    }
+    Ok(table)
 }

@@ -70,7 +70,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     print(&prediction, &run.native.clone().unwrap_or_default(), args.json)?;
     output::warn_all(&prediction.warnings);
     if args.update {
-        fold(&mut model, &run, &machine);
+        fold(&mut model, &run, &machine)?;
         files::save(&args.model, &model)?;
         output::note(format_args!("updated {}", args.model.display()));
     }

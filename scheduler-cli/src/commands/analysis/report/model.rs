@@ -80,6 +80,7 @@ struct Stop {
 
 pub(super) fn draw(model: &Model, file: &str, target: &TargetArgs) -> Result<ModelPage> {
     let stated = target.stated()?;
+    let model = model.select(&stated)?;
     let at = questions::filled(model, &stated)?;
     let axis = target.axis(model, &at)?;
     let sizes = axis.as_ref().map_or(Vec::new(), |axis| sizes(model, &at, axis));
@@ -95,7 +96,11 @@ pub(super) fn draw(model: &Model, file: &str, target: &TargetArgs) -> Result<Mod
     let on = |machine| on_machine(Subject { model, at: &at, machine }, axis.as_ref(), &points);
     let machines = target.machines.machines(model)?;
     Ok(ModelPage {
-        title: if model.command.is_empty() { file.to_owned() } else { model.command.join(" ") },
+        title: if model.command.is_empty() {
+            file.to_owned()
+        } else {
+            model.names.fill(&model.command.join(" "))
+        },
         parameter: axis.as_ref().map(|axis| axis.name.clone()),
         sizes,
         first_stop: stop_of(&at).unwrap_or(0),

@@ -13,8 +13,28 @@ fn short(formula: &Formula) -> String {
     formula.clone().rounded(4).to_string()
 }
 
+/// The `text` of each of the models in `model`, under its names.
+fn each(model: &Model, text: impl Fn(&Model) -> String) -> String {
+    let headed = |model: &Model| match model.names.is_empty() {
+        true => text(model),
+        false => format!("{}\n{}", model.names, text(model)),
+    };
+    model.each().iter().map(headed).collect::<Vec<_>>().join("\n\n")
+}
+
+/// The formulas for the whole program, for each combination of names.
+pub(in super::super) fn each_totals(model: &Model) -> String {
+    each(model, |model| totals(model).to_string())
+}
+
+/// Gives the warnings of each combination of names.
+pub(in super::super) fn warn(model: &Model) {
+    let warnings: Vec<_> = model.each().iter().map(|m| output::coded(&m.warnings)).collect();
+    output::warn_once(model.each().iter().map(|model| &model.names).zip(&warnings));
+}
+
 /// The formulas for the whole program, with their cross-validation errors.
-pub(in super::super) fn totals(model: &Model) -> Table {
+fn totals(model: &Model) -> Table {
     let mut table = Table::new(["quantity", "error", "formula"]).left_aligned(2);
     let is_traced = !model.code.loops.is_empty();
     for (name, fit) in model.totals.named().filter(|(name, _)| !is_traced || *name != "seconds") {
@@ -41,6 +61,12 @@ pub(super) fn print(model: &Model, args: &Args) -> Result<()> {
     if args.json {
         return output::print_json(model);
     }
+    output::print(each(model, |model| formulas(model, args)))?;
+    warn(model);
+    Ok(())
+}
+
+fn formulas(model: &Model, args: &Args) -> String {
     let range = |name: &String| {
         model.range(name).map(|(least, most)| format!("{name} from {least} to {most}"))
     };
@@ -63,9 +89,7 @@ pub(super) fn print(model: &Model, args: &Args) -> Result<()> {
             references.len() - args.references
         );
     }
-    output::print(text)?;
-    output::warn_all(&model.warnings);
-    Ok(())
+    text
 }
 
 fn describe(reference: &Reference) -> String {
