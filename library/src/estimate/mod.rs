@@ -76,9 +76,11 @@ pub fn estimate(trials: Trials, question: Question, watcher: &mut dyn Watcher) -
         return Err(Error::new("sizes are chosen by timing", remedy));
     }
     // What came before, such as measuring the machine once, takes at most half of the budget.
-    let mut started = Instant::now() - began.elapsed().min(Duration::from_secs_f64(budget / 2.0));
+    // Each combination bears its part of that.
+    let before = began.elapsed().min(Duration::from_secs_f64(budget / 2.0));
     let (mut left, mut endings, mut interruption) = (budget, Vec::new(), Ok(()));
     for names in &combinations {
+        let started = Instant::now() - before / combinations.len() as u32;
         // What one leaves goes to the rest, and one that overruns cannot starve them.
         let least = budget / combinations.len() as f64 / 2.0;
         let share = (left / (combinations.len() - endings.len()) as f64).max(least);
@@ -107,7 +109,7 @@ pub fn estimate(trials: Trials, question: Question, watcher: &mut dyn Watcher) -
             break;
         }
         endings.push((names.clone(), ending));
-        (left, started) = (left - started.elapsed().as_secs_f64(), Instant::now());
+        left -= started.elapsed().as_secs_f64();
     }
     let mut profile = profiler.into_profile();
     if !sizes.is_complete {

@@ -53,7 +53,7 @@ fn sizes_are_chosen_for_each_combination_and_names_fill_templates() {
     let scratch = Scratch::default();
     scratch
         .write("job.sh", "n=1; test ${n} = 1 && test {mode} != b || exit 3\nseq {n} >/dev/null\n");
-    let line = "estimate --no-trace --template job.sh --at n=1000 --json";
+    let line = "estimate --no-trace --template job.sh --at n=1000 --budget 30s --json";
     let report = scratch.json(&words(&format!("{line} -L mode a,c -L x -p,-q -- sh job.sh {{x}}")));
     assert_eq!(report["predictions"].as_array().unwrap().len(), 4);
     assert!(of(&report, "mode", "c")["request"]["seconds"].is_number(), "{report}");

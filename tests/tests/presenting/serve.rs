@@ -274,3 +274,19 @@ fn the_description_is_valid_openapi_and_names_real_paths() {
         succeed(scratch.program("openapi-spec-validator").arg("openapi.json"));
     }
 }
+
+#[test]
+fn a_request_picks_one_of_a_models_names() {
+    let scratch = Scratch::default();
+    let sample = ecost_tests::root().join("tests/samples/model-v3-names.json");
+    scratch.write("m.json", std::fs::read(sample).unwrap());
+    let server = Server::start(&scratch, &[]);
+    let names = &server.get("/v1/models").1["models"][0]["names"];
+    assert_eq!(*names, json!([{"solver": "cg"}, {"solver": "lu"}]));
+    let (status, problem) = server.get("/v1/predict?model=m&at=n=1600");
+    assert!(status >= 400 && problem.to_string().contains("may be: cg, lu"), "{problem}");
+    let request = json!({"model": "m", "at": {"n": 1600, "solver": "lu"}});
+    let answer = server.post("/v1/predict", &request).1;
+    let seconds = number(&answer["predictions"][0]["seconds"]["estimate"]);
+    assert!((seconds / 2560.0 - 1.0).abs() < 0.05, "{answer}");
+}
