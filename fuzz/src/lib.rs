@@ -3,6 +3,7 @@
 use ecost_interop::export;
 use ecost_interop::import::{Importer, Selection, merge};
 use ecost_interop::queue_log::Log;
+use ecost_jobscript::{JobRequest, JobScript, words};
 use ecost_machine as machine;
 use ecost_machine::{CacheChange, Machine};
 use ecost_model::{Formula, Model};
@@ -48,6 +49,19 @@ pub fn units(text: &str) {
         && let Ok(changed) = some_machine().with_caches(&[change])
     {
         assert_eq!(changed.validate(), Ok(()));
+    }
+}
+
+/// The options and launchers of users' job scripts.
+pub fn directives(text: &str) {
+    words::launches(text);
+    let Ok(script) = JobScript::parse(text) else { return };
+    let (time, memory) = (Some(Seconds(600.0)), Some(Bytes(1 << 30)));
+    for ranks in [None, Some(6)] {
+        let request = JobRequest { time, memory, ranks, ..JobRequest::default() };
+        if let Ok(tuned) = script.with_request(&request) {
+            assert!(tuned.commands().map(|line| line.1).eq(script.commands().map(|line| line.1)));
+        }
     }
 }
 

@@ -68,10 +68,12 @@ pub fn for_unfinished(path: PathBuf) -> PathBuf {
     names.find(|name| !is_taken(name)).expect("the numbers do not end")
 }
 
-/// Scripts share their interpreter's name, so the model at `path` may be of another command. If so,
-/// it is moved to a numbered name.
+/// Scripts share their interpreter's name, so the model at `path` may be of another command. It may
+/// also have names that `model` lacks. Then it is moved to a numbered name.
 pub fn set_aside(path: &Path, model: &Model) -> Result<()> {
-    if load_model(path).is_ok_and(|old| old.command != model.command) {
+    let is_renewed = |old: &Model| model.each().iter().any(|new| new.names == old.names);
+    let is_other = |old: Model| old.command != model.command || !old.each().iter().all(is_renewed);
+    if load_model(path).is_ok_and(is_other) {
         let kept = for_unfinished(path.to_owned());
         fs::rename(path, &kept).map_err(|error| Error::io("write", &kept, &error))?;
         log::info!("moved the model of another command to {}", kept.display());

@@ -30,7 +30,7 @@ impl Filled {
         let content = fill_bytes(&text, |name| job.value(name, at));
         let mut label = Vec::new();
         for (_, name) in placeholders(&text).filter(|(_, name)| job.value(name, at).is_some()) {
-            let part = format!("{name}{}", at.fill(&format!("{{{name}}}")));
+            let part = format!("{name}{}", at.text(name).unwrap_or_default());
             let part = part.replace(|c: char| !c.is_alphanumeric() && c != '.', "");
             if !label.contains(&part) {
                 label.push(part);
@@ -104,7 +104,7 @@ pub(super) fn named_in(job: &Job) -> Vec<PathBuf> {
     };
     let is_open =
         |name: &&str| !job.mentions(name) && !job.templates.iter().any(|deck| has(deck, name));
-    let open: Vec<&str> = job.at.iter().map(|(name, _)| name).filter(is_open).collect();
+    let open: Vec<&str> = job.at.texts().map(|(name, _)| name).filter(is_open).collect();
     let folder = Path::new(job.stated.folder.as_deref().unwrap_or_default());
     let mut found: Vec<PathBuf> =
         words::words(&job.text).map(|(_, word)| folder.join(word)).collect();

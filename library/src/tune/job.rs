@@ -165,9 +165,10 @@ impl Job {
     }
 
     /// The model of its trials, under the names of the user's own files.
-    pub(super) fn own(&self, model: Model) -> Model {
+    pub(super) fn own(&self, mut model: Model) -> Model {
         let script = self.path.to_string_lossy().into_owned();
         let decks = self.templates.iter().map(|deck| deck.to_string_lossy().into_owned());
+        model.by_name = model.by_name.into_iter().map(|each| self.own(each)).collect();
         let command = [vec![script.clone()], self.arguments.clone()].concat();
         Model { command, templates: [script].into_iter().chain(decks).collect(), ..model }
             .redacted()
@@ -196,9 +197,7 @@ impl Job {
     /// The value of the placeholder `name` in the real run, at the size `at`.
     pub(super) fn value(&self, name: &str, at: &Point) -> Option<String> {
         let file = self.real_inputs().find(|file| placeholder_of(file) == name);
-        let placeholder = format!("{{{name}}}");
-        let value = Some(at.fill(&placeholder)).filter(|value| *value != placeholder);
-        file.map(|file| file.path.to_string_lossy().into_owned()).or(value)
+        file.map(|file| file.path.to_string_lossy().into_owned()).or(at.text(name))
     }
 
     /// The script `text` with those values.

@@ -4,7 +4,7 @@ mod cores;
 mod decks;
 mod job;
 mod partition;
-pub(crate) mod rehearsal;
+mod rehearsal;
 mod workers;
 
 use std::path::{Path, PathBuf};
@@ -15,8 +15,9 @@ use ecost_model::Model;
 use ecost_predictor::prediction::Prediction;
 use ecost_samples::Named;
 use ecost_units::{Bytes, Error, Point, Result};
+use tempfile::TempDir;
 
-use crate::estimate::{Estimate, Question, estimate};
+use crate::estimate::{Estimate, Question, study};
 use crate::measure::{Trials, Watcher};
 use crate::{files, machines};
 pub use cores::{Choice, Cores, Count};
@@ -81,7 +82,8 @@ pub fn tune(
 ) -> Result<Tuned> {
     let mut job = Job::read(tuning)?;
     let known = job.model.as_deref().map(files::load_model).transpose()?;
-    let mut workers = Workers::of(&job, tuning.cores, known.as_ref())?;
+    let mut workers =
+        Workers::of(&job, tuning.cores, known.as_ref().map(|it| it.select(&job.at)).transpose()?)?;
     let waits = cores::waits(tuning)?;
     let other =
         job.machine.as_ref().map(|name| machines::resolve(name, Path::new(""))).transpose()?;
@@ -89,8 +91,9 @@ pub fn tune(
         Some(known) => known,
         None => measure(tuning, &mut job, &mut workers, how()?, watcher)?,
     };
-    job.adopt(&model)?;
-    let mut machine = other.map_or_else(|| machines::this_beside(model.machine.as_ref()), Ok)?;
+    let own = model.select(&job.at)?;
+    job.adopt(own)?;
+    let mut machine = other.map_or_else(|| machines::this_beside(own.machine.as_ref()), Ok)?;
     let partition = partition::find(&job, tuning.partition.as_deref());
     machine.cores = partition.as_ref().map_or(machine.cores, |partition| partition.cores);
     let predict = |count: u32| {
@@ -107,7 +110,7 @@ pub fn tune(
     let choice = (tuning.cores == Some(Cores::Auto))
         .then(|| {
             cores::choose(
-                &model,
+                own,
                 &workers,
                 most,
                 &predict,
@@ -121,7 +124,7 @@ pub fn tune(
     let request = prediction.request().inspect_err(|_| {
         prediction.warnings.iter().for_each(|(code, text)| log::warn!("{text} [{code}]"));
     })?;
-    let at = workers.point(&job.at, count);
+    let at = workers.point(&job.at, count).and(&prediction.at);
     let (text, filled_decks) = decks::fill(&job, &workers.placed(&job.text), &at)?;
     let counted = JobScript::parse(&job.filled(&text, &at)?)?
         .with_request(&workers.request(count, &prediction));
@@ -141,6 +144,26 @@ pub fn tune(
     Ok(Tuned { original: job.original, script, arguments, model, model_path, prediction, choice })
 }
 
+/// If `trials` run the job script that `model` was tuned from, makes them run it as its own trials
+/// did, at the size `at`. The folder must outlive them.
+pub(crate) fn rehearse(model: &Model, at: &Point, trials: &mut Trials) -> Result<Option<TempDir>> {
+    let Some((script, arguments)) =
+        trials.command.split_first().filter(|it| Some(it.0) == model.templates.first())
+    else {
+        return Ok(None);
+    };
+    let job = Job::read(&Tuning {
+        script: script.into(),
+        arguments: arguments.into(),
+        at: at.clone(),
+        templates: trials.options.templates.clone(),
+        inputs: trials.inputs.clone(),
+        ..Tuning::default()
+    })?;
+    let workers = Workers::of(&job, None, Some(model.select(at)?))?;
+    rehearsal::prepare(&job, &workers, at, &Default::default(), trials).map(Some)
+}
+
 /// Measures the script, and saves its model.
 fn measure(
     tuning: &Tuning,
@@ -157,7 +180,7 @@ fn measure(
     question.at = workers.point(&job.at, workers.count);
     job.warn_of_what_trials_lack(tuning.partition.is_some());
     let _stand_ins = rehearsal::prepare(job, workers, &question.at, &question.scan, &mut trials)?;
-    let Estimate { target, model, .. } = estimate(trials, question, watcher)?;
+    let Estimate { target, model, .. } = study(trials, question, false, watcher)?;
     let model = job.own(model?);
     job.at = target
         .get(Point::INPUT)

@@ -116,7 +116,7 @@ fn check_parameters(job: &Job, at: &Point, trials: &Trials) -> Result<()> {
         *name != Point::INPUT && !trials.command.iter().any(|word| word.contains(&placeholder))
     };
     let files = job.inputs.iter().map(placeholder_of);
-    match at.iter().map(|(name, _)| name).chain(files).find(is_missing) {
+    match at.texts().map(|(name, _)| name).chain(files).find(is_missing) {
         Some(name) if trials.options.templates.is_empty() && name != super::job::THREADS => Err(Error::new(
             format!("the script has no {{{name}}}, so every size would do the same work"),
             format!("write {{{name}}} where the value goes, in the script or in a file given with --template"),

@@ -21,6 +21,7 @@ use crate::progress::Bar;
   ecost estimate --at n=20000 --budget 60s -- ./solver {n}
   ecost estimate --template melt.in --at n=40,steps=50000 -- lmp -in melt.in
   ecost estimate --input r1=a_1.fq.gz --input r2=a_2.fq.gz -- aligner {r1} {r2}
+  ecost estimate -L solver cg,lu --at n=2000 -- ./solve {solver} {n}
   ecost estimate -L n 60,90,120,150,180,210 --at n=1500 -- ./matmul {n}"))]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -53,19 +54,26 @@ pub(crate) fn run(args: Args) -> Result<()> {
         args.sweep.files().try_for_each(|input| files::check_distinct(path, &input))?;
     }
     args.report.machines.check()?;
+    let open: Vec<_> = scan.names().into_iter().filter(|names| names.agrees_with(&at)).collect();
+    if let (Some(_), [first, _, ..]) = (args.report.format, &open[..]) {
+        let remedy = format!("say which, as in --at {first}, or leave out --format");
+        return Err(Error::new("a request is for one name, and -L lists several", remedy));
+    }
     let progress: Option<ProgressPattern> = args.progress.as_deref().map(str::parse).transpose()?;
     let mut trials = args.sweep.run.trials(&args.sweep.command)?;
     trials.options.progress = progress;
     let question = Question { at, scan, budget: args.budget, plan: args.sweep.measurement() };
     let Estimate { target, profile, model } = estimate(trials, question, &mut Bar::default())?;
-    let kept = match (&model, args.save_profile.clone()) {
-        (Ok(_), asked) => asked,
-        (Err(_), asked) => Some(files::for_unfinished(
+    let is_whole = model.as_ref().is_ok_and(|model| model.failed.is_empty());
+    let kept = match (is_whole, args.save_profile.clone()) {
+        (true, asked) => asked,
+        (false, asked) => Some(files::for_unfinished(
             asked.unwrap_or_else(|| files::named_after(program, "profile")),
         )),
     };
     keep(&profile, kept)?;
     let model = model?;
+    let model_path = if is_whole { model_path } else { files::for_unfinished(model_path) };
     if args.output.is_none() {
         files::set_aside(&model_path, &model)?;
     }
@@ -76,7 +84,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
         profile.runs.len(),
         Seconds(began.elapsed().as_secs_f64())
     ));
-    args.report.print(&model, &target, true)
+    args.report.print(&model, &target, true)?;
+    // The names that failed make the estimate fail, now that the others are shown.
+    model.failed.iter().try_for_each(|names| model.select(names).map(drop))
 }
 
 fn keep(profile: &Profile, path: Option<PathBuf>) -> Result<()> {
