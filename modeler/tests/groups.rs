@@ -87,11 +87,7 @@ fn two_sizes_are_too_few() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..ProptestConfig::with_cases(40)
-    })]
+    #![proptest_config(ProptestConfig::with_cases(40))]
 
     #[test]
     fn a_row_and_a_matrix_of_reuse_are_both_followed(row in 1.0..6.0f64, matrix in 0.3..0.9f64, far in 0.02..2.0f64) {

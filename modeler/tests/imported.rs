@@ -66,9 +66,7 @@ fn a_run_changes_only_what_it_measured() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(18)
-    })]
+    #![proptest_config(ProptestConfig::with_cases(18))]
 
     /// `data` is in mebibytes at the largest size.
     #[test]

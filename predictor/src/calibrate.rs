@@ -217,9 +217,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(4), ..ProptestConfig::with_cases(50)
-        })]
+        #![proptest_config(ProptestConfig::with_cases(50))]
 
         #[test]
         fn the_search_follows_a_valley_to_its_lowest_point(goal in prop::array::uniform3(-2.0..2.0f64)) {

@@ -166,10 +166,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(3), ..ProptestConfig::default()
-        })]
-
         #[test]
         fn conflicts_equal_a_simulated_cache(lines in 8..700u64, words in 9..1100u64, align in 0..8u32) {
             let stride = (words * 8).next_multiple_of(8 << align);

@@ -317,10 +317,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default()
-        })]
-
         #[test]
         fn what_is_printed_reads_back(power in -8.0..15.0f64) {
             let value = 10f64.powf(power);

@@ -175,10 +175,6 @@ fn grid_requests_are_read_in_full_or_in_short() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(5), ..ProptestConfig::default()
-    })]
-
     #[test]
     fn a_damaged_file_is_read_or_refused(at in 0usize..900, cut in 0usize..9, junk in r#"[\[\]{}"'=.,0-9a-z\n-]{0,4}"#) {
         let damaged = |text: &str| {

@@ -64,8 +64,6 @@ mod tests {
     use crate::batch::slurm::site::parse_nodes;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(6), ..ProptestConfig::default() })]
-
         #[test]
         fn ranks_take_the_fewest_nodes_that_hold_them(count in 1..100u32, threads in 1..5u32, each in 1..3000u64) {
             let nodes = parse_nodes(&"p|n|5:00|16|8000|\n".repeat(20));

@@ -70,8 +70,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(6), ..ProptestConfig::default() })]
-
         #[test]
         fn any_limit_is_filled_with_few_refusals(free in 0..700usize, ended in 1..50usize, of_others in 0..200usize) {
             let mut now = Instant::now();

@@ -12,8 +12,6 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(6), ..ProptestConfig::default() })]
-
         #[test]
         fn a_word_quoted_twice_survives_two_shells(word in "[ -~\né]{0,20}") {
             let once = shlex::split(&super::quote(&super::quote(&word))).unwrap();

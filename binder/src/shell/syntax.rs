@@ -357,7 +357,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(6), cases: 5000, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig::with_cases(5000))]
 
         #[test]
         fn any_text_gives_stages_that_end_at_a_bar(text in r#"([ \n|&;<>()'"`\\$#{}é]|case |in |esac|if |fi|a|\[\[ ){0,24}"#) {

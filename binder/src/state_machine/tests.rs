@@ -59,7 +59,7 @@ fn end(fsm: &mut StateMachine<'_>, id: AttemptId, verdict: Verdict) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(6), cases: 2000, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig::with_cases(2000))]
 
     #[test]
     fn every_run_ends_and_a_task_finishes_once_after_the_attempts_that_it_counted_on(

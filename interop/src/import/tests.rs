@@ -240,10 +240,6 @@ fn merged_profiles_keep_each_reference_at_its_instruction() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default()
-    })]
-
     #[test]
     fn times_survive_any_separator(
         times in prop::collection::vec(0.001..1e6f64, 1..20),

@@ -199,10 +199,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default()
-        })]
-
         #[test]
         fn a_name_may_hold_the_separator_in_any_column(name in "[a1 |\"]{1,9}", place in 0..4usize) {
             check("|", "JobName", &name, place)?;

@@ -122,10 +122,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default()
-        })]
-
         #[test]
         fn a_wait_is_the_time_from_submission_to_start(at in 0..2_000_000_000i64, wait in 0..9_999_999i64) {
             let date = |second| jiff::Timestamp::from_second(second).unwrap().strftime("%FT%T");

@@ -241,10 +241,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(2), ..ProptestConfig::default()
-        })]
-
         #[test]
         fn text_loses_nothing(terms in prop::collection::vec(term(), 0..4)) {
             let formula = Formula(terms);

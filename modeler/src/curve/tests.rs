@@ -63,9 +63,7 @@ fn sizes_before_a_change_of_algorithm_are_left_out() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(5), ..ProptestConfig::with_cases(100)
-    })]
+    #![proptest_config(ProptestConfig::with_cases(100))]
 
     #[test]
     fn polynomials_are_recovered(degree in 1..4i32, lead in 1.0..50.0, next in -20.0..200.0, start in 0.0..2e4) {

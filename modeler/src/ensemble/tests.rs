@@ -87,9 +87,7 @@ fn set_up_and_steps_are_told_apart() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(8), ..ProptestConfig::with_cases(40)
-    })]
+    #![proptest_config(ProptestConfig::with_cases(40))]
 
     #[test]
     fn a_noisy_power_law_is_extrapolated_to_ten_times_the_work(

@@ -142,9 +142,7 @@ fn no_size_is_begun_that_would_not_fit_in_memory() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(6), ..ProptestConfig::with_cases(48)
-    })]
+    #![proptest_config(ProptestConfig::with_cases(48))]
 
     #[test]
     fn the_limits_on_cost_hold_and_the_runs_are_long(

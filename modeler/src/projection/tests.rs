@@ -65,9 +65,7 @@ fn an_input_that_is_read_ahead_tells_little() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(9), ..ProptestConfig::with_cases(50)
-    })]
+    #![proptest_config(ProptestConfig::with_cases(50))]
 
     #[test]
     fn a_stream_ends_when_its_input_does(whole in 30.0..3000.0f64, start_up in 0.0..2.0f64) {

@@ -13,7 +13,6 @@ const SMALL: f64 = 64.0;
 
 /// One parameter of a model, with the range in which it was measured.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Axis {
     /// The parameter.
     pub name: String,
@@ -140,7 +139,7 @@ impl Axis {
 
 #[cfg(test)]
 mod tests {
-    use super::super::fixtures::{self, seeded};
+    use super::super::fixtures;
     use super::*;
     use proptest::prelude::*;
 
@@ -163,7 +162,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(ProptestConfig::with_cases(64))]
 
         #[test]
         fn the_search_finds_any_whole_threshold_from_either_side(limit in 2..1u64 << 40) {

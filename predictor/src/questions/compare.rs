@@ -27,7 +27,6 @@ pub enum Side {
 
 /// Two programs on one machine, over a range of sizes.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Comparison {
     /// The machine's name.
     pub machine: String,
@@ -43,7 +42,6 @@ pub struct Comparison {
 
 /// The two times at one size.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Duel {
     /// The size.
     pub size: f64,
@@ -57,7 +55,6 @@ pub struct Duel {
 
 /// A size at which the estimates change order.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Crossover {
     /// The first size at which the new leader is ahead.
     pub size: f64,
@@ -71,7 +68,6 @@ pub struct Crossover {
 
 /// The powers of the size with which one cost grows, well beyond the measurements.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Exponents {
     /// `instructions`, `seconds` or `peak_bytes`; `costs` if one side has only instructions and
     /// the other only seconds.
@@ -188,7 +184,7 @@ fn instructions_or_seconds(model: &Model) -> &Option<Fit> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::fixtures::{at, fit, machine, seeded, timed, traced};
+    use super::super::fixtures::{at, fit, machine, timed, traced};
     use super::*;
     use proptest::prelude::*;
 
@@ -239,7 +235,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(ProptestConfig::with_cases(64))]
 
         #[test]
         fn a_line_and_a_parabola_cross_once(meet in 150..50_000u32) {

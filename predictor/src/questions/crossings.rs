@@ -17,7 +17,6 @@ const ALIKE: f64 = 1.5;
 
 /// Data that the program comes back to.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct WorkingSet {
     /// The reference that comes back to it most often. `None` stands for all the program's data.
     pub place: Option<Place>,

@@ -3,11 +3,6 @@
 use ecost_machine::{Machine, builtin};
 use ecost_model::{Fit, Formula, Group, Loop, Measured, Model, Place, Reference, Reuse};
 use ecost_units::Point;
-use proptest::test_runner::{Config, RngSeed};
-
-pub(crate) fn seeded() -> Config {
-    Config { rng_seed: RngSeed::Fixed(7), ..Config::with_cases(64) }
-}
 
 pub(crate) fn at(n: f64) -> Point {
     Point::default().with("n", n)

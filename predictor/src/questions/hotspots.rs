@@ -9,7 +9,6 @@ use crate::Breakdown;
 
 /// The time of one function or line.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Hotspot {
     /// Where it stands.
     pub place: Place,

@@ -17,7 +17,6 @@ pub struct Limits {
 
 /// The sizes at which a run reaches its limits.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Largest {
     /// The parameter.
     pub parameter: String,
@@ -85,7 +84,7 @@ fn fits(
 
 #[cfg(test)]
 mod tests {
-    use super::super::fixtures::{at, machine, seeded, timed, traced};
+    use super::super::fixtures::{at, machine, timed, traced};
     use super::*;
     use ecost_model::Model;
     use proptest::prelude::*;
@@ -120,7 +119,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(ProptestConfig::with_cases(64))]
 
         #[test]
         fn a_quadratic_reaches_its_limit_at_the_square_root(n in 1..1_000_000u32) {

@@ -19,7 +19,6 @@ const AS_GOOD: f64 = 1.05;
 
 /// How the time falls with more workers.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Scaling {
     /// The parameter that counts them.
     pub parameter: String,
@@ -35,7 +34,6 @@ pub struct Scaling {
 
 /// The time with one number of workers.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Step {
     /// Their number.
     pub workers: f64,

@@ -9,7 +9,6 @@ use crate::breakdown;
 
 /// Changes to a machine. Each speed is a factor: 2 is twice as fast, and 1 is no change.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Change {
     /// Other cache sizes.
     pub caches: Vec<CacheChange>,
@@ -32,7 +31,6 @@ impl Default for Change {
 
 /// The time on a changed machine.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Upgrade {
     /// The change, in words.
     pub change: String,

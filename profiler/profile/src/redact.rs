@@ -208,9 +208,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(8)
-        })]
+        #![proptest_config(ProptestConfig::with_cases(8))]
 
         #[test]
         fn secrets_go_and_all_else_stays(secret in "[A-Za-z0-9][A-Za-z0-9_.+=!-]{5,30}") {

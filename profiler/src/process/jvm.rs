@@ -92,10 +92,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(3), ..ProptestConfig::default()
-        })]
-
         #[test]
         fn a_file_that_is_cut_short_gives_nothing(end in 0..file("").len()) {
             prop_assert_eq!(surviving(&file("")[..end]), None);

@@ -117,9 +117,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(3), ..ProptestConfig::with_cases(30)
-        })]
+        #![proptest_config(ProptestConfig::with_cases(30))]
 
         #[test]
         fn counts_goals_and_lines_are_read_however_the_bytes_come(chunk in 1..40usize) {

@@ -76,9 +76,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(5), ..ProptestConfig::with_cases(50)
-        })]
+        #![proptest_config(ProptestConfig::with_cases(50))]
 
         #[test]
         fn varied_runs_show_the_sensitivity(power in 0.0..1.4f64, seconds in 0.1..9.0f64) {

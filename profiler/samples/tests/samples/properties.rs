@@ -2,7 +2,6 @@
 
 use ecost_samples::Limits;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use crate::files::*;
 
@@ -38,9 +37,7 @@ fn awkward_file() -> impl Strategy<Value = File> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(200))]
 
     #[test]
     fn a_sample_is_the_header_and_whole_records_in_order_near_the_wanted_size(

@@ -144,9 +144,7 @@ fn a_bound_needs_more_waits_the_surer_it_is() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 24, rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(24))]
 
     #[test]
     fn the_future_changes_no_bound(seed in 0..1000u64, cut in 100..400usize, extra in 0.0..1e6f64) {
