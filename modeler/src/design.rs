@@ -52,39 +52,30 @@ impl Design {
         };
         // A pilot study has done what its budget allowed, and the interval says what that is worth.
         let is_listed = profile.target.is_none();
-        if design.varying.is_empty() && is_listed {
+        let varying = &design.varying;
+        if varying.is_empty() && is_listed {
             return too_few(profile.runs.len().min(1), "");
         }
-        if let Some(name) = design
-            .varying
-            .iter()
-            .find(|name| is_listed && distinct(points(), name) < design.needed(name))
-        {
+        let is_scarce = |name: &&String| distinct(points(), name) < design.needed(name);
+        if let Some(name) = varying.iter().find(is_scarce).filter(|_| is_listed) {
             return too_few(distinct(points(), name), &format!(" of `{name}`"));
         }
-        if design.varying.len() > MOST_VARYING {
-            let cause = format!(
-                "{} parameters vary, and the limit is {MOST_VARYING}",
-                design.varying.len()
-            );
+        if varying.len() > MOST_VARYING {
+            let cause =
+                format!("{} parameters vary, and the limit is {MOST_VARYING}", varying.len());
             return Err(Error::new(cause, "hold the others at one value"));
         }
-        if let Some(name) = design.varying.iter().find(|name| name.contains('}')) {
-            return Err(Error::new(
-                format!("`{name}` cannot name a parameter"),
-                "leave out the brace",
-            ));
+        if let Some(name) = varying.iter().find(|name| name.contains('}')) {
+            let cause = format!("`{name}` cannot name a parameter");
+            return Err(Error::new(cause, "leave out the brace"));
         }
         Ok(design)
     }
 
     pub(crate) fn of_model(model: &Model) -> Self {
         let workers = model.parallel.as_ref().and_then(|parallel| parallel.parameter.clone());
-        Self::new(
-            &model.parameters,
-            model.measured.iter().map(|run| (&run.at, run.native.as_ref())),
-            workers,
-        )
+        let natives = model.measured.iter().map(|run| (&run.at, run.native.as_ref()));
+        Self::new(&model.parameters, natives, workers)
     }
 
     fn new<'a>(
@@ -101,11 +92,8 @@ impl Design {
     }
 
     fn needed(&self, name: &str) -> usize {
-        if self.counts.iter().any(|count| count == name) {
-            FEWEST_WORKER_COUNTS
-        } else {
-            FEWEST_SIZES
-        }
+        let counts_workers = self.counts.iter().any(|count| count == name);
+        if counts_workers { FEWEST_WORKER_COUNTS } else { FEWEST_SIZES }
     }
 
     /// Whether these points alone are enough for a fit.
@@ -152,27 +140,21 @@ impl Design {
         if profile.target.is_some() {
             return warnings;
         }
-        let used: Vec<&Point> = profile
-            .runs
-            .iter()
-            .filter(|run| !is_traced || run.trace.is_some())
-            .map(|run| &run.at)
-            .collect();
+        let used = profile.runs.iter().filter(|run| !is_traced || run.trace.is_some());
+        let used: Vec<&Point> = used.map(|run| &run.at).collect();
         let sizes = || self.varying.iter().filter(|name| self.needed(name) == FEWEST_SIZES);
         if used.len() <= FEWEST_SIZES && sizes().next().is_some() {
             let text = "three sizes can hardly check a formula; measure two larger ones";
             warnings.push((Code::FewSizes, text.to_owned()));
         }
         for (index, first) in sizes().enumerate() {
-            warnings.extend(sizes().skip(index + 1).filter(|second| in_step(&used, first, second)).map(
-                |second| {
-                    let text = format!(
-                        "`{first}` and `{second}` only changed together, so their effects cannot be \
-                         told apart; measure sizes at which just one of them changes"
-                    );
-                    (Code::ParametersInStep, text)
-                },
-            ));
+            for second in sizes().skip(index + 1).filter(|second| in_step(&used, first, second)) {
+                let text = format!(
+                    "`{first}` and `{second}` only changed together, so their effects cannot be \
+                     told apart; measure sizes at which just one of them changes"
+                );
+                warnings.push((Code::ParametersInStep, text));
+            }
         }
         warnings
     }
@@ -181,10 +163,8 @@ impl Design {
 /// Whether two parameters' logarithms are almost perfectly correlated.
 fn in_step(points: &[&Point], first: &str, second: &str) -> bool {
     let centred = |name: &str| {
-        let logs = nalgebra::DVector::from_iterator(
-            points.len(),
-            points.iter().map(|p| p.get(name).map_or(0.0, f64::ln)),
-        );
+        let logs = points.iter().map(|at| at.get(name).map_or(0.0, f64::ln));
+        let logs = nalgebra::DVector::from_iterator(points.len(), logs);
         logs.add_scalar(-logs.mean()).normalize()
     };
     centred(first).dot(&centred(second)).abs() > 0.995

@@ -11,7 +11,7 @@ use ecost_model::{Formula, Group, Growth};
 use ecost_units::{Point, significant};
 
 use crate::curve::{FOLLOWS, Fitter, Style};
-use crate::histogram::{Histogram, Slice};
+use crate::histogram::{Histogram, Slice, counts};
 use crate::recursion::{self, Levels};
 
 /// Distances are compared with this added, so that the nearest few count as alike.
@@ -31,17 +31,16 @@ pub(crate) fn find(
     negligible: f64,
 ) -> Vec<Group> {
     let slices: Vec<Slice> = histograms.iter().map(Histogram::whole).collect();
-    let counts: Vec<f64> = slices.iter().map(Slice::count).collect();
+    let totals = counts(&slices);
     // The run with the most work stands for the rest, unless the reference was much busier in another.
-    let most = counts.iter().copied().fold(0.0, f64::max);
-    let Some(top) = counts.iter().rposition(|count| *count > most / 2.0) else { return Vec::new() };
+    let most = totals.iter().copied().fold(0.0, f64::max);
+    let Some(top) = totals.iter().rposition(|count| *count > most / 2.0) else { return Vec::new() };
     let mut splitter = Splitter { fitter, distances, top, negligible, groups: Vec::new() };
-    let count = fitter.formula(&counts, Style::COUNT);
+    let count = fitter.formula(&totals, Style::COUNT);
     let levels = has_logarithm(&count).then(|| recursion::levels(fitter, distances, &slices, top));
     match levels.flatten() {
         Some(Levels { near, band, far, far_count }) => {
-            let counts: Vec<f64> = near.iter().map(Slice::count).collect();
-            splitter.split(&near, fitter.formula(&counts, Style::COUNT), 0);
+            splitter.split(&near, fitter.formula(&counts(&near), Style::COUNT), 0);
             splitter.groups.extend(band);
             splitter.split(&far, far_count, 0);
         }
@@ -102,10 +101,8 @@ fn logit(share: f64) -> f64 {
 
 /// How far apart two points are, in logarithms.
 fn separation(a: &Point, b: &Point) -> f64 {
-    a.iter()
-        .zip(b.iter())
-        .map(|((_, a), (_, b))| ((a.abs() + 1e-9) / (b.abs() + 1e-9)).ln().abs())
-        .sum()
+    let apart = |a: f64, b: f64| ((a.abs() + 1e-9) / (b.abs() + 1e-9)).ln().abs();
+    a.iter().zip(b.iter()).map(|((_, a), (_, b))| apart(a, b)).sum()
 }
 
 impl Splitter<'_> {
@@ -141,27 +138,21 @@ impl Splitter<'_> {
         if start.width() < WIDE.0 {
             return None;
         }
-        let points = self.fitter.points();
+        let points = &self.fitter.points;
+        let apart = |a: usize, b: usize| separation(&points[a], &points[b]);
         let mut order: Vec<usize> = (0..slices.len()).filter(|run| *run != self.top).collect();
-        order.sort_by(|a, b| {
-            separation(&points[*a], &points[self.top])
-                .total_cmp(&separation(&points[*b], &points[self.top]))
-        });
+        order.sort_by(|a, b| apart(*a, self.top).total_cmp(&apart(*b, self.top)));
         let mut followed = vec![(self.top, start.share)];
         let mut shares = vec![start.share; slices.len()];
         for run in order {
-            let steps = followed
-                .iter()
-                .map(|(known, share)| (separation(&points[run], &points[*known]), *share));
+            let steps = followed.iter().map(|(known, share)| (apart(run, *known), *share));
             let (step, expected) = steps.min_by(|a, b| a.0.total_cmp(&b.0))?;
             let drift = |gap: &Gap| (logit(gap.share) - logit(expected)).abs();
             let cost =
                 |gap: &Gap| drift(gap) - 0.5 * (step + 0.2) * gap.width().min(start.width()).ln();
             let near_enough = |gap: &Gap| gap.width() >= WIDE.1 && drift(gap) <= 0.2 + 2.2 * step;
-            let found = gaps(&slices[run])
-                .into_iter()
-                .filter(near_enough)
-                .min_by(|a, b| cost(a).total_cmp(&cost(b)));
+            let near = gaps(&slices[run]).into_iter().filter(near_enough);
+            let found = near.min_by(|a, b| cost(a).total_cmp(&cost(b)));
             shares[run] = found.map_or(expected, |gap| gap.share);
             followed.extend(found.map(|gap| (run, gap.share)));
         }
@@ -181,8 +172,7 @@ impl Splitter<'_> {
 
     fn fitted(&self, slices: &[Slice], shares: Vec<f64>) -> Option<Cut> {
         let fit = |side: &[Slice]| {
-            let fit =
-                self.fitter.fit(&side.iter().map(Slice::count).collect::<Vec<_>>(), Style::COUNT);
+            let fit = self.fitter.fit(&counts(side), Style::COUNT);
             (fit.error <= FOLLOWS).then_some(fit.formula)
         };
         let [near, far] = sides(slices, &shares);
@@ -205,11 +195,10 @@ impl Splitter<'_> {
         {
             return law.formula;
         }
-        let top = &self.fitter.points()[self.top];
+        let top = &self.fitter.points[self.top];
         let power = |(name, value): (&str, f64)| {
-            (fit.formula.at(&top.clone().with(name, 2.0 * value)) / fit.formula.at(top))
-                .log2()
-                .abs()
+            let doubled = top.clone().with(name, 2.0 * value);
+            (fit.formula.at(&doubled) / fit.formula.at(top)).log2().abs()
         };
         let is_level = fit.error > EXACT && top.iter().map(power).all(|power| power < LEAST_POWER);
         if is_level { Formula::constant(distances[self.top]) } else { fit.formula }

@@ -36,9 +36,8 @@ impl Trend {
         // Weighing each block by its gain leaves out start-up, however long that is.
         let (mut gained, mut weighted) = (f64::MIN_POSITIVE, 0.0);
         for block in &after.blocks {
-            if let Some(&was) =
-                earlier.get(&block.site).filter(|was| (1..block.instructions).contains(was))
-            {
+            let has_grown = |was: &&u64| (1..block.instructions).contains(was);
+            if let Some(&was) = earlier.get(&block.site).filter(has_grown) {
                 let gain = (block.instructions - was) as f64;
                 gained += gain;
                 weighted += gain * (block.instructions as f64 / was as f64).ln();
@@ -64,10 +63,4 @@ impl Trend {
         let most = counts[self.middle..].iter().copied().fold(0.0, f64::max);
         most * HORIZON.powf(self.power(counts).unwrap_or(0.5))
     }
-}
-
-/// Adds `counts` to `sums`, run by run.
-pub(crate) fn add(sums: &mut Vec<f64>, counts: &[f64]) {
-    sums.resize(counts.len(), 0.0);
-    sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
 }

@@ -39,6 +39,10 @@ impl Histogram {
     }
 }
 
+pub(crate) fn counts(slices: &[Slice]) -> Vec<f64> {
+    slices.iter().map(Slice::count).collect()
+}
+
 impl Slice<'_> {
     pub(crate) fn count(&self) -> f64 {
         self.to - self.from

@@ -19,7 +19,7 @@ mod totals;
 mod work;
 mod workers;
 
-use ecost_model::{Code, Measured, Model};
+use ecost_model::{Measured, Model};
 use ecost_profile::{Native, Profile, Run, Trace};
 use ecost_units::{Error, Result, Seconds};
 
@@ -50,7 +50,13 @@ impl<'a> Traced<'a> {
         if !design.covers(runs.iter().map(|(run, _)| &run.at)) {
             return None;
         }
-        let traced = Self::of(profile, design, runs.clone(), model);
+        let fitted = |runs: Vec<(&'a Run, &'a Trace)>, model: &mut Model| {
+            let free = design.fitter(runs.iter().map(|(run, _)| &run.at));
+            let traces: Vec<&Trace> = runs.iter().map(|(_, trace)| *trace).collect();
+            let [fitter, distances] = totals::of_traces(&free, &traces, model);
+            Self { profile, runs, free, fitter, distances }
+        };
+        let traced = fitted(runs.clone(), model);
         let is_lawless = model.totals.instructions.as_ref().is_some_and(|fit| fit.error > LAWLESS);
         if let [name] = traced.free.varying().collect::<Vec<_>>()[..]
             && is_lawless
@@ -58,21 +64,9 @@ impl<'a> Traced<'a> {
         {
             model.warnings = <_>::default();
             model.warnings.extend([warning]);
-            return Some(Self::of(profile, design, runs, model));
+            return Some(fitted(runs, model));
         }
         Some(traced)
-    }
-
-    fn of(
-        profile: &'a Profile,
-        design: &Design,
-        runs: Vec<(&'a Run, &'a Trace)>,
-        model: &mut Model,
-    ) -> Self {
-        let free = design.fitter(runs.iter().map(|(run, _)| &run.at));
-        let traces: Vec<&Trace> = runs.iter().map(|(_, trace)| *trace).collect();
-        let [fitter, distances] = totals::of_traces(&free, &traces, model);
-        Self { profile, runs, free, fitter, distances }
     }
 }
 
@@ -94,7 +88,10 @@ pub fn fit(profile: &Profile) -> Result<Model> {
     let traced = Traced::new(profile, &design, &mut model);
     model.warnings.extend(design.warnings(profile, traced.is_some()));
     if let Some(traced) = &traced {
-        model.code = code(traced);
+        let trend = growth::Trend::of(traced);
+        let loops = loops::Loops::find(traced, &trend);
+        model.code.references = references::fit(traced, &trend, &loops);
+        model.code.loops = loops.fit(traced);
         work::by_loops(&mut model, &traced.runs[traced.runs.len() - 1].0.at);
         model.parallel = parallel::workers(traced, &design);
         model.traffic = parallel::traffic(traced, &design);
@@ -171,13 +168,6 @@ fn updated(old: Native, new: Native) -> Native {
         allocation: new.allocation.or(old.allocation),
         timeline: new.timeline,
     }
-}
-
-fn code(traced: &Traced) -> Code {
-    let trend = growth::Trend::of(traced);
-    let loops = loops::Loops::find(traced, &trend);
-    let references = references::fit(traced, &trend, &loops);
-    Code { loops: loops.fit(traced), references }
 }
 
 fn measured(run: &Run) -> Measured {

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use crate::Traced;
 use crate::curve::Style;
-use crate::growth::{Kind, Trend, add};
+use crate::growth::{Kind, Trend};
 
 /// A block is busy from this share of the instructions.
 const BUSY_SHARE: f64 = 2e-4;
@@ -18,57 +18,24 @@ const MOST_LOOPS: usize = 40;
 /// Busy blocks this near, in one function, are one loop.
 const NEIGHBOURING_BYTES: u64 = 400;
 
-/// What some blocks did, run by run.
-#[derive(Clone, Default)]
-struct Counts {
-    instructions: Vec<f64>,
-    flops: Vec<f64>,
-    cycles: Vec<f64>,
-    chained: Vec<f64>,
-    restarts: Vec<f64>,
-    mispredicted: Vec<f64>,
-}
+/// Blocks, each with the index of its run.
+type Blocks<'a> = Vec<(usize, &'a Block)>;
 
-impl Counts {
-    fn zero(runs: usize) -> Self {
-        let zeros = vec![0.0; runs];
-        Self {
-            instructions: zeros.clone(),
-            flops: zeros.clone(),
-            cycles: zeros.clone(),
-            chained: zeros.clone(),
-            restarts: zeros.clone(),
-            mispredicted: zeros,
-        }
-    }
-
-    fn record(&mut self, run: usize, block: &Block) {
-        self.instructions[run] += block.instructions as f64;
-        self.flops[run] += block.flops as f64;
-        self.cycles[run] += block.cycles as f64;
-        self.chained[run] += block.chained as f64;
-        self.restarts[run] += block.restarts as f64;
-        self.mispredicted[run] += block.mispredicted as f64;
-    }
-
-    fn absorb(&mut self, other: &Self) {
-        add(&mut self.instructions, &other.instructions);
-        add(&mut self.flops, &other.flops);
-        add(&mut self.cycles, &other.cycles);
-        add(&mut self.chained, &other.chained);
-        add(&mut self.restarts, &other.restarts);
-        add(&mut self.mispredicted, &other.mispredicted);
-    }
+/// The sum of one `count` of the blocks, run by run.
+fn sums(traced: &Traced, blocks: &Blocks, count: fn(&Block) -> u64) -> Vec<f64> {
+    let mut sums = vec![0.0; traced.runs.len()];
+    blocks.iter().for_each(|(run, block)| sums[*run] += count(block) as f64);
+    sums
 }
 
 /// A module, and an offset in it.
 type Address = (u32, u64);
 
-struct Gathered {
+struct Gathered<'a> {
     kind: Kind,
     /// Its first and last blocks and its busiest; `None` for a pool.
     span: Option<Span>,
-    counts: Counts,
+    blocks: Blocks<'a>,
     outlook: f64,
 }
 
@@ -78,33 +45,31 @@ struct Span {
     busiest: (f64, u32),
 }
 
-pub(crate) struct Loops(Vec<Gathered>);
+pub(crate) struct Loops<'a>(Vec<Gathered<'a>>);
 
 fn address(site: &Site) -> Address {
     (site.module, site.offset)
 }
 
-impl Loops {
-    pub(crate) fn find(traced: &Traced, trend: &Trend) -> Self {
+impl<'a> Loops<'a> {
+    pub(crate) fn find(traced: &Traced<'a>, trend: &Trend) -> Self {
         let sites = &traced.profile.sites;
-        let mut blocks: BTreeMap<(Address, u32), Counts> = BTreeMap::new();
+        let mut by_site: BTreeMap<(Address, u32), Blocks> = BTreeMap::new();
         for (run, (_, trace)) in traced.runs.iter().enumerate() {
             for block in &trace.blocks {
                 let key = (address(&sites[block.site as usize]), block.site);
-                blocks
-                    .entry(key)
-                    .or_insert_with(|| Counts::zero(traced.runs.len()))
-                    .record(run, block);
+                by_site.entry(key).or_default().push((run, block));
             }
         }
-        let total: f64 = blocks.values().map(|counts| trend.outlook(&counts.instructions)).sum();
+        let instructions = |blocks: &Blocks| sums(traced, blocks, |block| block.instructions);
+        let total: f64 = by_site.values().map(|blocks| trend.outlook(&instructions(blocks))).sum();
         let mut loops: Vec<Gathered> = Vec::new();
         let mut rest = Vec::new();
-        for ((at, site), counts) in blocks {
-            let (kind, outlook) =
-                (trend.kind(&counts.instructions), trend.outlook(&counts.instructions));
+        for ((at, site), blocks) in by_site {
+            let counts = instructions(&blocks);
+            let (kind, outlook) = (trend.kind(&counts), trend.outlook(&counts));
             let span = Some(Span { first: at, last: at, busiest: (outlook, site) });
-            let block = Gathered { kind, span, counts, outlook };
+            let block = Gathered { kind, span, blocks, outlook };
             if outlook < BUSY_SHARE * total || kind == Kind::Erratic {
                 rest.push(block);
             } else if let Some(near) =
@@ -118,12 +83,7 @@ impl Loops {
         loops.sort_by(|a, b| b.outlook.total_cmp(&a.outlook));
         rest.extend(loops.split_off(loops.len().min(MOST_LOOPS)));
         let mut pools: BTreeMap<Kind, Gathered> = BTreeMap::new();
-        let pool = |kind| Gathered {
-            kind,
-            span: None,
-            counts: Counts::zero(traced.runs.len()),
-            outlook: 0.0,
-        };
+        let pool = |kind| Gathered { kind, span: None, blocks: Vec::new(), outlook: 0.0 };
         pools.insert(Kind::Erratic, pool(Kind::Erratic));
         for code in rest {
             pools.entry(code.kind).or_insert_with(|| pool(code.kind)).absorb(code);
@@ -136,13 +96,8 @@ impl Loops {
         let at = address(site);
         let unlike = |code: &Gathered| match (code.kind, kind) {
             (Kind::Steady(own), Kind::Steady(other)) => own.abs_diff(other),
-            (own, other) => {
-                if own == other {
-                    0
-                } else {
-                    u8::MAX
-                }
-            }
+            (Kind::Erratic, Kind::Erratic) => 0,
+            _ => u8::MAX,
         };
         let enclosing = self.0.iter().enumerate().filter_map(|(index, code)| {
             let span = code.span.as_ref()?;
@@ -162,34 +117,29 @@ impl Loops {
 
     /// Where a loop stands.
     pub(crate) fn place(&self, index: usize, profile: &Profile) -> Place {
-        self.0[index]
-            .span
-            .as_ref()
-            .map(|span| Place::of_site(profile, span.busiest.1))
-            .unwrap_or_default()
+        let span = self.0[index].span.as_ref();
+        span.map(|span| Place::of_site(profile, span.busiest.1)).unwrap_or_default()
     }
 
     pub(crate) fn fit(&self, traced: &Traced) -> Vec<Loop> {
         let fit = |(index, code): (usize, &Gathered)| {
-            let counts = &code.counts;
-            let instructions = traced.fitter.formula(&counts.instructions, Style::COUNT);
-            let busiest = counts.instructions.iter().rposition(|count| *count > 0.0).unwrap_or(0);
-            let rate = |of: &[f64]| of[busiest] / counts.instructions[busiest].max(1.0);
+            let sums = |count: fn(&Block) -> u64| sums(traced, &code.blocks, count);
+            let formula = |counts: &[f64]| traced.fitter.formula(counts, Style::COUNT);
+            let (executed, missed) =
+                (sums(|block| block.instructions), sums(|block| block.mispredicted));
+            let busiest = executed.iter().rposition(|count| *count > 0.0).unwrap_or(0);
+            let rate = |of: &[f64]| of[busiest] / executed[busiest].max(1.0);
+            let instructions = formula(&executed);
+            let at_last_rate = instructions.clone().scaled(rate(&missed));
+            let cycles = rate(&sums(|block| block.cycles));
             Loop {
                 place: self.place(index, traced.profile),
-                flops: traced.fitter.formula(&counts.flops, Style::COUNT),
+                flops: formula(&sums(|block| block.flops)),
                 // A profile that counted no cycles is taken to start two instructions in each.
-                cycles_per_instruction: significant(
-                    Some(rate(&counts.cycles)).filter(|c| *c > 0.0).unwrap_or(0.5),
-                    4,
-                ),
-                chained_per_instruction: significant(rate(&counts.chained), 4),
-                restarts: traced.fitter.formula(&counts.restarts, Style::COUNT).rounded(4),
-                mispredicted: mispredictions(
-                    traced,
-                    counts,
-                    instructions.clone().scaled(rate(&counts.mispredicted)),
-                ),
+                cycles_per_instruction: if cycles > 0.0 { significant(cycles, 4) } else { 0.5 },
+                chained_per_instruction: significant(rate(&sums(|block| block.chained)), 4),
+                restarts: formula(&sums(|block| block.restarts)).rounded(4),
+                mispredicted: mispredictions(traced, &missed, &executed, at_last_rate),
                 instructions,
             }
         };
@@ -199,16 +149,21 @@ impl Loops {
 
 /// Mispredictions are simulated on samples, so their own formula is only used where it is clear, and
 /// where they grow rarer, as the ends of loops do. Otherwise they keep the rate of the largest run.
-fn mispredictions(traced: &Traced, counts: &Counts, at_last_rate: Formula) -> Formula {
+fn mispredictions(
+    traced: &Traced,
+    missed: &[f64],
+    executed: &[f64],
+    at_last_rate: Formula,
+) -> Formula {
     const CLEAR: f64 = 0.03;
     const RARER: f64 = 0.9;
-    let rate = |run: usize| counts.mispredicted[run] / counts.instructions[run].max(1.0);
+    let rate = |run: usize| missed[run] / executed[run].max(1.0);
     let is_falling = rate(traced.runs.len() - 1) < RARER * rate((traced.runs.len() - 1) / 2);
-    let fit = is_falling.then(|| traced.fitter.fit(&counts.mispredicted, Style::NOISY));
+    let fit = is_falling.then(|| traced.fitter.fit(missed, Style::NOISY));
     fit.filter(|fit| fit.error < CLEAR).map_or(at_last_rate, |fit| fit.formula).rounded(4)
 }
 
-impl Gathered {
+impl Gathered<'_> {
     /// Whether `block`, which stands after this loop, continues it.
     fn adjoins(&self, block: &Self, sites: &[Site]) -> bool {
         let Some((own, next)) = self.span.as_ref().zip(block.span.as_ref()) else { return false };
@@ -220,7 +175,7 @@ impl Gathered {
     }
 
     fn absorb(&mut self, other: Self) {
-        self.counts.absorb(&other.counts);
+        self.blocks.extend(other.blocks);
         self.outlook += other.outlook;
         if let Some((own, next)) = self.span.as_mut().zip(other.span) {
             own.last = next.last;

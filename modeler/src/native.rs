@@ -41,24 +41,12 @@ impl<'a> Extrapolator<'a> {
             Some((name.clone(), value))
         };
         let reference = model.target.as_ref().filter(is_open).cloned();
-        Self {
-            reference: reference
-                .unwrap_or_else(|| model.parameters.iter().filter_map(beyond).collect()),
-            design,
-        }
+        let far = || model.parameters.iter().filter_map(beyond).collect();
+        Self { reference: reference.unwrap_or_else(far), design }
     }
 
-    fn question(&self, quantity: Quantity) -> Question<'_> {
+    pub(crate) fn question(&self, quantity: Quantity) -> Question<'_> {
         Question::new(quantity, &self.reference, self.design.counts.iter().map(String::as_str))
-    }
-
-    pub(crate) fn fit(
-        &self,
-        quantity: Quantity,
-        runs: Vec<Observation>,
-        hints: Vec<Hint>,
-    ) -> Option<Fit> {
-        Question { hints, ..self.question(quantity) }.fit(runs)
     }
 
     pub(crate) fn seconds(&self, model: &Model) -> Option<Fit> {
@@ -68,11 +56,7 @@ impl<'a> Extrapolator<'a> {
             let seconds = run.undisturbed_seconds()?;
             Some((seconds, time_noise(seconds).hypot(CORRECTION * (run.seconds()? / seconds).ln())))
         };
-        self.fit(
-            Quantity::Time,
-            observations(model, timed, |run| run.seconds.projected),
-            Vec::new(),
-        )
+        self.question(Quantity::Time).fit(observations(model, timed, |run| run.seconds.projected))
     }
 
     /// Fresh pages of 4 KiB. Where the kernel hands out huge pages, one fault brings many.
@@ -87,11 +71,8 @@ impl<'a> Extrapolator<'a> {
             Some((pages, 0.005 + JITTER_PAGES / pages))
         };
         let hints = footprint.map(|lines| hint(lines, LINE_BYTES as f64 / PAGE_BYTES, 1.0));
-        self.fit(
-            Quantity::Amount,
-            observations(model, faulted, |_| None),
-            hints.into_iter().collect(),
-        )
+        let question = Question { hints: Vec::from_iter(hints), ..self.question(Quantity::Amount) };
+        question.fit(observations(model, faulted, |_| None))
     }
 
     /// The resident size of a small run jitters by as much as its data weighs. The footprint is
@@ -107,7 +88,7 @@ impl<'a> Extrapolator<'a> {
                 .map(|(share, weight)| hint(pages, share * PAGE_BYTES, weight))
         });
         let nearest = self.reference.nearest(&runs, |run| &run.at).cloned();
-        let (Some(nearest), touched) = (nearest, touched) else {
+        let Some(nearest) = nearest else {
             return footprint.map(unmeasured);
         };
         let question = Question {
@@ -125,10 +106,8 @@ impl<'a> Extrapolator<'a> {
             let stepped =
                 touched.formula.clone().scaled(1.0 + (STEPS.0 * lines.error).min(STEPS.1));
             let others = lines.rivals.iter().map(|rival| rival.clone().scaled(LINE_BYTES as f64));
-            for rival in others
-                .chain([stepped])
-                .filter(|_| touched.formula.at(&nearest.at) < 2.0 * nearest.value)
-            {
+            let is_growing = touched.formula.at(&nearest.at) < 2.0 * nearest.value;
+            for rival in others.chain([stepped]).filter(|_| is_growing) {
                 let rival = rival.clone().shifted(nearest.value - rival.at(&nearest.at)).rounded(6);
                 if rival.at(&self.reference) > 1.01 * fit.formula.at(&self.reference) {
                     fit.rivals.push(rival);
@@ -177,9 +156,8 @@ impl<'a> Extrapolator<'a> {
         let half: Point = self.reference.iter().map(|(name, value)| (name, value / 2.0)).collect();
         let growth = |fit: &Fit| fit.formula.at(&self.reference) - fit.formula.at(&half);
         let held = model.totals.page_faults.as_ref().map_or(0.0, growth) * PAGE_BYTES / 2.0;
-        Some(held / (growth(lines) * LINE_BYTES as f64))
-            .filter(|ratio| (1.04..1.4).contains(ratio))
-            .unwrap_or(1.0)
+        let ratio = held / (growth(lines) * LINE_BYTES as f64);
+        if (1.04..1.4).contains(&ratio) { ratio } else { 1.0 }
     }
 
     /// Memory takes time to fill, so from the `nearest` run on it hardly outgrows both the time and
@@ -197,11 +175,9 @@ impl<'a> Extrapolator<'a> {
     fn heap_bytes(&self, model: &Model) -> Option<Fit> {
         /// When the collector runs decides how much is counted.
         const NOISE: (f64, f64) = (0.15, 4e6);
-        let surviving = |run: &Measured| {
-            let bytes = run.native.as_ref()?.heap?.0 as f64 + NOISE.1;
-            Some((bytes, NOISE.0))
-        };
-        self.fit(Quantity::Amount, observations(model, surviving, |_| None), Vec::new())
+        let surviving =
+            |run: &Measured| Some((run.native.as_ref()?.heap?.0 as f64 + NOISE.1, NOISE.0));
+        self.question(Quantity::Amount).fit(observations(model, surviving, |_| None))
     }
 }
 
@@ -229,16 +205,11 @@ fn observations(
     projected: impl Fn(&Censored) -> Option<Projection>,
 ) -> Vec<Observation> {
     let finished = model.measured.iter().filter_map(|run| Some((&run.at, measured(run)?)));
-    let stopped = model
-        .censored
-        .iter()
-        .filter(|run| finished.clone().all(|(at, _)| *at != run.at))
-        .filter_map(|run| Some((&run.at, projected(run).map(|p| (p.value, p.deviation))?)));
-    finished
-        .clone()
-        .chain(stopped)
-        .map(|(at, (value, noise))| Observation { at: at.clone(), value, noise })
-        .collect()
+    let stopped = model.censored.iter().filter(|run| finished.clone().all(|(at, _)| *at != run.at));
+    let stopped =
+        stopped.filter_map(|run| projected(run).map(|p| (&run.at, (p.value, p.deviation))));
+    let all = finished.clone().chain(stopped);
+    all.map(|(at, (value, noise))| Observation { at: at.clone(), value, noise }).collect()
 }
 
 fn hint(fit: &Fit, factor: f64, weight: f64) -> Hint {

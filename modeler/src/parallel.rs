@@ -87,10 +87,8 @@ pub(crate) fn traffic(traced: &Traced, design: &Design) -> Option<Traffic> {
     let fitter = design.fitter(several.iter().map(|(run, _)| &run.at));
     let fit = |value: fn(&Rank) -> u64| {
         let busiest = |trace: &Trace| trace.ranks.iter().map(value).max().unwrap_or(0) as f64;
-        fitter.formula(
-            &several.iter().map(|(_, trace)| busiest(trace)).collect::<Vec<_>>(),
-            Style::COUNT,
-        )
+        let values: Vec<f64> = several.iter().map(|(_, trace)| busiest(trace)).collect();
+        fitter.formula(&values, Style::COUNT)
     };
     Some(Traffic {
         messages: fit(|rank| rank.messages),

@@ -8,7 +8,7 @@ use ecost_model::{Formula, Group, Growth, Term};
 use ecost_units::significant;
 
 use crate::curve::{FOLLOWS, Fitter, Style};
-use crate::histogram::Slice;
+use crate::histogram::{self, Slice};
 use crate::terms;
 
 /// The distance at which the band begins. Nearer reuses are of the stack and the current lines.
@@ -32,10 +32,10 @@ pub(crate) fn levels<'a>(
     slices: &[Slice<'a>],
     top: usize,
 ) -> Option<Levels<'a>> {
-    let at = &counts.points()[top];
+    let at = &counts.points[top];
     let cut = |slice: &Slice<'a>| slice.cut(slice.share_below(BAND_START));
     let (near, beyond): (Vec<_>, Vec<_>) = slices.iter().map(cut).unzip();
-    let all = counts.fit(&beyond.iter().map(Slice::count).collect::<Vec<_>>(), Style::COUNT);
+    let all = counts.fit(&histogram::counts(&beyond), Style::COUNT);
     let level = Formula(vec![without_logarithm(all.formula.0.first()?)?]);
 
     let band_end = beyond[top].part(0.95, 1.0).mean() / FAR_SPAN;
@@ -44,7 +44,7 @@ pub(crate) fn levels<'a>(
     let far_part = |(slice, at): (&Slice<'a>, _)| {
         slice.cut(1.0 - (far_count.at(at) / slice.count()).min(1.0)).1
     };
-    let far: Vec<_> = beyond.iter().zip(counts.points()).map(far_part).collect();
+    let far: Vec<_> = beyond.iter().zip(&counts.points).map(far_part).collect();
     let reach = distances.fit(&far.iter().map(Slice::mean).collect::<Vec<_>>(), Style::DISTANCE);
     let powers = powers(reach.formula.0.first()?);
 

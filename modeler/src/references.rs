@@ -58,19 +58,15 @@ pub(crate) fn fit(traced: &Traced, trend: &Trend, loops: &Loops) -> Vec<Referenc
     let mut singles = Vec::new();
     let mut by_likeness: BTreeMap<_, Vec<Seen>> = BTreeMap::new();
     for (rank, reference) in all.into_iter().enumerate() {
-        if rank < MOST_SINGLE
-            && reference.weight > IMPORTANT_SHARE * total
-            && is_smooth(traced, &reference)
-        {
+        let is_important = rank < MOST_SINGLE && reference.weight > IMPORTANT_SHARE * total;
+        if is_important && is_smooth(traced, &reference) {
             singles.push(Pool { in_loop: reference.in_loop, members: vec![reference] });
         } else {
             // Variants of one loop take turns by size, and only their sum is smooth.
             let manner =
                 (reference.kind != Kind::Erratic).then_some((reference.class, reference.reach));
-            by_likeness
-                .entry((reference.in_loop, reference.kind, manner))
-                .or_default()
-                .push(reference);
+            let likeness = (reference.in_loop, reference.kind, manner);
+            by_likeness.entry(likeness).or_default().push(reference);
         }
     }
     let pools = by_likeness.into_iter().map(|((in_loop, ..), members)| Pool { members, in_loop });
@@ -85,15 +81,16 @@ fn fewer<'a>(mut pools: Vec<Pool<'a>>, total: f64, loops: &Loops) -> Vec<Pool<'a
         pools.partition_point(|pool| pool.weight() > IMPORTANT_SHARE * total).min(MOST_POOLS);
     let mut merged: BTreeMap<(Kind, bool), Vec<Seen>> = BTreeMap::new();
     for reference in pools.split_off(kept).into_iter().flat_map(|pool| pool.members) {
-        merged
-            .entry((reference.kind, reference.class >= Class::Irregular))
-            .or_default()
-            .push(reference);
+        let likeness = (reference.kind, reference.class >= Class::Irregular);
+        merged.entry(likeness).or_default().push(reference);
     }
-    pools.extend(
-        merged.into_iter().map(|((kind, _), members)| Pool { members, in_loop: loops.pool(kind) }),
-    );
+    let pool = |((kind, _), members)| Pool { members, in_loop: loops.pool(kind) };
+    pools.extend(merged.into_iter().map(pool));
     pools
+}
+
+fn counts(by_run: &[Option<&Accesses>]) -> Vec<f64> {
+    by_run.iter().map(|run| run.map_or(0.0, |accesses| accesses.count as f64)).collect()
 }
 
 fn seen<'a>(traced: &Traced<'a>, trend: &Trend, loops: &Loops) -> Vec<Seen<'a>> {
@@ -104,8 +101,7 @@ fn seen<'a>(traced: &Traced<'a>, trend: &Trend, loops: &Loops) -> Vec<Seen<'a>> 
     }
     let describe = |(index, by_run): (usize, Vec<Option<&'a Accesses>>)| {
         let last = *by_run.iter().flatten().last()?;
-        let counts: Vec<f64> =
-            by_run.iter().map(|run| run.map_or(0.0, |a| a.count as f64)).collect();
+        let counts = counts(&by_run);
         let far = || last.bins.iter().filter(|bin| bin.0 >= MAY_MISS);
         let reuses: f64 = far().map(|bin| bin.1 as f64).sum();
         let mean_log = far().map(|bin| bin.1 as f64 * bin.0.log2()).sum::<f64>() / reuses.max(1.0);
@@ -126,8 +122,7 @@ fn seen<'a>(traced: &Traced<'a>, trend: &Trend, loops: &Loops) -> Vec<Seen<'a>> 
 
 fn is_smooth(traced: &Traced, reference: &Seen) -> bool {
     const SMOOTH: f64 = 0.05;
-    let counts: Vec<f64> =
-        reference.by_run.iter().map(|run| run.map_or(0.0, |a| a.count as f64)).collect();
+    let counts = counts(&reference.by_run);
     reference.kind != Kind::Erratic && traced.fitter.fit(&counts, Style::COUNT).error < SMOOTH
 }
 
@@ -160,10 +155,9 @@ impl Pool<'_> {
             let bins = |run| self.in_run(run).flat_map(|accesses| view(accesses).1).copied();
             let histograms: Vec<Histogram> =
                 (0..traced.runs.len()).map(|run| Histogram::of(bins(run))).collect();
+            let cold = self.sums(traced, |a| view(a).0);
             Reuse {
-                cold: traced
-                    .fitter
-                    .formula(&self.sums(traced, |a| view(a).0), Style::COUNT.with_grain(4.0)),
+                cold: traced.fitter.formula(&cold, Style::COUNT.with_grain(4.0)),
                 groups: groups::find(&traced.fitter, &traced.distances, &histograms, negligible),
             }
         };

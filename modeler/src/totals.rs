@@ -88,17 +88,14 @@ fn bounded(fitter: &Fitter, values: &[f64], style: Style, bound: Option<&Fit>) -
     let free = fitter.fit(values, style);
     // Work that seems not to grow may only be hidden by start-up.
     let limit = |bound: &Fit| {
-        if bound.formula.factors().next().is_some() {
-            bound.formula.clone()
-        } else {
-            fitter.linear()
-        }
+        let grows = bound.formula.factors().next().is_some();
+        if grows { bound.formula.clone() } else { fitter.linear() }
     };
     let Some(within) = bound.map(|bound| fitter.within(&limit(bound))) else { return free };
     let growing = free.formula.0.iter().filter(|term| !term.1.is_empty()).count();
     let at = |point| free.formula.at(point);
     let all_rise =
-        fitter.points().windows(2).all(|pair| at(&pair[1]) > (1.0 + 5.0 * CLOSE) * at(&pair[0]));
+        fitter.points.windows(2).all(|pair| at(&pair[1]) > (1.0 + 5.0 * CLOSE) * at(&pair[0]));
     if growing == 1 && free.error < CLOSE && all_rise { free } else { within.fit(values, style) }
 }
 
@@ -121,11 +118,7 @@ fn waiting(design: &Design, model: &Model) -> Option<Fit> {
         let native = run.native.as_ref()?;
         Some(run.seconds()? - native.user?.0 - native.system?.0)
     };
-    let waits = |run: &Measured| {
-        off_cpu(run)
-            .zip(run.seconds())
-            .is_none_or(|(off, all)| off > LEAST_SECONDS.max(LEAST_SHARE * all))
-    };
-    let is_waiting = model.measured.iter().all(waits);
+    let mut times = model.measured.iter().filter_map(|run| off_cpu(run).zip(run.seconds()));
+    let is_waiting = times.all(|(off, all)| off > LEAST_SECONDS.max(LEAST_SHARE * all));
     fit(design, model, Style::NOISY, off_cpu).filter(|fit| is_waiting && fit.error < MOST_ERROR)
 }

@@ -38,9 +38,7 @@ impl StartUp {
         let [a, b] = [a, b].map(|trace| {
             let blocks = || trace.blocks.iter().filter(|block| !self.0.contains_key(&block.site));
             let all: f64 = blocks().map(|block| block.instructions as f64).sum();
-            blocks()
-                .map(|block| (block.site, block.instructions as f64 / all))
-                .collect::<HashMap<_, _>>()
+            HashMap::<_, _>::from_iter(blocks().map(|b| (b.site, b.instructions as f64 / all)))
         });
         if a.is_empty() {
             return 1.0;
@@ -63,7 +61,7 @@ pub(crate) fn fit(fitter: &Fitter, traces: &[&Trace], warnings: &mut Warnings) -
     for formula in fit.rivals.iter_mut().chain([&mut fit.formula]).filter(|_| fixed > 0.0) {
         *formula = formula.clone().shifted(fixed).rounded(9);
     }
-    let (points, top) = (fitter.points(), traces.len() - 1);
+    let (points, top) = (&fitter.points, traces.len() - 1);
     let is_another_law = |run: &usize| {
         (fit.formula.at(&points[*run]) / traces[*run].instructions as f64).ln().abs() > JUMP
             || start_up.likeness(traces[*run], traces[top]) < SAME_CODE
@@ -79,7 +77,7 @@ pub(crate) fn fit(fitter: &Fitter, traces: &[&Trace], warnings: &mut Warnings) -
 pub(crate) fn at_least_linear(fitter: &Fitter, work: Fit, footprint: impl FnOnce() -> Fit) -> Fit {
     const EXACT: f64 = 0.01;
     const UNSETTLED: f64 = 0.05;
-    let (1, [first, .., top]) = (fitter.varying().count(), fitter.points()) else { return work };
+    let (1, [first, .., top]) = (fitter.varying().count(), &fitter.points[..]) else { return work };
     let size = fitter.linear();
     let is_linear = |fit: &Fit| fitter.below(&fit.formula).allows(&size);
     let has_grown = work.formula.at(top) > 2.0 * work.formula.at(first);

@@ -24,11 +24,9 @@ pub(crate) fn shares(trace: &Trace) -> Vec<f64> {
 /// workers, such as a main thread that only waits, and a runtime may start none for one worker.
 pub(crate) fn parameter(profile: &Profile) -> Option<String> {
     const MOST_BESIDE: f64 = 4.0;
-    let teams: Vec<(&Run, f64)> = profile
-        .runs
-        .iter()
-        .filter_map(|run| Some((run, shares(run.trace.as_ref()?).len() as f64)))
-        .collect();
+    let runs = || profile.runs.iter();
+    let teams: Vec<(&Run, f64)> =
+        runs().filter_map(|run| Some((run, shares(run.trace.as_ref()?).len() as f64))).collect();
     let follows = |name: &&String| {
         let asked = || teams.iter().filter_map(|(run, found)| Some((run.at.get(name)?, *found)));
         let varies = |pick: fn((f64, f64)) -> f64| {
@@ -38,11 +36,7 @@ pub(crate) fn parameter(profile: &Profile) -> Option<String> {
         matches && varies(|team| team.1) && varies(|team| team.0)
     };
     let counts_ranks = |name: &&String| {
-        let mut seen = profile
-            .runs
-            .iter()
-            .filter_map(|run| Some((run, run.native.as_ref()?.ranks?)))
-            .peekable();
+        let mut seen = runs().filter_map(|run| Some((run, run.native.as_ref()?.ranks?))).peekable();
         seen.peek().is_some() && seen.all(|(run, ranks)| run.at.get(name) == Some(ranks.into()))
     };
     let named = profile.parameters.iter().find(|name| *name == "threads");

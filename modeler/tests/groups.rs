@@ -3,7 +3,7 @@
 mod support;
 
 use ecost_model::Model;
-use ecost_profile::Bin;
+use ecost_profile::{Bin, Run};
 use ecost_units::Point;
 use ecost_units::stored::Stored;
 use proptest::prelude::*;
@@ -64,17 +64,12 @@ fn thousands_of_references_give_a_small_model_that_loses_no_misses() {
 fn a_distance_may_grow_with_a_window_that_the_footprint_ignores() {
     let mut profile = support::profile(&SIZES, 1, |_, _| Vec::new());
     profile.parameters.push("k".to_owned());
-    profile.runs = [3.0, 5.0, 7.0, 9.0]
-        .into_iter()
-        .flat_map(|k| {
-            let runs =
-                support::profile(&SIZES, 1, |_, n| vec![Bin(n * k / 8.0, (n * n * k) as u64)]).runs;
-            runs.into_iter().map(move |mut run| {
-                run.at = run.at.with("k", k);
-                run
-            })
-        })
-        .collect();
+    profile.runs.clear();
+    for k in [3.0, 5.0, 7.0, 9.0] {
+        let bins = |_, n: f64| vec![Bin(n * k / 8.0, (n * n * k) as u64)];
+        let runs = support::profile(&SIZES, 1, bins).runs.into_iter();
+        profile.runs.extend(runs.map(|run| Run { at: run.at.with("k", k), ..run }));
+    }
     let model = ecost_modeler::fit(&profile).unwrap();
     let distance = &model.code.references[0].private.groups[0].distance;
     assert_eq!(distance.at(&"n=1000,k=16".parse().unwrap()).round(), 2000.0);

@@ -53,10 +53,8 @@ fn a_run_changes_only_what_it_measured() {
     for n in [80.0, 500.0] {
         let [timed, sized] = [&timed, &sized].map(|native| {
             let (mut model, at) = (before.clone(), Point::default().with("n", n));
-            ecost_modeler::fold(
-                &mut model,
-                &Run { at, native: Some(native.clone()), ..Run::default() },
-            );
+            let run = Run { at, native: Some(native.clone()), ..Run::default() };
+            ecost_modeler::fold(&mut model, &run);
             model.totals
         });
         let old = &before.totals;

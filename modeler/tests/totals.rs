@@ -13,21 +13,38 @@ fn at(n: f64) -> Point {
     Point::from_iter([("n", n)])
 }
 
-/// A program of linear work whose footprint, in lines, is `lines`.
-fn linear(lines: impl Fn(f64) -> f64) -> Profile {
-    let mut profile = support::profile(&SIZES, 1, |_, n| vec![Bin(1.0, 1000 * n as u64)]);
-    for (run, n) in profile.runs.iter_mut().zip(SIZES) {
-        run.trace.as_mut().unwrap().footprint_lines = lines(n) as u64;
+fn resident(bytes: f64) -> Native {
+    Native { peak: Some(Bytes(bytes as u64)), ..Native::default() }
+}
+
+fn native_run(n: f64, native: Native) -> Run {
+    Run { at: at(n), native: Some(native), ..Run::default() }
+}
+
+/// A program with so many `accesses` and a footprint of so many `lines` at each of `sizes`.
+fn program(sizes: &[f64], accesses: fn(f64) -> f64, lines: impl Fn(f64) -> f64) -> Profile {
+    let mut profile = support::profile(sizes, 1, |_, n| vec![Bin(1.0, accesses(n) as u64)]);
+    for (run, n) in profile.runs.iter_mut().zip(sizes) {
+        run.trace.as_mut().unwrap().footprint_lines = lines(*n) as u64;
     }
     profile
+}
+
+fn linear(lines: impl Fn(f64) -> f64) -> Profile {
+    program(&SIZES, |n| 1000.0 * n, lines)
+}
+
+/// The fit of peak memory when the profile's runs have these native measurements.
+fn peak_fit(mut profile: Profile, natives: impl IntoIterator<Item = Native>) -> Fit {
+    profile.runs.iter_mut().zip(natives).for_each(|(run, native)| run.native = Some(native));
+    ecost_modeler::fit(&profile).unwrap().totals.peak_bytes.unwrap()
 }
 
 /// The fit of peak memory when native runs at `sizes` have the resident sizes `peak`.
 fn folded(profile: &Profile, sizes: &[f64], peak: impl Fn(f64) -> f64) -> Fit {
     let mut model = ecost_modeler::fit(profile).unwrap();
     for &n in SIZES.iter().chain(sizes) {
-        let native = Some(Native { peak: Some(Bytes(peak(n) as u64)), ..Native::default() });
-        ecost_modeler::fold(&mut model, &Run { at: at(n), native, ..Run::default() });
+        ecost_modeler::fold(&mut model, &native_run(n, resident(peak(n))));
     }
     model.totals.peak_bytes.unwrap()
 }
@@ -92,11 +109,7 @@ fn terms_that_cancel_buy_no_steeper_power() {
 #[test]
 fn work_grows_at_least_as_its_data_does() {
     let sizes = [200.0, 400.0, 600.0, 800.0, 1000.0, 1200.0];
-    let bins = |_, n: f64| vec![Bin(1.0, (171_000.0 * n.sqrt() - 1.7e6) as u64)];
-    let mut profile = support::profile(&sizes, 1, bins);
-    for (run, n) in profile.runs.iter_mut().zip(sizes) {
-        run.trace.as_mut().unwrap().footprint_lines = (2800.0 + 9.0 * n) as u64;
-    }
+    let profile = program(&sizes, |n| 171_000.0 * n.sqrt() - 1.7e6, |n| 2800.0 + 9.0 * n);
     let model = ecost_modeler::fit(&profile).unwrap();
     assert!((work_for_each(&model, 4e4) / work_for_each(&model, 1200.0) - 1.0).abs() < 0.01);
     let lines = model.totals.footprint_lines.unwrap().formula.at(&at(4e4));
@@ -143,15 +156,10 @@ fn two_or_three_sizes_after_a_change_of_algorithm_give_the_law() {
 #[test]
 fn noise_in_the_small_sizes_of_a_pipeline_does_not_bend_its_memory() {
     let sizes = [416.0, 608.0, 928.0, 1312.0, 1888.0, 2976.0];
-    let mut profile = support::profile(&sizes, 1, |_, n| vec![Bin(1.0, (n * n) as u64)]);
-    profile.runs.iter_mut().for_each(|run| run.trace.as_mut().unwrap().footprint_lines /= 16);
+    let mut profile = program(&sizes, |n| n * n, |n| n * n / 16.0);
     profile.runs.extend([3040.0, 6112.0].map(|n| Run { at: at(n), ..Run::default() }));
-    for (run, peak) in
-        profile.runs.iter_mut().zip([4878, 4878, 4919, 12599, 15659, 39776, 41115, 155_078])
-    {
-        run.native = Some(Native { peak: Some(Bytes(1000 * peak)), ..Native::default() });
-    }
-    let peak = ecost_modeler::fit(&profile).unwrap().totals.peak_bytes.unwrap();
+    let peaks = [4878e3, 4878e3, 4919e3, 12599e3, 15659e3, 39776e3, 41115e3, 155_078e3];
+    let peak = peak_fit(profile, peaks.map(resident));
     assert!((peak.formula.at(&at(2e4)) / 1.6e9 - 1.0).abs() < 0.03, "{peak:?}");
 }
 
@@ -194,13 +202,8 @@ fn the_top_of_memory_covers_a_table_that_has_just_doubled() {
 fn sizes_that_only_double_do_not_hide_a_vector_that_moves() {
     let sizes = [1e5, 2e5, 4e5, 8e5, 16e5];
     let rivals = |touched: f64| {
-        let mut profile = support::profile(&sizes, 1, |_, n| vec![Bin(1.0, n as u64)]);
-        for (run, n) in profile.runs.iter_mut().zip(sizes) {
-            run.trace.as_mut().unwrap().footprint_lines = (touched * n / 64.0) as u64;
-            run.native =
-                Some(Native { peak: Some(Bytes((5e6 + 8.0 * n) as u64)), ..Native::default() });
-        }
-        let peak = ecost_modeler::fit(&profile).unwrap().totals.peak_bytes.unwrap();
+        let profile = program(&sizes, |n| n, |n| touched * n / 64.0);
+        let peak = peak_fit(profile, sizes.map(|n| resident(5e6 + 8.0 * n)));
         peak.rivals.iter().map(|rival| (rival.at(&at(1e9)) / 1e9).round()).collect::<Vec<_>>()
     };
     assert_eq!((rivals(16.0), rivals(8.0)), (vec![16.0], vec![]));
@@ -210,16 +213,11 @@ fn sizes_that_only_double_do_not_hide_a_vector_that_moves() {
 fn slight_steps_with_memory_given_back_are_a_table_that_moves() {
     // A C++ hash map, which at 7.5 million keys holds 44.5 bytes for each.
     let sizes = [3616.0, 7264.0, 14624.0, 36576.0, 77920.0, 194_784.0];
-    let kilobytes =
-        [(679, 2994), (822, 3198), (1115, 3383), (2078, 4153), (3767, 5545), (8453, 9633)];
-    let mut profile = support::profile(&sizes, 1, |_, n| vec![Bin(1.0, 100 * n as u64)]);
-    let native = |peak: u64| Some(Native { peak: Some(Bytes(1000 * peak)), ..Native::default() });
-    for (run, (touched, peak)) in profile.runs.iter_mut().zip(kilobytes) {
-        run.trace.as_mut().unwrap().footprint_lines = 1000 * touched / 64;
-        run.native = native(peak);
-    }
-    profile.runs.push(Run { at: at(712_480.0), native: native(28536), ..Run::default() });
-    let peak = ecost_modeler::fit(&profile).unwrap().totals.peak_bytes.unwrap();
+    let touched = [679e3, 822e3, 1115e3, 2078e3, 3767e3, 8453e3];
+    let lines = |n| touched[sizes.iter().position(|size| *size == n).unwrap()] / 64.0;
+    let mut profile = program(&sizes, |n| 100.0 * n, lines);
+    profile.runs.push(native_run(712_480.0, resident(28536e3)));
+    let peak = peak_fit(profile, [2994e3, 3198e3, 3383e3, 4153e3, 5545e3, 9633e3].map(resident));
     assert!(peak.rivals.iter().any(|rival| rival.at(&at(7.5e6)) > 44.5 * 7.5e6), "{peak:?}");
 }
 
@@ -233,13 +231,9 @@ fn large_runs_overrule_a_vague_footprint() {
 #[test]
 fn a_sparse_table_holds_more_than_its_footprint() {
     // Nine lines in ten are touched, and each page faults when it is read and when it is written.
-    let mut profile = linear(|n| 90.0 * n);
-    for (run, n) in profile.runs.iter_mut().zip(SIZES) {
-        let (peak, faults) = (1.5e6 + 6400.0 * n, 70.0 + 2.0 * 6400.0 * n / 4096.0);
-        let (peak, page_faults) = (Some(Bytes(peak as u64)), Some(faults as u64));
-        run.native = Some(Native { peak, page_faults, ..Native::default() });
-    }
-    let peak = ecost_modeler::fit(&profile).unwrap().totals.peak_bytes.unwrap();
+    let faults = |n: f64| Some((70.0 + 2.0 * 6400.0 * n / 4096.0) as u64);
+    let native = |n| Native { page_faults: faults(n), ..resident(1.5e6 + 6400.0 * n) };
+    let peak = peak_fit(linear(|n| 90.0 * n), SIZES.map(native));
     assert!((peak.formula.at(&at(1e6)) / 6.4e9 - 1.0).abs() < 0.01, "{peak:?}");
 }
 
@@ -248,56 +242,32 @@ fn memory_grows_though_start_up_hides_the_time() {
     let run = |(n, megabytes, seconds): (f64, f64, f64)| {
         let [min, median, max] = [Seconds(seconds); 3];
         let wall = Some(Timing { runs: 1, min, median, max });
-        let native =
-            Some(Native { wall, peak: Some(Bytes((megabytes * 1e6) as u64)), ..Native::default() });
-        Run { at: at(n), native, ..Run::default() }
+        native_run(n, Native { wall, ..resident(megabytes * 1e6) })
     };
     let runs = [(26e4, 20.0, 0.19), (37e4, 22.7, 0.17), (52e4, 25.8, 0.22), (105e4, 36.6, 0.2)];
-    let profile = Profile {
-        parameters: vec!["n".to_owned()],
-        runs: runs.map(run).into(),
-        ..Profile::default()
-    };
-    let peak = ecost_modeler::fit(&profile).unwrap().totals.peak_bytes.unwrap();
+    let (parameters, runs) = (vec!["n".to_owned()], runs.map(run).into());
+    let peak = peak_fit(Profile { parameters, runs, ..Profile::default() }, []);
     assert!((peak.formula.at(&at(31e6)) / 660e6 - 1.0).abs() < 0.1, "{peak:?}");
 }
 
 #[test]
 fn one_step_in_memory_or_output_buys_no_steeper_power() {
-    let mut profile = support::profile(&SIZES, 1, |_, n| vec![Bin(1.0, 1000 * n as u64)]);
-    for run in &mut profile.runs {
-        run.trace.as_mut().unwrap().footprint_lines = 1000 * run.at.get("n").unwrap() as u64;
-    }
-    let mut model = ecost_modeler::fit(&profile).unwrap();
+    let mut model = ecost_modeler::fit(&linear(|n| 1000.0 * n)).unwrap();
     for (n, step) in SIZES.map(|n| (n, 1.0)).into_iter().chain([(1000.0, 1.0), (4000.0, 1.4)]) {
         let written = Some(Bytes(if step > 1.0 { 1_000_000 } else { 10 }));
-        let peak = Some(Bytes((2e6 + 64_000.0 * n * step) as u64));
-        let native = Some(Native { peak, written, ..Native::default() });
-        ecost_modeler::fold(
-            &mut model,
-            &Run { at: Point::from_iter([("n", n)]), native, ..Run::default() },
-        );
+        let native = Native { written, ..resident(2e6 + 64_000.0 * n * step) };
+        ecost_modeler::fold(&mut model, &native_run(n, native));
     }
-    let far = Point::from_iter([("n", 400_000.0)]);
+    let far = at(400_000.0);
     let peak = model.totals.peak_bytes.unwrap().formula.at(&far) / (64_000.0 * 400_000.0);
     assert!((0.9..1.5).contains(&peak), "{peak}");
     assert!(model.totals.written_bytes.unwrap().formula.at(&far) < 2e8);
 }
 
-/// The peak memory's fit when the resident sizes at `SIZES` are `peaks` and the footprint is 24 n² bytes.
-fn peak_fit(peaks: [f64; 6]) -> Fit {
-    let mut profile = support::profile(&SIZES, 1, |_, n| vec![Bin(1.0, (n * n * n) as u64)]);
-    for (run, peak) in profile.runs.iter_mut().zip(peaks) {
-        run.trace.as_mut().unwrap().footprint_lines *= 3;
-        run.trace.as_mut().unwrap().footprint_lines /= 8;
-        run.native = Some(Native { peak: Some(Bytes(peak as u64)), ..Native::default() });
-    }
-    ecost_modeler::fit(&profile).unwrap().totals.peak_bytes.unwrap()
-}
-
 #[test]
 fn a_floor_under_the_resident_size_does_not_hide_the_footprint() {
-    let far = Point::from_iter([("n", 2000.0)]);
+    let (far, profile) = (at(2000.0), program(&SIZES, |n| n * n * n, |n| 24.0 * n * n / 64.0));
+    let peak_fit = |peaks: [f64; 6]| peak_fit(profile.clone(), peaks.map(resident));
     let tiny = peak_fit([2.46e6, 2.40e6, 2.46e6, 1.94e6, 2.85e6, 2.48e6]);
     assert!((tiny.formula.at(&far) / 96e6 - 1.0).abs() < 0.03, "{tiny:?}");
     let level = peak_fit([20e6; 6]);

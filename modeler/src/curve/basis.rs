@@ -1,6 +1,7 @@
 //! The terms that a formula may be built from.
 
 use ecost_model::{Formula, Growth, Term};
+use ecost_units::Point;
 
 /// One varying parameter, with its value at each point.
 #[derive(Clone)]
@@ -69,7 +70,9 @@ impl Column {
     }
 }
 
-pub(super) struct Basis {
+/// Fits series that were measured at the same points, from a basis of candidate terms.
+pub(crate) struct Fitter {
+    pub(crate) points: Vec<Point>,
     pub(super) axes: Vec<Axis>,
     pub(super) columns: Vec<Column>,
     /// The most that anything may grow on the way to each probe, as a logarithm.
@@ -99,8 +102,8 @@ fn growths((power, logs, _): Shape) -> impl Iterator<Item = Growth> {
     power.into_iter().chain(std::iter::repeat_n(Growth::Log, logs.into()))
 }
 
-impl Basis {
-    pub(super) fn new(axes: Vec<Axis>) -> Self {
+impl Fitter {
+    pub(crate) fn new(axes: Vec<Axis>, points: Vec<Point>) -> Self {
         let mut products: Vec<(Factors, f64)> = vec![(Vec::new(), 1.0)];
         for (index, axis) in axes.iter().enumerate() {
             let extend = |(factors, penalty): &(Factors, f64), shape: Shape| {
@@ -113,18 +116,19 @@ impl Basis {
         }
         let columns =
             products.into_iter().map(|(factors, penalty)| column(&axes, factors, penalty));
-        Self { columns: columns.collect(), limits: vec![f64::INFINITY; probes(&axes)], axes }
+        let limits = vec![f64::INFINITY; probes(&axes)];
+        Self { points, columns: columns.collect(), limits, axes }
     }
 
-    /// The basis for parts of `whole`: its own terms, however odd, and none that outgrow them.
+    /// A fitter for parts of `whole`: its own terms, however odd, and none that outgrow them.
     /// A part may do as it likes with the number of workers, which only moves work about.
-    pub(super) fn within(&self, whole: &Formula) -> Self {
+    pub(crate) fn within(&self, whole: &Formula) -> Self {
         self.bounded(whole, |axis| axis.is_workers)
     }
 
     /// The same, with a bound only on all sizes growing together. A distance may hang on a window
     /// or a tile that leaves the footprint as it is.
-    pub(super) fn within_jointly(&self, whole: &Formula) -> Self {
+    pub(crate) fn within_jointly(&self, whole: &Formula) -> Self {
         let sizes = self.axes.iter().filter(|axis| !axis.is_workers).count();
         self.bounded(whole, |axis| axis.is_workers || sizes > 1)
     }
@@ -138,7 +142,8 @@ impl Basis {
             _ => columns.iter().map(|column| column.reach[probe]).fold(0.0, f64::max) + 1e-6,
         };
         let limits: Vec<f64> = (0..self.limits.len()).map(limit).collect();
-        let mut part = Self { axes: self.axes.clone(), columns: Vec::new(), limits };
+        let (points, axes) = (self.points.clone(), self.axes.clone());
+        let mut part = Self { points, axes, columns: Vec::new(), limits };
         for column in self.columns.iter().filter(|column| part.holds(column)) {
             if columns.iter().all(|own| own.factors != column.factors) {
                 columns.push(column.clone());
@@ -149,7 +154,7 @@ impl Basis {
     }
 
     /// The terms that do not outgrow `whole`, at their usual prices.
-    pub(super) fn below(&self, whole: &Formula) -> Self {
+    pub(crate) fn below(&self, whole: &Formula) -> Self {
         let mut part = self.within(whole);
         for column in &mut part.columns {
             let usual = self.columns.iter().find(|usual| usual.factors == column.factors);
@@ -163,7 +168,7 @@ impl Basis {
     }
 
     /// Whether no term of `formula` grows faster than this basis allows.
-    pub(super) fn allows(&self, formula: &Formula) -> bool {
+    pub(crate) fn allows(&self, formula: &Formula) -> bool {
         let mut factors = formula.0.iter().filter_map(|term| self.factors(term));
         factors.all(|factors| self.holds(&column(&self.axes, factors, 1.0)))
     }

@@ -5,7 +5,7 @@ use ecost_units::significant;
 use nalgebra::{DMatrix, DVector};
 
 use super::Sample;
-use super::basis::Basis;
+use super::basis::Fitter;
 
 /// The steepest power law that is believed; steeper growth is exponential, or a jump.
 const STEEPEST: f64 = 6.5;
@@ -14,41 +14,40 @@ const LEAST_EXPONENTIAL_SPAN: f64 = 8.0;
 
 /// A power law in all parameters, and if `exponential`, for each parameter a law that is
 /// exponential in that one, on top of a constant such as a program's start-up.
-pub(super) fn fits(basis: &Basis, samples: &[Sample], exponential: bool) -> Vec<Fit> {
+pub(super) fn fits(fitter: &Fitter, samples: &[Sample], exponential: bool) -> Vec<Fit> {
     let least = samples.iter().map(|sample| sample.value).fold(f64::INFINITY, f64::min);
-    if least <= 0.0 || samples.len() < basis.dimensions() + 2 {
+    if least <= 0.0 || samples.len() < fitter.dimensions() + 2 {
         return Vec::new();
     }
-    let exponential = (0..basis.dimensions())
-        .filter(|axis| exponential && !basis.axes[*axis].is_workers)
+    let exponential = (0..fitter.dimensions())
+        .filter(|axis| exponential && !fitter.axes[*axis].is_workers)
         .filter_map(|axis| {
             let offsets = (0..24).map(|step| least * (1.0 - 0.7f64.powi(step)));
-            let tried = offsets.filter_map(|offset| log_linear(basis, samples, Some(axis), offset));
+            let tried =
+                offsets.filter_map(|offset| log_linear(fitter, samples, Some(axis), offset));
             let best = tried.min_by(|a, b| a.error.total_cmp(&b.error))?;
             // The constant was searched for and not cross-validated.
             Some(Fit { error: 2.0 * best.error, ..best })
         });
-    log_linear(basis, samples, None, 0.0).into_iter().chain(exponential).collect()
+    log_linear(fitter, samples, None, 0.0).into_iter().chain(exponential).collect()
 }
 
 /// Fits `offset + c * Π n^e`, with `base^n` for the `exponential` axis, by a line through logarithms.
 fn log_linear(
-    basis: &Basis,
+    fitter: &Fitter,
     samples: &[Sample],
     exponential: Option<usize>,
     offset: f64,
 ) -> Option<Fit> {
     let weight = |sample: &Sample| (sample.value - offset) * sample.weight;
-    let matrix = DMatrix::from_fn(samples.len(), basis.dimensions() + 1, |row, column| {
-        let value = basis.axes.get(column).map(|axis| axis.values[samples[row].point]);
+    let matrix = DMatrix::from_fn(samples.len(), fitter.dimensions() + 1, |row, column| {
+        let value = fitter.axes.get(column).map(|axis| axis.values[samples[row].point]);
         let regressor =
             value.map_or(1.0, |value| if exponential == Some(column) { value } else { value.ln() });
         regressor * weight(&samples[row])
     });
-    let logs = DVector::from_iterator(
-        samples.len(),
-        samples.iter().map(|s| (s.value - offset).ln() * weight(s)),
-    );
+    let logs = samples.iter().map(|sample| (sample.value - offset).ln() * weight(sample));
+    let logs = DVector::from_iterator(samples.len(), logs);
     let (q, r) = matrix.clone().qr().unpack();
     let solution = r.solve_upper_triangular(&(q.transpose() * &logs))?;
     let residuals = &logs - &matrix * &solution;
@@ -56,8 +55,8 @@ fn log_linear(
         residuals.iter().zip(q.row_iter()).map(|(e, row)| e / (1.0 - row.norm_squared()).max(1e-4));
     let error = (left_out.map(|e| e * e).sum::<f64>() / samples.len() as f64).sqrt();
 
-    let mut term = Term(solution[basis.dimensions()].exp(), Vec::new());
-    for (index, (axis, slope)) in basis.axes.iter().zip(&solution).enumerate() {
+    let mut term = Term(solution[fitter.dimensions()].exp(), Vec::new());
+    for (index, (axis, slope)) in fitter.axes.iter().zip(&solution).enumerate() {
         let values = || samples.iter().map(|sample| axis.values[sample.point]);
         let span = values().fold(f64::MIN, f64::max) - values().fold(f64::MAX, f64::min);
         let growth = match exponential == Some(index) {

@@ -7,8 +7,7 @@ mod search;
 use ecost_model::{Fit, Formula, Growth, Term};
 use ecost_units::Point;
 
-pub(crate) use basis::Axis;
-use basis::Basis;
+pub(crate) use basis::{Axis, Fitter};
 
 /// The error up to which a count is taken to follow its formula.
 pub(crate) const FOLLOWS: f64 = 0.03;
@@ -86,12 +85,6 @@ impl Style {
     }
 }
 
-/// Fits series that were measured at the same points.
-pub(crate) struct Fitter {
-    basis: Basis,
-    points: Vec<Point>,
-}
-
 /// A fit, and how many of the smallest points it had to leave out.
 pub(crate) struct Curve {
     pub(crate) fit: Fit,
@@ -110,43 +103,15 @@ struct Sample {
 const POOR: f64 = 0.03;
 
 impl Fitter {
-    pub(crate) fn new(axes: Vec<Axis>, points: Vec<Point>) -> Self {
-        Self { basis: Basis::new(axes), points }
-    }
-
-    /// A fitter for parts of `whole`, which cannot outgrow it.
-    pub(crate) fn within(&self, whole: &Formula) -> Self {
-        Self { basis: self.basis.within(whole), points: self.points.clone() }
-    }
-
-    /// A fitter for what cannot outgrow `whole` as all sizes grow together.
-    pub(crate) fn within_jointly(&self, whole: &Formula) -> Self {
-        Self { basis: self.basis.within_jointly(whole), points: self.points.clone() }
-    }
-
-    /// A fitter for what cannot outgrow `bound`, but need not resemble it.
-    pub(crate) fn below(&self, bound: &Formula) -> Self {
-        Self { basis: self.basis.below(bound), points: self.points.clone() }
-    }
-
     /// The power law through `values`, if one holds and stays within this fitter's bounds.
     pub(crate) fn power_law(&self, values: &[f64], style: Style) -> Option<Fit> {
-        let mut laws = free::fits(&self.basis, &samples(values, style), false);
+        let mut laws = free::fits(self, &samples(values, style), false);
         laws.pop().filter(|law| self.allows(&law.formula))
-    }
-
-    /// Whether `formula` grows no faster than this fitter's formulas may.
-    pub(crate) fn allows(&self, formula: &Formula) -> bool {
-        self.basis.allows(formula)
     }
 
     /// The names of the parameters that vary.
     pub(crate) fn varying(&self) -> impl Iterator<Item = &str> {
-        self.basis.axes.iter().map(|axis| axis.name.as_str())
-    }
-
-    pub(crate) fn points(&self) -> &[Point] {
-        &self.points
+        self.axes.iter().map(|axis| axis.name.as_str())
     }
 
     /// The index of the last point that has at most half of each size of the largest.
@@ -178,7 +143,7 @@ impl Fitter {
         const MOST_TRIES: usize = 4;
         let samples = samples(values, style);
         let mut best = Curve { fit: self.best(&samples, style), left_out: 0 };
-        let fewest = 1 + 3 * self.basis.dimensions().max(1);
+        let fewest = 1 + 3 * self.dimensions().max(1);
         let spare = samples.len().saturating_sub(fewest);
         for left_out in (1..=spare).step_by(spare.div_ceil(MOST_TRIES).max(1)) {
             if best.fit.error < POOR / 3.0 + 2.0 * style.noise {
@@ -197,11 +162,11 @@ impl Fitter {
         if samples.iter().all(|sample| sample.value == first.value) {
             return Fit { formula: Formula::constant(first.value).rounded(9), ..Fit::default() };
         }
-        let mut fit = search::best(&self.basis, samples, style);
+        let mut fit = search::best(self, samples, style);
         if fit.error > POOR / 3.0 && style.freedom > Freedom::None {
             // A free exponent fits wiggles too, so it has to be clearly better.
             let margin = if fit.error > POOR { 1.2 } else { 4.0 };
-            for free in free::fits(&self.basis, samples, style.freedom == Freedom::Exponential) {
+            for free in free::fits(self, samples, style.freedom == Freedom::Exponential) {
                 let is_better = (free.error + style.noise) * margin < fit.error;
                 if is_better && self.allows(&free.formula) && !is_nearly_whole(&free.formula) {
                     fit = free;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use ecost_model::{Fit, Formula};
 use nalgebra::{DMatrix, DVector, SMatrix, SVector};
 
-use super::basis::{Basis, Column};
+use super::basis::{Column, Fitter};
 use super::{Sample, Style};
 
 const MOST_TERMS: usize = 5;
@@ -21,16 +21,13 @@ const WORK: usize = 700;
 /// A formula within this factor of the best score is a rival.
 const RIVALRY: f64 = 2.0;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Candidate {
     columns: [u16; MOST_TERMS],
     length: usize,
     error: f64,
     score: f64,
-    /// Whether it can be extrapolated; if not, it may still grow into one that can.
-    sound: bool,
-    /// Its value at the last probe.
-    far: f64,
+    outlook: Outlook,
 }
 
 impl Candidate {
@@ -41,7 +38,7 @@ impl Candidate {
 
 /// The weighted least-squares problem, with each column scaled to unit length.
 struct Problem<'a> {
-    basis: &'a Basis,
+    fitter: &'a Fitter,
     matrix: DMatrix<f64>,
     lengths: Vec<f64>,
     values: DVector<f64>,
@@ -50,9 +47,9 @@ struct Problem<'a> {
 }
 
 /// The formula that best predicts each sample from the others, for its number of terms.
-pub(super) fn best(basis: &Basis, samples: &[Sample], style: Style) -> Fit {
-    let problem = Problem::new(basis, samples, style);
-    let mut found = problem.search((style.most_terms + basis.dimensions() / 2).min(MOST_TERMS));
+pub(super) fn best(fitter: &Fitter, samples: &[Sample], style: Style) -> Fit {
+    let problem = Problem::new(fitter, samples, style);
+    let mut found = problem.search((style.most_terms + fitter.dimensions() / 2).min(MOST_TERMS));
     found.sort_by(|a, b| a.score.total_cmp(&b.score));
     let Some(best) = found.first() else {
         let last = samples.last().map_or(0.0, |sample| sample.value);
@@ -64,9 +61,9 @@ pub(super) fn best(basis: &Basis, samples: &[Sample], style: Style) -> Fit {
             found.iter().take_while(|rival| style.rivals && rival.score <= RIVALRY * best.score);
         scoring.filter(is_as_good)
     };
-    let by_reach = |a: &&Candidate, b: &&Candidate| a.far.total_cmp(&b.far);
+    let by_reach = |a: &&Candidate, b: &&Candidate| a.outlook.far.total_cmp(&b.outlook.far);
     let extremes = close().min_by(by_reach).into_iter().chain(close().max_by(by_reach));
-    let rivals = extremes.filter(|rival| (rival.far / best.far - 1.0).abs() > 0.01);
+    let rivals = extremes.filter(|rival| (rival.outlook.far / best.outlook.far - 1.0).abs() > 0.01);
     Fit {
         formula: problem.formula(best),
         error: best.error,
@@ -76,36 +73,29 @@ pub(super) fn best(basis: &Basis, samples: &[Sample], style: Style) -> Fit {
 }
 
 impl<'a> Problem<'a> {
-    fn new(basis: &'a Basis, samples: &[Sample], style: Style) -> Self {
-        let mut matrix = DMatrix::from_fn(samples.len(), basis.columns.len(), |row, column| {
-            basis.columns[column].at_points[samples[row].point] * samples[row].weight
+    fn new(fitter: &'a Fitter, samples: &[Sample], style: Style) -> Self {
+        let mut matrix = DMatrix::from_fn(samples.len(), fitter.columns.len(), |row, column| {
+            fitter.columns[column].at_points[samples[row].point] * samples[row].weight
         });
         let lengths = matrix.column_iter_mut().map(|mut column| column.normalize_mut()).collect();
         let values =
             DVector::from_iterator(samples.len(), samples.iter().map(|s| s.value * s.weight));
-        Self { basis, matrix, lengths, values, noise: style.noise, plainness: style.plainness }
+        Self { fitter, matrix, lengths, values, noise: style.noise, plainness: style.plainness }
     }
 
     /// The sound candidates met on the way to `most_terms` terms.
     fn search(&self, most_terms: usize) -> Vec<Candidate> {
-        let empty = Candidate {
-            columns: [0; MOST_TERMS],
-            length: 0,
-            error: 1.0,
-            score: 0.0,
-            sound: false,
-            far: 0.0,
-        };
-        let (mut beam, mut found, mut least) = (vec![empty], Vec::new(), f64::INFINITY);
+        let mut beam = vec![Candidate::default()];
+        let (mut found, mut least) = (Vec::new(), f64::INFINITY);
         for length in 1..=most_terms.min(self.values.len() - 1) {
             if self.noise * PER_TERM.powi(length as i32 - 1) * PER_CONSTANT > least {
                 break;
             }
             beam = self.extend(&beam, length);
-            found.extend(beam.iter().filter(|candidate| candidate.sound));
+            found.extend(beam.iter().filter(|candidate| candidate.outlook.sound));
             least = found.iter().map(|candidate: &Candidate| candidate.score).fold(least, f64::min);
             beam.sort_by(|a, b| a.score.total_cmp(&b.score));
-            beam.truncate((WORK / self.basis.columns.len()).max(12));
+            beam.truncate((WORK / self.fitter.columns.len()).max(12));
         }
         found
     }
@@ -115,9 +105,8 @@ impl<'a> Problem<'a> {
         let mut seen = HashSet::new();
         let mut longer = Vec::new();
         for shorter in beam {
-            for column in
-                (0..self.basis.columns.len()).filter(|c| shorter.columns().all(|own| own != *c))
-            {
+            let is_unused = |column: &usize| shorter.columns().all(|own| own != *column);
+            for column in (0..self.fitter.columns.len()).filter(is_unused) {
                 let mut columns = shorter.columns;
                 columns[length - 1] = column as u16;
                 columns[..length].sort_unstable();
@@ -139,7 +128,7 @@ impl<'a> Problem<'a> {
     /// minus its leverage, so cross-validation needs no second solve.
     fn assess<const K: usize>(&self, columns: [u16; MOST_TERMS]) -> Option<Candidate> {
         let chosen: [usize; K] = std::array::from_fn(|k| columns[k].into());
-        let terms = chosen.map(|column| &self.basis.columns[column]);
+        let terms = chosen.map(|column| &self.fitter.columns[column]);
         let rows = self.values.len();
         let oddness: f64 = terms.iter().map(|term| term.penalty).product();
         // With one value to spare, some odd set of terms always fits by chance.
@@ -166,14 +155,13 @@ impl<'a> Problem<'a> {
 
         let coefficients = SVector::<f64, K>::from_fn(|k, _| solution[k] / self.lengths[chosen[k]]);
         let luck = 1.0 + 4.0 / ((rows - K) as f64).powi(2);
-        let Outlook { sound, surprising, far } =
-            outlook(terms, coefficients, shares, error + self.noise, luck);
+        let outlook = outlook(terms, coefficients, shares, error + self.noise, luck);
         let length: f64 =
             terms.iter().map(|t| if t.is_constant() { PER_CONSTANT } else { PER_TERM }).product();
-        let price =
-            length * oddness.powf(self.plainness) * if surprising { PER_SURPRISE } else { 1.0 };
+        let surprise = if outlook.surprising { PER_SURPRISE } else { 1.0 };
+        let price = length * oddness.powf(self.plainness) * surprise;
         let score = (error * luck + self.noise) * price;
-        score.is_finite().then_some(Candidate { columns, length: K, error, score, sound, far })
+        score.is_finite().then_some(Candidate { columns, length: K, error, score, outlook })
     }
 
     /// The candidate's formula, solved again by QR, which keeps the digits that the search loses.
@@ -185,17 +173,18 @@ impl<'a> Problem<'a> {
         let mut terms: Vec<_> =
             coefficients.map(|(c, column)| (*column, c / self.lengths[*column])).collect();
         let reach =
-            |column: usize| self.basis.columns[column].at_probes.last().copied().unwrap_or(0.0);
+            |column: usize| self.fitter.columns[column].at_probes.last().copied().unwrap_or(0.0);
         terms.sort_by(|a, b| reach(b.0).total_cmp(&reach(a.0)));
         let digits = if candidate.error < 1e-6 { 9 } else { 6 };
-        Formula(terms.into_iter().map(|(column, c)| self.basis.term(column, c)).collect())
+        Formula(terms.into_iter().map(|(column, c)| self.fitter.term(column, c)).collect())
             .rounded(digits)
     }
 }
 
 /// How a formula behaves far beyond the measurements.
+#[derive(Clone, Copy, Default)]
 struct Outlook {
-    /// Its leading term is positive, and showed above the error.
+    /// Its leading term is positive, and showed above the error. If not, more terms may mend that.
     sound: bool,
     /// That term has a higher power than the one that leads among the measurements.
     surprising: bool,

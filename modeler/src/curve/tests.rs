@@ -20,7 +20,7 @@ fn fitter(axes: &[(&str, &[f64])]) -> Fitter {
 /// The fitted formula's value at `at` over the true one's.
 fn ratio(fitter: &Fitter, truth: &str, at: &str) -> f64 {
     let (truth, at): (Formula, Point) = (truth.parse().unwrap(), at.parse().unwrap());
-    let values: Vec<f64> = fitter.points().iter().map(|point| truth.at(point)).collect();
+    let values: Vec<f64> = fitter.points.iter().map(|point| truth.at(point)).collect();
     fitter.formula(&values, Style::WORK).at(&at) / truth.at(&at)
 }
 

@@ -65,25 +65,19 @@ impl Evidence {
     /// the logarithm of the evidence of the others.
     pub(super) fn new(runs: &[Observation], quantity: Quantity, beyond: &[Option<f64>]) -> Self {
         const ALIKE: f64 = 1.25;
-        let mut values: Vec<f64> = runs.iter().map(|run| run.value).collect();
-        values.sort_by(f64::total_cmp);
-        let floor = if values.get(1).is_some_and(|next| *next < ALIKE * values[0]) {
-            values[0]
-        } else {
-            0.0
-        };
+        let values: Vec<f64> = runs.iter().map(|run| run.value).collect();
+        let mut sorted = values.clone();
+        sorted.sort_by(f64::total_cmp);
+        let has_floor = sorted.get(1).is_some_and(|next| *next < ALIKE * sorted[0]);
+        let floor = if has_floor { sorted[0] } else { 0.0 };
         let (drifts, start_up) = match quantity {
-            Quantity::Time => (TIME_DRIFTS, Some((floor, values[0] - 0.7 * floor))),
+            Quantity::Time => (TIME_DRIFTS, Some((floor, sorted[0] - 0.7 * floor))),
             Quantity::Amount => (AMOUNT_DRIFTS, None),
         };
         let pairs = drifts.into_iter().flat_map(|drift| NOISE_FACTORS.map(|noise| (drift, noise)));
         let errors =
             pairs.filter_map(|(drift, noise)| Errors::new(runs, beyond, floor, drift, noise));
-        Self {
-            errors: errors.collect(),
-            start_up,
-            values: runs.iter().map(|run| run.value).collect(),
-        }
+        Self { errors: errors.collect(), start_up, values }
     }
 
     /// The formula of a constant and `columns`, under every assumption that leaves no coefficient
@@ -139,9 +133,10 @@ impl Evidence {
                         log_weight + (linear - errors.misfit(&self.values[..=row], fitted)) / 2.0;
                     let Errors { noise, drift, .. } = *errors;
                     best = best.max(log_weight);
+                    let coefficients = coefficients.into();
                     solutions.push(Solution {
                         log_weight,
-                        coefficients: coefficients.into(),
+                        coefficients,
                         at_reference,
                         noise,
                         drift,

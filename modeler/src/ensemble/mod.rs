@@ -97,14 +97,8 @@ impl<'a> Question<'a> {
         reference: &'a Point,
         workers: impl IntoIterator<Item = &'a str>,
     ) -> Self {
-        Self {
-            quantity,
-            reference,
-            workers: workers.into_iter().collect(),
-            hints: Vec::new(),
-            ceiling: f64::INFINITY,
-            is_rough: false,
-        }
+        let (workers, hints) = (workers.into_iter().collect(), Vec::new());
+        Self { quantity, reference, workers, hints, ceiling: f64::INFINITY, is_rough: false }
     }
 
     /// The formula that is nearest to the average at the reference, with the 5% and 95% ones as its rivals.
@@ -116,16 +110,14 @@ impl<'a> Question<'a> {
             |kept: usize| self.log_evidence(runs.get(kept..).filter(|_| kept >= AFTER_CHANGE.0)?);
         let beyond: Vec<_> = changes.map(beyond).collect();
         let search = Search::new(self, &runs, &beyond);
-        search.summary(
-            &search.explore((5 + 4 * search.axes.len()) * if self.is_rough { 1 } else { 2 }),
-        )
+        let rounds = (5 + 4 * search.axes.len()) * if self.is_rough { 1 } else { 2 };
+        search.summary(&search.explore(rounds))
     }
 
     fn nearest_first(&self, mut runs: Vec<Observation>) -> Vec<Observation> {
         runs.retain(|run| run.value > 0.0 && run.value.is_finite());
-        runs.sort_by(|a, b| {
-            a.at.distance(self.reference).total_cmp(&b.at.distance(self.reference))
-        });
+        let distance = |run: &Observation| run.at.distance(self.reference);
+        runs.sort_by(|a, b| distance(a).total_cmp(&distance(b)));
         runs
     }
 
@@ -254,12 +246,9 @@ impl<'a> Search<'a> {
             Candidate::Terms(terms) if terms.is_empty() && flat > 0.0 => (flat, None, true),
             Candidate::Terms(terms) => {
                 let shapes = terms.iter().flat_map(|term| self.axes.iter().zip(term));
-                let shapes: f64 = shapes.map(|(axis, shape)| axis.prior(*shape)).product();
-                (
-                    LENGTHS[terms.len()] * shapes * if hints.is_empty() { 1.0 } else { UNHINTED },
-                    None,
-                    false,
-                )
+                let shapes: f64 = shapes.map(|(axis, shape)| axis.shapes[*shape].prior).product();
+                let left_by_hints = if hints.is_empty() { 1.0 } else { UNHINTED };
+                (LENGTHS[terms.len()] * shapes * left_by_hints, None, false)
             }
             Candidate::Following(hint, way) => {
                 let (prior, deviation) = FOLLOWING[*way];
@@ -324,16 +313,12 @@ impl<'a> Search<'a> {
         let differs = |index: &usize| {
             (all[*index].1.at_reference / all[chosen].1.at_reference).ln().abs() > 0.002
         };
+        let tails = [TAIL, 1.0 - TAIL].map(quantile);
         Some(Fit {
             formula: formula(chosen),
             error: mean(|solution| solution.noise),
             drift: mean(|solution| solution.drift),
-            rivals: [TAIL, 1.0 - TAIL]
-                .map(quantile)
-                .into_iter()
-                .filter(differs)
-                .map(formula)
-                .collect(),
+            rivals: tails.into_iter().filter(differs).map(formula).collect(),
         })
     }
 }

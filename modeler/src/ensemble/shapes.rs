@@ -37,16 +37,16 @@ const ODD_POWER: [f64; 2] = [0.08, 0.015];
 /// The weight of all exponentials together, and the largest size for which they are considered.
 const EXPONENTIAL: (f64, f64) = (0.1, 200.0);
 
-struct Shape {
+pub(super) struct Shape {
     growths: Vec<Growth>,
-    prior: f64,
+    pub(super) prior: f64,
     is_common: bool,
 }
 
 /// One parameter that varies.
 pub(super) struct Axis {
     name: String,
-    shapes: Vec<Shape>,
+    pub(super) shapes: Vec<Shape>,
 }
 
 impl Axis {
@@ -65,16 +65,13 @@ impl Axis {
         let is_size = !question.workers.contains(&name);
         let polynomial = |power: f64, has_log: bool, prior: f64, is_common: bool| {
             let growths = (power != 0.0).then_some(Growth::Power(power));
+            let growths = growths.into_iter().chain(has_log.then_some(Growth::Log)).collect();
             // Work on a file is nearly always about linear in it.
             let prior = match name {
                 Point::INPUT if power != 0.0 => prior * (-2.0 * (power - 1.0).abs()).exp(),
                 _ => prior,
             };
-            Shape {
-                growths: growths.into_iter().chain(has_log.then_some(Growth::Log)).collect(),
-                prior,
-                is_common,
-            }
+            Shape { growths, prior, is_common }
         };
         let common = if is_size { &SIZE[..] } else { &WORKERS[..] };
         let mut shapes: Vec<Shape> = common
@@ -97,10 +94,6 @@ impl Axis {
     /// The indices of its shapes, or only of the common ones.
     pub(super) fn choices(&self, is_common: bool) -> impl Iterator<Item = usize> {
         (0..self.shapes.len()).filter(move |shape| !is_common || self.shapes[*shape].is_common)
-    }
-
-    pub(super) fn prior(&self, shape: usize) -> f64 {
-        self.shapes[shape].prior
     }
 
     pub(super) fn factors(&self, shape: usize) -> impl Iterator<Item = (String, Growth)> {

@@ -66,23 +66,13 @@ fn doubling_at_each_step_is_found() {
 fn set_up_and_steps_are_told_apart() {
     let seconds = |n: f64, steps: f64| 0.1 + 1e-5 * n + 2e-7 * n * steps;
     let point = |(n, steps)| Point::from_iter([("n", n), ("steps", steps)]);
-    let sizes = [
-        (10.0, 4.0),
-        (1e3, 40.0),
-        (1e4, 200.0),
-        (4e3, 200.0),
-        (1e4, 80.0),
-        (1e5, 20.0),
-        (1e5, 100.0),
-        (1e5, 300.0),
-    ];
-    let runs = sizes.map(|size| Observation {
-        at: point(size),
-        value: seconds(size.0, size.1),
-        noise: 0.03,
-    });
+    let cells = [10.0, 1e3, 1e4, 4e3, 1e4, 1e5, 1e5, 1e5];
+    let steps = [4.0, 40.0, 200.0, 200.0, 80.0, 20.0, 100.0, 300.0];
+    let run =
+        |(n, steps)| Observation { at: point((n, steps)), value: seconds(n, steps), noise: 0.03 };
+    let runs = cells.into_iter().zip(steps).map(run).collect();
     let target = point((1e5, 5000.0));
-    let fit = Question::new(Quantity::Time, &target, None).fit(runs.into()).unwrap();
+    let fit = Question::new(Quantity::Time, &target, None).fit(runs).unwrap();
     assert!((fit.formula.at(&target) / seconds(1e5, 5000.0) - 1.0).abs() < 0.02, "{fit:?}");
 }
 

@@ -15,6 +15,7 @@ use ecost_model::Fit;
 use ecost_units::{Error, Point, Result, Z_90};
 
 use crate::ensemble::{Observation, Quantity, Question};
+use crate::native::{memory_noise, time_noise};
 use path::Path;
 
 /// What is kept for the last fit and for cleaning up: this part of the budget, up to these seconds.
@@ -138,10 +139,8 @@ fn joined(size: &Point, listed: &Point) -> Point {
 
 impl Study<'_> {
     fn run(&mut self, at: &Point, limit: f64) -> Result<Option<Timed>> {
-        Ok(match self.attempt(at, limit)? {
-            Trial::Done(run) => Some(run),
-            _ => None,
-        })
+        let Trial::Done(run) = self.attempt(at, limit)? else { return Ok(None) };
+        Ok(Some(run))
     }
 
     fn attempt(&mut self, at: &Point, limit: f64) -> Result<Trial> {
@@ -161,18 +160,20 @@ impl Study<'_> {
         Ok(trial)
     }
 
-    fn fit(&self, quantity: Quantity, observe: impl Fn(&Timed) -> (f64, f64)) -> Option<Fit> {
-        let observation = |run: &Timed| {
-            let (value, noise) = observe(run);
-            Observation { at: run.at.clone(), value, noise }
+    fn fit(&self, quantity: Quantity) -> Option<Fit> {
+        let observation = |Timed { at, seconds, bytes }: &Timed| {
+            let (value, noise) = match quantity {
+                Quantity::Time => (*seconds, time_noise(*seconds)),
+                Quantity::Amount => (*bytes, memory_noise(*bytes)),
+            };
+            Observation { at: at.clone(), value, noise }
         };
         let question = Question::new(quantity, self.goal.target, self.goal.workers);
         Question { is_rough: true, ..question }.fit(self.runs.iter().map(observation).collect())
     }
 
     fn refit(&mut self) {
-        self.seconds =
-            self.fit(Quantity::Time, |run| (run.seconds, crate::native::time_noise(run.seconds)));
+        self.seconds = self.fit(Quantity::Time);
     }
 
     /// Whether a run at `at` may be begun. Memory that has hardly grown so far has no law to go by,
@@ -185,8 +186,7 @@ impl Study<'_> {
         if most < 1.2 * least {
             return true;
         }
-        let fit =
-            self.fit(Quantity::Amount, |run| (run.bytes, crate::native::memory_noise(run.bytes)));
+        let fit = self.fit(Quantity::Amount);
         let needed =
             fit.map_or(0.0, |fit| if is_cautious { fit.highest(at) } else { fit.formula.at(at) });
         // Until two runs have shown its growth, memory may follow as much as a fourth power.
@@ -320,10 +320,7 @@ impl Study<'_> {
         let short = self.runs.iter().filter(|run| run.seconds < seconds / 4.0);
         let once: f64 = short.clone().map(|run| run.seconds).sum();
         let points: Vec<Point> = short.map(|run| run.at.clone()).collect();
-        if points.is_empty() {
-            Ok(())
-        } else {
-            self.runner.repeat(&points, seconds.min(0.2 + REPEATS * once))
-        }
+        let seconds = seconds.min(0.2 + REPEATS * once);
+        if points.is_empty() { Ok(()) } else { self.runner.repeat(&points, seconds) }
     }
 }

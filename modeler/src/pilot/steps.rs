@@ -43,10 +43,8 @@ impl Study<'_> {
         };
         let furthest = diagonal.last_where(position, 1.0, is_affordable);
         let size = diagonal.at(self.within_memory(diagonal, position, furthest));
-        let trials: Vec<_> = diagonal
-            .names()
-            .map(|name| (name, diagonal.shortened(&size, name, share(&size))))
-            .collect();
+        let shorten = |name| (name, diagonal.shortened(&size, name, share(&size)));
+        let trials: Vec<_> = diagonal.names().map(shorten).collect();
         let least = self.runs.iter().map(|run| run.bytes).fold(f64::MAX, f64::min);
         let mut held = Vec::new();
         for (name, at) in trials {

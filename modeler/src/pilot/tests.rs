@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use super::*;
 
 /// A program whose time and memory are formulas, and which the profiler slows twentyfold.
+#[derive(Default)]
 struct Simulated {
     seconds: Formula,
     bytes: Formula,
@@ -43,11 +44,8 @@ impl Runner for Simulated {
         let is_done = self.spend(seconds, limit);
         self.runs.push((at.clone(), is_done));
         let bytes = 2e6 + self.bytes.at(at);
-        Ok(if is_done {
-            Trial::Done(Timed { at: at.clone(), seconds, bytes })
-        } else {
-            Trial::Stopped(bytes)
-        })
+        let run = Timed { at: at.clone(), seconds, bytes };
+        Ok(if is_done { Trial::Done(run) } else { Trial::Stopped(bytes) })
     }
 
     fn repeat(&mut self, _: &[Point], seconds: f64) -> Result<()> {
@@ -79,14 +77,10 @@ fn program(shape: &str, target: &str, real: f64) -> (Simulated, Point) {
     let (shape, target): (Formula, Point) = (shape.parse().unwrap(), target.parse().unwrap());
     let runner = Simulated {
         seconds: shape.clone().scaled(real / shape.at(&target)),
-        bytes: Formula::default(),
-        smallest_accepted: 0.0,
         start_up: 1e-3,
         engine_start_up: 0.05,
         memory: 1e12,
-        clock: 0.0,
-        runs: Vec::new(),
-        traced: Vec::new(),
+        ..Simulated::default()
     };
     (runner, target)
 }

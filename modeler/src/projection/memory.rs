@@ -45,10 +45,8 @@ pub(super) fn project(pair: &Pair, expected: Expected) -> Option<Projection> {
     let Some(end) = pair.finished.last() else {
         let rest =
             if is_still(RESIDENT) { 1.0 } else { (expected.seconds / now.seconds.0).max(1.0) };
-        return Some(Projection {
-            value: RESIDENT(now) * rest.powf(0.7),
-            deviation: 0.15 + 0.15 * rest.ln(),
-        });
+        let value = RESIDENT(now) * rest.powf(0.7);
+        return Some(Projection { value, deviation: 0.15 + 0.15 * rest.ln() });
     };
     let share = (now.seconds.0 - pair.start_up) / (expected.seconds - pair.start_up);
     let stage =
@@ -69,11 +67,9 @@ pub(super) fn project(pair: &Pair, expected: Expected) -> Option<Projection> {
     let surprise = |gain: &f64| {
         if is_bounded { *gain } else { ((RESIDENT(now) + gain) / expected.peak).ln().abs() }
     };
+    let likeliest = plateaus.min_by(|a, b| surprise(a).total_cmp(&surprise(b)));
     let gain = match is_still(RESIDENT) {
-        true => plateaus
-            .min_by(|a, b| surprise(a).total_cmp(&surprise(b)))
-            .unwrap_or(0.0)
-            .max(creep(pair.stopped, expected.seconds)),
+        true => likeliest.unwrap_or(0.0).max(creep(pair.stopped, expected.seconds)),
         false => gain_from(stage),
     };
     let mut value = RESIDENT(now) + gain;

@@ -45,14 +45,12 @@ pub(crate) fn censor(profile: &Profile, design: &Design, model: &mut Model) {
         let run = |(at, native): (&_, _)| {
             Some(Observation { at: Clone::clone(at), value: count(native)?, noise: 0.01 })
         };
-        let fit =
-            extrapolator.fit(Quantity::Amount, finished().filter_map(run).collect(), Vec::new())?;
+        let runs = finished().filter_map(run).collect();
+        let fit = extrapolator.question(Quantity::Amount).fit(runs)?;
         let distance = finished().map(|(at, _)| at.distance(&slice.at)).reduce(f64::min)?;
         let rivals = (fit.highest(&slice.at) / fit.lowest(&slice.at)).ln() / 3.3;
-        Some(Projection {
-            value: fit.formula.at(&slice.at),
-            deviation: rivals.hypot(fit.drift * distance.sqrt()),
-        })
+        let deviation = rivals.hypot(fit.drift * distance.sqrt());
+        Some(Projection { value: fit.formula.at(&slice.at), deviation })
     };
     let written = total(|native| Some(native.written?.0 as f64));
     let progress = total(|native| native.timeline.last()?.progress);

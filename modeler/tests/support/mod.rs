@@ -11,12 +11,8 @@ pub(crate) fn profile(
     let run = |&n: &f64| {
         let accesses = (0..references).map(|reference| {
             let bins = bins(reference, n);
-            Accesses {
-                reference,
-                count: bins.iter().map(|bin| bin.1).sum(),
-                bins,
-                ..Accesses::default()
-            }
+            let count = bins.iter().map(|bin| bin.1).sum();
+            Accesses { reference, count, bins, ..Accesses::default() }
         });
         let accesses: Vec<Accesses> = accesses.collect();
         let block = |a: &Accesses| Block {
@@ -33,15 +29,13 @@ pub(crate) fn profile(
         };
         Run { at: [("n", n)].into_iter().collect(), trace: Some(trace), ..Run::default() }
     };
+    let site = |site| Site { offset: 16 * u64::from(site), ..Site::default() };
+    let reference = |site| Reference { site, ..Reference::default() };
     Profile {
         parameters: vec!["n".to_owned()],
         modules: vec![Module::default()],
-        sites: (0..references)
-            .map(|site| Site { offset: 16 * u64::from(site), ..Site::default() })
-            .collect(),
-        references: (0..references)
-            .map(|site| Reference { site, ..Reference::default() })
-            .collect(),
+        sites: (0..references).map(site).collect(),
+        references: (0..references).map(reference).collect(),
         runs: sizes.iter().map(run).collect(),
         ..Profile::default()
     }
