@@ -69,16 +69,11 @@ impl<'a> Reader<'a> {
         if checkout::check(command) {
             return Err("takes minutes or installs; what it names exists");
         }
-        if self.testbed.is_none() && (has("sacct") || ON_A_CLUSTER.into_iter().any(has)) {
+        if self.testbed.is_none() && ON_A_CLUSTER.into_iter().any(has) {
             return Err("needs the testbed");
         }
         if has("sacct") {
-            let known = self.run("sacct --completion --helpformat");
-            let fields = words.iter().skip_while(|word| *word != "-o").nth(1).unwrap();
-            for field in fields.split(',') {
-                assert!(known.split_whitespace().any(|own| own == field), "sacct has no {field}");
-            }
-            return Err("needs an accounting database; sacct knows its fields");
+            return with_accounting(command);
         }
         for (_, make) in ASSUMED.iter().filter(|(f, _)| has(f) && !self.scratch.path(f).exists()) {
             self.run(make);
@@ -104,6 +99,18 @@ impl<'a> Reader<'a> {
         self.service = Some(service);
         Ok(address)
     }
+}
+
+/// Runs a command that writes `log` on a cluster that has accounted for one job, which ecost must
+/// then find there.
+fn with_accounting(command: &str) -> Result<String, &'static str> {
+    let testbed = Testbed::with_accounting().ok_or("needs the testbed")?;
+    let reader = Reader::new(Some(&testbed));
+    reader
+        .run("srun true; timeout 120 sh -c 'until sacct -nX | grep COMPLETED; do sleep 0.2; done'");
+    let printed = reader.run(command);
+    assert_eq!(reader.scratch.json(&["queue", "log", "--replay", "--json"])["jobs"][0]["id"], "1");
+    Ok(printed)
 }
 
 impl Drop for Reader<'_> {

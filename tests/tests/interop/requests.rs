@@ -42,12 +42,8 @@ fn threads_and_ranks_in_a_table_are_asked_for() {
     assert!(lsf.ends_with("-n 4 -R span[hosts=1]\n"), "{lsf}");
     let shape = "--nodes=1 --ntasks=4 --ntasks-per-node=4";
     assert_request(&scaled("ranks", |n, ranks| n + 50 * ranks), "n=1000,ranks=4", 1200.0, shape);
-    assert_request(
-        &scaled("ranks", |n, ranks| 50 + 4 * n / ranks),
-        "n=1000,ranks=4",
-        4200.0,
-        shape,
-    );
+    let divided = scaled("ranks", |n, ranks| 50 + 4 * n / ranks);
+    assert_request(&divided, "n=1000,ranks=4", 4200.0, shape);
 }
 
 #[test]

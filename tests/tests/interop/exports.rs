@@ -1,12 +1,10 @@
 use ecost_tests::{Scratch, have, succeed};
 use serde_json::{Value, json};
 
-use crate::{ODD_NAMES, have_module, scratch_with};
+use crate::{ODD_NAMES, have_module, sample};
 
 /// A run of two tasks side by side, and a third that reads their files. Each has an odd name.
-fn finished_run() -> Scratch {
-    scratch_with(&["tests/samples/exchange/run.json"])
-}
+const RUN: &str = "run.json";
 
 #[test]
 fn graphviz_draws_each_name_as_text() {
@@ -22,31 +20,26 @@ fn graphviz_draws_each_name_as_text() {
     let drawn = succeed(scratch.program("dot").args(["-Tjson", "flow.dot"]));
     let graph: Value = serde_json::from_str(&drawn).unwrap();
     let text = |node: &Value| node["_ldraw_"].as_array().unwrap().last().unwrap()["text"].clone();
-    assert_eq!(
-        Value::from_iter(graph["objects"].as_array().unwrap().iter().map(text)),
-        json!(ODD_NAMES)
-    );
+    let drawn: Value = graph["objects"].as_array().unwrap().iter().map(text).collect();
+    assert_eq!(drawn, json!(ODD_NAMES));
     assert_eq!(graph["edges"].as_array().unwrap().len(), 2);
 }
 
 #[test]
 fn a_perfetto_trace_has_no_overlap_on_a_track() {
-    let trace = finished_run().json(&["export", "perfetto", "run.json"]);
+    let trace = sample(RUN).json(&["export", "perfetto", RUN]);
     let events = trace["traceEvents"].as_array().unwrap();
     let slices = |kind: &str| -> Value {
         let shown = events.iter().filter(|event| event["cat"] == kind);
         shown.map(|event| json!([event["name"], event["tid"], event["ts"], event["dur"]])).collect()
     };
     let [first, second, last] = ODD_NAMES;
-    assert_eq!(
-        slices("actual"),
-        json!([
-            [first, 1, 0, 2_000_000],
-            [second, 2, 500_000, 2_500_000],
-            [last, 1, 3_000_000, 1_000_000]
-        ])
-    );
-    assert_eq!(slices("queued"), json!([[last, 1, 0, 3_000_000]]));
+    let slice =
+        |name, track, start: u32, length: u32| json!([name, track, 1000 * start, 1000 * length]);
+    let actual =
+        [slice(first, 1, 0, 2000), slice(second, 2, 500, 2500), slice(last, 1, 3000, 1000)];
+    assert_eq!(slices("actual"), json!(actual));
+    assert_eq!(slices("queued"), json!([slice(last, 1, 0, 3000)]));
 }
 
 /// wfcommons fetches WfFormat's schema from the web unless it is given one. This one holds the
@@ -62,8 +55,8 @@ fn id_rule() -> Value {
 
 #[test]
 fn wfcommons_and_ecost_read_an_exported_run() {
-    let scratch = finished_run();
-    scratch.ok(&["export", "wfformat", "run.json", "-o", "instance.json"]);
+    let scratch = sample(RUN);
+    scratch.ok(&["export", "wfformat", RUN, "-o", "instance.json"]);
     scratch.write("here.toml", "[[resource]]\nname = 'here'\ncores = 2\n");
     let plan = scratch.json(&["schedule", "instance.json", "--resources", "here.toml", "--json"]);
     assert_eq!(plan["makespan"], 3.5);
@@ -88,19 +81,8 @@ fn callgrind_annotate_finds_the_predicted_totals_and_the_hot_function() {
     }
     let scratch = Scratch::default();
     scratch.compile("cc", "examples/kernels/matmul.c", &["-O1", "-g"]);
-    let sizes = "24,32,48,64,80";
-    scratch.ok(&[
-        "profile",
-        "-L",
-        "n",
-        sizes,
-        "--no-timing",
-        "-o",
-        "p.json",
-        "--",
-        "./matmul",
-        "{n}",
-    ]);
+    let profile = "profile -L n 24,32,48,64,80 --no-timing -o p.json -- ./matmul {n}";
+    scratch.ok(&profile.split(' ').collect::<Vec<_>>());
     scratch.write("p.json", scratch.read("p.json").replace("\"main\"", "\"(1) </script><b>\""));
     scratch.ok(&["fit", "p.json", "-o", "m.json"]);
     let at = ["m.json", "--at", "n=500"];

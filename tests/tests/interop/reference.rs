@@ -42,10 +42,7 @@ fn each_schema_accepts_a_good_file_and_refuses_a_misspelt_key() {
     ] {
         scratch.write("schema.json", scratch.ok(&["schema", kind]));
         scratch.write("file.toml", text);
-        assert_eq!(
-            succeed(scratch.program("python3").args(["-c", check])),
-            "True\nFalse\n",
-            "{kind}"
-        );
+        let verdicts = succeed(scratch.program("python3").args(["-c", check]));
+        assert_eq!(verdicts, "True\nFalse\n", "{kind}");
     }
 }

@@ -50,11 +50,13 @@ impl Server {
         self.send(&format!("POST {path}"), "Host: localhost", &body.to_string())
     }
 
+    fn schedule(&self, workflow: impl Into<Value>, resources: &str) -> (u16, Value) {
+        self.post("/v1/schedule", &json!({ "workflow": workflow.into(), "resources": resources }))
+    }
+
     fn model_names(&self) -> Vec<Value> {
-        list(&self.get("/v1/models").1["models"])
-            .iter()
-            .map(|model| model["name"].clone())
-            .collect()
+        let (_, answer) = self.get("/v1/models");
+        list(&answer["models"]).iter().map(|model| model["name"].clone()).collect()
     }
 }
 
@@ -74,10 +76,8 @@ fn the_service_answers_as_the_commands_do() {
     let scratch = with_matmul();
     scratch.ok(&["machine", "xeon-8470", "-o", "node.toml"]);
     let server = Server::start(&scratch, &[]);
-    assert_eq!(
-        server.get("/v1/models").1["models"][0]["parameters"],
-        json!({ "n": [50.0, 150.0] })
-    );
+    let (_, listed) = server.get("/v1/models");
+    assert_eq!(listed["models"][0]["parameters"], json!({ "n": [50.0, 150.0] }));
     assert!(list(&server.get("/v1/machines").1["machines"]).iter().any(|m| m["name"] == "node"));
 
     let command =
@@ -88,10 +88,8 @@ fn the_service_answers_as_the_commands_do() {
     let request =
         json!({ "model": "matmul", "at": { "n": 3001 }, "machines": ["node", "epyc-7763"] });
     assert_eq!(server.post("/v1/predict", &request), (200, both));
-    assert_eq!(
-        server.get("/v1/predict?model=matmul&at=n=99").1["predictions"][0]["machine"],
-        "measured"
-    );
+    let (_, at_home) = server.get("/v1/predict?model=matmul&at=n=99");
+    assert_eq!(at_home["predictions"][0]["machine"], "measured");
 
     let smaller = scratch.json(&[&command[..], &["--cache", "L3=8M"]].concat());
     let request =
@@ -99,10 +97,8 @@ fn the_service_answers_as_the_commands_do() {
     let (_, answer) = server.post("/v1/what-if", &request);
     let expected = number(&smaller["predictions"][0]["seconds"]["estimate"]);
     assert_eq!(answer["before"]["seconds"], one["predictions"][0]["seconds"]);
-    assert!(
-        (number(&answer["seconds"]) / expected - 1.0).abs() < 1e-9
-            && number(&answer["speedup"]) < 1.0
-    );
+    assert!((number(&answer["seconds"]) / expected - 1.0).abs() < 1e-9);
+    assert!(number(&answer["speedup"]) < 1.0);
 }
 
 #[test]
@@ -116,13 +112,9 @@ fn a_schedule_is_the_commands_and_runs_nothing() {
     scratch.write("w.json", workflow.to_string());
     scratch.write("r.toml", resources);
     let expected = scratch.json(&["schedule", "w.json", "--resources", "r.toml", "--json"]);
-    let server = Server::start(&scratch, &[]);
-    let (status, plan) =
-        server.post("/v1/schedule", &json!({ "workflow": workflow, "resources": resources }));
-    assert_eq!(
-        (status, &plan["tasks"], &plan["makespan"]),
-        (200, &expected["tasks"], &expected["makespan"])
-    );
+    let (status, plan) = Server::start(&scratch, &[]).schedule(workflow, resources);
+    assert_eq!((status, &plan["tasks"]), (200, &expected["tasks"]));
+    assert_eq!(plan["makespan"], expected["makespan"]);
     assert!(!scratch.path("ran").exists());
 }
 
@@ -145,17 +137,13 @@ fn nothing_outside_the_folder_is_read() {
     }
     let schedule = |task: &str, resource: &str| {
         let workflow = format!("[[task]]\nname = 't'\ncommand = 'true'\n{task}");
-        let resources = format!("[[resource]]\nname = 'r'\n{resource}");
-        server.post("/v1/schedule", &json!({ "workflow": workflow, "resources": resources }))
+        server.schedule(workflow, &format!("[[resource]]\nname = 'r'\n{resource}"))
     };
     assert_eq!(schedule("model = 'inside'\nat = { n = 5 }", "").0, 200);
     assert_refused(schedule("model = 'outside.json'", ""), 400, "unknown model");
-    assert_refused(schedule("model = 'inside'\nat_file = 'timings.csv'", ""), 400, "reads none");
-    assert_refused(
-        schedule("model = 'inside'\nat_size = { n = 'timings.csv' }", ""),
-        400,
-        "reads none",
-    );
+    for size in ["at_file = 'timings.csv'", "at_size = { n = 'timings.csv' }"] {
+        assert_refused(schedule(&format!("model = 'inside'\n{size}"), ""), 400, "reads none");
+    }
     assert_refused(schedule("", "machine = 'outside.toml'"), 400, "unknown machine");
     assert_refused(schedule("", "queue_log = 'timings.csv'"), 400, "reads none");
 }
@@ -180,21 +168,14 @@ fn mistakes_and_excesses_are_refused_with_a_remedy() {
     assert_refused(server.get("/v1/predict?model=matmull"), 400, "did you mean `matmul`");
     assert_refused(server.get("/v1/predict?model=matmul"), 400, "`n` has no value");
     assert_refused(server.get("/v1/predict?model=matmul&at=n=1e300"), 400, "too large");
-    assert_refused(
-        server.post("/v1/predict", &json!({ "modle": "x" })),
-        400,
-        "did you mean `model`",
-    );
+    let predict = |request| server.post("/v1/predict", &request);
+    assert_refused(predict(json!({ "modle": "x" })), 400, "did you mean `model`");
     assert_refused(server.get("/v1/schedule"), 405, "/openapi.json");
     for (body, words) in [("{\"model\": \"matmul\"", "not closed"), ("", "nothing where JSON")] {
         assert_refused(server.send("POST /v1/predict", "Host: localhost", body), 400, words);
     }
     assert_refused(server.get("/"), 404, "/openapi.json");
-    assert_refused(
-        server.post("/v1/predict", &json!({ "model": "m".repeat(66_000) })),
-        413,
-        "at most",
-    );
+    assert_refused(predict(json!({ "model": "m".repeat(66_000) })), 413, "at most");
 
     let what_if = |key: &str, value| {
         server.post("/v1/what-if", &json!({ "model": "matmul", "at": { "n": 512 }, key: value }))
@@ -228,10 +209,8 @@ fn a_token_is_demanded_and_without_one_only_local_clients_are_served() {
     assert_eq!(health(&guarded, "Host: localhost"), 401);
     assert_eq!(health(&guarded, "Host: localhost\r\nAuthorization: Bearer 0123456789abcde"), 401);
     assert_eq!(health(&guarded, "Host: localhost\r\nAuthorization: Bearer 0123456789abcdeF"), 401);
-    assert_eq!(
-        health(&guarded, "Host: elsewhere.invalid\r\nAuthorization: Bearer 0123456789abcdef"),
-        200
-    );
+    let from_afar = "Host: elsewhere.invalid\r\nAuthorization: Bearer 0123456789abcdef";
+    assert_eq!(health(&guarded, from_afar), 200);
 }
 
 #[test]

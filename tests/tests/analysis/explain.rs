@@ -103,10 +103,8 @@ fn compare_finds_the_crossover_and_gates_on_scaling() {
     assert_eq!((number(&crossover["size"]), &crossover["winner"]), (501.0, &Value::from("B")));
 
     let text = scratch.ok(&compare(&["linear.json", "square.json"]));
-    assert!(
-        text.contains("A overtakes B at about n=501") && text.contains("B scales worse"),
-        "{text}"
-    );
+    assert!(text.contains("A overtakes B at about n=501"), "{text}");
+    assert!(text.contains("B scales worse"), "{text}");
     let gate =
         scratch.command(&compare(&["linear.json", "square.json", "--check"])).output().unwrap();
     assert_eq!(gate.status.code(), Some(3));

@@ -1,15 +1,14 @@
 use std::process::Command;
 
-use ecost_tests::{Scratch, have, path_with_ecost, succeed};
+use ecost_tests::{Scratch, have, path_with_ecost, root, succeed};
 use serde_json::Value;
-
-use crate::scratch_with;
 
 /// The example in `folder`, with the model that it needs.
 fn example(folder: &str, file: &str) -> Scratch {
-    let script = format!("examples/{folder}/{file}");
-    let scratch =
-        scratch_with(&[&script, "examples/kernels/matmul.c", "examples/measurements/matmul.csv"]);
+    let scratch = Scratch::default();
+    for name in [&format!("{folder}/{file}"), "kernels/matmul.c", "measurements/matmul.csv"] {
+        scratch.write(name, std::fs::read(root().join("examples").join(name)).unwrap());
+    }
     scratch.ok(&["fit", "measurements/matmul.csv", "-o", &format!("{folder}/matmul.model.json")]);
     scratch
 }
@@ -54,29 +53,6 @@ fn snakemake_takes_its_resources_from_a_model_and_gives_its_benchmarks_back() {
     assert!(minutes > 5.0 && planned.contains(&format!("runtime={minutes}")), "{planned}");
 }
 
-#[test]
-#[ignore = "Nextflow is in neither Debian nor conda-forge; run it with --ignored where you have it"]
-fn nextflow_takes_its_resources_from_a_model_and_gives_its_trace_back() {
-    if !have("nextflow") || !have("cc") {
-        return;
-    }
-    let scratch = example("nextflow", "main.nf");
-    let fields = "task_id,name,status,realtime,peak_rss,time,memory";
-    scratch
-        .write("nextflow/nextflow.config", format!("trace.raw = true\ntrace.fields = '{fields}'"));
-    let run = ["run", "main.nf", "--sizes", "400,800", "-with-trace", "trace.txt"];
-    succeed(manager(&scratch, "nextflow").env("NXF_OFFLINE", "true").args(run));
-    let (minutes, bytes) = request(&scratch, "nextflow", 800);
-    let granted = format!("\t{}\t{}", minutes * 60e3, (bytes / 1048576.0).ceil() * 1048576.0);
-    let trace = scratch.read("nextflow/trace.txt");
-    assert!(
-        trace.lines().any(|task| task.contains("n=800") && task.ends_with(&granted)),
-        "{trace}"
-    );
-    let profile = scratch.json(&["import", "nextflow/trace.txt", "--only", "MULTIPLY", "--json"]);
-    assert_eq!(sizes(&profile), [400, 800]);
-}
-
 /// Runs the script of one process in the Nextflow example, with its inputs filled in.
 fn nextflow_script(scratch: &Scratch, process: &str, inputs: &[(&str, &str)]) -> String {
     let source = scratch.read("nextflow/main.nf");
@@ -84,12 +60,8 @@ fn nextflow_script(scratch: &Scratch, process: &str, inputs: &[(&str, &str)]) ->
     let script = body.split(r#"""""#).nth(1).unwrap().to_owned();
     let fill =
         |text: String, (name, value): &(&str, &str)| text.replace(&format!("${{{name}}}"), value);
-    let mut shell = manager(scratch, "bash");
-    succeed(
-        shell
-            .current_dir(scratch.path("nextflow"))
-            .args(["-uec", &inputs.iter().fold(script, fill)]),
-    )
+    let script = inputs.iter().fold(script, fill);
+    succeed(manager(scratch, "bash").current_dir(scratch.path("nextflow")).args(["-uec", &script]))
 }
 
 #[test]

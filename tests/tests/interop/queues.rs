@@ -1,7 +1,7 @@
 use ecost_tests::Scratch;
 use serde_json::{Value, json};
 
-use crate::scratch_with;
+use crate::sample;
 
 /// Jobs an hour apart, in which 4 cores wait 60 s and 32 cores wait 1800 s. Bounds add a tenth.
 fn two_classes(jobs: usize) -> Scratch {
@@ -49,8 +49,7 @@ fn a_reservation_submits_early_and_asks_for_the_idle_time() {
 #[test]
 fn sacct_and_swf_give_the_same_waits() {
     for name in ["sacct.txt", "queue.swf"] {
-        let scratch = scratch_with(&[&format!("tests/samples/exchange/{name}")]);
-        let report = scratch.json(&["queue", name, "--replay", "--json"]);
+        let report = sample(name).json(&["queue", name, "--replay", "--json"]);
         let waits: Vec<&Value> =
             report["jobs"].as_array().unwrap().iter().map(|j| &j["wait"]).collect();
         assert_eq!(json!(waits), json!([5.0, 120.0, 1800.0]));

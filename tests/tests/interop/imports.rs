@@ -1,12 +1,8 @@
 use serde_json::{Value, json};
 
-use crate::scratch_with;
+use crate::sample;
 
 const TABLES: [&str; 3] = ["timings.csv", "snakemake.tsv", "nextflow.tsv"];
-
-fn sample(name: &str) -> ecost_tests::Scratch {
-    scratch_with(&[&format!("tests/samples/exchange/{name}")])
-}
 
 fn medians(profile: &Value) -> Value {
     let runs = profile["runs"].as_array().unwrap().iter();

@@ -12,13 +12,10 @@ use ecost_tests::{Scratch, missing, root};
 /// Names that must stay text.
 const ODD_NAMES: [&str; 3] = ["</script><b>", "=1+1", r#"say "&amp;" \N"#];
 
-/// A scratch folder with copies of files of the checkout, each under its own folder's name.
-fn scratch_with(files: &[&str]) -> Scratch {
+/// A scratch folder with a copy of another tool's file.
+fn sample(name: &str) -> Scratch {
     let scratch = Scratch::default();
-    for file in files {
-        let name = file.split_once('/').unwrap().1.trim_start_matches("samples/exchange/");
-        scratch.write(name, std::fs::read(root().join(file)).unwrap());
-    }
+    scratch.write(name, std::fs::read(root().join("tests/samples/interop").join(name)).unwrap());
     scratch
 }
 

@@ -11,13 +11,8 @@ fn browse(scratch: &Scratch, pages: &[&str]) -> Vec<Value> {
     std::fs::copy(root().join("tests/programs/report_probe.html"), scratch.path("probe.html"))
         .unwrap();
     let mut chromium = scratch.program("chromium");
-    chromium.args([
-        "--headless",
-        "--disable-gpu",
-        "--no-first-run",
-        "--disable-sync",
-        "--disable-quic",
-    ]);
+    chromium.args(["--headless", "--disable-gpu", "--no-first-run"]);
+    chromium.args(["--disable-sync", "--disable-quic"]);
     chromium.args(["--disable-background-networking", "--disable-component-update"]);
     chromium.args(["--host-resolver-rules=MAP * ~NOTFOUND", "--allow-file-access-from-files"]);
     chromium.args(["--virtual-time-budget=60000", "--dump-dom"]);
@@ -165,18 +160,14 @@ fn a_real_run_is_drawn_from_its_workflow() {
     scratch.write("w.json", workflow(7));
     assert!(scratch.fails(&["report", "w.json"]).contains("run the workflow first"));
     scratch.ok(&["run", "w.json"]);
-    assert_eq!(
-        scratch.json(&["report", "w.json", "--json"]),
-        json!({ "report": "w.html", "kind": "run" })
-    );
+    let written = scratch.json(&["report", "w.json", "--json"]);
+    assert_eq!(written, json!({ "report": "w.html", "kind": "run" }));
     if !have("chromium") {
         return;
     }
     for view in browse(&scratch, &["w.html"]) {
-        assert_shows(
-            &view,
-            &[AWKWARD_NAMES[0], AWKWARD_NAMES[1], "10 of 10", "Planned against actual"],
-        );
+        assert_shows(&view, &AWKWARD_NAMES);
+        assert_shows(&view, &["10 of 10", "Planned against actual"]);
     }
 }
 
