@@ -12,6 +12,7 @@
 //! calling program, so one that measures or runs anything calls [`supervise_if_asked`] first.
 #![forbid(unsafe_code)]
 
+pub mod compare;
 pub mod discover;
 pub mod estimate;
 pub mod files;

@@ -27,12 +27,8 @@ pub struct Cache {
     /// What one core can stream from it.
     pub bandwidth: Bandwidth,
     /// The cores that share one such cache.
-    #[serde(default = "one_core")]
+    #[serde(default = "crate::one")]
     pub shared_by: u32,
-}
-
-fn one_core() -> u32 {
-    1
 }
 
 /// A cache's size, in which `KB` and `MB` are powers of 1024.
@@ -98,10 +94,8 @@ pub(super) fn check_hierarchy(caches: &[Cache]) -> Result<()> {
             return refuse(format!("of {} cannot have {} ways", cache.size, cache.ways), remedy);
         }
         if !(0.1..1e6).contains(&cache.cycles) || cache.shared_by == 0 {
-            return refuse(
-                "has no latency or no cores".into(),
-                "make `cycles` and `shared_by` positive",
-            );
+            let remedy = "make `cycles` and `shared_by` positive";
+            return refuse("has no latency or no cores".into(), remedy);
         }
     }
     Ok(())
@@ -199,10 +193,8 @@ mod tests {
         for text in ["L0=1K", "L1", "L1=x", "L1=32K:many", "L1=32", "L1=1K:0", "L1=1K:99", "L9=1G"]
         {
             let machine = builtin("epyc-7763").unwrap();
-            assert!(
-                text.parse().and_then(|change| machine.with_caches(&[change])).is_err(),
-                "{text}"
-            );
+            let changed = text.parse().and_then(|change| machine.with_caches(&[change]));
+            assert!(changed.is_err(), "{text}");
         }
     }
 }

@@ -24,7 +24,7 @@ const VERSION: u32 = 1;
 #[serde(deny_unknown_fields)]
 pub struct Machine {
     /// The version of this format.
-    #[serde(default = "first_version")]
+    #[serde(default = "one")]
     pub version: u32,
     /// The name shown in results.
     pub name: String,
@@ -62,7 +62,7 @@ pub struct Machine {
     pub curves: Option<Curves>,
 }
 
-fn first_version() -> u32 {
+fn one() -> u32 {
     1
 }
 

@@ -71,10 +71,8 @@ pub fn explain(problem: &Problem<'_>, plan: &Plan, id: &str) -> Result<Explanati
         }
         if alternatives.len() == offered {
             let misfits = Some(problem.misfits(task, pool)).filter(|misfits| !misfits.is_empty());
-            refusals.push((
-                problem.pool_name(pool),
-                misfits.unwrap_or("has no room left in time".into()),
-            ));
+            let reason = misfits.unwrap_or("has no room left in time".into());
+            refusals.push((problem.pool_name(pool), reason));
         }
     }
     alternatives.sort_by(|a, b| a.end.total_cmp(&b.end).then(b.chosen.cmp(&a.chosen)));
@@ -183,13 +181,12 @@ fn why_then(
         _ if arrival > 0.0 => "when its workflow arrives".to_owned(),
         _ => "at the outset".to_owned(),
     };
-    let mut sentence = format!("It is ready at {}, {cause}", Seconds((ready - wait).max(0.0)));
+    let mut clauses = vec![format!("It is ready at {}, {cause}", Seconds((ready - wait).max(0.0)))];
     if wait > 0.0 {
-        sentence += &format!(", then waits {} in the queue", Seconds(wait));
+        clauses.push(format!("{} in the queue", Seconds(wait)));
     }
     if chosen.start > ready * (1.0 + 1e-9) {
-        sentence +=
-            &format!(", then waits {} for its turn on the hosts", Seconds(chosen.start - ready));
+        clauses.push(format!("{} for its turn on the hosts", Seconds(chosen.start - ready)));
     }
-    sentence + "."
+    clauses.join(", then waits ") + "."
 }

@@ -6,7 +6,7 @@ use ecost_units::{Bandwidth, Error, Result, Seconds};
 use ecost_workflow::{GridKind, GridRequest, Resource};
 
 use crate::plan::Grid;
-use crate::problem::Pool;
+use crate::problem::{Pool, Way};
 use crate::{Problem, bound};
 
 /// How many of the strongest bags are weighed against each other.
@@ -70,9 +70,8 @@ fn strength(problem: &Problem<'_>, pool: &Pool) -> f64 {
         let rates = problem.ways(*task).iter().filter_map(|way| {
             let run = problem.run(way, pool)?;
             let side_by_side = f64::from(pool.lanes() / run.cores) / f64::from(way.hosts);
-            Some(
-                side_by_side * (problem.stats[*task].mean + 1e-9) / (run.seconds + run.wait + 1e-9),
-            )
+            let work = side_by_side * (problem.stats[*task].mean + 1e-9);
+            Some(work / (run.seconds + run.wait + 1e-9))
         });
         rates.fold(0.0, f64::max)
     };
@@ -115,19 +114,11 @@ fn needed(problem: &Problem<'_>, request: &GridRequest, bag: &[usize]) -> Select
     let mut selection = Selection::new();
     for &task in &problem.open {
         let narrowest = |pool: usize| {
-            let fitting = problem
-                .ways(task)
-                .iter()
-                .filter(|way| problem.run(way, &problem.pools[pool]).is_some());
-            fitting
-                .map(|way| way.hosts)
-                .min()
-                .filter(|hosts| *hosts <= usable(problem, request, pool))
+            let fits = |way: &&Way| problem.run(way, &problem.pools[pool]).is_some();
+            let fewest = problem.ways(task).iter().filter(fits).map(|way| way.hosts).min();
+            fewest.filter(|hosts| *hosts <= usable(problem, request, pool))
         };
-        if selection
-            .iter()
-            .any(|(pool, nodes)| narrowest(*pool).is_some_and(|hosts| hosts <= *nodes))
-        {
+        if selection.iter().any(|(pool, nodes)| narrowest(*pool).is_some_and(|n| n <= *nodes)) {
             continue;
         }
         let taken: u32 = selection.values().sum();

@@ -7,6 +7,7 @@
 mod bound;
 mod check;
 mod costs;
+pub mod critical;
 mod explain;
 mod grid;
 mod options;
@@ -24,7 +25,9 @@ mod simulator;
 pub use check::check;
 pub use costs::{Costs, PlainSeconds};
 pub use explain::{Alternative, Explanation, explain};
-pub use options::{Options, Policy};
+pub use options::Options;
 pub use plan::{Cost, Grid, GroupOutcome, Money, Placement, Plan, Trial};
 pub use planner::{pareto, plan, smallest_grid};
+pub use policies::Policy;
 pub use problem::{Problem, Started, State};
+pub use report::price_of_use;

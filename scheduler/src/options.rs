@@ -1,79 +1,8 @@
 //! What the user asks of a plan.
 
-use std::fmt;
-use std::str::FromStr;
-
-use ecost_units::{Error, Result, text};
 use ecost_workflow::GridRequest;
 
-/// A way to choose where and in what order tasks run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Policy {
-    /// The list heuristics, then local search from the shortest.
-    #[default]
-    Best,
-    /// HEFT with insertion.
-    Heft,
-    /// The shortest of the next three.
-    Grads,
-    /// GrADS's min-min.
-    MinMin,
-    /// GrADS's max-min.
-    MaxMin,
-    /// GrADS's sufferage.
-    Sufferage,
-    /// First come, first served.
-    Fcfs,
-    /// TITAN's genetic algorithm, planning anew as each sub-workflow arrives.
-    Titan,
-    /// TITAN's broker: each sub-workflow whole on the resource that finishes it first.
-    Broker,
-    /// The least sum of node-hours and the price of waiting, as in ISS.
-    Cost,
-}
-
-const NAMES: [(Policy, &str); 10] = [
-    (Policy::Best, "best"),
-    (Policy::Heft, "heft"),
-    (Policy::Grads, "grads"),
-    (Policy::MinMin, "min-min"),
-    (Policy::MaxMin, "max-min"),
-    (Policy::Sufferage, "sufferage"),
-    (Policy::Fcfs, "fcfs"),
-    (Policy::Titan, "titan"),
-    (Policy::Broker, "broker"),
-    (Policy::Cost, "cost"),
-];
-
-impl Policy {
-    /// Every policy.
-    pub fn all() -> impl Iterator<Item = Self> {
-        NAMES.into_iter().map(|(policy, _)| policy)
-    }
-
-    /// What `--policy` calls it.
-    pub fn name(self) -> &'static str {
-        NAMES[self as usize].1
-    }
-}
-
-impl fmt::Display for Policy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl FromStr for Policy {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let bare = |name: &str| name.to_lowercase().replace(['-', '_'], "");
-        let text = if text.eq_ignore_ascii_case("iss") { Self::Cost.name() } else { text };
-        let found = Self::all().find(|policy| bare(policy.name()) == bare(text));
-        found.ok_or_else(|| text::unknown("policy", text, Self::all().map(Self::name)))
-    }
-}
+use crate::Policy;
 
 /// How to plan.
 #[derive(Clone, Debug, PartialEq)]

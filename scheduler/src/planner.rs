@@ -5,9 +5,8 @@ use ecost_workflow::GridRequest;
 
 use crate::plan::{Grid, GroupOutcome, Plan};
 use crate::policies::best::{self, Found};
-use crate::policies::grads::{self, Pick};
 use crate::policies::money::{self, Goal};
-use crate::policies::{broker, fcfs, heft, titan};
+use crate::policies::{broker, grads, search};
 use crate::simulator::{Stuck, Timeline};
 use crate::{Options, Policy, Problem, bound, check, grid, reliability, report};
 
@@ -49,20 +48,6 @@ pub fn pareto(problem: &Problem<'_>, options: &Options) -> Result<Vec<Plan>> {
     plans.retain(|plan| goal.admits(plan.makespan, price(plan)));
     plans.dedup_by(|slower, kept| price(slower) >= price(kept));
     Ok(plans)
-}
-
-fn search<'p>(problem: &'p Problem<'p>, options: &Options) -> Result<Found<'p>, Stuck> {
-    let timeline = match options.policy {
-        Policy::Grads => return best::of_grads(problem, options),
-        Policy::Heft => heft::heft(problem),
-        Policy::MinMin => grads::grads(problem, Pick::MinMin, options),
-        Policy::MaxMin => grads::grads(problem, Pick::MaxMin, options),
-        Policy::Sufferage => grads::grads(problem, Pick::Sufferage, options),
-        Policy::Fcfs => fcfs::fcfs(problem),
-        Policy::Titan => titan::titan(problem, options),
-        Policy::Best | Policy::Cost | Policy::Broker => return best::best(problem, options),
-    };
-    timeline.map(Found::from)
 }
 
 fn no_room(problem: &Problem<'_>, Stuck(task): Stuck) -> Error {

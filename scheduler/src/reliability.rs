@@ -4,8 +4,8 @@ use std::collections::BinaryHeap;
 
 use ecost_units::{Error, Result};
 
-use crate::problem::{Pool, Problem, Run, Way};
-use crate::report::{chance_of_failure, chance_of_success, hazard};
+use crate::problem::{Pool, Run, Way};
+use crate::report::{chance_of_failure, chance_of_loss, chance_of_success, risk};
 use crate::simulator::Timeline;
 
 const MOST_COPIES: usize = 16;
@@ -33,10 +33,6 @@ pub(crate) fn replicated<'p>(timeline: Timeline<'p>, wanted: f64) -> Result<Time
     Ok(latest)
 }
 
-fn failure(problem: &Problem<'_>, way: &Way, pool: &Pool, run: &Run) -> f64 {
-    -(-hazard(problem, pool, way.hosts as usize, run.seconds)).exp_m1()
-}
-
 /// Raises the counts in `replicas` until they should do. Returns whether any could be raised.
 fn add_replicas(
     timeline: &Timeline<'_>,
@@ -53,14 +49,13 @@ fn add_replicas(
     let gain =
         |(all, next): (f64, f64)| ((-all * next).ln_1p() - (-all).ln_1p()).max(0.0).to_bits();
     for &task in &timeline.order {
-        let all: f64 =
-            timeline.copies(task).map(|copy| chance_of_failure(timeline, copy)).product();
-        let all = all.min(1.0 - 1e-15);
+        let all = chance_of_loss(timeline, task).min(1.0 - 1e-15);
         log_chance += (-all).ln_1p();
         let places =
             problem.ways(task).iter().flat_map(|way| problem.pools.iter().map(move |p| (way, p)));
-        let risks = places
-            .filter_map(|(way, pool)| Some(failure(problem, way, pool, &problem.run(way, pool)?)));
+        let risks = places.filter_map(|(way, pool)| {
+            Some(risk(problem, pool, way.hosts as usize, &problem.run(way, pool)?))
+        });
         let first = chance_of_failure(timeline, &timeline.bookings[task]);
         chances[task] = (all, if hopeful { risks.fold(first, f64::min) } else { first });
         let found_room = timeline.copies(task).count() == 1 + replicas[task];
@@ -91,10 +86,10 @@ fn rebuilt<'p>(base: &Timeline<'p>, replicas: &[usize]) -> Option<Timeline<'p>> 
         for _ in 0..replicas[task] {
             let taken: Vec<usize> = timeline.copies(task).flat_map(|copy| copy.hosts()).collect();
             // A replica that is sure to fail is as bad as one that doubles the makespan.
-            let risk = |way: &Way, pool: &Pool, run: &Run| {
-                Some(base.makespan * failure(problem, way, pool, run))
+            let penalty = |way: &Way, pool: &Pool, run: &Run| {
+                Some(base.makespan * risk(problem, pool, way.hosts as usize, run))
             };
-            let Ok(replica) = timeline.best(&taken, risk) else { break };
+            let Ok(replica) = timeline.best(&taken, penalty) else { break };
             timeline.book_replica(replica);
         }
     }

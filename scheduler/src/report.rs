@@ -1,6 +1,7 @@
 //! From a timeline to a plan, with its price, idle time, lateness and chance of success.
 
-use ecost_units::{Bytes, Seconds};
+use ecost_units::{Bytes, Result, Seconds};
+use ecost_workflow::Resources;
 
 use crate::costs::ASSUMED_SECONDS;
 use crate::plan::{GroupOutcome, Money, Placement, Plan};
@@ -9,10 +10,8 @@ use crate::simulator::Timeline;
 
 pub(crate) fn plan(timeline: &Timeline<'_>, policy: &str, lower_bound: f64) -> Plan {
     let problem = timeline.problem;
-    let copies = |task: &usize| {
-        let numbered = timeline.copies(*task).zip(0..);
-        let task = *task;
-        numbered.map(move |(copy, replica)| {
+    let copies = |&task: &usize| {
+        timeline.copies(task).zip(0..).map(move |(copy, replica)| {
             let after = last_parent(timeline, task, copy)
                 .map(|parent| problem.workflow.tasks[parent].id.clone());
             Placement { replica, after, ..placement(problem, task, copy) }
@@ -60,10 +59,8 @@ pub(crate) fn placement(problem: &Problem<'_>, index: usize, booking: &Booking) 
 fn last_parent(timeline: &Timeline<'_>, task: usize, copy: &Booking) -> Option<usize> {
     let arrivals = timeline.problem.parents(task).iter().map(|edge| {
         let parent = &timeline.bookings[edge.task];
-        (
-            parent.end + timeline.problem.transfer(parent.node, copy.node, edge.bytes.0 as f64),
-            edge.task,
-        )
+        let transfer = timeline.problem.transfer(parent.node, copy.node, edge.bytes.0 as f64);
+        (parent.end + transfer, edge.task)
     });
     arrivals.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, parent)| parent)
 }
@@ -75,6 +72,13 @@ pub(crate) fn has_prices(problem: &Problem<'_>) -> bool {
 /// The node-seconds of `run` on `hosts` nodes. A part of a node counts by its cores.
 pub(crate) fn node_seconds(pool: &Pool, hosts: usize, run: &Run) -> f64 {
     run.seconds * hosts as f64 * f64::from(run.cores) / f64::from(pool.lanes())
+}
+
+/// The price of `cores` of each node of the resource `name`, for `node_seconds` in all.
+pub fn price_of_use(prices: &Resources, name: &str, cores: u32, node_seconds: f64) -> Result<f64> {
+    let resource = &prices.resources[prices.find(name)?];
+    let share = resource.cores.map_or(1.0, |all| f64::from(cores) / f64::from(all));
+    Ok(resource.price.unwrap_or(0.0) * share * node_seconds / 3600.0)
 }
 
 pub(crate) fn money(timeline: &Timeline<'_>) -> Money {
@@ -100,34 +104,34 @@ pub(crate) fn priced(problem: &Problem<'_>, computing: f64, seconds: f64) -> Mon
 }
 
 fn idle(timeline: &Timeline<'_>) -> f64 {
-    let problem = timeline.problem;
-    let offered =
-        problem.free_from.iter().enumerate().map(|(node, from)| {
-            (timeline.makespan.min(timeline.pool(node).closes) - from).max(0.0)
-        });
+    let open =
+        |(node, from)| f64::max(timeline.makespan.min(timeline.pool(node).closes) - from, 0.0);
+    let offered = timeline.problem.free_from.iter().copied().enumerate().map(open);
     let used =
         |copy: &Booking| node_seconds(timeline.pool(copy.node), 1 + copy.others.len(), &copy.run);
     (offered.sum::<f64>() - timeline.all_copies().map(used).sum::<f64>()).max(0.0)
 }
 
-/// The expected failures of `hosts` nodes of `pool` in `seconds`.
-pub(crate) fn hazard(problem: &Problem<'_>, pool: &Pool, hosts: usize, seconds: f64) -> f64 {
+/// The chance that one of `hosts` nodes of `pool` fails during `run`.
+pub(crate) fn risk(problem: &Problem<'_>, pool: &Pool, hosts: usize, run: &Run) -> f64 {
     let rate = problem.resources.resources[pool.resource].failure_rate.unwrap_or(0.0);
-    rate * hosts as f64 * seconds / 3600.0
+    let expected_failures = rate * hosts as f64 * run.seconds / 3600.0;
+    -(-expected_failures).exp_m1()
 }
 
 /// The chance that a node of `copy` fails while it runs.
 pub(crate) fn chance_of_failure(timeline: &Timeline<'_>, copy: &Booking) -> f64 {
-    let pool = timeline.pool(copy.node);
-    -(-hazard(timeline.problem, pool, 1 + copy.others.len(), copy.run.seconds)).exp_m1()
+    risk(timeline.problem, timeline.pool(copy.node), 1 + copy.others.len(), &copy.run)
+}
+
+/// The chance that every copy of `task` fails.
+pub(crate) fn chance_of_loss(timeline: &Timeline<'_>, task: usize) -> f64 {
+    timeline.copies(task).map(|copy| chance_of_failure(timeline, copy)).product()
 }
 
 /// The chance that each task has a copy that does not fail.
 pub(crate) fn chance_of_success(timeline: &Timeline<'_>) -> f64 {
-    let all_fail = |task: &usize| -> f64 {
-        timeline.copies(*task).map(|copy| chance_of_failure(timeline, copy)).product()
-    };
-    timeline.order.iter().map(|task| 1.0 - all_fail(task)).product()
+    timeline.order.iter().map(|task| 1.0 - chance_of_loss(timeline, *task)).product()
 }
 
 fn groups(timeline: &Timeline<'_>) -> Vec<GroupOutcome> {
@@ -146,11 +150,8 @@ fn groups(timeline: &Timeline<'_>) -> Vec<GroupOutcome> {
         GroupOutcome { name: group.name.clone(), start, end, deadline, late }
     });
     let outcomes: Vec<_> = outcomes.collect();
-    if matches!(outcomes[..], [GroupOutcome { deadline: None, .. }]) {
-        Vec::new()
-    } else {
-        outcomes
-    }
+    let says_nothing = matches!(outcomes[..], [GroupOutcome { deadline: None, .. }]);
+    if says_nothing { Vec::new() } else { outcomes }
 }
 
 fn warnings(timeline: &Timeline<'_>) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ecost_machine::{CacheChange, Machine};
+use ecost_machine::Machine;
 use ecost_model::Model;
 use ecost_predictor::prediction::{Prediction, Request};
 use ecost_predictor::questions::{self, Change, Subject};
@@ -45,14 +45,17 @@ pub(crate) struct Machines {
 }
 
 pub(crate) fn models(catalog: &Catalog) -> Models {
+    let ranges = |model: &Model| {
+        model
+            .parameters
+            .iter()
+            .filter_map(|name| Some((name.clone(), model.range(name)?)))
+            .collect()
+    };
     let summary = |(name, model): (&String, &std::sync::Arc<Model>)| ModelSummary {
         name: name.clone(),
         command: model.command.clone(),
-        parameters: model
-            .parameters
-            .iter()
-            .filter_map(|p| Some((p.clone(), model.range(p)?)))
-            .collect(),
+        parameters: ranges(model),
         measured_on: model.machine.as_ref().map(|home| home.identity().to_owned()),
         traced: !model.code.loops.is_empty(),
     };
@@ -92,12 +95,6 @@ struct Requested {
     request: Option<Request>,
 }
 
-impl From<Prediction> for Requested {
-    fn from(prediction: Prediction) -> Self {
-        Self { request: prediction.request().ok(), prediction }
-    }
-}
-
 pub(crate) fn predict(catalog: &Catalog, request: &PredictRequest) -> Result<Predictions> {
     if request.machines.len() > MOST_MACHINES {
         let cause = format!("the request names more than {MOST_MACHINES} machines");
@@ -108,16 +105,16 @@ pub(crate) fn predict(catalog: &Catalog, request: &PredictRequest) -> Result<Pre
     let names = names.chain(request.machines.is_empty().then_some(MEASURED));
     let predict = |name: &str| {
         let machine = catalog.machine_for(Some(name), model)?;
-        let prediction = Subject { model, at: &request.at, machine }.predict()?;
-        Ok(if name == MEASURED {
-            Prediction { machine: name.into(), ..prediction }
-        } else {
-            prediction
-        })
+        let mut prediction = ecost::predict(model, &request.at, machine)?;
+        if name == MEASURED {
+            prediction.machine = name.into();
+        }
+        Ok(Requested { request: prediction.request().ok(), prediction })
     };
     let mut predictions = names.map(predict).collect::<Result<Vec<_>>>()?;
-    predictions.sort_by(|a, b| a.seconds.estimate.total_cmp(&b.seconds.estimate));
-    Ok(Predictions { predictions: predictions.into_iter().map(Requested::from).collect() })
+    predictions
+        .sort_by(|a, b| a.prediction.seconds.estimate.total_cmp(&b.prediction.seconds.estimate));
+    Ok(Predictions { predictions })
 }
 
 /// One model at one size, on a machine that is changed. Each speed is a factor from 0.01 to 100:
@@ -159,13 +156,13 @@ pub(crate) struct WhatIf {
 pub(crate) fn what_if(catalog: &Catalog, request: &WhatIfRequest) -> Result<WhatIf> {
     let model = catalog.model(&request.model)?;
     let machine = catalog.machine_for(request.machine.as_deref(), model)?;
-    let mut change = Change::default();
-    change.caches =
-        request.caches.iter().map(|c| c.parse()).collect::<Result<Vec<CacheChange>>>()?;
-    change.memory_bandwidth = request.memory_bandwidth.unwrap_or(1.0);
-    change.memory_latency = request.memory_latency.unwrap_or(1.0);
-    change.network = request.network.unwrap_or(1.0);
-    change.storage = request.storage.unwrap_or(1.0);
+    let change = Change {
+        caches: request.caches.iter().map(|cache| cache.parse()).collect::<Result<_>>()?,
+        memory_bandwidth: request.memory_bandwidth.unwrap_or(1.0),
+        memory_latency: request.memory_latency.unwrap_or(1.0),
+        network: request.network.unwrap_or(1.0),
+        storage: request.storage.unwrap_or(1.0),
+    };
     if machine.clone().with_caches(&change.caches)?.caches.iter().any(|c| c.size > LARGEST_CACHE) {
         let cause = format!("a cache is larger than the service's limit of {LARGEST_CACHE}");
         return Err(Error::new(cause, "ask `ecost predict --cache`, which has no such limit"));

@@ -101,14 +101,12 @@ impl Folder {
             let stamp = (found.modified().ok(), found.len());
             let known = before.remove(&name).filter(|(known, _)| *known == stamp);
             changed |= known.is_none();
-            let read = || {
-                let content = self.read(&name, &found).unwrap_or_else(|error| {
-                    log::warn!("{} is not served: {}", name.escape_debug(), error.cause());
-                    Content::Other
-                });
-                (stamp, content)
+            let left_out = |error: Error| {
+                log::warn!("{} is not served: {}", name.escape_debug(), error.cause());
+                Content::Other
             };
-            let file = known.unwrap_or_else(read);
+            let file =
+                known.unwrap_or_else(|| (stamp, self.read(&name, &found).unwrap_or_else(left_out)));
             self.files.insert(name, file);
         }
         Ok(changed || !before.is_empty())

@@ -43,11 +43,8 @@ impl From<Error> for Refusal {
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let Self(status, error) = self;
-        let problem = Problem {
-            error: error.cause().into(),
-            remedy: error.remedy().into(),
-            line: error.line(),
-        };
+        let (cause, remedy) = (error.cause().into(), error.remedy().into());
+        let problem = Problem { error: cause, remedy, line: error.line() };
         let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
         let challenge = (status == StatusCode::UNAUTHORIZED).then_some(challenge);
         (status, challenge, Json(problem)).into_response()

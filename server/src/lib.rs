@@ -14,31 +14,46 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ecost_units::{Error, Result};
+use tokio::net::TcpListener;
 
 use catalog::Folder;
+use owner::Owner;
+use routes::Service;
 
 const SHORTEST_TOKEN: usize = 16;
 
 /// The routes for what `folder` holds now, without a socket.
 pub fn router(folder: &Path, token: Option<String>) -> Result<axum::Router> {
-    Ok(routes::router(Arc::new(routes::Service::new(Folder::open(folder)?.catalog())), token))
+    Ok(routes::router(Arc::new(Service::new(Folder::open(folder)?.catalog())), token))
 }
 
 /// Serves until the process is interrupted, and `announce`s the address once it takes connections.
 /// Without a token or `all_users`, only this user is answered.
 pub fn serve(
     folder: &Path,
-    listen: SocketAddr,
+    address: SocketAddr,
     token: Option<String>,
     all_users: bool,
     announce: impl FnOnce(SocketAddr) -> Result<()>,
 ) -> Result<()> {
-    check_exposure(listen, token.as_deref())?;
+    check_exposure(address, token.as_deref())?;
     let folder = Folder::open(folder)?;
     let runtime = tokio::runtime::Runtime::new().map_err(|error| {
         Error::new(format!("cannot start threads: {error}"), "raise the limit on processes")
     })?;
-    let served = runtime.block_on(listen::serve(listen, folder, token, all_users, announce));
+    let failed = |error: std::io::Error| {
+        Error::new(format!("cannot listen on {address}: {error}"), "choose another with --listen")
+    };
+    let listener = runtime.block_on(TcpListener::bind(address)).map_err(failed)?;
+    let address = listener.local_addr().map_err(failed)?;
+    let owner = (token.is_none() && !all_users).then(|| Owner::of(address)).transpose()?;
+    let catalog = folder.catalog();
+    log::info!("models on offer: {}; Ctrl-C stops", catalog.models.len());
+    let service = Arc::new(Service::new(catalog));
+    listen::watch(folder, service.clone());
+    announce(address)?;
+    runtime.spawn(listen::accept(listener, routes::router(service, token), owner));
+    let served = runtime.block_on(tokio::signal::ctrl_c()).map_err(failed);
     runtime.shutdown_background();
     served
 }

@@ -1,11 +1,9 @@
-//! The socket, its connections, and the watch on the folder.
+//! The connections, and the watch on the folder.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use ecost_units::{Error, Result};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -15,36 +13,14 @@ use tokio::sync::Semaphore;
 use crate::catalog::Folder;
 use crate::guard;
 use crate::owner::Owner;
-use crate::routes::{self, PATIENCE, Service};
+use crate::routes::{PATIENCE, Service};
 
 /// Further clients wait in the kernel's backlog.
 const MOST_CONNECTIONS: usize = 256;
 const MOST_HEAD_BYTES: usize = 16 << 10;
 const RESCAN: Duration = Duration::from_secs(1);
 
-pub(crate) async fn serve(
-    address: SocketAddr,
-    folder: Folder,
-    token: Option<String>,
-    all_users: bool,
-    announce: impl FnOnce(SocketAddr) -> Result<()>,
-) -> Result<()> {
-    let failed = |error: std::io::Error| {
-        Error::new(format!("cannot listen on {address}: {error}"), "choose another with --listen")
-    };
-    let listener = TcpListener::bind(address).await.map_err(failed)?;
-    let address = listener.local_addr().map_err(failed)?;
-    let owner = (token.is_none() && !all_users).then(|| Owner::of(address)).transpose()?;
-    let catalog = folder.catalog();
-    log::info!("models on offer: {}; Ctrl-C stops", catalog.models.len());
-    let service = Arc::new(Service::new(catalog));
-    watch(folder, service.clone());
-    announce(address)?;
-    tokio::spawn(accept(listener, routes::router(service, token), owner));
-    tokio::signal::ctrl_c().await.map_err(failed)
-}
-
-fn watch(mut folder: Folder, service: Arc<Service>) {
+pub(crate) fn watch(mut folder: Folder, service: Arc<Service>) {
     std::thread::spawn(move || {
         loop {
             std::thread::sleep(RESCAN);
@@ -58,7 +34,7 @@ fn watch(mut folder: Folder, service: Arc<Service>) {
 
 /// `axum::serve` would take any number of connections, and wait for ever for a request's head.
 /// With an `owner`, other users are refused.
-async fn accept(listener: TcpListener, router: Router, owner: Option<Owner>) {
+pub(crate) async fn accept(listener: TcpListener, router: Router, owner: Option<Owner>) {
     let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MOST_HEAD_BYTES);

@@ -9,10 +9,11 @@ use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use ecost_scheduler::Plan;
-use ecost_units::{Bytes, Result, text};
+use ecost_units::{Bytes, Error, Result, text};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
+use tokio::task::JoinError;
 
 use crate::answers::{self, PredictRequest, Predictions, WhatIf, WhatIfRequest};
 use crate::catalog::Catalog;
@@ -27,6 +28,7 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 /// The slow requests that may be at work or waiting. One is worked on at a time.
 const MOST_SLOW: usize = 16;
 
+type Shared = State<Arc<Service>>;
 type Answer<T> = Result<Json<T>, Refusal>;
 
 pub(crate) struct Service {
@@ -63,27 +65,20 @@ impl Service {
         let catalog = self.catalog();
         // The permits go with the work, which goes on even if its client hangs up.
         let done = tokio::task::spawn_blocking(move || (work(&catalog), place, turn).0).await;
-        let crashed = |error: tokio::task::JoinError| {
-            Refusal::new(
-                StatusCode::INTERNAL_SERVER_ERROR,
-                error.to_string(),
-                "report this as a bug",
-            )
-        };
-        Ok(Json(done.map_err(crashed)??))
+        let crashed = |error: JoinError| Error::new(error.to_string(), "report this as a bug");
+        Ok(Json(done.map_err(|error| Refusal(StatusCode::INTERNAL_SERVER_ERROR, crashed(error)))??))
     }
 }
 
 pub(crate) fn router(service: Arc<Service>, token: Option<String>) -> Router {
-    type Shared = State<Arc<Service>>;
     let refuse = |status, cause: &'static str| {
         move || async move { Refusal::new(status, cause, "/openapi.json describes the service") }
     };
     Router::new()
         .route("/openapi.json", get(async || Json(openapi::description())))
         .route("/v1/health", get(async || Json(serde_json::json!({ "status": "ok" }))))
-        .route("/v1/models", get(async |State(s): Shared| Json(answers::models(&s.catalog()))))
-        .route("/v1/machines", get(async |State(s): Shared| Json(answers::machines(&s.catalog()))))
+        .route("/v1/models", get(async |s: Shared| Json(answers::models(&s.catalog()))))
+        .route("/v1/machines", get(async |s: Shared| Json(answers::machines(&s.catalog()))))
         .route("/v1/predict", get(predict_from_query).post(predict))
         .route("/v1/what-if", post(what_if))
         .route("/v1/schedule", post(schedule).layer(DefaultBodyLimit::max(MOST_BYTES.1)))
@@ -122,7 +117,7 @@ struct PredictQuery {
 }
 
 async fn predict_from_query(
-    service: State<Arc<Service>>,
+    service: Shared,
     query: Result<Query<PredictQuery>, QueryRejection>,
 ) -> Answer<Predictions> {
     let misread = |rejection: QueryRejection| {
@@ -134,23 +129,14 @@ async fn predict_from_query(
         .await
 }
 
-async fn predict(
-    State(service): State<Arc<Service>>,
-    Body(request): Body<PredictRequest>,
-) -> Answer<Predictions> {
+async fn predict(service: Shared, Body(request): Body<PredictRequest>) -> Answer<Predictions> {
     Ok(Json(answers::predict(&service.catalog(), &request)?))
 }
 
-async fn what_if(
-    State(service): State<Arc<Service>>,
-    Body(request): Body<WhatIfRequest>,
-) -> Answer<WhatIf> {
+async fn what_if(service: Shared, Body(request): Body<WhatIfRequest>) -> Answer<WhatIf> {
     service.slowly(move |catalog| answers::what_if(catalog, &request)).await
 }
 
-async fn schedule(
-    State(service): State<Arc<Service>>,
-    Body(request): Body<ScheduleRequest>,
-) -> Answer<Plan> {
+async fn schedule(service: Shared, Body(request): Body<ScheduleRequest>) -> Answer<Plan> {
     service.slowly(move |catalog| schedule::plan(catalog, &request)).await
 }

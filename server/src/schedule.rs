@@ -101,10 +101,8 @@ fn options(request: &ScheduleRequest) -> Result<Options> {
 
 fn check_size(workflow: &Workflow, resources: &Resources) -> Result<()> {
     let refuse = |found: String| {
-        Err(Error::new(
-            format!("{found}, which is beyond the service's limit"),
-            "use `ecost schedule`",
-        ))
+        let cause = format!("{found}, which is beyond the service's limit");
+        Err(Error::new(cause, "use `ecost schedule`"))
     };
     let nodes = resources.resources.iter().map(|resource| {
         let in_slots: u64 = resource.slots.iter().map(|slot| u64::from(slot.nodes)).sum();

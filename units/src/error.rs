@@ -23,14 +23,8 @@ pub struct Error {
 impl Error {
     /// An error that has no place yet.
     pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self {
-            file: None,
-            line: None,
-            cause: cause.into(),
-            stderr_bytes: 0,
-            remedy: remedy.into(),
-            exit_code: 1,
-        }
+        let (cause, remedy) = (cause.into(), remedy.into());
+        Self { file: None, line: None, cause, stderr_bytes: 0, remedy, exit_code: 1 }
     }
 
     /// A failure to `action` ("read", "write", "create") the file or folder at `path`.

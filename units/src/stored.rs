@@ -71,12 +71,10 @@ pub fn check_version(found: u64, newest: u32) -> Result<()> {
         return Err(Error::new("the format version is missing or 0", "versions start at 1"));
     }
     if found > u64::from(newest) {
-        return Err(Error::new(
-            format!(
-                "format version {found} is newer than {newest}, the last that this ecost reads"
-            ),
-            "upgrade ecost",
-        ));
+        let cause = format!(
+            "format version {found} is newer than {newest}, the last that this ecost reads"
+        );
+        return Err(Error::new(cause, "upgrade ecost"));
     }
     Ok(())
 }
@@ -169,10 +167,8 @@ mod tests {
         assert!(json.contains("\n    [1,2],\n"), "{json}");
         assert_eq!(Sample::from_json(&json).unwrap(), sample);
         for end in 0..json.trim_end().len() {
-            assert_eq!(
-                Sample::from_json(&json[..end]).unwrap_err().cause(),
-                "the file is truncated"
-            );
+            let error = Sample::from_json(&json[..end]).unwrap_err();
+            assert_eq!(error.cause(), "the file is truncated");
         }
     }
 

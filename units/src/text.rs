@@ -6,26 +6,17 @@ use crate::{Error, Result};
 
 /// Decodes UTF-8, or UTF-16 with a byte order mark, to text with `\n` line ends and no mark.
 pub fn decode(bytes: Vec<u8>) -> Result<String> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes[2..].chunks_exact(2).map(|b| unit([b[0], b[1]])).collect();
-        let whole = bytes.len().is_multiple_of(2);
-        String::from_utf16(&units).ok().filter(|_| whole).ok_or_else(|| not_text("UTF-16"))
-    };
-    let text = match bytes.as_slice() {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes).map_err(|error| {
-            not_text("UTF-8").at_line(line_of(error.as_bytes(), error.utf8_error().valid_up_to()))
-        })?,
-    };
-    if !text.starts_with('\u{feff}') && !text.contains('\r') {
-        return Ok(text);
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        let cause = format!("this is not {} text", encoding.name());
+        let line = line_of(&*text, text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
+        return Err(Error::new(cause, "check the file, and save it as UTF-8").at_line(line));
+    }
+    if text.as_bytes() == bytes && !text.contains('\r') {
+        // A file may fill most of the memory, so text that needs no change is not copied.
+        return Ok(String::from_utf8(bytes).expect("the bytes equal a text"));
     }
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-fn not_text(encoding: &str) -> Error {
-    Error::new(format!("this is not {encoding} text"), "check the file, and save it as UTF-8")
 }
 
 /// The line, counted from 1, that holds the byte at `offset`.
@@ -117,11 +108,8 @@ fn wrong_type(message: &str) -> Option<Error> {
 pub fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T> {
     toml::from_str(text).map_err(|error| {
         let fallback = "write `key = value`, with text in quotes and `#` before a title or comment";
-        let found = from_serde(error.message(), fallback);
-        match error.span() {
-            Some(span) => found.at_line(line_of(text, span.start)),
-            None => found,
-        }
+        let line = error.span().map(|span| line_of(text, span.start));
+        line.into_iter().fold(from_serde(error.message(), fallback), Error::at_line)
     })
 }
 

@@ -37,6 +37,12 @@ fn leading_number(text: &str) -> Option<(f64, &str)> {
     value.is_finite().then(|| (value, text[end..].trim_start()))
 }
 
+/// The number in `text` times the worth of its unit.
+fn amount(text: &str, worth: fn(&str) -> Option<f64>) -> Option<f64> {
+    let (value, unit) = leading_number(text.trim())?;
+    Some(value * worth(unit)?)
+}
+
 /// The bytes in a unit such as `k`, `kb` or `kib`.
 fn byte_unit(unit: &str) -> Option<f64> {
     let unit = unit.trim().to_ascii_lowercase();
@@ -60,13 +66,10 @@ impl FromStr for Bytes {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        leading_number(text.trim())
-            .and_then(|(value, unit)| Some(value * byte_unit(unit)?))
-            .filter(|bytes| *bytes < u64::MAX as f64)
-            .map(|bytes| Self(bytes.round() as u64))
-            .ok_or_else(|| {
-                Error::new(format!("`{text}` is not a size"), "write it as 512M, 16 GiB or 1e6")
-            })
+        let unread =
+            || Error::new(format!("`{text}` is not a size"), "write it as 512M, 16 GiB or 1e6");
+        let bytes = amount(text, byte_unit).filter(|bytes| *bytes < u64::MAX as f64);
+        Ok(Self(bytes.ok_or_else(unread)?.round() as u64))
     }
 }
 
@@ -93,16 +96,12 @@ impl FromStr for Bandwidth {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        leading_number(text.trim())
-            .and_then(|(value, unit)| Some(value * bandwidth_unit(unit)?))
-            .filter(|rate| rate.is_finite() && *rate > 0.0)
-            .map(Self)
-            .ok_or_else(|| {
-                Error::new(
-                    format!("`{text}` is not a positive bandwidth that is clearly bytes or bits"),
-                    "write it as 125 MB/s or 10 Gbit/s",
-                )
-            })
+        let rate = amount(text, bandwidth_unit).filter(|rate| rate.is_finite() && *rate > 0.0);
+        rate.map(Self).ok_or_else(|| {
+            let cause =
+                format!("`{text}` is not a positive bandwidth that is clearly bytes or bits");
+            Error::new(cause, "write it as 125 MB/s or 10 Gbit/s")
+        })
     }
 }
 
@@ -153,16 +152,13 @@ impl FromStr for Seconds {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        spelt_seconds(text.trim())
-            .or_else(|| clock_seconds(text.trim()))
-            .filter(|seconds| seconds.is_finite())
-            .map(Self)
-            .ok_or_else(|| {
-                Error::new(
-                    format!("`{text}` is not a duration"),
-                    "write it as 90s, 2h30m or 1-00:00:00",
-                )
-            })
+        let seconds = spelt_seconds(text.trim()).or_else(|| clock_seconds(text.trim()));
+        seconds.filter(|seconds| seconds.is_finite()).map(Self).ok_or_else(|| {
+            Error::new(
+                format!("`{text}` is not a duration"),
+                "write it as 90s, 2h30m or 1-00:00:00",
+            )
+        })
     }
 }
 

@@ -3,12 +3,23 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
-use ecost_model::Place;
+use ecost_machine::{Cache, Machine};
+use ecost_model::{Model, Place};
+use ecost_units::{Point, Result};
 
 use super::one_line;
 
 /// A module, file, function and line.
 type Position = ([String; 3], u32);
+
+/// Each event's word and description. The misses at each level of cache follow.
+const EVENTS: [(&str, &str); 5] = [
+    ("ns", "Elapsed nanoseconds"),
+    ("Ir", "Instructions"),
+    ("Flops", "Floating-point operations"),
+    ("Dr", "Data reads"),
+    ("Dw", "Data writes"),
+];
 
 /// A flat profile. Its `Display` is the file.
 #[derive(Clone, Debug)]
@@ -19,13 +30,38 @@ pub struct Callgrind {
 }
 
 impl Callgrind {
-    /// An empty profile of `events`, each a word and its description.
-    pub fn new(title: &str, events: Vec<(String, String)>) -> Self {
+    /// The predicted costs of a run.
+    pub fn of(model: &Model, at: &Point, machine: &Machine) -> Result<Self> {
+        let title =
+            format!("{} (predicted for {})", at.fill(&model.command.join(" ")), machine.name);
+        let levels = (0..machine.caches.len()).map(Cache::name);
+        let misses = levels.map(|level| (format!("{level}m"), format!("{level} data misses")));
+        let events = EVENTS.into_iter().map(|(word, meaning)| (word.into(), meaning.into()));
+        let mut profile = Self::new(&title, events.chain(misses).collect());
+        let breakdown = ecost_predictor::breakdown(model, at, machine)?;
+        let mut elsewhere: f64 = breakdown.parts.iter().map(|part| part.seconds).sum();
+        for cost in &breakdown.loops {
+            profile.add(&cost.place, [cost.compute_seconds * 1e9, cost.instructions, cost.flops]);
+            elsewhere -= cost.compute_seconds;
+        }
+        for cost in &breakdown.references {
+            let (reads, writes) =
+                if cost.store { (0.0, cost.accesses) } else { (cost.accesses, 0.0) };
+            let first = [cost.memory_seconds * 1e9, 0.0, 0.0, reads, writes];
+            profile.add(&cost.place, first.into_iter().chain(cost.misses.iter().copied()));
+            elsewhere -= cost.memory_seconds;
+        }
+        let function = Some("[start-up, page faults, I/O and waiting]".to_owned());
+        profile.add(&Place { function, ..Place::default() }, [elsewhere * 1e9]);
+        Ok(profile)
+    }
+
+    fn new(title: &str, events: Vec<(String, String)>) -> Self {
         Self { title: one_line(title), events, costs: BTreeMap::new() }
     }
 
     /// Adds a cost for each of the first events at `place`.
-    pub fn add(&mut self, place: &Place, costs: impl IntoIterator<Item = f64>) {
+    fn add(&mut self, place: &Place, costs: impl IntoIterator<Item = f64>) {
         let names = [&place.module, &place.file, &place.function].map(|name| {
             let name = name.as_deref().map(one_line).filter(|name| !name.trim().is_empty());
             name.unwrap_or_else(|| "???".to_owned())

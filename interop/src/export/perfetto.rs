@@ -14,13 +14,6 @@ struct Slice<'a> {
     details: Value,
 }
 
-impl<'a> Slice<'a> {
-    fn new(task: &'a TaskRun, start: f64, end: f64, details: Value) -> Self {
-        let [start, end] = [start, end.max(start)].map(|at| (at.max(0.0) * 1e6).round() as i64);
-        Self { name: &task.id, start, end, details }
-    }
-}
-
 fn details(attempt: &AttemptRun) -> Value {
     json!({
         "verdict": attempt.verdict,
@@ -42,7 +35,13 @@ fn slices(run: &Run) -> BTreeMap<(&str, &'static str), Vec<Slice<'_>>> {
     let origin = earlier.map(|attempt| attempt.submitted).fold(0.0, f64::min);
     for task in run.tasks.iter().filter(|task| idle || !is_old(task)) {
         let mut add = |group, start: f64, end: f64, details| {
-            let slice = Slice::new(task, start - origin, end - origin, details);
+            let micros = |at: f64| ((at - origin).max(0.0) * 1e6).round() as i64;
+            let slice = Slice {
+                name: &task.id,
+                start: micros(start),
+                end: micros(end.max(start)),
+                details,
+            };
             groups.entry(group).or_default().push(slice);
         };
         if let Some(planned) = &task.planned {

@@ -85,6 +85,11 @@ impl Cells {
     }
 }
 
+/// Whether `word` is in a `list` that is separated by spaces.
+pub(super) fn is_in(list: &str, word: &str) -> bool {
+    list.split_whitespace().any(|known| known == word)
+}
+
 /// A heading without its case, spaces and punctuation: `Max RSS` and `max_rss` are `maxrss`.
 pub(crate) fn key(heading: &str) -> String {
     heading.to_lowercase().chars().filter(|c| c.is_alphanumeric() || *c == '%').collect()

@@ -294,20 +294,17 @@ pub(super) fn json(json: &str, selection: &Selection, sink: Sink) -> Result<()> 
     };
     let found = match ["params", "coordinates", "measurements"].map(|key| keys.contains_key(key)) {
         [true, ..] => return samples(|| lines(json), selection, sink),
-        [_, true, _] => numbered(json),
-        [_, _, true] => nested(json),
+        [_, true, _] => numbered(json)?,
+        [_, _, true] => nested(json)?,
         _ => {
             let near = ["measurements", "params"].into_iter().find_map(|meant| {
                 let key = text::closest(meant, keys.keys().map(String::as_str))?;
                 (key != "parameters").then(|| text::unknown("key", key, [meant]))
             });
-            Err(near.unwrap_or_else(|| {
-                Error::new(
-                    "this JSON is not a profile, nor measurements for Extra-P",
-                    "make a profile with `ecost profile`, or check the file",
-                )
-            }))
+            let cause = "this JSON is not a profile, nor measurements for Extra-P";
+            let remedy = "make a profile with `ecost profile`, or check the file";
+            return Err(near.unwrap_or(Error::new(cause, remedy)));
         }
-    }?;
+    };
     samples(|| found.iter().cloned().map(Ok), selection, sink)
 }

@@ -67,7 +67,7 @@ impl Gathered {
             add("", size);
         }
         for count in sample.counts.0 {
-            add("", if let Some(count) = count { count.into() } else { 0.0 });
+            add("", count.unwrap_or(0).into());
         }
         if sample.at.is_empty() && self.kinds.len() < MOST_REMEMBERED {
             add(sample.name.as_deref().unwrap_or_default(), 0.0);
@@ -186,13 +186,10 @@ fn check_one_program(kinds: &[Repeats]) -> Result<()> {
         return Ok(());
     }
     let shown = programs.values().take(MOST_LISTED).map(|all| format!("`{}`", all.join("` `")));
+    let shown = shown.collect::<Vec<_>>().join(", ").escape_debug().to_string();
+    let more = if programs.len() > MOST_LISTED { ", …" } else { "" };
     Err(Error::new(
-        format!(
-            "the measurements are of {} different things: {}{}",
-            programs.len(),
-            shown.collect::<Vec<_>>().join(", ").escape_debug(),
-            if programs.len() > MOST_LISTED { ", …" } else { "" }
-        ),
+        format!("the measurements are of {} different things: {shown}{more}", programs.len()),
         "pick one with --only; if they are one program, give --pattern or --parameter",
     ))
 }

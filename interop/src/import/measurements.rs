@@ -122,10 +122,8 @@ impl Reading<'_> {
         let is_whole = |cell| Point::parse_value(cell).is_ok_and(|value| value.fract() == 0.0);
         let has_units = self.table.column(&["unit", "units", "timeunit"]).is_some();
         let heading = &self.table.headings[column];
-        if has_units
-            || !heading.eq_ignore_ascii_case("realtime")
-            || !self.table.cells(column).all(is_whole)
-        {
+        let is_realtime = heading.eq_ignore_ascii_case("realtime");
+        if has_units || !is_realtime || !self.table.cells(column).all(is_whole) {
             return Ok(());
         }
         let cause = format!("`{heading}` may be in seconds, or in milliseconds as Nextflow's is");
@@ -174,10 +172,8 @@ pub(super) fn read(
     }
     if selection.only.is_empty() && is_mixed {
         let names: Vec<&str> = roles.labels.iter().map(|l| table.headings[*l].as_str()).collect();
-        remarks.push(format!(
-            "the text in column `{}` is taken to name the program",
-            names.join("`, `")
-        ));
+        let names = names.join("`, `");
+        remarks.push(format!("the text in column `{names}` is taken to name the program"));
     }
     Ok(())
 }

@@ -108,13 +108,11 @@ impl Importer {
     pub fn add(&mut self, text: &str, path: &str) -> Result<()> {
         let pattern = self.selection.pattern.as_deref().map(names::Pattern::new).transpose()?;
         let Self { selection, gathered, remarks } = self;
-        read(text, path, selection, remarks, &mut |mut sample| match names::resolve(
-            &mut sample,
-            pattern.as_ref(),
-        ) {
+        let mut sink = |mut sample| match names::resolve(&mut sample, pattern.as_ref()) {
             true => gathered.add(sample, selection),
             false => Ok(()),
-        })
+        };
+        read(text, path, selection, remarks, &mut sink)
     }
 
     /// What was left out or guessed since the last call, which the user should be told.

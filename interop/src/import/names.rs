@@ -2,7 +2,7 @@
 
 use ecost_units::{Error, Point, Result};
 
-use super::cells::key;
+use super::cells::{is_in, key};
 use super::{MOST_PARAMETERS, Sample};
 
 /// Longer names are not searched for parameters.
@@ -24,7 +24,7 @@ pub(super) fn is_identifier(name: &str) -> bool {
     let name = key(name);
     let stems = ["", "id", "no", "nr", "num", "number", "index", "name"];
     let mut stems = stems.iter().filter_map(|ending| name.strip_suffix(ending));
-    stems.any(|stem| is_repeat_counter(stem) || NUMBERED.split(' ').any(|known| known == stem))
+    stems.any(|stem| is_repeat_counter(stem) || is_in(NUMBERED, stem))
 }
 
 enum Piece {

@@ -2,7 +2,7 @@
 
 use ecost_units::{Error, Result, text};
 
-use super::cells::key;
+use super::cells::{is_in, key};
 use super::table::{Row, Table};
 
 /// How a column tells success.
@@ -39,7 +39,7 @@ const BAD: &str = "failed fail failure error crashed crash killed timeout timedo
 fn is_among(words: &str, cell: &str) -> bool {
     let first = cell.split([':', '(', ',']).next().unwrap_or(cell);
     let forms = [key(first), key(first.split(' ').next().unwrap_or(first))];
-    words.split(' ').any(|word| forms.iter().any(|form| form == word))
+    forms.iter().any(|form| is_in(words, form))
 }
 
 fn truth(cell: &str) -> Option<bool> {
@@ -83,7 +83,7 @@ impl Outcome {
     pub(super) fn of(table: &Table, column: usize) -> Result<Option<Self>> {
         let heading = &table.headings[column];
         let name = key(heading);
-        let named = NAMES.iter().find(|(_, names)| names.split(' ').any(|known| known == name));
+        let named = NAMES.iter().find(|(_, names)| is_in(names, &name));
         let Some(&(kind, _)) = named else { return Ok(None) };
         let cells = || table.cells(column);
         let zeros = || cells().filter(|cell| is_zero(cell) == Some(true)).count();

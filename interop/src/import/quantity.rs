@@ -3,7 +3,7 @@
 use ecost_units::{Bytes, Error, Point, Result, Seconds};
 
 use super::Sample;
-use super::cells::key;
+use super::cells::{is_in, key};
 
 /// A peak below this, with no unit, is likelier to be in kilobytes or megabytes than in bytes.
 const LEAST_BARE_PEAK: u64 = 512 << 10;
@@ -77,10 +77,6 @@ fn is_size_unit(word: &str) -> bool {
 /// Whether `word` is a unit of time or of memory.
 pub(super) fn is_unit(word: &str) -> bool {
     is_time_unit(&word.to_lowercase()) || is_size_unit(word)
-}
-
-fn is_in(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|known| known == word)
 }
 
 /// Whether `heading` names some time or amount of memory.

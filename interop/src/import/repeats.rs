@@ -75,26 +75,18 @@ impl Repeats {
             allocation,
             ..Native::default()
         };
-        let warnings = [
-            (
-                sampled_share.is_some_and(|share| share < NOTABLE_SHARE),
-                "some runs went on long after their memory was last sampled, so their peaks are \
-                 only lower bounds; add longer runs, or measure with `ecost profile`",
-            ),
-            (
-                has_mixed_workers,
-                "runs at one size had different numbers of cores: name that column with --parameter",
-            ),
-        ];
+        let undersampled = sampled_share.is_some_and(|share| share < NOTABLE_SHARE).then_some(
+            "some runs went on long after their memory was last sampled, so their peaks are only \
+             lower bounds; add longer runs, or measure with `ecost profile`",
+        );
+        let mixed = has_mixed_workers.then_some(
+            "runs at one size had different numbers of cores: name that column with --parameter",
+        );
         Run {
             at,
             native: Some(native),
             counted: flops.or(instructions).map(|_| Counted { flops, instructions }),
-            warnings: warnings
-                .iter()
-                .filter(|(is, _)| *is)
-                .map(|(_, text)| (*text).into())
-                .collect(),
+            warnings: undersampled.into_iter().chain(mixed).map(String::from).collect(),
             ..Run::default()
         }
     }

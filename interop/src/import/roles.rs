@@ -2,7 +2,7 @@
 
 use ecost_units::{Bytes, Point, Result};
 
-use super::cells::key;
+use super::cells::{is_in, key};
 use super::names::{is_identifier, is_repeat_counter};
 use super::table::{Row, Table};
 use super::workers::Count;
@@ -47,7 +47,7 @@ pub(super) fn added_columns(table: &Table, fields: &str, selection: &Selection) 
     let mut open = open_columns(table, selection);
     open.retain(|column| {
         let heading = &table.headings[*column];
-        let is_known = fields.split(' ').any(|field| field == key(heading));
+        let is_known = is_in(fields, &key(heading));
         !is_known && (!is_identifier(heading) || is_picked(table, *column, selection))
     });
     open
@@ -93,12 +93,10 @@ impl<'a> Roles<'a> {
                     && table.rows().all(|row| number(&row, nodes) <= number(&row, column))
             })
         };
-        let counts = (named.iter())
-            .filter(|((count, is_sure), at)| {
-                *is_sure || *count == Count::Nodes && holds_workers(*at)
-            })
-            .map(|((count, _), column)| (*count, *column))
-            .collect();
+        let counts = named.iter().filter_map(|&((count, is_sure), column)| {
+            (is_sure || count == Count::Nodes && holds_workers(column)).then_some((count, column))
+        });
+        let counts = counts.collect();
         Ok(Self { table, parameters, labels, counts, command: table.column(&["command"]) })
     }
 

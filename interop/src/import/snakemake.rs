@@ -80,17 +80,13 @@ fn complete(sample: Sample, selection: &Selection) -> Result<Sample> {
         let input = sample.input_mebibytes.map(|_| INPUT_SIZE);
         sample.at.iter().map(|(name, _)| name.as_str()).chain(input)
     };
-    match selection.parameters.iter().find(|wanted| !known().any(|name| name == *wanted)) {
-        Some(name) => Err(sample.place(Error::new(
-            format!("no column or wildcard `{name}` holds a number"),
-            text::closest(name, [INPUT_SIZE, "threads"])
-                .filter(|near| near != name)
-                .map_or("check its spelling and its value".into(), |near| {
-                    format!("did you mean `{near}`?")
-                }),
-        ))),
-        None => Ok(sample),
-    }
+    let missing = selection.parameters.iter().find(|wanted| !known().any(|name| name == *wanted));
+    let Some(name) = missing else { return Ok(sample) };
+    let remedy = match text::closest(name, [INPUT_SIZE, "threads"]) {
+        Some(near) if near != name => format!("did you mean `{near}`?"),
+        _ => "check its spelling and its value".into(),
+    };
+    Err(sample.place(Error::new(format!("no column or wildcard `{name}` holds a number"), remedy)))
 }
 
 pub(super) fn read(

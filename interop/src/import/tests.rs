@@ -24,6 +24,10 @@ pub(super) fn runs(text: &str, selection: Selection) -> Runs {
     profile.runs.into_iter().map(summary).collect()
 }
 
+pub(super) fn named(parameters: &[&str]) -> Selection {
+    Selection { parameters: parameters.iter().map(|&name| name.into()).collect(), ..<_>::default() }
+}
+
 pub(super) fn refusal(text: &str) -> String {
     import(text, Selection::default()).unwrap_err().to_string()
 }
@@ -81,8 +85,7 @@ fn different_programs_are_never_mixed() {
     assert!(refusal(text).contains("`gzip`, `sort`"));
     let only = Selection { only: vec!["GZIP".into()], ..Selection::default() };
     assert_eq!(runs(text, only), [("n=1".into(), Some(5.0), None)]);
-    let pooled = Selection { parameters: vec!["n".into()], ..Selection::default() };
-    assert_eq!(runs(text, pooled), [("n=1".into(), Some(3.5), None)]);
+    assert_eq!(runs(text, named(&["n"])), [("n=1".into(), Some(3.5), None)]);
 }
 
 #[test]
@@ -170,8 +173,7 @@ fn failed_runs_are_left_out_and_counted() {
         let expected = [("n=1".into(), Some(5.0), None), ("n=2".into(), Some(9.0), None)];
         let remark = format!("left out as failed, by column `{heading}`: the run on line 3");
         assert_eq!(told(&text), (expected.into(), remark));
-        let named = Selection { parameters: vec!["n".into()], ..Selection::default() };
-        assert_eq!(runs(&text, named), told(&text).0);
+        assert_eq!(runs(&text, named(&["n"])), told(&text).0);
     }
     assert!(refusal("n,time,status\n1,2,1\n2,3,1\n3,0.1,0").contains("which number means success"));
     assert!(refusal("n,time,status\n1,2,ok\n2,3,faild").contains("did you mean `failed`?"));

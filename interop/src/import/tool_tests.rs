@@ -2,14 +2,10 @@
 
 use ecost_profile::Allocation;
 
-use super::tests::{import, refusal, runs};
+use super::tests::{import, named, refusal, runs};
 use super::*;
 
 const SACCT: &str = "JobID|JobName|State|ElapsedRaw|MaxRSS|NTasks|AllocCPUS|NNodes\n";
-
-fn named(parameters: &[&str]) -> Selection {
-    Selection { parameters: parameters.iter().map(|&name| name.into()).collect(), ..<_>::default() }
-}
 
 fn points(text: &str, selection: Selection) -> Vec<String> {
     runs(text, selection).into_iter().map(|run| run.0).collect()
@@ -50,13 +46,9 @@ fn a_job_that_was_killed_at_a_limit_is_a_lower_bound() {
     let bounds = import(&text, <_>::default()).unwrap().partial.into_iter().map(|run| {
         (run.at.to_string(), run.cutoff, run.native.wall.unwrap().min.0, run.native.peak)
     });
-    assert_eq!(
-        bounds.collect::<Vec<_>>(),
-        [
-            ("n=2".into(), Cutoff::Time, 600.0, None),
-            ("n=3".into(), Cutoff::Memory, 9.0, Some(Bytes(2 << 30)))
-        ]
-    );
+    let timed_out = ("n=2".into(), Cutoff::Time, 600.0, None);
+    let out_of_memory = ("n=3".into(), Cutoff::Memory, 9.0, Some(Bytes(2 << 30)));
+    assert_eq!(bounds.collect::<Vec<_>>(), [timed_out, out_of_memory]);
 }
 
 #[test]
@@ -209,8 +201,6 @@ fn no_hint_offers_a_number_that_only_tells_runs_apart() {
         assert_eq!(hint(names), None, "{names:?}");
     }
     assert_eq!(hint(["A (n100_L1)", "A (n200_L2)", "A (n400_L1)"]).unwrap(), "'A (n{n}_*)'");
-    assert_eq!(
-        points("n,lane,seconds\n1,1,5\n1,2,5\n2,1,9\n2,2,9\n", <_>::default()),
-        ["n=1", "n=2"]
-    );
+    let lanes = "n,lane,seconds\n1,1,5\n1,2,5\n2,1,9\n2,2,9\n";
+    assert_eq!(points(lanes, <_>::default()), ["n=1", "n=2"]);
 }

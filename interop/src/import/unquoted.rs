@@ -1,7 +1,7 @@
 //! Rows whose free text holds the separator or line ends. Neither `sacct` nor Nextflow quotes it, so
 //! the other cells must show where it ends.
 
-use super::cells::{Row, key};
+use super::cells::{Row, is_in, key};
 
 /// The most lines that one row may span.
 const MOST_LINES: usize = 2000;
@@ -39,24 +39,13 @@ impl Kind {
     }
 
     fn fits(self, cell: &str) -> bool {
-        const NONE: [&str; 10] = [
-            "",
-            "-",
-            "na",
-            "nan",
-            "null",
-            "unknown",
-            "none",
-            "unlimited",
-            "partition_limit",
-            "invalid",
-        ];
+        const NONE: &str = "- na nan null unknown none unlimited partition_limit invalid";
         let word = cell.trim();
         (self == Self::Lines || !cell.contains('\n'))
             && match self {
                 Self::Numeric => {
-                    word.starts_with(|c: char| c.is_ascii_digit())
-                        || NONE.iter().any(|none| word.eq_ignore_ascii_case(none))
+                    word.chars().next().is_none_or(|first| first.is_ascii_digit())
+                        || NONE.split(' ').any(|none| word.eq_ignore_ascii_case(none))
                 }
                 Self::State => {
                     let first = word.split(' ').next().unwrap_or(word);
@@ -78,7 +67,7 @@ impl Unquoted {
     pub(super) fn new(headings: &[String], separator: char) -> Option<Self> {
         let kind = |heading: &String| {
             let name = key(heading);
-            let known = KINDS.iter().find(|(_, names)| names.split(' ').any(|known| known == name));
+            let known = KINDS.iter().find(|(_, names)| is_in(names, &name));
             known.map_or(Kind::Plain, |(kind, _)| *kind)
         };
         let kinds: Vec<Kind> = headings.iter().map(kind).collect();

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use ecost_profile::Allocation;
 use ecost_units::Point;
 
+use super::cells::is_in;
 use super::quantity::words;
 
 /// What a column or a parameter counts.
@@ -41,9 +42,9 @@ impl Count {
         let mut words = words(name);
         words.retain(|word| !["parameter", "n", "num", "number", "of", "count"].contains(&&**word));
         let name = words.concat();
-        let is_in = |list: &str| list.split(' ').any(|known| known == name);
-        let found = NAMES.iter().find(|(_, sure, others)| is_in(sure) || is_in(others))?;
-        Some((found.0, is_in(found.1)))
+        let found =
+            NAMES.iter().find(|(_, sure, others)| is_in(sure, &name) || is_in(others, &name))?;
+        Some((found.0, is_in(found.1, &name)))
     }
 }
 

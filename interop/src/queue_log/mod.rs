@@ -112,12 +112,10 @@ mod tests {
 
     #[test]
     fn a_damaged_record_is_named() {
-        assert_eq!(
-            Log::parse("JobID,Submit,Start\n1,45717.3,45717.4").unwrap_err().line(),
-            Some(2)
-        );
+        let line = |text: &str| Log::parse(text).unwrap_err().line();
+        assert_eq!(line("JobID,Submit,Start\n1,45717.3,45717.4"), Some(2));
         for tail in ["8 200 30\n", "oops\n", "8 x 30 5 4 -1 -1 8 1 -1 1 1 1 -1 2 -1 -1 -1\n"] {
-            assert_eq!(Log::parse(&format!("{SWF}{tail}")).unwrap_err().line(), Some(3), "{tail}");
+            assert_eq!(line(&format!("{SWF}{tail}")), Some(3), "{tail}");
         }
     }
 

@@ -48,6 +48,16 @@ impl Axis {
         }
     }
 
+    /// The same, for a question that is about sizes.
+    pub fn required(model: &Model, at: &Point, name: Option<&str>) -> Result<Self> {
+        Self::of(model, at, name)?.ok_or_else(|| {
+            Error::new(
+                "the model has no size: no parameter but the number of workers was varied",
+                "profile several sizes with -L n 100,200,…, or name a parameter with --vary",
+            )
+        })
+    }
+
     fn named(model: &Model, at: &Point, name: &str) -> Option<Self> {
         let values = || model.measured.iter().filter_map(|run| run.at.get(name));
         let least = values().filter(|value| *value > 0.0).reduce(f64::min)?;

@@ -1,6 +1,6 @@
 //! Two programs against each other: which wins where, and whether the second scales worse.
 
-use ecost_model::{Fit, Model};
+use ecost_model::{Fit, Totals};
 use ecost_units::{Interval, Point, Result};
 use serde::Serialize;
 
@@ -157,9 +157,9 @@ fn crossovers(sizes: &[Duel], axis: &Axis, duel: impl Fn(f64) -> Result<Duel>) -
 /// The exponents of work and memory at `size`, each with whether B's is worse.
 fn growths(sides: [Subject; 2], axis: &Axis, size: f64, tolerance: f64) -> Vec<(Exponents, bool)> {
     const STEP: f64 = 1.01;
-    let growth = |of, margin: f64, fit: fn(&Model) -> &Option<Fit>| {
+    let growth = |of, margin: f64, fit: fn(&Totals) -> Option<&Fit>| {
         let [a, b] = sides.map(|side| {
-            let formula = &fit(side.model).as_ref()?.formula;
+            let formula = &fit(&side.model.totals)?.formula;
             let at = |size| -> Point { side.at.clone().with(&axis.name, size) };
             let [here, further] = [size, size * STEP].map(|size| formula.at(&at(size)));
             Some((here, (further / here).ln() / STEP.ln())).filter(|(_, power)| power.is_finite())
@@ -169,23 +169,21 @@ fn growths(sides: [Subject; 2], axis: &Axis, size: f64, tolerance: f64) -> Vec<(
         let larger = b_amount > a_amount * (1.0 + tolerance);
         Some((Exponents { of, a, b }, steeper > MUCH_STEEPER || (steeper > margin && larger)))
     };
-    let work = growth("instructions", STEEPER.0, |model| &model.totals.instructions)
-        .or_else(|| growth("seconds", STEEPER.1, |model| &model.totals.seconds))
+    let work = growth("instructions", STEEPER.0, |totals| totals.instructions.as_ref())
+        .or_else(|| growth("seconds", STEEPER.1, |totals| totals.seconds.as_ref()))
         // Instructions against seconds: the exponents can be compared, but not the amounts.
-        .or_else(|| growth("costs", MUCH_STEEPER, instructions_or_seconds));
-    let memory = growth("peak_bytes", STEEPER.1, |model| &model.totals.peak_bytes);
+        .or_else(|| {
+            growth("costs", MUCH_STEEPER, |t| t.instructions.as_ref().or(t.seconds.as_ref()))
+        });
+    let memory = growth("peak_bytes", STEEPER.1, |totals| totals.peak_bytes.as_ref());
     work.into_iter().chain(memory).collect()
-}
-
-fn instructions_or_seconds(model: &Model) -> &Option<Fit> {
-    let totals = &model.totals;
-    if totals.instructions.is_some() { &totals.instructions } else { &totals.seconds }
 }
 
 #[cfg(test)]
 mod tests {
     use super::super::fixtures::{at, fit, machine, timed, traced};
     use super::*;
+    use ecost_model::Model;
     use proptest::prelude::*;
 
     fn between(a: &Model, b: &Model, to: f64) -> Comparison {

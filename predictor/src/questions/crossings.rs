@@ -152,9 +152,7 @@ mod tests {
     #[test]
     fn the_miss_ratio_falls_to_the_cold_misses_once_the_grid_fits() {
         let ratios = miss_ratios(&traced(), &at(1000.0), &[Bytes(7_900_000), Bytes(8_100_000)]);
-        assert!(
-            (ratios[0] - 0.125).abs() < 1e-5 && (ratios[1] - 0.00125).abs() < 1e-5,
-            "{ratios:?}"
-        );
+        let [outgrown, fitting] = [ratios[0] - 0.125, ratios[1] - 0.00125].map(f64::abs);
+        assert!(outgrown < 1e-5 && fitting < 1e-5, "{ratios:?}");
     }
 }

@@ -22,9 +22,9 @@ pub struct Hotspot {
 
 /// The functions, slowest first. Code without symbols is pooled by module.
 pub fn by_function(breakdown: &Breakdown) -> Vec<Hotspot> {
-    ranked(breakdown, |place| Place {
-        module: place.module.clone(),
-        function: place.function.clone(),
+    ranked(breakdown, |Place { module, function, .. }| Place {
+        module,
+        function,
         ..Place::default()
     })
 }
@@ -33,17 +33,17 @@ pub fn by_function(breakdown: &Breakdown) -> Vec<Hotspot> {
 pub fn by_line(breakdown: &Breakdown) -> Vec<Hotspot> {
     ranked(breakdown, |place| Place {
         offset: place.offset.filter(|_| place.line.is_none()),
-        ..place.clone()
+        ..place
     })
 }
 
-fn ranked(breakdown: &Breakdown, key: impl Fn(&Place) -> Place) -> Vec<Hotspot> {
+fn ranked(breakdown: &Breakdown, key: impl Fn(Place) -> Place) -> Vec<Hotspot> {
     let mut sums = BTreeMap::<Place, (f64, f64)>::new();
     for code in &breakdown.loops {
-        sums.entry(key(&code.place)).or_default().0 += code.compute_seconds;
+        sums.entry(key(code.place.clone())).or_default().0 += code.compute_seconds;
     }
     for reference in &breakdown.references {
-        sums.entry(key(&reference.place)).or_default().1 += reference.memory_seconds;
+        sums.entry(key(reference.place.clone())).or_default().1 += reference.memory_seconds;
     }
     let hotspot = |(place, (compute_seconds, memory_seconds))| Hotspot {
         place,

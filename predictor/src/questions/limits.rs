@@ -4,7 +4,7 @@ use ecost_units::{Bytes, Error, Interval, Result, Seconds};
 use serde::Serialize;
 
 use super::{Axis, Subject};
-use crate::prediction::bound_99;
+use crate::prediction::{Prediction, bound_99};
 
 /// What a run may take. At least one should be given.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,8 +37,10 @@ pub fn largest(subject: Subject, axis: &Axis, limits: Limits) -> Result<Largest>
         ));
     }
     let likely = |interval: Interval| interval.estimate;
-    let search = |limits, figure: fn(Interval) -> f64| {
-        let fits = |value| fits(subject, axis, value, limits, figure);
+    let search = |limits: Limits, figure: fn(Interval) -> f64| {
+        // A cost that is too large to be expressed does not fit.
+        let cost = |value| subject.predict_with(&axis.name, value);
+        let fits = |value| cost(value).is_ok_and(|cost| limits.admit(&cost, figure));
         let ((easiest, hardest), (measured, _)) = (axis.extremes(), axis.ends());
         if fits(measured) {
             return Some(axis.last(measured, hardest, fits).unwrap_or(hardest));
@@ -65,21 +67,12 @@ pub fn largest(subject: Subject, axis: &Axis, limits: Limits) -> Result<Largest>
     })
 }
 
-/// A cost that is too large to be expressed does not fit.
-fn fits(
-    subject: Subject,
-    axis: &Axis,
-    value: f64,
-    limits: Limits,
-    of: fn(Interval) -> f64,
-) -> bool {
-    subject.predict_with(&axis.name, value).is_ok_and(|cost| {
-        limits.time.is_none_or(|limit| of(cost.seconds) <= limit.0)
-            && limits
-                .memory
-                .zip(cost.peak_bytes)
-                .is_none_or(|(most, peak)| of(peak) <= most.0 as f64)
-    })
+impl Limits {
+    fn admit(self, cost: &Prediction, figure: fn(Interval) -> f64) -> bool {
+        let memory = self.memory.zip(cost.peak_bytes);
+        self.time.is_none_or(|limit| figure(cost.seconds) <= limit.0)
+            && memory.is_none_or(|(most, peak)| figure(peak) <= most.0 as f64)
+    }
 }
 
 #[cfg(test)]
@@ -111,11 +104,11 @@ mod tests {
 
     #[test]
     fn a_limit_that_is_never_met_or_never_reached_is_an_error() {
-        assert!(
-            search(&timed("5 + 1*n"), Some(1.0), None).unwrap_err().cause().contains("no value")
-        );
-        assert!(search(&timed("5"), Some(60.0), None).unwrap_err().cause().contains("not reach"));
-        assert!(search(&timed("1*n"), None, Some(1)).unwrap_err().cause().contains("peak memory"));
+        let cause =
+            |seconds, time, memory| search(&timed(seconds), time, memory).unwrap_err().to_string();
+        assert!(cause("5 + 1*n", Some(1.0), None).starts_with("no value"));
+        assert!(cause("5", Some(60.0), None).starts_with("the cost does not reach"));
+        assert!(cause("1*n", None, Some(1)).contains("peak memory"));
     }
 
     proptest! {

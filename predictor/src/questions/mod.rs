@@ -4,6 +4,7 @@
 mod axis;
 mod compare;
 mod crossings;
+mod explanation;
 #[cfg(test)]
 pub(crate) mod fixtures;
 mod hotspots;
@@ -20,6 +21,7 @@ use crate::prediction::Prediction;
 pub use axis::Axis;
 pub use compare::{Comparison, Crossover, Duel, Exponents, Side, compare};
 pub use crossings::{WorkingSet, miss_ratios, working_sets};
+pub use explanation::{Explanation, explain};
 pub use hotspots::{Hotspot, by_function, by_line};
 pub use limits::{Largest, Limits, largest};
 pub use scaling::{Scaling, Step, scaling};
@@ -53,8 +55,6 @@ impl Subject<'_> {
 /// `at`, with each parameter that it leaves out taken from the largest measured run.
 pub fn filled(model: &Model, at: &Point) -> Result<Point> {
     let largest = target::largest(model, |_| true).map(|run| run.at.clone()).unwrap_or_default();
-    target::complete(
-        model,
-        &at.iter().fold(largest, |point, (name, value)| point.with(name, value)),
-    )
+    let at = at.iter().fold(largest, |point, (name, value)| point.with(name, value));
+    target::complete(model, &at)
 }

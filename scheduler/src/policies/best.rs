@@ -1,7 +1,6 @@
 //! The default policy: every heuristic that the work budget allows, then local search.
 
-use super::grads::{self, Pick};
-use super::heft;
+use super::{grads, heft};
 use crate::plan::Trial;
 use crate::problem::Problem;
 use crate::simulator::{Stuck, Timeline};
@@ -49,12 +48,9 @@ impl<'p> Contest<'p> {
     }
 
     fn enter_grads(&mut self, problem: &'p Problem<'p>, options: &Options, within_budget: bool) {
-        let picks = [Pick::MinMin, Pick::MaxMin, Pick::Sufferage];
-        for (policy, pick) in
-            [Policy::MinMin, Policy::MaxMin, Policy::Sufferage].into_iter().zip(picks)
-        {
+        for policy in [Policy::MinMin, Policy::MaxMin, Policy::Sufferage] {
             match within_budget {
-                true => self.enter(policy.name(), grads::grads(problem, pick, options)),
+                true => self.enter(policy.name(), grads::grads(problem, policy, options)),
                 false => self.skipped.push(policy.name().to_owned()),
             }
         }

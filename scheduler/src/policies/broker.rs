@@ -35,16 +35,10 @@ pub(crate) fn broker<'p>(problem: &'p Problem<'p>) -> Result<Timeline<'p>> {
             ready.extend((waits_for[later] == 0).then(|| (starts[later].to_bits(), later)));
         }
     }
-    match waits_for.iter().position(|count| *count > 0) {
-        Some(group) => Err(Error::new(
-            format!(
-                "the groups before `{}` depend on each other in a cycle",
-                workflow.groups[group].name
-            ),
-            "regroup the tasks, or use another policy",
-        )),
-        None => Ok(timeline),
-    }
+    let Some(stuck) = waits_for.iter().position(|count| *count > 0) else { return Ok(timeline) };
+    let name = &workflow.groups[stuck].name;
+    let cause = format!("the groups before `{name}` depend on each other in a cycle");
+    Err(Error::new(cause, "regroup the tasks, or use another policy"))
 }
 
 /// For each group, the other groups with an open task that depends on one of its own.

@@ -1,20 +1,9 @@
 //! The three heuristics of GrADS, on rank = w1·eCost + w2·dCost.
 
 use super::Frontier;
-use crate::Options;
 use crate::problem::{Booking, Problem};
 use crate::simulator::{Stuck, Timeline};
-
-/// Which of the available tasks is mapped next.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Pick {
-    /// The one that can complete first.
-    MinMin,
-    /// The one whose best completion is last.
-    MaxMin,
-    /// The one that loses most without its best resource.
-    Sufferage,
-}
+use crate::{Options, Policy};
 
 /// The most steps spent on a heuristic that is asked for by name.
 const MOST_WORK: f64 = 3e8;
@@ -44,9 +33,10 @@ pub(crate) fn batch_limit(problem: &Problem<'_>) -> Option<usize> {
     (work(problem) > MOST_WORK).then(|| (2.0 * MOST_WORK / problem.pass_work()).max(1.0) as usize)
 }
 
+/// `pick` is min-min, max-min or sufferage.
 pub(crate) fn grads<'p>(
     problem: &'p Problem<'p>,
-    pick: Pick,
+    pick: Policy,
     options: &Options,
 ) -> Result<Timeline<'p>, Stuck> {
     let mut timeline = Timeline::new(problem);
@@ -65,15 +55,18 @@ pub(crate) fn grads<'p>(
 fn map(
     timeline: &mut Timeline<'_>,
     tasks: &[usize],
-    pick: Pick,
+    pick: Policy,
     options: &Options,
 ) -> Result<(), Stuck> {
     let bids = tasks.iter().map(|task| bid(timeline, *task, options));
     let mut bids: Vec<Bid> = bids.collect::<Result<_, _>>()?;
     let key = |bid: &Bid| match pick {
-        Pick::MinMin => bid.best.0,
-        Pick::MaxMin => -bid.best.0,
-        Pick::Sufferage => bid.best.0 - bid.second.0,
+        // The task that can complete first,
+        Policy::MinMin => bid.best.0,
+        // the one whose best completion is last,
+        Policy::MaxMin => -bid.best.0,
+        // or the one that loses most without its best resource.
+        _ => bid.best.0 - bid.second.0,
     };
     while let Some(next) = (0..bids.len()).min_by(|a, b| key(&bids[*a]).total_cmp(&key(&bids[*b])))
     {

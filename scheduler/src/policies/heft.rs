@@ -3,15 +3,11 @@
 use crate::problem::{Pool, Problem, Run, Way};
 use crate::rank::{by_falling, upward_ranks};
 use crate::report::node_seconds;
+use crate::search::genome::Genome;
 use crate::simulator::{Stuck, Timeline};
 
 pub(crate) fn heft<'p>(problem: &'p Problem<'p>) -> Result<Timeline<'p>, Stuck> {
-    let mut timeline = Timeline::new(problem);
-    for task in by_falling(problem, &upward_ranks(problem, 1.0)) {
-        timeline.take_up(task, 0.0);
-        timeline.book(timeline.soonest()?);
-    }
-    Ok(timeline)
+    Genome::by_rank(problem).timeline(problem)
 }
 
 /// The shortest of up to `passes` list schedules in other orders and with other choices.

@@ -58,6 +58,13 @@ pub(crate) struct Offer {
     pub(crate) genome: Genome,
 }
 
+/// The index of the offer that serves `goal` best, if any is within its limits.
+fn best_for(goal: Goal, offers: &[Offer]) -> Option<usize> {
+    let figures = offers.iter().map(|offer| (offer.makespan, offer.price)).enumerate();
+    let admitted = figures.filter(|(_, (makespan, price))| goal.admits(*makespan, *price));
+    Some(admitted.min_by(|a, b| goal.compare(a.1, b.1))?.0)
+}
+
 /// Offers by rising makespan and falling price.
 #[derive(Default)]
 struct Frontier(Vec<Offer>);
@@ -68,12 +75,10 @@ impl Frontier {
         let (makespan, price) = (timeline.makespan, report::money(timeline).total);
         let faster = self.0.partition_point(|offer| offer.makespan <= makespan);
         if self.0[..faster].last().is_none_or(|offer| offer.price > price) {
+            let beaten = |offer: &Offer| offer.makespan >= makespan && offer.price >= price;
+            self.0.retain(|offer| !beaten(offer));
+            let faster = self.0.partition_point(|offer| offer.makespan < makespan);
             self.0.insert(faster, Offer { makespan, price, genome: genome() });
-            self.0.retain(|o| {
-                o.makespan < makespan
-                    || o.price < price
-                    || (o.makespan, o.price) == (makespan, price)
-            });
         }
         (makespan, price)
     }
@@ -112,12 +117,10 @@ pub(crate) fn frontier(fastest: &Timeline<'_>, options: &Options, goals: &[Goal]
     let goals: Vec<Goal> = if goals.is_empty() { even.collect() } else { goals.repeat(3) };
     let steps = search::simulations(problem, ANNEALING_WORK / goals.len() as f64, options);
     for (goal, round) in goals.into_iter().zip(0..) {
-        let figures = |offer: &Offer| (offer.makespan, offer.price);
-        let admitted = frontier.0.iter().filter(|offer| goal.admits(offer.makespan, offer.price));
-        let best = admitted.min_by(|a, b| goal.compare(figures(a), figures(b)));
+        let best = best_for(goal, &frontier.0).map(|index| &frontier.0[index]);
         let nearest = if goal.wants_speed() { frontier.0.last() } else { frontier.0.first() };
         let Some(start) = best.or(nearest) else { break };
-        let (usual, start) = (figures(start), start.genome.clone().loosened());
+        let (usual, start) = ((start.makespan, start.price), start.genome.clone().loosened());
         // One task's share of the whole is the size of a usual step.
         let heat = [1.0, 0.3, 0.1][round % 3] / problem.open.len().max(1) as f64;
         let random = &mut search::random(options, 2 + round as u64);
@@ -142,13 +145,11 @@ fn greedy_offers(
     let has_fees = problem.pools.iter().any(|pool| pool.fee > 0.0);
     let try_deadline = |frontier: &mut Frontier, deadline: f64| {
         let styles = cautions.iter().flat_map(|caution| [(*caution, false), (*caution, true)]);
-        let plans = styles.filter(|(_, pro_rata)| has_fees || !pro_rata).filter_map(
-            |(caution, pro_rata)| {
-                let due =
-                    |task: usize| deadline - caution * (ranks[task] - problem.stats[task].mean);
-                frontier.show_choices(&thrifty(problem, &order, due, pro_rata).ok()?)
-            },
-        );
+        let styles = styles.filter(|(_, pro_rata)| has_fees || !pro_rata);
+        let plans = styles.filter_map(|(caution, pro_rata)| {
+            let due = |task: usize| deadline - caution * (ranks[task] - problem.stats[task].mean);
+            frontier.show_choices(&thrifty(problem, &order, due, pro_rata).ok()?)
+        });
         plans.map(|(_, price)| price).fold(f64::INFINITY, f64::min)
     };
     try_deadline(frontier, f64::INFINITY);
@@ -161,11 +162,8 @@ fn greedy_offers(
         let (mut low, mut high) = frontier.span();
         for _ in 0..(passes as usize).clamp(4, 12) {
             let middle = (low * high).sqrt();
-            if try_deadline(frontier, middle) <= goal.max_cost {
-                high = middle
-            } else {
-                low = middle
-            }
+            let is_affordable = try_deadline(frontier, middle) <= goal.max_cost;
+            (low, high) = if is_affordable { (low, middle) } else { (middle, high) };
         }
     }
 }
@@ -189,14 +187,8 @@ fn thrifty<'p>(
                 let Some(run) = problem.run(way, pool) else { continue };
                 let used = node_seconds(pool, way.hosts as usize, &run);
                 let offered = (pool.closes - pool.opens).max(1e-9) * pool.nodes.len() as f64;
-                let share = if *paid {
-                    0.0
-                } else if pro_rata {
-                    used / offered
-                } else {
-                    1.0
-                };
-                let price = pool.rate * used + pool.fee * share;
+                let share = if pro_rata { used / offered } else { 1.0 };
+                let price = pool.rate * used + if *paid { 0.0 } else { pool.fee * share };
                 if best.as_ref().is_some_and(|best| best.0 * (1.0 + 1e-12) < price) {
                     continue;
                 }
@@ -218,10 +210,8 @@ fn thrifty<'p>(
 
 /// Keeps `most` offers at even steps, the two ends among them, and the best for `goal`.
 pub(crate) fn thin(offers: &mut Vec<Offer>, most: usize, goal: Goal) {
-    let figures = |index: &usize| (offers[*index].makespan, offers[*index].price);
-    let in_time = (0..offers.len()).rfind(|index| goal.admits(offers[*index].makespan, 0.0));
-    let admitted = (0..offers.len()).filter(|i| goal.admits(offers[*i].makespan, offers[*i].price));
-    let best = admitted.min_by(|a, b| goal.compare(figures(a), figures(b))).or(in_time);
+    let in_time = offers.iter().rposition(|offer| goal.admits(offer.makespan, 0.0));
+    let best = best_for(goal, offers).or(in_time);
     let even = (0..most).map(|step| step * offers.len().saturating_sub(1) / (most - 1));
     let kept: Vec<usize> = even.chain(best).collect();
     let mut indices = 0..;

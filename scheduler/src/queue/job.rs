@@ -1,6 +1,8 @@
 //! Jobs, as a queue sees them.
 
-use ecost_units::Seconds;
+use std::collections::BTreeSet;
+
+use ecost_units::{Result, Seconds, text};
 
 /// What a job asks a queue for. Whatever is `None` is unknown.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,4 +26,13 @@ pub struct Job {
     pub wait: Option<Seconds>,
     /// What it asked for.
     pub request: Request,
+}
+
+/// The partition `name`, in any letter case, as `jobs` spell it.
+pub fn partition(jobs: &[Job], name: &str) -> Result<String> {
+    let known: BTreeSet<&str> =
+        jobs.iter().filter_map(|job| job.request.partition.as_deref()).collect();
+    let alike = || known.iter().find(|known| known.eq_ignore_ascii_case(name));
+    let found = known.get(name).or_else(alike).map(|name| name.to_string());
+    found.ok_or_else(|| text::unknown("partition", name, known))
 }

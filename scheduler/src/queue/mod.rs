@@ -7,6 +7,7 @@ mod class;
 mod job;
 mod margin;
 mod neighbours;
+mod replay;
 mod reservation;
 mod series;
 mod survival;
@@ -19,9 +20,10 @@ use std::collections::{BTreeMap, BinaryHeap};
 use ecost_units::{Error, Result, Seconds};
 
 pub use class::Class;
-pub use job::{Job, Request};
+pub use job::{Job, Request, partition};
 use margin::Margin;
 use neighbours::{Features, Neighbours, Observation};
+pub use replay::{Bounded, Replay};
 pub use reservation::Reservation;
 use series::Series;
 
@@ -94,11 +96,7 @@ impl Waits {
     }
 
     /// For each job, the bound that it would have been given when it was submitted.
-    pub fn replay(
-        jobs: &[Job],
-        probability: f64,
-        horizon: Horizon,
-    ) -> Result<Vec<Option<Seconds>>> {
+    fn replay(jobs: &[Job], probability: f64, horizon: Horizon) -> Result<Vec<Option<Seconds>>> {
         Ok(Self::live_through(jobs, probability, horizon)?.1)
     }
 
@@ -108,9 +106,13 @@ impl Waits {
         self.estimate(&class, &self.features(&class, Some(request)))
     }
 
-    /// The bound of each class that has enough history of its own.
+    /// The bound of each class that is some job's narrowest, and has enough history of its own.
     pub fn bounds(&self) -> impl Iterator<Item = Bound> {
-        self.classes.keys().filter_map(|class| self.class_bound(class))
+        let used = self
+            .classes
+            .iter()
+            .filter(|(class, series)| series.burst.is_some() && **class != Class::default());
+        used.filter_map(|(class, _)| self.class_bound(class))
     }
 
     /// The error for a log that gives no bound.
@@ -253,11 +255,9 @@ impl Waits {
         let features = self.features(&own, Some(request));
         let bound = self.estimate(&own, &features);
         let place = is_remembered.then_some(self.history.len());
-        self.history.extend(place.map(|_| Observation {
-            features,
-            submitted: self.now,
-            wait: None,
-        }));
+        if is_remembered {
+            self.history.push(Observation { features, submitted: self.now, wait: None });
+        }
         for class in own.and_wider() {
             let series = self.classes.entry(class).or_default();
             series.waiting.insert(turn, self.now);

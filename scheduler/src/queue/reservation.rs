@@ -2,8 +2,7 @@
 
 use ecost_units::{Error, Result, Seconds};
 
-use super::Waits;
-use crate::queue::Request;
+use super::{Request, Waits};
 
 /// How to be running at a chosen time on a queue that takes no reservations.
 #[derive(Clone, Debug, PartialEq)]

@@ -38,10 +38,8 @@ mod tests {
         };
         // Beyond 0 s there are 4 of 10, and beyond 10 s half of those.
         let samples = [(90.0, 1.0, false), (0.0, 6.0, false), (5.0, 2.0, true), (10.0, 1.0, false)];
-        assert_eq!(
-            [0.41, 0.39, 0.21, 0.19].map(|risk| of(&samples, risk)),
-            [0.0, 10.0, 10.0, 90.0]
-        );
+        let risks = [0.41, 0.39, 0.21, 0.19];
+        assert_eq!(risks.map(|risk| of(&samples, risk)), [0.0, 10.0, 10.0, 90.0]);
         assert_eq!(of(&[(1.0, 9.0, false), (50.0, 1.0, true)], 0.05), 50.0);
     }
 }

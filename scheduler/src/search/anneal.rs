@@ -3,7 +3,7 @@
 use rand::Rng;
 
 use super::genome::{Genome, Place};
-use super::{Cooling, Random};
+use super::{Random, cooled};
 use crate::problem::Problem;
 use crate::simulator::Timeline;
 
@@ -24,7 +24,7 @@ pub(crate) fn anneal(
     };
     let mut now = (judge(&start), start);
     let (mut best, mut next) = (now.clone(), now.1.clone());
-    let cooling = Cooling { from: heat * now.0, to: heat * now.0 * 0.03 };
+    let hottest = heat * now.0;
     for step in 0..if now.1.0.is_empty() { 0 } else { steps } {
         next.0.clone_from(&now.1.0);
         mutate(problem, &mut next, random);
@@ -32,7 +32,8 @@ pub(crate) fn anneal(
             mutate(problem, &mut next, random);
         }
         let judged = judge(&next);
-        if judged <= now.0 + cooling.allowance(step as f64 / steps as f64, random) {
+        let temperature = cooled(hottest, hottest * 0.03, step as f64 / steps as f64);
+        if judged <= now.0 - temperature * (1.0 - random.random::<f64>()).ln() {
             now.0 = judged;
             std::mem::swap(&mut now.1, &mut next);
             if now.0 < best.0 {
@@ -62,9 +63,9 @@ fn mutate(problem: &Problem<'_>, genome: &mut Genome, random: &mut Random) {
         (11, Some(Place { pool: from, .. })) => {
             let pool = random.random_range(0..problem.pools.len());
             let places = genome.0.iter_mut().flat_map(|gene| &mut gene.place);
-            places
-                .filter(|place| place.pool == from)
-                .for_each(|p| *p = Place { pool, node: None, ..*p });
+            for place in places.filter(|place| place.pool == from) {
+                *place = Place { pool, node: None, ..*place };
+            }
         }
         _ => genome.shift(problem, index, random),
     }

@@ -4,6 +4,7 @@ use rand::Rng;
 
 use super::Random;
 use crate::problem::{Booking, Problem};
+use crate::rank;
 use crate::simulator::{Stuck, Timeline};
 
 /// An order of tasks, parents first, with a place for those that have one.
@@ -43,9 +44,10 @@ impl Place {
 }
 
 impl Genome {
-    /// The tasks in `order`, with no places.
-    pub(crate) fn free(order: &[usize]) -> Self {
-        Self(order.iter().map(|task| Gene { task: *task, place: None }).collect())
+    /// The open tasks in HEFT's order, with no places.
+    pub(crate) fn by_rank(problem: &Problem<'_>) -> Self {
+        let order = rank::by_falling(problem, &rank::upward_ranks(problem, 1.0));
+        Self(order.into_iter().map(|task| Gene { task, place: None }).collect())
     }
 
     /// The choices that `timeline` made, in the order of their start.

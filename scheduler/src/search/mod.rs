@@ -4,12 +4,12 @@ pub(crate) mod anneal;
 pub(crate) mod genome;
 mod lanes;
 
-use rand::{Rng, SeedableRng};
+use rand::SeedableRng;
 use rayon::prelude::*;
 
 use crate::problem::Problem;
 use crate::simulator::Timeline;
-use crate::{Options, bound, rank};
+use crate::{Options, bound};
 use genome::Genome;
 use lanes::Heat;
 
@@ -42,26 +42,9 @@ pub(crate) fn random(options: &Options, stream: u64) -> Random {
     random
 }
 
-/// A temperature that falls geometrically.
-#[derive(Clone, Copy)]
-struct Cooling {
-    from: f64,
-    to: f64,
-}
-
-impl Cooling {
-    fn temperature(self, progress: f64) -> f64 {
-        if self.from > 0.0 && self.from.is_finite() {
-            self.from * (self.to / self.from).powf(progress)
-        } else {
-            0.0
-        }
-    }
-
-    /// How much worse a step may make things.
-    fn allowance(self, progress: f64, random: &mut Random) -> f64 {
-        -self.temperature(progress) * (1.0 - random.random::<f64>()).ln()
-    }
+/// The temperature at `progress`, from 0 to 1, of a geometric fall between two.
+fn cooled(from: f64, to: f64, progress: f64) -> f64 {
+    if from > 0.0 && from.is_finite() { from * (to / from).powf(progress) } else { 0.0 }
 }
 
 /// How many runs of the simulator `work` steps buy. A small problem needs fewer.
@@ -89,7 +72,7 @@ pub(crate) fn shortened<'p>(start: &Timeline<'p>, options: &Options) -> Option<T
         let share = if suits_lanes { chain.in_simulator } else { 1.0 };
         let first = match chain.keeps_places {
             true => Genome::of(start).loosened(),
-            false => Genome::free(&rank::by_falling(problem, &rank::upward_ranks(problem, 1.0))),
+            false => Genome::by_rank(problem),
         };
         let steps = (steps as f64 * share) as usize;
         let annealed = anneal::anneal(problem, first, steps, 2e-3, random, |_, t| spread(t));

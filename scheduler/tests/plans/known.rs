@@ -1,8 +1,8 @@
 //! Policies on problems that can be worked by hand.
 
 use ecost_scheduler::{Cost, Costs, Options, Policy, Problem, Started, State, explain, plan};
-use ecost_units::Result;
-use ecost_workflow::{Resource, Task};
+use ecost_units::{Bytes, Result};
+use ecost_workflow::{Edge, Resource, Task};
 
 use crate::{Case, place, quick, task};
 
@@ -20,13 +20,8 @@ impl<const N: usize> Costs for Matrix<N> {
     fn cost(&self, task: &Task, resource: &Resource, _: u32) -> Result<Option<Cost>> {
         let [row, column] = [&task.id, &resource.name].map(|name| name.parse::<usize>().unwrap());
         let seconds = self.0[row][column];
-        Ok(Some(Cost {
-            seconds,
-            low: seconds,
-            high: seconds,
-            seconds_bound: seconds,
-            ..<_>::default()
-        }))
+        let [low, high, seconds_bound] = [seconds; 3];
+        Ok(Some(Cost { seconds, low, high, seconds_bound, ..Cost::default() }))
     }
 }
 
@@ -53,12 +48,7 @@ fn heft_gives_80_on_its_usual_example() {
     ];
     let mut case = unrelated(10, 3);
     for (task, child, bytes) in edges {
-        let bytes = ecost_units::Bytes(bytes);
-        case.0.tasks[child].parents.push(ecost_workflow::Edge {
-            task,
-            bytes,
-            ..Default::default()
-        });
+        case.0.tasks[child].parents.push(Edge { task, bytes: Bytes(bytes), ..Edge::default() });
     }
     let problem = Problem::new(&case.0, &case.1, &costs).unwrap();
     assert_eq!(plan(&problem, &quick(Policy::Heft)).unwrap().makespan, 80.0);
@@ -105,11 +95,8 @@ fn search_finds_the_partition_that_list_schedulers_miss() {
         "task = [{name = 'x', foreach = {i = '1..2'}, seconds = 3}, {name = 'y', foreach = {i = '1..3'}, seconds = 2}]",
         TWO,
     );
-    let best = case.plan(Policy::Best);
-    assert_eq!(
-        (case.plan(Policy::Heft).makespan, best.makespan, best.lower_bound),
-        (7.0, 6.0, 6.0)
-    );
+    let [heft, best] = [Policy::Heft, Policy::Best].map(|policy| case.plan(policy));
+    assert_eq!((heft.makespan, best.makespan, best.lower_bound), (7.0, 6.0, 6.0));
 }
 
 #[test]

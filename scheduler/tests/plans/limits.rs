@@ -28,11 +28,8 @@ fn a_task_that_fits_nowhere_is_told_what_each_resource_lacks() {
         ("speed = 1", "gamma is 0.50"),
     ];
     let resources = lacks.iter().enumerate().map(|(index, (change, _))| {
-        let kept = suitable.lines().filter(|line| line[..3] != change[..3]);
-        format!(
-            "[[resource]]\nname = 'r{index}'\n{change}\n{}\n",
-            kept.collect::<Vec<_>>().join("\n")
-        )
+        let kept: Vec<_> = suitable.lines().filter(|line| line[..3] != change[..3]).collect();
+        format!("[[resource]]\nname = 'r{index}'\n{change}\n{}\n", kept.join("\n"))
     });
     let case = Case::new(
         "[[task]]\nname = 't'\nseconds = '2h'\nos = 'linux'\narch = 'arm'\nsoftware = ['blas']\nhosts = 2
@@ -65,11 +62,10 @@ fn a_deadline_gets_the_cheapest_plan_and_a_budget_the_fastest() {
     assert_eq!(within(Some(2.0), None), Ok((2.0, 14.0)));
     assert_eq!(within(None, Some(12.0)), Ok((3.0, 12.0)));
     assert_eq!(within(Some(9.0), Some(99.0)), Ok((6.0, 6.0)));
-    assert!(within(Some(1.9), None).unwrap_err().cause().contains("the fastest takes 2h 00m"));
-    assert!(within(None, Some(5.0)).unwrap_err().cause().contains("the cheapest costs 6.00"));
-    assert!(
-        within(Some(3.0), Some(11.0)).unwrap_err().cause().contains("the cheapest costs 12.00")
-    );
+    let refusal = |deadline, max_cost| within(deadline, max_cost).unwrap_err().cause().to_owned();
+    assert!(refusal(Some(1.9), None).contains("the fastest takes 2h 00m"));
+    assert!(refusal(None, Some(5.0)).contains("the cheapest costs 6.00"));
+    assert!(refusal(Some(3.0), Some(11.0)).contains("the cheapest costs 12.00"));
 }
 
 #[test]

@@ -30,11 +30,8 @@ fn workflow(random: &mut ChaCha8Rng, odds: u32) -> String {
         let (inputs, streams) = (files(3), files(1));
         let (time, other, size) = (seconds(random), seconds(random), random.random_range(0..40));
         text += &format!("[[task]]\nname = 't{task}'\ninputs = {inputs}\noutputs = ['f{task}']\n");
-        text += &format!(
-            "output_size = {size}\nmemory = '{} B'\ngroup = 'g{}'\n",
-            size / 5,
-            task * 2 / count
-        );
+        let (memory, group) = (size / 5, task * 2 / count);
+        text += &format!("output_size = {size}\nmemory = '{memory} B'\ngroup = 'g{group}'\n");
         let table =
             maybe(random, odds, format!("seconds_by_hosts = {{1 = {time}, 2 = {other}, 3 = 4}}"));
         text += &if table.is_empty() { format!("seconds = {time}\n") } else { table };
@@ -54,10 +51,8 @@ fn resources(random: &mut ChaCha8Rng, odds: u32) -> String {
     let mut text = "[network]\nbandwidth = 7\nlatency = 0.1\n".to_owned();
     for resource in 0..3 {
         let speed = [1.0, 1.5, 3.0].choose(random).unwrap();
-        text += &format!(
-            "[[resource]]\nname = 'r{resource}'\nspeed = {speed}\nprice = {}\n",
-            900.0 * speed * speed
-        );
+        let price = 900.0 * speed * speed;
+        text += &format!("[[resource]]\nname = 'r{resource}'\nspeed = {speed}\nprice = {price}\n");
         text += "failure_rate = 2\n";
         for feature in ["cores = 3\nmemory = '10 B'", "software = ['s']", "bandwidth = 30"] {
             text += &maybe(random, 2, feature.into());
@@ -121,11 +116,8 @@ fn what_is_left_of_a_plan_can_be_planned_again() {
         for policy in Policy::all() {
             let rest =
                 plan(&problem, &brief(policy)).unwrap_or_else(|e| panic!("{seed} {policy}: {e}"));
-            assert_eq!(
-                rest.tasks.len() + state.started.len(),
-                first.tasks.len(),
-                "{seed} {policy}"
-            );
+            let planned = rest.tasks.len() + state.started.len();
+            assert_eq!(planned, first.tasks.len(), "{seed} {policy}");
         }
     }
 }
@@ -139,14 +131,10 @@ fn limits_that_can_be_met_are_met() {
             |options: Options| case.try_plan(&options).unwrap_or_else(|e| panic!("{seed}: {e}"));
         let (makespan, price) = (fastest.makespan, fastest.cost.unwrap().total);
         let in_time = with(Options { deadline: Some(makespan), ..options.clone() });
-        assert!(
-            in_time.makespan <= makespan + 1e-9 && in_time.cost.unwrap().total <= price,
-            "{seed}"
-        );
-        assert!(
-            with(Options { max_cost: Some(price), ..options.clone() }).makespan <= makespan,
-            "{seed}"
-        );
+        assert!(in_time.makespan <= makespan + 1e-9, "{seed}");
+        assert!(in_time.cost.unwrap().total <= price, "{seed}");
+        let in_budget = with(Options { max_cost: Some(price), ..options.clone() });
+        assert!(in_budget.makespan <= makespan, "{seed}");
         let wanted = fastest.reliability.unwrap().powf(0.7).min(0.9999);
         let safer = with(Options { reliability: Some(wanted), ..options.clone() });
         assert!(safer.reliability.unwrap() >= wanted, "{seed}");

@@ -1,14 +1,13 @@
 //! `ecost compare`
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use ecost::files;
-use ecost_model::Model;
+use ecost::compare;
 use ecost_predictor::questions::{self, Axis, Comparison, Crossover, Side, Subject};
-use ecost_units::{Error, Point, Result, Seconds, text};
+use ecost_units::{Error, Point, Result, Seconds};
 
-use super::target::{TargetArgs, no_size};
+use super::target::TargetArgs;
 use crate::output;
 use crate::table::{Table, printable};
 
@@ -46,20 +45,15 @@ fn share(percent: &str) -> Result<f64> {
     Ok(value / 100.0)
 }
 
-/// One of the two programs.
-struct Rival {
-    model: Model,
-    at: Point,
-}
-
 pub(super) fn run(args: &Args) -> Result<()> {
-    let stated = args.target.stated()?;
-    let [a, b] = rivals(args, &stated)?;
-    let (axis, range) = span(args, [&a, &b], &stated)?;
-    let machines = args.target.machines.beside(a.model.machine.as_ref())?;
+    let (paths, stated) = ([&*args.a, &*args.b], args.target.at.point()?);
+    let rivals = compare::rivals(paths, &stated)?;
+    let (axis, range) = compare::span(paths, &rivals, &stated, args.target.vary.as_deref())?;
+    let [(baseline, a), (_, b)] = &rivals;
+    let machines = args.target.machines.beside(baseline.machine.as_ref())?;
     let (mut comparisons, mut warnings) = (Vec::new(), BTreeSet::new());
     for machine in &machines {
-        let sides = [&a, &b].map(|Rival { model, at }| Subject { model, at, machine });
+        let sides = rivals.each_ref().map(|(model, at)| Subject { model, at, machine });
         comparisons.push(questions::compare(sides, &axis, range, args.tolerance)?);
         for (name, side) in ["A", "B"].into_iter().zip(sides) {
             let doubts = side.predict_with(&axis.name, range.1)?.warnings.texts().clone();
@@ -68,16 +62,17 @@ pub(super) fn run(args: &Args) -> Result<()> {
     }
     let worse = comparisons.iter().find_map(|comparison| comparison.regressions.first());
     if args.json {
+        let [a, b] = [a, b].map(|at| at.clone().with(&axis.name, range.1));
         output::print_json(&serde_json::json!({
             "parameter": axis.name,
-            "at": { "a": a.at.with(&axis.name, range.1), "b": b.at.with(&axis.name, range.1) },
+            "at": { "a": a, "b": b },
             "comparisons": comparisons,
             "worse": worse.is_some(),
             "warnings": warnings,
         }))?;
     } else {
         warnings.iter().for_each(|warning| output::warn(printable(warning)));
-        let legend = [legend("A", &args.a, &a, &axis), legend("B", &args.b, &b, &axis)].join("\n");
+        let legend = [legend("A", &args.a, a, &axis), legend("B", &args.b, b, &axis)].join("\n");
         let tables = comparisons.iter().map(|found| describe(found, &printable(&axis.name)));
         output::print([legend].into_iter().chain(tables).collect::<Vec<_>>().join("\n\n"))?;
     }
@@ -90,39 +85,8 @@ pub(super) fn run(args: &Args) -> Result<()> {
     }
 }
 
-/// A parameter that both have gets one value, which is A's unless the user gave it.
-fn rivals(args: &Args, stated: &Point) -> Result<[Rival; 2]> {
-    let (a, b) = (files::load_model(&args.a)?, files::load_model(&args.b)?);
-    let known = || a.parameters.iter().chain(&b.parameters).map(String::as_str);
-    if let Some((name, _)) = stated.iter().find(|(name, _)| !known().any(|known| known == *name)) {
-        return Err(text::unknown("parameter", name, known()));
-    }
-    let own = |model: &Model, values: &mut dyn Iterator<Item = (&str, f64)>, file| {
-        let own = values.filter(|(name, _)| model.parameters.iter().any(|known| known == name));
-        questions::filled(model, &own.collect()).map_err(|error| error.in_file(file))
-    };
-    let at_a = own(&a, &mut stated.iter(), &args.a)?;
-    let at_b = own(&b, &mut at_a.iter().chain(stated.iter()), &args.b)?;
-    Ok([Rival { model: a, at: at_a }, Rival { model: b, at: at_b }])
-}
-
-/// The size that both were measured along, and the range to compare: from the first that both
-/// were measured at, to the one that the user gave or else the horizon.
-fn span(args: &Args, [a, b]: [&Rival; 2], stated: &Point) -> Result<(Axis, (f64, f64))> {
-    let axis = args.target.axis(&a.model, &a.at).and_then(|axis| axis.ok_or_else(no_size));
-    let axis = axis.map_err(|error| error.in_file(&args.a))?;
-    let other = Axis::of(&b.model, &b.at, Some(&axis.name)).and_then(|b| b.ok_or_else(no_size));
-    let other = other.map_err(|error| error.in_file(&args.b))?;
-    let easier = |a: f64, b: f64| if axis.falling { a.max(b) } else { a.min(b) };
-    let harder = |a: f64, b: f64| if axis.falling { a.min(b) } else { a.max(b) };
-    let horizon = || harder(axis.horizon(&a.model, &a.at), other.horizon(&b.model, &b.at));
-    let to = stated.get(&axis.name).unwrap_or_else(horizon);
-    let from = easier(harder(axis.ends().0, other.ends().0), to);
-    Ok((axis, (from, to)))
-}
-
-fn legend(side: &str, file: &std::path::Path, rival: &Rival, axis: &Axis) -> String {
-    let fixed: Point = rival.at.iter().filter(|(name, _)| *name != axis.name).collect();
+fn legend(side: &str, file: &Path, at: &Point, axis: &Axis) -> String {
+    let fixed: Point = at.iter().filter(|(name, _)| *name != axis.name).collect();
     let fixed = if fixed.is_empty() { String::new() } else { format!(" at {fixed}") };
     printable(&format!("{side}: {}{fixed}", file.display()))
 }

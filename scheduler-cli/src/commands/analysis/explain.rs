@@ -3,14 +3,13 @@
 use std::path::PathBuf;
 
 use ecost::files;
-use ecost_machine::Machine;
-use ecost_model::Model;
 use ecost_predictor::prediction::Prediction;
-use ecost_predictor::questions::{self, Hotspot, Largest, Limits, Scaling, Subject, WorkingSet};
-use ecost_units::{Bytes, Result, Seconds};
+use ecost_predictor::questions::{
+    self, Explanation, Hotspot, Largest, Limits, Scaling, Subject, WorkingSet,
+};
+use ecost_units::{Bytes, Interval, Result, Seconds};
 
-use super::explanation::Explanation;
-use super::target::{TargetArgs, no_size};
+use super::target::TargetArgs;
 use crate::output;
 use crate::table::{Table, printable};
 
@@ -45,10 +44,13 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: &Args) -> Result<()> {
     let model = files::load_model(&args.model)?;
-    questions::filled(&model, &args.target.stated()?)?;
+    let (at, vary) = (&args.target.at.point()?, args.target.vary.as_deref());
+    questions::filled(&model, at)?;
     let machines = args.target.machines.machines(&model)?;
-    let explain = |machine| explain(args, &model, machine);
-    let explanations = machines.iter().map(explain).collect::<Result<Vec<_>>>()?;
+    let limits = Limits { time: args.max_time, memory: args.max_memory };
+    let subjects = machines.iter().map(|machine| Subject { model: &model, at, machine });
+    let explanations = subjects.map(|subject| questions::explain(subject, vary, limits, args.top));
+    let explanations = explanations.collect::<Result<Vec<_>>>()?;
     if args.json {
         return output::print_json(&serde_json::json!({ "explanations": explanations }));
     }
@@ -56,25 +58,6 @@ pub(super) fn run(args: &Args) -> Result<()> {
         output::warn_all(&explanation.prediction.warnings);
     }
     output::print(explanations.iter().map(describe).collect::<Vec<_>>().join("\n\n\n"))
-}
-
-/// With a limit and no size, the size to explain is the largest that fits.
-fn explain(args: &Args, model: &Model, machine: &Machine) -> Result<Explanation> {
-    let stated = args.target.stated()?;
-    let mut at = questions::filled(model, &stated)?;
-    let axis = args.target.axis(model, &at)?;
-    let mut largest = None;
-    if args.max_time.is_some() || args.max_memory.is_some() {
-        let axis = axis.as_ref().ok_or_else(no_size)?;
-        let limits = Limits { time: args.max_time, memory: args.max_memory };
-        let found = questions::largest(Subject { model, at: &at, machine }, axis, limits)?;
-        if stated.get(&axis.name).is_none() {
-            at = at.with(&axis.name, found.safe.unwrap_or(found.likely));
-        }
-        largest = Some(found);
-    }
-    let subject = Subject { model, at: &at, machine };
-    Ok(Explanation { largest, ..Explanation::of(subject, axis.as_ref(), args.top)? })
 }
 
 fn describe(explanation: &Explanation) -> String {
@@ -104,18 +87,13 @@ fn limit(largest: &Largest) -> String {
 }
 
 fn headline(prediction: &Prediction) -> String {
-    let time = prediction.seconds;
+    let Interval { estimate, low, high } = prediction.seconds;
+    let [time, low, high] = [estimate, low, high].map(Seconds);
     let memory = prediction.peak_bytes.map(|peak| format!(" and {}", Bytes(peak.estimate as u64)));
     let at =
         if prediction.at.is_empty() { "The run".to_owned() } else { prediction.at.to_string() };
-    printable(&format!(
-        "{at} on {} takes {} ({} to {}){}",
-        prediction.machine,
-        Seconds(time.estimate),
-        Seconds(time.low),
-        Seconds(time.high),
-        memory.unwrap_or_default()
-    ))
+    let (machine, memory) = (&prediction.machine, memory.unwrap_or_default());
+    printable(&format!("{at} on {machine} takes {time} ({low} to {high}){memory}"))
 }
 
 fn percent(share: f64) -> String {

@@ -2,7 +2,6 @@
 
 mod compare;
 mod explain;
-mod explanation;
 mod report;
 mod serve;
 mod target;

@@ -6,9 +6,6 @@ use ecost::files;
 use ecost::plan::read_workflow;
 use ecost::run::load_run;
 use ecost_interop::export::{self, Callgrind};
-use ecost_machine::Cache;
-use ecost_model::Place;
-use ecost_predictor::{Breakdown, Options};
 use ecost_units::{Error, Point, Result};
 
 use crate::args::{At, MachineArgs};
@@ -97,41 +94,7 @@ fn callgrind(path: &Path, at: &Point, machines: &MachineArgs) -> Result<String> 
     let [machine] = &machines.machines(&model)?[..] else {
         return Err(Error::new("a Callgrind file is of one machine", "give --machine once"));
     };
-    let prediction = ecost_predictor::predict(&model, at, machine, &Options::default())?;
+    let prediction = ecost::predict(&model, at, machine)?;
     output::warn_all(&prediction.warnings);
-    let title = format!(
-        "{} (predicted for {})",
-        prediction.at.fill(&model.command.join(" ")),
-        machine.name
-    );
-    let breakdown = ecost_predictor::breakdown(&model, at, machine)?;
-    Ok(costs(&title, &breakdown, machine.caches.len()).to_string())
-}
-
-fn costs(title: &str, breakdown: &Breakdown, levels: usize) -> Callgrind {
-    let fixed = [
-        ("ns", "Elapsed nanoseconds"),
-        ("Ir", "Instructions"),
-        ("Flops", "Floating-point operations"),
-        ("Dr", "Data reads"),
-        ("Dw", "Data writes"),
-    ];
-    let misses =
-        (0..levels).map(Cache::name).map(|l| (format!("{l}m"), format!("{l} data misses")));
-    let events = fixed.into_iter().map(|(word, meaning)| (word.into(), meaning.into()));
-    let mut profile = Callgrind::new(title, events.chain(misses).collect());
-    let mut elsewhere: f64 = breakdown.parts.iter().map(|part| part.seconds).sum();
-    for cost in &breakdown.loops {
-        profile.add(&cost.place, [cost.compute_seconds * 1e9, cost.instructions, cost.flops]);
-        elsewhere -= cost.compute_seconds;
-    }
-    for cost in &breakdown.references {
-        let (reads, writes) = if cost.store { (0.0, cost.accesses) } else { (cost.accesses, 0.0) };
-        let first = [cost.memory_seconds * 1e9, 0.0, 0.0, reads, writes];
-        profile.add(&cost.place, first.into_iter().chain(cost.misses.iter().copied()));
-        elsewhere -= cost.memory_seconds;
-    }
-    let function = Some("[start-up, page faults, I/O and waiting]".to_owned());
-    profile.add(&Place { function, ..Place::default() }, [elsewhere * 1e9]);
-    profile
+    Ok(Callgrind::of(&model, &prediction.at, machine)?.to_string())
 }

@@ -50,17 +50,14 @@ fn summary(profile: &Profile) -> Table {
     let mut table = Table::new(["at", "runs", "fastest", "median", "slowest", "peak memory"]);
     for Run { at, native, .. } in &profile.runs {
         let wall = native.as_ref().and_then(|native| native.wall);
-        let timing = wall.map_or(["-"; 4].map(String::from), |wall| {
-            [
-                wall.runs.to_string(),
-                wall.min.to_string(),
-                wall.median.to_string(),
-                wall.max.to_string(),
-            ]
-        });
-        let peak = native.as_ref().and_then(|native| native.peak);
-        let peak = peak.map_or("-".to_owned(), |peak| peak.to_string());
-        table.row([at.to_string()].into_iter().chain(timing).chain([peak]));
+        let cells = [
+            wall.map(|wall| wall.runs.to_string()),
+            wall.map(|wall| wall.min.to_string()),
+            wall.map(|wall| wall.median.to_string()),
+            wall.map(|wall| wall.max.to_string()),
+            native.as_ref().and_then(|native| Some(native.peak?.to_string())),
+        ];
+        table.row([at.to_string()].into_iter().chain(cells.map(|cell| cell.unwrap_or("-".into()))));
     }
     table
 }

@@ -1,7 +1,6 @@
 //! Commands that learn from batch queues.
 
 mod queue;
-mod replay;
 
 use ecost_units::Result;
 

@@ -1,17 +1,17 @@
 //! `ecost queue`: bounds on the wait, and virtual reservations.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use ecost::files;
 use ecost::history::past_waits;
 use ecost_interop::queue_log::Log;
 use ecost_jobscript::{BatchSystem, JobRequest};
-use ecost_scheduler::queue::{Bound, Class, DEFAULT_PROBABILITY, Horizon, Job, Request, Waits};
-use ecost_units::{Error, Point, Result, Seconds, text};
+use ecost_scheduler::queue::{
+    self, Bound, Class, DEFAULT_PROBABILITY, Horizon, Replay, Request, Waits,
+};
+use ecost_units::{Error, Point, Result, Seconds};
 use serde_json::{Value, json};
 
-use super::replay;
 use crate::output;
 use crate::table::{Table, printable};
 
@@ -80,9 +80,11 @@ impl Args {
         }
         if self.replay {
             let horizon = if self.later { Horizon::Later } else { Horizon::Now };
-            return replay::report(&jobs, self.probability, horizon, self.json);
+            return self.report_replay(&Replay::of(&jobs, self.probability, horizon)?);
         }
-        let request = self.request(&jobs).map_err(|error| self.blame(error))?;
+        let partition = self.partition.as_ref().map(|name| queue::partition(&jobs, name));
+        let partition = partition.transpose().map_err(|error| self.blame(error))?;
+        let request = Request { cores: self.cores, limit: self.time, partition };
         let later = Waits::learn(&jobs, self.probability, Horizon::Later)?;
         let overall = later.bound(&request).ok_or_else(|| self.blame(later.too_few()))?;
         if overall.class != Class::of(&request) {
@@ -97,9 +99,7 @@ impl Args {
         }
         let mut bounds = vec![overall];
         if request == Request::default() {
-            let used: BTreeSet<Class> = jobs.iter().map(|job| Class::of(&job.request)).collect();
-            let is_listed = |class: &Class| used.contains(class) && *class != Class::default();
-            bounds.extend(later.bounds().filter(|bound| is_listed(&bound.class)));
+            bounds.extend(later.bounds());
         }
         self.report(&request, &bounds, &Waits::learn(&jobs, self.probability, Horizon::Now)?)
     }
@@ -108,17 +108,20 @@ impl Args {
         self.log.iter().fold(error, Error::in_file)
     }
 
-    /// The job asked about, with its partition spelt as the log spells it.
-    fn request(&self, jobs: &[Job]) -> Result<Request> {
-        let known: BTreeSet<&str> =
-            jobs.iter().filter_map(|job| job.request.partition.as_deref()).collect();
-        let spelt = |name: &String| {
-            let alike = || known.iter().find(|known| known.eq_ignore_ascii_case(name));
-            let found = known.get(name.as_str()).or_else(alike).map(|name| name.to_string());
-            found.ok_or_else(|| text::unknown("partition", name, known.iter().copied()))
-        };
-        let partition = self.partition.as_ref().map(spelt).transpose()?;
-        Ok(Request { cores: self.cores, limit: self.time, partition })
+    fn report_replay(&self, replay: &Replay) -> Result<()> {
+        let bounded = replay.jobs.iter().filter(|job| job.bound.is_some()).count();
+        let (all, chance) = (replay.jobs.len(), self.probability);
+        match replay.coverage.zip(replay.loss) {
+            _ if self.json => output::print_json(replay),
+            Some((coverage, loss)) => output::print(format_args!(
+                "{bounded} of {all} jobs had enough history for a bound with probability {chance}.\n\
+                 It held for {:.1}% of them, with a mean pinball loss of {loss}.",
+                coverage * 100.0
+            )),
+            None => {
+                output::print(format!("None of the {all} jobs had enough history for a bound."))
+            }
+        }
     }
 
     /// The first of `bounds` is for `request`, and any others are for whole classes.

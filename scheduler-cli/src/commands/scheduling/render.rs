@@ -102,14 +102,11 @@ fn summary(plan: &Plan) -> String {
         plan.tried.iter().map(|trial| format!("{} {}", trial.policy, Seconds(trial.makespan)));
     let nodes =
         plan.grid.iter().flat_map(|grid| &grid.nodes).map(|(name, n)| format!("{n} of {name}"));
+    let skipped = listed(plan.skipped.clone());
     let lines = [
         ("policy", Some(plan.policy.clone())),
         ("tried", listed(tried.collect())),
-        (
-            "skipped",
-            listed(plan.skipped.clone())
-                .map(|names| names + " (beyond the work budget; see --effort)"),
-        ),
+        ("skipped", skipped.map(|names| names + " (beyond the work budget; see --effort)")),
         ("grid", plan.grid.as_ref().map(|grid| grid.request.clone())),
         ("nodes", listed(nodes.collect())),
         ("makespan", time(plan.makespan)),

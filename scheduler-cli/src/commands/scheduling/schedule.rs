@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use ecost::files;
 use ecost::plan::Loaded;
-use ecost_scheduler::{Options, Plan, Policy, Problem};
-use ecost_units::Result;
+use ecost_scheduler::{Plan, Problem};
 use ecost_units::stored::Stored;
+use ecost_units::{Result, Seconds};
 use serde_json::json;
 
 use super::render;
@@ -83,20 +83,9 @@ fn warn(plan: &Plan) {
     plan.warnings.iter().for_each(|warning| output::warn(printable(warning)));
 }
 
-/// A policy that fails is left out with a warning, unless they all do.
 fn compare(loaded: &Loaded, problem: &Problem<'_>, json: bool) -> Result<()> {
-    let (mut plans, mut failures) = (Vec::new(), Vec::new());
-    for policy in Policy::all() {
-        match loaded.plan_of(problem, &Options { policy, ..loaded.options.clone() }) {
-            Ok(plan) => plans.push(Plan { tasks: Vec::new(), ..plan }),
-            Err(error) => failures.push((policy, error)),
-        }
-    }
-    let Some(first) = plans.first() else { return Err(failures.swap_remove(0).1) };
-    warn(first);
-    for (policy, error) in failures {
-        output::warn(format_args!("{policy} is left out: {}", printable(error.cause())));
-    }
+    let plans = ecost::compare::policies(loaded, problem)?;
+    warn(&plans[0]);
     let summary = |plan: &Plan| {
         json!({
             "policy": plan.policy, "makespan": plan.makespan, "lower_bound": plan.lower_bound,
@@ -105,9 +94,7 @@ fn compare(loaded: &Loaded, problem: &Problem<'_>, json: bool) -> Result<()> {
         })
     };
     match json {
-        true => {
-            output::print_json(&json!({"plans": plans.iter().map(summary).collect::<Vec<_>>()}))
-        }
+        true => output::print_json(&json!({"plans": Vec::from_iter(plans.iter().map(summary))})),
         false => output::print(render::comparison(&plans)),
     }
 }
@@ -125,10 +112,7 @@ fn pareto(loaded: &Loaded, problem: &Problem<'_>, json: bool) -> Result<()> {
 fn smallest_grid(loaded: &Loaded, problem: &Problem<'_>) -> Result<Plan> {
     let (mut plan, best) =
         loaded.blamed(ecost_scheduler::smallest_grid(problem, &loaded.options))?;
-    output::note(format_args!(
-        "on all the resources the makespan is {}",
-        ecost_units::Seconds(best)
-    ));
+    output::note(format_args!("on all the resources the makespan is {}", Seconds(best)));
     loaded.add_warnings(&mut plan);
     Ok(plan)
 }

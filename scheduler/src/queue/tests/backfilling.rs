@@ -3,7 +3,7 @@
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::{HORIZONS, Job, Seconds, Waits, request};
+use super::{HORIZONS, Job, Waits, job, request};
 
 const CORES: f64 = 512.0;
 const LOAD: f64 = 0.55;
@@ -37,10 +37,8 @@ fn workload(seed: u64, count: usize) -> Vec<Task> {
         }
     }
     let span = tasks.iter().map(|task| task.cores * task.run).sum::<f64>() / (CORES * LOAD);
+    tasks.iter_mut().for_each(|task| task.submit = (task.submit / submit * span).round());
     tasks
-        .iter()
-        .map(|task| Task { submit: (task.submit / submit * span).round(), ..*task })
-        .collect()
 }
 
 /// EASY backfilling: a job may pass the first in line if it cannot delay it.
@@ -75,10 +73,8 @@ fn schedule(tasks: &[Task]) -> Vec<Job> {
         });
     }
     let job = |(task, start): (&Task, f64)| Job {
-        submit: Seconds(task.submit),
-        wait: Some(Seconds(start - task.submit)),
         request: request(task.cores as u32, task.limit),
-        ..Job::default()
+        ..job(task.submit, start - task.submit)
     };
     tasks.iter().zip(starts).map(job).collect()
 }

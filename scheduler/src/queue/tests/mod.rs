@@ -12,6 +12,10 @@ fn request(cores: u32, limit: f64) -> Request {
     Request { cores: Some(cores), limit: Some(Seconds(limit)), partition: None }
 }
 
+fn job(submit: f64, wait: f64) -> Job {
+    Job { submit: Seconds(submit), wait: Some(Seconds(wait)), ..Job::default() }
+}
+
 /// Jobs about `gap` apart, with exponential waits whose mean depends on their number and request.
 fn log(seed: u64, count: usize, gap: f64, mean: impl Fn(usize, &Request) -> f64) -> Vec<Job> {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
@@ -71,11 +75,8 @@ fn bounds_hold_through_changes_of_regime() {
 
 #[test]
 fn bounds_keep_ahead_of_a_queue_that_grows_steadily() {
-    let job = |n: u32| {
-        let (submit, wait) = (Seconds(60.0 * f64::from(n)), Some(Seconds(10.0 * f64::from(n))));
-        Job { submit, wait, ..Job::default() }
-    };
-    assert!(coverage(&(0..4000).map(job).collect::<Vec<_>>(), 0.95, Horizon::Now) >= 0.95);
+    let jobs: Vec<_> = (0..4000).map(f64::from).map(|n| job(60.0 * n, 10.0 * n)).collect();
+    assert!(coverage(&jobs, 0.95, Horizon::Now) >= 0.95);
 }
 
 #[test]
@@ -123,11 +124,6 @@ fn a_reservation_allows_for_the_slower_class_of_its_longer_limit() {
 
 #[test]
 fn a_burst_does_not_wipe_out_what_was_known() {
-    let job = |submit: f64, wait: f64| Job {
-        submit: Seconds(submit),
-        wait: Some(Seconds(wait)),
-        ..Job::default()
-    };
     let usual = (0..200).map(|n| job(f64::from(n) * 3600.0, 1000.0));
     let jobs: Vec<_> = usual.chain(vec![job(8e5, 0.0); 5000]).chain([job(9e5, 0.0)]).collect();
     for horizon in HORIZONS {

@@ -11,7 +11,7 @@ use std::ops::Range;
 use rand::Rng;
 
 use super::genome::Genome;
-use super::{Cooling, Random};
+use super::{Random, cooled};
 use crate::problem::Problem;
 use crate::simulator::Timeline;
 use shop::{Shop, larger};
@@ -58,14 +58,14 @@ pub(super) fn refined(
         Heat::OfGap(share) => share * (shop.makespan - good_enough),
         Heat::OfTask(share) => share * shop.seconds.iter().sum::<f64>() / shop.count as f64,
     };
-    let cooling = Cooling { from, to: from / 40.0 };
+    let to = from / 40.0;
     let mut polishing = false;
     while (shop.work as f64) < work && best.0 > good_enough {
         let progress = shop.work as f64 / work;
         if progress > POLISH_FROM && !std::mem::replace(&mut polishing, true) {
             shop.restore(&best.1, &best.2);
         }
-        let temperature = if polishing { cooling.to / 20.0 } else { cooling.temperature(progress) };
+        let temperature = if polishing { to / 20.0 } else { cooled(from, to, progress) };
         shop.sort(random.random());
         let until = shop.work + 400 * shop.count;
         while shop.work < until {
@@ -187,10 +187,9 @@ impl Shop<'_> {
         let from = self.position[task];
         let (first, last) = (from.min(to), from.max(to));
         let passed = &mut self.list[first..=last];
-        if to < from {
-            passed.rotate_right(1)
-        } else {
-            passed.rotate_left(1)
+        match to < from {
+            true => passed.rotate_right(1),
+            false => passed.rotate_left(1),
         }
         (first..=last).for_each(|position| self.position[self.list[position]] = position);
         self.unlink(task);

@@ -1,5 +1,7 @@
 //! A plan seen as a job shop: lanes that each run one task at a time, in the order of one list.
 
+use ecost_workflow::Edge;
+
 use crate::problem::{Pool, Problem};
 use crate::search::genome::{Gene, Genome, Place};
 use crate::simulator::Timeline;
@@ -192,11 +194,8 @@ impl<'p> Shop<'p> {
         let update = |own: &mut Links, opposite: &mut Links| {
             for index in own.span(task) {
                 let link = &mut own.links[index];
-                link.delay = problem.transfer(
-                    nodes[lanes[link.task as usize]],
-                    nodes[lane],
-                    own.bytes[index],
-                );
+                let other = nodes[lanes[link.task as usize]];
+                link.delay = problem.transfer(other, nodes[lane], own.bytes[index]);
                 opposite.links[link.twin as usize].delay = link.delay;
             }
         };
@@ -250,14 +249,11 @@ impl<'p> Shop<'p> {
 }
 
 fn links(problem: &Problem<'_>) -> (Links, Links) {
-    let collect = |lists: &mut dyn Iterator<Item = &[ecost_workflow::Edge]>| {
+    let collect = |lists: &mut dyn Iterator<Item = &[Edge]>| {
         let mut all = Links { firsts: vec![0], ..Links::default() };
         for edges in lists {
-            all.links.extend(edges.iter().map(|edge| Link {
-                task: edge.task as u32,
-                twin: 0,
-                delay: 0.0,
-            }));
+            let link = |edge: &Edge| Link { task: edge.task as u32, twin: 0, delay: 0.0 };
+            all.links.extend(edges.iter().map(link));
             all.bytes.extend(edges.iter().map(|edge| edge.bytes.0 as f64));
             all.firsts.push(all.links.len());
         }

@@ -1,6 +1,5 @@
 //! `ecost report`: Rust works the figures out, and the scripts in `page/` draw them with uPlot.
 
-mod critical;
 mod model;
 mod page;
 mod timeline;
@@ -18,6 +17,7 @@ use ecost_workflow::Resources;
 
 use super::target::TargetArgs;
 use crate::output;
+use page::{MODEL, TIMELINE, assemble};
 
 /// Draw a model, a plan or a run as one HTML file that works offline
 #[derive(clap::Args)]
@@ -54,21 +54,20 @@ pub(super) fn run(args: &Args) -> Result<()> {
     let path = args.output.clone().unwrap_or_else(|| name.with_extension("html"));
     files::check_distinct(&path, &args.file)?;
     let name = name.to_string_lossy();
-    let (kind, html) = match &source {
+    let (kind, html, is_private) = match &source {
         Source::Model(model) => {
-            ("model", page::of_model(&model::draw(model, &name, &args.target)?))
+            let figures = model::draw(model, &name, &args.target)?;
+            ("model", assemble(&figures, MODEL), model.is_private())
         }
-        Source::Plan(plan) => ("plan", page::of_timeline(&timeline::of_plan(plan, &name))),
+        Source::Plan(plan) => ("plan", assemble(&timeline::of_plan(plan, &name), TIMELINE), false),
         Source::Run(run) => {
             let prices = args.resources.as_ref().map(|f| files::read_with(f, Resources::parse));
-            ("run", page::of_timeline(&timeline::of_run(run, prices.transpose()?.as_ref())?))
+            let figures = timeline::of_run(run, prices.transpose()?.as_ref())?;
+            ("run", assemble(&figures, TIMELINE), true)
         }
     };
-    match &source {
-        Source::Plan(_) => files::write(&path, html.as_bytes())?,
-        Source::Model(model) if !model.is_private() => files::write(&path, html.as_bytes())?,
-        Source::Model(_) | Source::Run(_) => files::write_private(&path, html.as_bytes())?,
-    }
+    let write = if is_private { files::write_private } else { files::write };
+    write(&path, html.as_bytes())?;
     let path = path.to_string_lossy();
     match args.json {
         true => output::print_json(&serde_json::json!({ "report": path, "kind": kind })),
@@ -80,27 +79,25 @@ fn read(path: &Path) -> Result<Source> {
     if path.is_dir() {
         return load_run(path).map(Source::Run);
     }
-    let text = files::read_text(path)?;
-    let is_json = text.trim_start().starts_with('{');
-    let source =
-        || {
-            match is_json.then(|| stored::format_of(&text)).transpose()?.flatten().as_deref() {
-        Some(Model::FORMAT) => files::parse_model(&text).map(|model| Source::Model(model.into())),
-        Some(Plan::FORMAT) => Plan::from_json(&text).map(Source::Plan),
-        Some(Run::FORMAT) => Run::from_json(&text).map(Source::Run),
-        Some(other) => Err(Error::new(
-            format!("this is an {other} file, and not a model, a plan or a run"),
-            "a profile becomes a model with `ecost fit`",
-        )),
-        None => load_run(path).map(Source::Run).map_err(|_| {
-            Error::new(
+    files::read_with(path, |text| {
+        let format =
+            if text.trim_start().starts_with('{') { stored::format_of(text)? } else { None };
+        match format.as_deref() {
+            Some(Model::FORMAT) => {
+                files::parse_model(text).map(|model| Source::Model(model.into()))
+            }
+            Some(Plan::FORMAT) => Plan::from_json(text).map(Source::Plan),
+            Some(Run::FORMAT) => Run::from_json(text).map(Source::Run),
+            Some(other) => Err(Error::new(
+                format!("this is an {other} file, and not a model, a plan or a run"),
+                "a profile becomes a model with `ecost fit`",
+            )),
+            None => load_run(path).map(Source::Run).or(Err(Error::new(
                 "this is not a model or a plan, nor a workflow with a readable run",
                 "run the workflow first, or draw its plan from `ecost schedule WORKFLOW -o PLAN`",
-            )
-        }),
-    }
-        };
-    source().map_err(|error| error.in_file(path))
+            ))),
+        }
+    })
 }
 
 fn refuse_unused(args: &Args, source: &Source) -> Result<()> {
@@ -109,7 +106,7 @@ fn refuse_unused(args: &Args, source: &Source) -> Result<()> {
         Source::Model(_) | Source::Plan(_) if args.resources.is_some() => {
             refuse("--resources prices a run, and this is not one")
         }
-        Source::Plan(_) | Source::Run(_) if !args.target.stated()?.is_empty() => {
+        Source::Plan(_) | Source::Run(_) if !args.target.at.point()?.is_empty() => {
             refuse("--at is for a model, and this is not one")
         }
         _ => Ok(()),

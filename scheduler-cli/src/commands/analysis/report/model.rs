@@ -1,13 +1,11 @@
-//! The figures on a model's page, at each stop of its size slider.
+//! The figures that `page/model.js` draws, at each stop of its size slider.
 
-use ecost_machine::{Cache, Machine};
-use ecost_model::{Measured, Model};
-use ecost_predictor::prediction::Prediction;
+use ecost_machine::Cache;
+use ecost_model::{Measured, Model, Reference};
 use ecost_predictor::questions::{self, Axis, Subject, WorkingSet};
-use ecost_predictor::{Part, ReferenceCost, breakdown};
-use ecost_profile::Class;
+use ecost_predictor::{ReferenceCost, breakdown};
 use ecost_units::{Bytes, Point, Result, significant};
-use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::commands::analysis::target::TargetArgs;
 
@@ -16,72 +14,9 @@ const STOPS: usize = 48;
 /// The digits kept of the figures that there are many of.
 const DIGITS: usize = 4;
 
-#[derive(Serialize)]
-pub(super) struct ModelPage {
-    title: String,
-    /// The parameter that the slider sets, and its value at each stop.
-    parameter: Option<String>,
-    sizes: Vec<f64>,
-    first_stop: usize,
-    formulas: Vec<FormulaRow>,
-    measured: Vec<MeasuredRow>,
-    references: Vec<ReferenceRow>,
-    /// For each stop, the miss ratio at each of `cache_sizes`.
-    miss_ratios: Vec<Vec<f64>>,
-    cache_sizes: Vec<Bytes>,
-    machines: Vec<OnMachine>,
-}
-
-#[derive(Serialize)]
-struct FormulaRow {
-    name: &'static str,
-    formula: String,
-    error: f64,
-}
-
-#[derive(Serialize)]
-struct MeasuredRow {
-    at: String,
-    /// The stop with the same parameters, if there is one.
-    stop: Option<usize>,
-    seconds: Option<f64>,
-    peak_bytes: Option<f64>,
-    instructions: Option<f64>,
-    flops: Option<f64>,
-}
-
-#[derive(Serialize)]
-struct ReferenceRow {
-    place: String,
-    class: Class,
-    store: bool,
-}
-
-#[derive(Serialize)]
-struct OnMachine {
-    name: String,
-    /// Whether the measured times were taken on its like.
-    is_home: bool,
-    caches: Vec<(String, Bytes)>,
-    working_sets: Vec<(Option<String>, WorkingSet)>,
-    /// The model's time for each measured run.
-    fitted_seconds: Vec<Option<f64>>,
-    stops: Vec<Stop>,
-}
-
-#[derive(Serialize)]
-struct Stop {
-    prediction: Prediction,
-    parts: Vec<Part>,
-    functions: Vec<(String, f64)>,
-    /// For each reference: seconds lost, accesses, working set, and its misses at each level.
-    references: Vec<Vec<f64>>,
-}
-
-pub(super) fn draw(model: &Model, file: &str, target: &TargetArgs) -> Result<ModelPage> {
-    let stated = target.stated()?;
-    let at = questions::filled(model, &stated)?;
-    let axis = target.axis(model, &at)?;
+pub(super) fn draw(model: &Model, file: &str, target: &TargetArgs) -> Result<Value> {
+    let at = questions::filled(model, &target.at.point()?)?;
+    let axis = Axis::of(model, &at, target.vary.as_deref())?;
     let sizes = axis.as_ref().map_or(Vec::new(), |axis| sizes(model, &at, axis));
     let points: Vec<Point> = match &axis {
         Some(axis) => sizes.iter().map(|size| at.clone().with(&axis.name, *size)).collect(),
@@ -92,24 +27,25 @@ pub(super) fn draw(model: &Model, file: &str, target: &TargetArgs) -> Result<Mod
     let cache_sizes: Vec<Bytes> =
         (40..=128).map(|q| Bytes((f64::from(q) / 4.0).exp2() as u64)).collect();
     let traced = points.iter().filter(|_| !model.code.references.is_empty());
+    let miss_ratios = traced.map(|at| rounded(questions::miss_ratios(model, at, &cache_sizes)));
+    let measured = model.measured.iter().map(|run| measured(run, stop_of(&run.at)));
+    let reference = |Reference { place, class, store, .. }: &Reference| json!({ "place": place.to_string(), "class": class, "store": store });
     let on = |machine| on_machine(Subject { model, at: &at, machine }, axis.as_ref(), &points);
     let machines = target.machines.machines(model)?;
-    Ok(ModelPage {
-        title: if model.command.is_empty() { file.to_owned() } else { model.command.join(" ") },
-        parameter: axis.as_ref().map(|axis| axis.name.clone()),
-        sizes,
-        first_stop: stop_of(&at).unwrap_or(0),
-        formulas: formulas(model),
-        measured: model.measured.iter().map(|run| measured(run, stop_of(&run.at))).collect(),
-        references: (model.code.references.iter())
-            .map(|r| ReferenceRow { place: r.place.to_string(), class: r.class, store: r.store })
-            .collect(),
-        miss_ratios: traced
-            .map(|at| rounded(questions::miss_ratios(model, at, &cache_sizes)))
-            .collect(),
-        cache_sizes,
-        machines: machines.iter().map(on).collect::<Result<_>>()?,
-    })
+    Ok(json!({
+        "title": if model.command.is_empty() { file.to_owned() } else { model.command.join(" ") },
+        // The parameter that the slider sets, and its value at each stop.
+        "parameter": axis.as_ref().map(|axis| &axis.name),
+        "sizes": sizes,
+        "first_stop": stop_of(&at).unwrap_or(0),
+        "formulas": formulas(model),
+        "measured": Value::from_iter(measured),
+        "references": Value::from_iter(model.code.references.iter().map(reference)),
+        // For each stop, the miss ratio at each of the cache sizes.
+        "miss_ratios": Value::from_iter(miss_ratios),
+        "cache_sizes": cache_sizes,
+        "machines": machines.iter().map(on).collect::<Result<Value>>()?,
+    }))
 }
 
 /// From the first measured size to the horizon, through each measured one and the one in `at`.
@@ -125,61 +61,59 @@ fn sizes(model: &Model, at: &Point, axis: &Axis) -> Vec<f64> {
     sizes
 }
 
-fn formulas(model: &Model) -> Vec<FormulaRow> {
+fn formulas(model: &Model) -> Value {
     let in_use = model.totals.named().filter(|(name, fit)| {
         !fit.formula.is_zero() && (*name != "seconds" || model.code.loops.is_empty())
     });
     let rows = in_use.map(|(name, fit)| {
-        let formula = fit.formula.clone().rounded(DIGITS).into();
-        FormulaRow { name, formula, error: fit.error }
+        json!({ "name": name, "formula": fit.formula.clone().rounded(DIGITS), "error": fit.error })
     });
     rows.collect()
 }
 
-fn measured(run: &Measured, stop: Option<usize>) -> MeasuredRow {
-    MeasuredRow {
-        at: run.at.to_string(),
-        stop,
-        seconds: run.seconds(),
-        peak_bytes: run.peak_bytes(),
-        instructions: run.instructions,
-        flops: run.flops,
-    }
+/// `stop` is the one with the same parameters, if there is one.
+fn measured(run: &Measured, stop: Option<usize>) -> Value {
+    json!({
+        "at": run.at.to_string(),
+        "stop": stop,
+        "seconds": run.seconds(),
+        "peak_bytes": run.peak_bytes(),
+        "instructions": run.instructions,
+        "flops": run.flops,
+    })
 }
 
-fn on_machine(subject: Subject, axis: Option<&Axis>, points: &[Point]) -> Result<OnMachine> {
+fn on_machine(subject: Subject, axis: Option<&Axis>, points: &[Point]) -> Result<Value> {
     let Subject { model, machine, .. } = subject;
-    let sets = axis.map_or(Vec::new(), |axis| questions::working_sets(subject, axis));
+    let sets = axis.into_iter().flat_map(|axis| questions::working_sets(subject, axis));
     let named = |set: WorkingSet| (set.place.as_ref().map(ToString::to_string), set);
-    let fitted = |run: &Measured| Subject { at: &run.at, ..subject }.predict().ok();
+    let fitted = model.measured.iter().map(|run| Subject { at: &run.at, ..subject }.predict());
     let caches = machine.caches.iter().enumerate();
-    Ok(OnMachine {
-        name: machine.name.clone(),
-        is_home: model.machine.as_ref().is_none_or(|home| home.identity() == machine.identity()),
-        caches: caches.map(|(level, cache)| (Cache::name(level), cache.size)).collect(),
-        working_sets: sets.into_iter().map(named).collect(),
-        fitted_seconds: model
-            .measured
-            .iter()
-            .map(|run| Some(fitted(run)?.seconds.estimate))
-            .collect(),
-        stops: points.iter().map(|at| stop(model, at, machine)).collect::<Result<_>>()?,
-    })
+    Ok(json!({
+        "name": machine.name,
+        // Whether the measured times were taken on its like.
+        "is_home": model.machine.as_ref().is_none_or(|home| home.identity() == machine.identity()),
+        "caches": Vec::from_iter(caches.map(|(level, cache)| (Cache::name(level), cache.size))),
+        "working_sets": Vec::from_iter(sets.map(named)),
+        "fitted_seconds": Vec::from_iter(fitted.map(|run| Some(run.ok()?.seconds.estimate))),
+        "stops": points.iter().map(|at| stop(Subject { at, ..subject })).collect::<Result<Value>>()?,
+    }))
 }
 
-fn stop(model: &Model, at: &Point, machine: &Machine) -> Result<Stop> {
+fn stop(subject: Subject) -> Result<Value> {
     const FUNCTIONS: usize = 6;
-    let prediction = Subject { model, at, machine }.predict()?;
-    let breakdown = breakdown(model, at, machine)?;
+    let prediction = subject.predict()?;
+    let breakdown = breakdown(subject.model, subject.at, subject.machine)?;
     let functions = questions::by_function(&breakdown).into_iter().take(FUNCTIONS);
-    Ok(Stop {
-        prediction,
-        functions: functions.map(|spot| (spot.place.to_string(), spot.seconds)).collect(),
-        references: breakdown.references.iter().map(reference_figures).collect(),
-        parts: breakdown.parts,
-    })
+    Ok(json!({
+        "prediction": prediction,
+        "parts": breakdown.parts,
+        "functions": Vec::from_iter(functions.map(|spot| (spot.place.to_string(), spot.seconds))),
+        "references": Vec::from_iter(breakdown.references.iter().map(reference_figures)),
+    }))
 }
 
+/// Its seconds lost, accesses, working set, and misses at each level.
 fn reference_figures(reference: &ReferenceCost) -> Vec<f64> {
     let commonest = reference.working_sets.iter().max_by(|a, b| a.1.total_cmp(&b.1));
     let figures =

@@ -5,18 +5,10 @@
 
 use serde::Serialize;
 
-use super::model::ModelPage;
-use super::timeline::Timeline;
+pub(super) const MODEL: &str = include_str!("page/model.js");
+pub(super) const TIMELINE: &str = include_str!("page/timeline.js");
 
-pub(super) fn of_model(data: &ModelPage) -> String {
-    assemble(data, include_str!("page/model.js"))
-}
-
-pub(super) fn of_timeline(data: &Timeline) -> String {
-    assemble(data, include_str!("page/timeline.js"))
-}
-
-fn assemble(data: &impl Serialize, script: &str) -> String {
+pub(super) fn assemble(data: &impl Serialize, script: &str) -> String {
     let json = serde_json::to_string(data).expect("a page's data has text keys");
     format!(
         include_str!("page/page.html"),

@@ -4,12 +4,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap};
 
 use ecost_record::{AttemptRun, Run, TaskRun, TaskState, Verdict};
-use ecost_scheduler::{Placement, Plan};
+use ecost_scheduler::critical::{self, Span, Wait};
+use ecost_scheduler::{Placement, Plan, price_of_use};
 use ecost_units::{Result, Seconds};
 use ecost_workflow::Resources;
 use serde::Serialize;
-
-use super::critical::{self, Span, Wait};
 
 #[derive(Default, Serialize)]
 pub(super) struct Timeline {
@@ -132,19 +131,17 @@ pub(super) fn of_run(run: &Run, prices: Option<&Resources>) -> Result<Timeline> 
             actual
                 .push(((attempt.resource.as_str(), 0), Bar { task, lane: 0, start, end, failed }));
             let seconds = (end - start) * f64::from(attempt.nodes);
-            let price = prices.map(|prices| price(prices, attempt, seconds)).transpose()?;
+            let price = |prices| price_of_use(prices, &attempt.resource, attempt.cores, seconds);
+            let price = prices.map(price).transpose()?;
             let used: &mut Usage = usage.entry(attempt.resource.clone()).or_default();
             used.add(seconds * f64::from(attempt.cores), price);
         }
     }
     let count = |state| run.tasks.iter().filter(|task| task.state == state).count();
     let done = count(TaskState::Finished) + count(TaskState::UpToDate);
+    let foreseen = format!("planned {}", Seconds(run.planned_makespan));
     let mut facts = vec![
-        fact(
-            "Makespan",
-            Seconds(run.makespan),
-            format!("planned {}", Seconds(run.planned_makespan)),
-        ),
+        fact("Makespan", Seconds(run.makespan), foreseen),
         fact("Tasks done", format!("{done} of {}", run.tasks.len()), format!("run {}", run.state)),
         core_time(&usage),
     ];
@@ -169,13 +166,6 @@ fn times(run: &Run, task: &TaskRun, attempt: &AttemptRun) -> Option<(f64, f64)> 
     let start = attempt.start.filter(|_| task.state != TaskState::UpToDate)?;
     let unfinished = if attempt.verdict.is_none() { run.makespan } else { start };
     Some((start, attempt.end.unwrap_or(unfinished).max(start)))
-}
-
-/// As in a plan, a part of a node is paid for by its cores.
-fn price(prices: &Resources, attempt: &AttemptRun, node_seconds: f64) -> Result<f64> {
-    let resource = &prices.resources[prices.find(&attempt.resource)?];
-    let share = resource.cores.map_or(1.0, |all| f64::from(attempt.cores) / f64::from(all));
-    Ok(resource.price.unwrap_or(0.0) * share * node_seconds / 3600.0)
 }
 
 fn run_row(run: &Run, task: &TaskRun) -> TaskRow {

@@ -6,28 +6,32 @@ use serde::Serialize;
 
 /// When and where one task ran.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Span<'a> {
+pub struct Span<'a> {
     /// Its resource and node.
-    pub(super) place: (&'a str, u32),
+    pub place: (&'a str, u32),
     /// When it was let go, which is before its start if it had to queue.
-    pub(super) released: f64,
-    pub(super) end: f64,
+    pub released: f64,
+    /// When it ended.
+    pub end: f64,
     /// Indices of other spans.
-    pub(super) parents: Vec<usize>,
+    pub parents: Vec<usize>,
 }
 
 /// What a task on the path waited for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Wait {
+pub enum Wait {
+    /// It is the first.
     Nothing,
+    /// The last of its parents.
     Parent,
+    /// The cores of the task before it.
     Cores,
 }
 
 /// The path, first task first. Walking back from the last end, a task waited for cores if another
 /// ended on its node within `slack` seconds before its release, and after all its parents.
-pub(super) fn path(spans: &[Span], slack: f64) -> Vec<(usize, Wait)> {
+pub fn path(spans: &[Span], slack: f64) -> Vec<(usize, Wait)> {
     let by_end = |a: &usize, b: &usize| spans[*a].end.total_cmp(&spans[*b].end);
     let mut ordered: Vec<usize> = (0..spans.len()).collect();
     ordered.sort_by(by_end);
