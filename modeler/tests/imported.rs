@@ -53,10 +53,8 @@ fn a_run_changes_only_what_it_measured() {
     for n in [80.0, 500.0] {
         let [timed, sized] = [&timed, &sized].map(|native| {
             let (mut model, at) = (before.clone(), Point::default().with("n", n));
-            ecost_modeler::fold(
-                &mut model,
-                &Run { at, native: Some(native.clone()), ..Run::default() },
-            );
+            let run = Run { at, native: Some(native.clone()), ..Run::default() };
+            ecost_modeler::fold(&mut model, &run);
             model.totals
         });
         let old = &before.totals;
@@ -66,9 +64,7 @@ fn a_run_changes_only_what_it_measured() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(18)
-    })]
+    #![proptest_config(ProptestConfig::with_cases(18))]
 
     /// `data` is in mebibytes at the largest size.
     #[test]

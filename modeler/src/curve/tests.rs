@@ -20,7 +20,7 @@ fn fitter(axes: &[(&str, &[f64])]) -> Fitter {
 /// The fitted formula's value at `at` over the true one's.
 fn ratio(fitter: &Fitter, truth: &str, at: &str) -> f64 {
     let (truth, at): (Formula, Point) = (truth.parse().unwrap(), at.parse().unwrap());
-    let values: Vec<f64> = fitter.points().iter().map(|point| truth.at(point)).collect();
+    let values: Vec<f64> = fitter.points.iter().map(|point| truth.at(point)).collect();
     fitter.formula(&values, Style::WORK).at(&at) / truth.at(&at)
 }
 
@@ -63,9 +63,7 @@ fn sizes_before_a_change_of_algorithm_are_left_out() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(5), ..ProptestConfig::with_cases(100)
-    })]
+    #![proptest_config(ProptestConfig::with_cases(100))]
 
     #[test]
     fn polynomials_are_recovered(degree in 1..4i32, lead in 1.0..50.0, next in -20.0..200.0, start in 0.0..2e4) {

@@ -13,7 +13,6 @@ const SMALL: f64 = 64.0;
 
 /// One parameter of a model, with the range in which it was measured.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Axis {
     /// The parameter.
     pub name: String,
@@ -47,6 +46,16 @@ impl Axis {
                 Ok(axes.max_by(|a, b| effect(a).total_cmp(&effect(b))))
             }
         }
+    }
+
+    /// The same, for a question that is about sizes.
+    pub fn required(model: &Model, at: &Point, name: Option<&str>) -> Result<Self> {
+        Self::of(model, at, name)?.ok_or_else(|| {
+            Error::new(
+                "the model has no size: no parameter but the number of workers was varied",
+                "profile several sizes with -L n 100,200,…, or name a parameter with --vary",
+            )
+        })
     }
 
     fn named(model: &Model, at: &Point, name: &str) -> Option<Self> {
@@ -140,7 +149,7 @@ impl Axis {
 
 #[cfg(test)]
 mod tests {
-    use super::super::fixtures::{self, seeded};
+    use super::super::fixtures;
     use super::*;
     use proptest::prelude::*;
 
@@ -163,7 +172,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(ProptestConfig::with_cases(64))]
 
         #[test]
         fn the_search_finds_any_whole_threshold_from_either_side(limit in 2..1u64 << 40) {

@@ -4,6 +4,7 @@
 mod axis;
 mod compare;
 mod crossings;
+mod explanation;
 #[cfg(test)]
 pub(crate) mod fixtures;
 mod hotspots;
@@ -20,6 +21,7 @@ use crate::prediction::Prediction;
 pub use axis::Axis;
 pub use compare::{Comparison, Crossover, Duel, Exponents, Side, compare};
 pub use crossings::{WorkingSet, miss_ratios, working_sets};
+pub use explanation::{Explanation, explain};
 pub use hotspots::{Hotspot, by_function, by_line};
 pub use limits::{Largest, Limits, largest};
 pub use scaling::{Scaling, Step, scaling};
@@ -54,8 +56,6 @@ impl Subject<'_> {
 pub fn filled(model: &Model, at: &Point) -> Result<Point> {
     let model = model.select(at)?;
     let largest = target::largest(model, |_| true).map(|run| run.at.clone()).unwrap_or_default();
-    target::complete(
-        model,
-        &at.iter().fold(largest, |point, (name, value)| point.with(name, value)),
-    )
+    let at = at.iter().fold(largest, |point, (name, value)| point.with(name, value));
+    target::complete(model, &at)
 }
