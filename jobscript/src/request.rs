@@ -215,10 +215,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default()
-        })]
-
         #[test]
         fn a_request_is_never_less_than_the_need(power in -2.0..7.0f64, bytes in 0..1u64 << 40) {
             let (time, memory) = (Seconds(10f64.powf(power)), Bytes(bytes));

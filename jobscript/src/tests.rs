@@ -127,10 +127,6 @@ fn every_spelling_is_found_on_a_command_line_and_the_last_counts() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default()
-    })]
-
     #[test]
     fn a_rewritten_script_asks_for_enough_and_keeps_its_commands(
         text in r"(#(SBATCH|PBS|BSUB|\$) (-[tnNclWM] ?[1-9]|--mem(-per-cpu)?=[0-9]G?|-l (select|nodes|mem)=[1-9](:ncpus=[1-9])?|-pe é [1-9]|-J é)( #é)?\n|#é\n|\n){0,6}(é -t 1\n){0,2}",

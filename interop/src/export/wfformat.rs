@@ -131,10 +131,6 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default()
-        })]
-
         #[test]
         fn ids_are_distinct_and_plain(names in prop::collection::hash_set("[-_/<é1]{0,3}", 0..60)) {
             let ids = ids(names.iter().map(String::as_str));
