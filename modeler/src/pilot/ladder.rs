@@ -77,11 +77,10 @@ impl Study<'_> {
             if gap < path.step(1.25) || is_spent || self.left_of_budget() < 3.0 * cost {
                 return Ok(worked);
             }
-            position = from + step;
-            for _ in 0..2 {
-                if !self.fits_in_memory(&path.at(position), false) {
-                    (ceiling, position) = (position, f64::midpoint(from, position));
-                }
+            position = self.within_memory(path, from, from + step, false);
+            if position < from + step {
+                // The last position that did not fit.
+                ceiling = 2.0 * position - from;
             }
         }
     }
@@ -108,7 +107,7 @@ impl Study<'_> {
             let furthest = ceiling.min(halfway).min(position + path.step(2.0 * RATIO));
             let wanted =
                 path.last_where(position, furthest, |at| self.expected(at) <= start_up + work);
-            let mut next = self.within_memory(path, position, wanted);
+            let mut next = self.within_memory(path, position, wanted, true);
             ceiling = if next < wanted { next } else { ceiling };
             // Sizes are rounded down, and powers of two lie far apart.
             let is_new = |next: f64| path.at(next) != path.at(position);

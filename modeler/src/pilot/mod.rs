@@ -200,9 +200,11 @@ impl Study<'_> {
         needed < self.runner.memory() * if most > GROWN * least || is_tight { 1.0 } else { FAR_OUT }
     }
 
-    /// The position `to`, moved halfway back to `from` until its size surely fits in memory.
-    fn within_memory(&self, path: &Path, from: f64, mut to: f64) -> f64 {
-        while to > from + 1e-3 && !self.fits_in_memory(&path.at(to), true) {
+    /// The position `to`, moved halfway back to `from` until its size fits in memory: surely if the
+    /// caller `is_cautious`, and otherwise likely, or twice.
+    fn within_memory(&self, path: &Path, from: f64, mut to: f64, is_cautious: bool) -> f64 {
+        let nearest = if is_cautious { 1e-3 } else { (to - from) / 3.0 };
+        while to > from + nearest && !self.fits_in_memory(&path.at(to), is_cautious) {
             to = f64::midpoint(from, to);
         }
         to

@@ -42,7 +42,7 @@ impl Study<'_> {
             share(size) >= (1.0 / fewest).max(1e-3)
         };
         let furthest = diagonal.last_where(position, 1.0, is_affordable);
-        let size = diagonal.at(self.within_memory(diagonal, position, furthest));
+        let size = diagonal.at(self.within_memory(diagonal, position, furthest, true));
         let trials: Vec<_> = diagonal
             .names()
             .map(|name| (name, diagonal.shortened(&size, name, share(&size))))
