@@ -148,3 +148,8 @@ pub fn cache_dir() -> Option<PathBuf> {
         .or_else(|| Some(variable("XDG_CACHE_HOME")?.join("ecost")))
         .or_else(|| Some(variable("HOME")?.join(".cache/ecost")))
 }
+
+/// Where the engine is unpacked: [`cache_dir`], or else the folder for temporary files.
+pub fn engine_dir() -> PathBuf {
+    cache_dir().unwrap_or_else(std::env::temp_dir)
+}

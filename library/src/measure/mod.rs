@@ -33,7 +33,7 @@ impl Trials {
 pub fn options(in_place: bool) -> Result<Options> {
     ecost_profiler::check_platform()?;
     let workspace = if in_place { Workspace::in_place()? } else { Workspace::isolated()? };
-    Ok(Options::new(files::cache_dir().unwrap_or_else(std::env::temp_dir), workspace))
+    Ok(Options::new(files::engine_dir(), workspace))
 }
 
 /// Follows measurements as they are made. `()` ignores them.

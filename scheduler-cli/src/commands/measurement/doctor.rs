@@ -22,7 +22,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        let cache = ecost::files::cache_dir().unwrap_or_else(std::env::temp_dir);
+        let cache = files::engine_dir();
         let mut findings = ecost_profiler::diagnose(&cache);
         findings.insert(1, Finding::of("cache folder", check_cache(&cache)));
         if self.json {
