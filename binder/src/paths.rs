@@ -25,3 +25,9 @@ pub(crate) fn contents<'m, T>(
 pub(crate) fn make_parent(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)
 }
+
+/// Copies a file with its permissions and its time of modification.
+pub(crate) fn copy_with_mtime(from: &Path, to: &Path) -> io::Result<()> {
+    let modified = from.metadata()?.modified()?;
+    fs::copy(from, to).and_then(|_| fs::File::open(to)?.set_modified(modified))
+}

@@ -16,8 +16,11 @@ const OWN: [&str; 10] =
 /// Removes the files and the journal's lines of old attempts, and says whether the journal changed.
 /// The caller holds the lock. An interrupted run keeps everything.
 pub(crate) fn prune(place: &Place, past: &Past) -> io::Result<bool> {
+    if past.unfinished_since.is_some() {
+        return Ok(false);
+    }
     let old = obsolete(past);
-    if past.unfinished_since.is_some() || old.is_empty() && !past.is_bloated() {
+    if old.is_empty() && !past.is_bloated() {
         return Ok(false);
     }
     // The files go first: after a crash, the journal still names those that are left.

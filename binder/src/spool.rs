@@ -10,13 +10,12 @@ use std::path::{Path, PathBuf};
 
 use ecost_os::lock::Owner;
 use ecost_os::process;
+use ecost_os::signal::{Signal, kill};
 use ecost_record::{Usage, Verdict};
-use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 use crate::attempt::{AttemptId, Outcome, Report};
 use crate::json::json_line;
-use crate::os;
 
 /// A workflow's folder and ecost's state for it, as one host sees them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -204,7 +203,7 @@ pub(crate) fn kill_marked(record: &Path) {
         if marked.is_empty() {
             return;
         }
-        marked.into_iter().for_each(|pid| os::kill(pid, Signal::KILL));
+        marked.into_iter().for_each(|pid| kill(pid, Signal::KILL));
         std::thread::sleep(std::time::Duration::from_millis(10));
     }
 }

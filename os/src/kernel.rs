@@ -1,6 +1,9 @@
 //! What Linux writes in `/proc` and `/sys`. The callers read the files.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
+
+use procfs_core::net::{TcpNetEntries, TcpNetEntry};
+use procfs_core::{ExplicitSystemInfo, FromBufReadSI};
 
 /// The text on the line `name: text`, as in `cpuinfo`, `meminfo`, `status` and `io`.
 pub fn value<'a>(text: &'a str, name: &str) -> Option<&'a str> {
@@ -35,33 +38,21 @@ pub fn version(release: &str) -> Option<(u32, u32)> {
 
 /// The user who holds the socket from `local` to `remote`, in `/proc/net/tcp` or `tcp6`.
 pub fn socket_owner(table: &str, local: SocketAddr, remote: SocketAddr) -> Option<u32> {
-    let is = |field: &str, wanted: SocketAddr| {
-        endpoint(field) == Some((wanted.ip().to_canonical(), wanted.port()))
+    let is_little_endian = cfg!(target_endian = "little");
+    let system = ExplicitSystemInfo {
+        boot_time_secs: 0,
+        ticks_per_second: 0,
+        page_size: 0,
+        is_little_endian,
     };
-    table.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        // A socket that its process has closed has no inode, and may be listed as root's.
-        [_, from, to, _, _, _, _, uid, _, inode, ..]
-            if inode != "0" && is(from, local) && is(to, remote) =>
-        {
-            uid.parse().ok()
-        }
-        _ => None,
-    })
-}
-
-/// An address, as 32-bit words in this machine's byte order, and a port, all in hexadecimal.
-fn endpoint(field: &str) -> Option<(IpAddr, u16)> {
-    let (address, port) = field.split_once(':')?;
-    let word = |at: usize| u32::from_str_radix(address.get(at..at + 8)?, 16).ok();
-    let address = match address.len() {
-        8 => IpAddr::from(word(0)?.to_ne_bytes()),
-        32 => {
-            let words = [word(0)?, word(8)?, word(16)?, word(24)?].map(u32::to_ne_bytes);
-            IpAddr::from(<[u8; 16]>::try_from(words.as_flattened()).ok()?)
-        }
-        _ => return None,
+    let plain = |address: SocketAddr| (address.ip().to_canonical(), address.port());
+    // A socket that its process has closed has no inode, and may be listed as root's.
+    let is_it = |socket: &TcpNetEntry| {
+        let ends = [socket.local_address, socket.remote_address];
+        socket.inode != 0 && ends.map(plain) == [local, remote].map(plain)
     };
-    Some((address.to_canonical(), u16::from_str_radix(port, 16).ok()?))
+    let sockets = TcpNetEntries::from_buf_read(table.as_bytes(), &system).ok()?.0;
+    sockets.into_iter().find(is_it).map(|socket| socket.uid)
 }
 
 #[cfg(test)]

@@ -7,14 +7,15 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use ecost_os::lock::host_name;
+use ecost_os::reaper::{self, Reaped};
+use ecost_os::signal::{Signal, Signals, kill};
 use ecost_record::Verdict;
-use rustix::process::Signal;
 
 use crate::attempt::{AttemptId, Executor, Order, Outcome, Reply, Report, Request};
 use crate::batch;
 use crate::batch::jobs::{Batch, Shape};
-use crate::os::{self, Reaped, Signals};
-use crate::spool::{Place, Record, kill_marked};
+use crate::os;
+use crate::spool::{Place, Record, Started, kill_marked};
 use crate::supervisor::{CANNOT_RECORD, supervise};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
@@ -36,18 +37,14 @@ struct Watch {
 
 impl Direct {
     pub(super) fn new(place: Place) -> Self {
-        Self {
-            place,
-            children: HashMap::new(),
-            watched: BTreeMap::new(),
-            last_look: Instant::now(),
-        }
+        let (children, watched) = Default::default();
+        Self { place, children, watched, last_look: Instant::now() }
     }
 
     fn start(&mut self, order: &Order) -> io::Result<()> {
         let body = || os::detach().map_or(CANNOT_RECORD, |()| supervise(&self.place, order));
         // SAFETY: an agent in this role starts no thread.
-        let pid = unsafe { os::fork(body) }?;
+        let pid = unsafe { reaper::fork(body) }?;
         self.children.insert(pid, order.id);
         self.watched.entry(order.id).or_default().is_child = true;
         Ok(())
@@ -61,11 +58,8 @@ impl Direct {
         let Some(record) = settled else {
             let record = self.place.read(id);
             replies.extend(record.news(&watch.seen).map(|report| Reply::About(id, report)));
-            if let Some(by) =
-                record.started.as_ref().filter(|by| watch.cancelled && by.host == host_name())
-            {
-                os::kill(by.pid, Signal::TERM);
-            }
+            let is_to_stop = |by: &&Started| watch.cancelled && by.host == host_name();
+            record.started.iter().filter(is_to_stop).for_each(|by| kill(by.pid, Signal::TERM));
             watch.seen = record;
             return;
         };
@@ -76,10 +70,9 @@ impl Direct {
         let outcome = match status {
             Some(code @ CANNOT_RECORD..128) => {
                 let error = io::Error::from_raw_os_error(code - CANNOT_RECORD);
-                Outcome::of(
-                    Verdict::Failed,
-                    format!("cannot write in {}: {error}", self.place.attempts().display()),
-                )
+                let reason =
+                    format!("cannot write in {}: {error}", self.place.attempts().display());
+                Outcome::of(Verdict::Failed, reason)
             }
             _ => record.into_outcome(),
         };
@@ -95,10 +88,8 @@ impl Executor for Direct {
             Request::Start(orders) => {
                 for order in orders {
                     if let Err(error) = self.start(&order) {
-                        let outcome = Outcome::of(
-                            Verdict::Failed,
-                            format!("cannot start a supervisor: {error}"),
-                        );
+                        let reason = format!("cannot start a supervisor: {error}");
+                        let outcome = Outcome::of(Verdict::Failed, reason);
                         replies.push(Reply::About(order.id, Report::Ended(outcome)));
                     }
                 }
@@ -115,7 +106,7 @@ impl Executor for Direct {
     }
 
     fn poll(&mut self, replies: &mut Vec<Reply>) -> Duration {
-        while let Reaped::Child(pid, status) = os::reap() {
+        while let Reaped::Child(pid, status) = reaper::reap() {
             if let Some(id) = self.children.remove(&pid) {
                 self.look(id, Some(status), replies);
             }
@@ -149,9 +140,9 @@ pub(super) fn run_job(batch: Batch) -> io::Result<()> {
             let Some(order) = orders.next() else { break };
             let order = &Order { shares_job: true, ..order.clone() };
             // SAFETY: an agent in this role starts no thread.
-            running.insert(unsafe { os::fork(|| supervise(&batch.place, order)) }?);
+            running.insert(unsafe { reaper::fork(|| supervise(&batch.place, order)) }?);
         }
-        match os::reap() {
+        match reaper::reap() {
             Reaped::Child(pid, _) => drop(running.remove(&pid)),
             Reaped::AllRunning => drop(signals.wait(None, Duration::MAX)),
             Reaped::NoChildren => return Ok(()),

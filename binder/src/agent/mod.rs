@@ -10,6 +10,7 @@ pub(crate) mod package;
 use std::fs;
 use std::io::{self, BufReader, Read, Write};
 
+use ecost_os::signal::Signals;
 use ecost_units::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -19,7 +20,6 @@ use crate::batch::Cluster;
 use crate::batch::jobs::Batch;
 use crate::batch::queue::Queue;
 use crate::json::json_line;
-use crate::os::Signals;
 use crate::spool::Place;
 use crate::transport::files;
 use crate::transport::link::GREETING;
@@ -74,9 +74,8 @@ fn execute(mut executor: impl Executor, mut input: Lines) -> io::Result<()> {
             executor.handle(request, &mut replies);
         }
         let pause = executor.poll(&mut replies);
-        io::stdout().write_all(
-            &replies.drain(..).flat_map(|reply| json_line(&reply)).collect::<Vec<_>>(),
-        )?;
+        let lines: Vec<u8> = replies.drain(..).flat_map(|reply| json_line(&reply)).collect();
+        io::stdout().write_all(&lines)?;
         if signals.wait(Some(rustix::stdio::stdin()), pause) && !input.fill()? {
             break;
         }

@@ -60,12 +60,8 @@ impl Build {
         let source = self.root.join(&self.package.source);
         let content =
             Stamp::of(&source, None).map_err(|error| io_failure("read", &source, &error))?;
-        let flags = self
-            .package
-            .libraries
-            .iter()
-            .map(|library| look_up(library))
-            .collect::<Result<Vec<_>>>()?;
+        let flags = self.package.libraries.iter().map(|library| look_up(library));
+        let flags = flags.collect::<Result<Vec<_>>>()?;
         let folder =
             self.cache.join(digest(&(&self.package, content.hash, machine_kind(), &flags)));
         let unwritable = |error: io::Error| io_failure("write", &folder, &error);
@@ -76,11 +72,8 @@ impl Build {
         if !mark.exists() || !folder.exists() {
             copy_source(&source, &folder).map_err(unwritable)?;
             if !self.compile(&folder, &log, &flags).map_err(unwritable)? {
-                let cause = format!(
-                    "the build of `{}` failed:\n{}",
-                    self.package.source,
-                    crate::logs::tail(&log)
-                );
+                let (source, said) = (&self.package.source, crate::logs::tail(&log));
+                let cause = format!("the build of `{source}` failed:\n{said}");
                 return Err(Error::new(cause, "mend the source or its `build` command"));
             }
             File::create(mark).map_err(unwritable)?;
@@ -154,13 +147,12 @@ fn copy_source(source: &Path, folder: &Path) -> io::Result<()> {
         if found.is_dir() {
             fs::create_dir_all(copy)?;
         } else if found.is_file() {
-            fs::copy(stamp::below(source, &name), &copy)?;
+            // `make` goes by times, and must not take objects for newer than their changed sources.
+            crate::paths::copy_with_mtime(&stamp::below(source, &name), &copy)?;
             fs::set_permissions(
-                &copy,
+                copy,
                 fs::Permissions::from_mode(found.permissions().mode() | 0o200),
             )?;
-            // `make` goes by these, and must not take objects for newer than their changed sources.
-            File::options().write(true).open(copy)?.set_modified(found.modified()?)?;
         }
     }
     Ok(())

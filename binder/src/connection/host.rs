@@ -14,9 +14,9 @@ use crate::batch::{BatchQueue, Cluster, ShortJob};
 use crate::paths::make_parent;
 use crate::spool::Place;
 use crate::stamp::{Stamp, digest};
+use crate::transport::Remote;
 use crate::transport::files::{Call, Store};
 use crate::transport::link::Dialer;
-use crate::transport::{Remote, local};
 use crate::work::Endpoint;
 
 /// The controller's side of every connection.
@@ -91,9 +91,10 @@ impl Host {
             run: home.run.clone(),
             ..Cluster::default()
         };
+        let agent = vec![home.program.display().to_string(), "supervise".to_owned()];
         Self {
             endpoint: endpoint.clone(),
-            dialer: local::dialer(&home.program, home.patience),
+            dialer: Dialer::new(agent, home.patience),
             place: home.place.clone(),
             shared: true,
             cluster: endpoint.queue.clone().map(cluster),
@@ -105,7 +106,7 @@ impl Host {
     pub(crate) fn open(home: &Home, endpoint: &Endpoint) -> Result<Self> {
         let mut host = Self::unconnected(home, endpoint);
         let mut store = host.log_in(home)?;
-        if let Some(remote) = endpoint.access.transport().remote() {
+        if let Some(remote) = endpoint.access.transport().map(|transport| transport.remote()) {
             host.prepare_workdir(home, &remote, &mut store).map_err(|error| {
                 Error::new(
                     format!("cannot work on `{}`: {error}", remote.host),
@@ -128,11 +129,11 @@ impl Host {
 
     /// Reaches the host, and gives its files.
     pub(crate) fn log_in(&mut self, home: &Home) -> Result<Store> {
-        let transport = self.endpoint.access.transport();
+        let Some(transport) = self.endpoint.access.transport() else { return Ok(Store::local()) };
         let link;
         (self.dialer, link, self.program) =
             transport.connect(&home.program, &|| home.program_hash().to_owned(), home.patience)?;
-        Ok(transport.store(&self.dialer, link))
+        Ok(Store::remote(self.dialer.clone(), Some(link)))
     }
 
     /// Asks the batch system what it allows.
@@ -179,12 +180,8 @@ impl Host {
         // The token is new in each session, so a mere copy of the folder does not pass.
         let token = home.place.spool.join("token");
         let expected = remote.shared.unwrap_or(remote.workdir.is_none());
-        self.shared = expected
-            && store
-                .read(&token, 0)
-                .ok()
-                .flatten()
-                .is_some_and(|seen| fs::read(&token).is_ok_and(|own| own == seen));
+        let is_own = |seen| fs::read(&token).is_ok_and(|own| Some(own) == seen);
+        self.shared = expected && store.read(&token, 0).is_ok_and(is_own);
         if remote.shared == Some(true) && !self.shared {
             return Err(io::Error::other(format!(
                 "it is said to be shared, but does not see {}",
@@ -205,7 +202,8 @@ impl Host {
 
     /// Its files, through a connection of their own if it is remote.
     pub(crate) fn store(&self) -> Store {
-        self.endpoint.access.transport().store(&self.dialer, None)
+        let is_remote = self.endpoint.access.is_remote();
+        if is_remote { Store::remote(self.dialer.clone(), None) } else { Store::local() }
     }
 
     pub(crate) fn role(&self) -> Role {

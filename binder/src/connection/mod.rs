@@ -135,31 +135,26 @@ struct Worker {
 impl Worker {
     fn handle(&mut self, message: Message) {
         match message {
-            Message::Start(launches) if self.host.shared => {
-                let orders = launches.iter().map(|launch| launch.order.clone()).collect();
-                launches.into_iter().for_each(|launch| self.track(launch, false));
-                self.start(orders);
-            }
             Message::Start(launches) => {
-                launches.iter().for_each(|launch| self.track(launch.clone(), false));
-                self.stage(launches);
+                self.track(&launches, false);
+                match self.host.shared {
+                    true => self.start(launches.into_iter().map(|launch| launch.order).collect()),
+                    false => self.stage(launches),
+                }
             }
             Message::Staged(orders) => self.start(orders),
             Message::Unstaged(id, outcome) => self.end(id, outcome),
             Message::Adopt(launches) => {
-                let ids = self.take_over(launches);
+                let ids = self.track(&launches, true);
                 self.request(&Request::Adopt(ids));
             }
             Message::Disown(launches) => {
-                let ids = self.take_over(launches);
+                let ids = self.track(&launches, true);
                 self.handle(Message::Cancel(ids));
             }
             Message::Cancel(ids) => {
-                for id in &ids {
-                    self.open
-                        .entry(*id)
-                        .and_modify(|open| (open.cancelled, open.sent) = (true, true));
-                }
+                let cancel = |open: &mut Open| (open.cancelled, open.sent) = (true, true);
+                ids.iter().for_each(|id| self.open.get_mut(id).into_iter().for_each(cancel));
                 self.request(&Request::Cancel(ids));
             }
             Message::Collect(order, outputs) => {
@@ -190,32 +185,23 @@ impl Worker {
         }
     }
 
-    /// Tracks attempts that an earlier agent was given.
-    fn take_over(&mut self, launches: Vec<Launch>) -> Vec<AttemptId> {
-        let ids = launches.iter().map(|launch| launch.order.id).collect();
-        launches.into_iter().for_each(|launch| self.track(launch, true));
-        ids
-    }
-
     fn transfer(&self, transfer: impl FnOnce(&mut Mover) + Send + 'static) {
         let _ = self.transfers.send(Box::new(transfer));
     }
 
-    fn track(&mut self, launch: Launch, sent: bool) {
-        let ended = Arc::new(AtomicBool::new(false));
-        for relay in launch.relays {
-            let (host, ended) = (self.host.clone(), ended.clone());
-            thread::spawn(move || relay.run(&host, &ended));
+    /// Follows attempts, which an earlier agent may have been `sent`, and gives their ids.
+    fn track(&mut self, launches: &[Launch], sent: bool) -> Vec<AttemptId> {
+        for Launch { order, relays, .. } in launches {
+            let ended = Arc::new(AtomicBool::new(false));
+            for relay in relays.iter().cloned() {
+                let (host, ended) = (self.host.clone(), ended.clone());
+                thread::spawn(move || relay.run(&host, &ended));
+            }
+            let (order, fetched, fetching) = (order.clone(), Instant::now(), Arc::default());
+            self.open
+                .insert(order.id, Open { order, sent, cancelled: false, ended, fetched, fetching });
         }
-        let open = Open {
-            order: launch.order,
-            sent,
-            cancelled: false,
-            ended,
-            fetched: Instant::now(),
-            fetching: Arc::default(),
-        };
-        self.open.insert(open.order.id, open);
+        launches.iter().map(|launch| launch.order.id).collect()
     }
 
     fn stage(&self, launches: Vec<Launch>) {
@@ -280,11 +266,8 @@ impl Worker {
         let news = self.news.clone();
         self.transfer(move |mover| {
             // The outcome stands, with or without its log.
-            let _ = staging::fetch_progress(
-                mover,
-                &order,
-                !outcome.succeeded() && order.private.is_none(),
-            );
+            let with_checkpoint = !outcome.succeeded() && order.private.is_none();
+            let _ = staging::fetch_progress(mover, &order, with_checkpoint);
             if order.private.is_some() && !outcome.succeeded() {
                 let _ = mover.store.call::<()>(Call::Discard(mover.host.place.clone(), id));
             }
@@ -312,14 +295,10 @@ impl Worker {
                 thread::sleep(Duration::from_millis(100));
             }
         }
+        let lost = Outcome::of(Verdict::Lost, format!("its host was lost: {error}"));
         for id in ids {
             let finished = self.home.read(id).outcome.filter(Outcome::succeeded);
-            self.end(
-                id,
-                finished.unwrap_or_else(|| {
-                    Outcome::of(Verdict::Lost, format!("its host was lost: {error}"))
-                }),
-            );
+            self.end(id, finished.unwrap_or_else(|| lost.clone()));
         }
     }
 
@@ -328,24 +307,16 @@ impl Worker {
         self.generation += 1;
         let (generation, messages) = (self.generation, self.messages.clone());
         thread::spawn(move || {
-            for reply in
-                output.split(b'\n').map_while(|line| serde_json::from_slice(&line.ok()?).ok())
-            {
-                let _ = messages.send(Message::Reply(reply));
+            let replies =
+                output.split(b'\n').map_while(|line| serde_json::from_slice(&line.ok()?).ok());
+            for message in replies.map(Message::Reply).chain([Message::Broken(generation)]) {
+                let _ = messages.send(message);
             }
-            let _ = messages.send(Message::Broken(generation));
         });
-        let known = |cancelled| {
-            self.open
-                .values()
-                .filter(move |open| open.sent && open.cancelled == cancelled)
-                .map(|open| open.order.id)
-                .collect()
-        };
-        input.write_all(
-            &[json_line(&Request::Adopt(known(false))), json_line(&Request::Cancel(known(true)))]
-                .concat(),
-        )?;
+        let sent = self.open.values().filter(|open| open.sent).map(|open| open.order.id);
+        let (cancelled, running) = sent.partition(|id| self.open[id].cancelled);
+        input.write_all(&json_line(&Request::Adopt(running)))?;
+        input.write_all(&json_line(&Request::Cancel(cancelled)))?;
         Ok((input, process))
     }
 }

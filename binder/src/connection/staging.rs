@@ -19,7 +19,7 @@ use crate::outputs::{Before, destination};
 use crate::spool::{Line, Place, Started};
 use crate::stamp::{Form, Stamp, below, digest};
 use crate::supervisor::stream::{Next, Tail};
-use crate::transport::files::{CHUNK, Call, Store};
+use crate::transport::files::{Call, Store};
 use crate::workdir;
 
 /// The files at home and on one host.
@@ -56,33 +56,20 @@ pub(super) fn copy(from: End, to: End) -> io::Result<bool> {
 
 fn copy_file(from: End, to: End, mode: u32) -> io::Result<()> {
     // The same name each time, so that an interrupted copy leaves no litter for long.
-    let draft = to.1.with_file_name(format!(
-        ".ecost-{}",
-        digest(&(from.1.to_string_lossy(), to.1.to_string_lossy()))
-    ));
+    let name = digest(&(from.1.to_string_lossy(), to.1.to_string_lossy()));
+    let draft = to.1.with_file_name(format!(".ecost-{name}"));
     for _ in 0..3 {
         let hash = from.0.stamp(from.1)?.ok_or(io::ErrorKind::NotFound)?.hash;
         if to.0.stamp(to.1)?.is_some_and(|there| there.hash == hash) {
             return Ok(());
         }
         to.0.call::<()>(Call::Remove(draft.clone()))?;
-        append_rest(End(from.0, from.1), End(to.0, &draft), 0)?;
+        from.0.read_from(from.1, 0, |offset, bytes| to.0.write(&draft, offset, bytes))?;
         if to.0.call(Call::Commit { draft: draft.clone(), path: to.1.to_owned(), hash, mode })? {
             return Ok(());
         }
     }
     Err(io::Error::other("the copy's hash differs from the original's, three times over"))
-}
-
-fn append_rest(from: End, to: End, mut offset: u64) -> io::Result<()> {
-    while let Some(bytes) = from.0.read(from.1, offset)? {
-        to.0.write(to.1, offset, &bytes)?;
-        offset += bytes.len() as u64;
-        if (bytes.len() as u64) < CHUNK {
-            break;
-        }
-    }
-    Ok(())
 }
 
 fn about(path: &str, action: &str) -> impl Fn(io::Error) -> io::Error {
@@ -111,27 +98,23 @@ pub(crate) fn build(home: &Place, host: &Host, package: &Package) -> ecost_units
     if !host.shared {
         push(&mut mover, &package.source).map_err(package::failure)?;
     }
-    let build = Build {
-        package: package.clone(),
-        root: host.place.root.clone(),
-        cache: host.builds.clone(),
-    };
+    let (root, cache) = (host.place.root.clone(), host.builds.clone());
+    let build = Build { package: package.clone(), root, cache };
     let job = host.cluster.as_ref().map(|cluster| {
         let seconds = cluster.limits.seconds.unwrap_or(f64::MAX).min(1800.0);
         (&cluster.queue, ShortJob { seconds, bytes: None, most_wait: None })
     });
-    let ran = mover
-        .store
-        .run(&host.command(job, &["supervise"]), &json_line(&Role::Build(build.clone())));
+    let role = json_line(&Role::Build(build.clone()));
+    let ran = mover.store.run(&host.command(job, &["supervise"]), &role);
     build.result(&ran.map_err(package::failure)?)
 }
 
 /// Brings home what is new in an attempt's log, and its checkpoint if asked.
 pub(super) fn fetch_progress(mover: &mut Mover, order: &Order, checkpoint: bool) -> io::Result<()> {
-    let Mover { host, home, store, .. } = mover;
-    let (local, log) = (&mut Store::local(), home.file(order.id, "log"));
+    let Mover { host, home, store, local } = mover;
+    let (there, log) = (host.place.file(order.id, "log"), home.file(order.id, "log"));
     let offset = log.metadata().map_or(0, |found| found.len());
-    append_rest(End(store, &host.place.file(order.id, "log")), End(local, &log), offset)?;
+    store.read_from(&there, offset, |offset, bytes| local.write(&log, offset, bytes))?;
     if let Some(path) = order.checkpoint.as_ref().filter(|_| checkpoint) {
         let there = host.place.folder(order.id, order.private).join(path);
         copy(End(store, &there), End(local, &home.root.join(path)))?;
@@ -275,6 +258,7 @@ mod tests {
     use std::os::unix::fs::PermissionsExt;
 
     use super::*;
+    use crate::transport::files::CHUNK;
 
     #[test]
     fn a_folder_is_copied_with_its_modes_and_a_wrong_hash_is_refused() {
@@ -288,12 +272,8 @@ mod tests {
         assert!(copy(End(&mut here, &from), End(&mut there, &to)).unwrap());
         assert_eq!(Stamp::of(&to, None).unwrap().hash, Stamp::of(&from, None).unwrap().hash);
         assert_eq!(fs::metadata(to.join("tool")).unwrap().permissions().mode() & 0o777, 0o750);
-        let commit = Call::Commit {
-            draft: to.join("large"),
-            path: to.join("new"),
-            hash: "0".into(),
-            mode: 0o600,
-        };
+        let (draft, path) = (to.join("large"), to.join("new"));
+        let commit = Call::Commit { draft, path, hash: "0".into(), mode: 0o600 };
         assert!(!there.call::<bool>(commit).unwrap() && !to.join("new").exists());
     }
 }

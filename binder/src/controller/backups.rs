@@ -1,7 +1,7 @@
 //! Copies of the user's files in an output folder. The task may read them, so they cannot be moved
 //! out of its way, and it may write over them.
 
-use std::fs::{self, File, Metadata};
+use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +10,7 @@ use ecost_units::Bytes;
 use super::Controller;
 use crate::attempt::Order;
 use crate::outputs::{self, inside};
+use crate::paths::copy_with_mtime;
 use crate::stamp;
 
 /// The most that is copied for one attempt.
@@ -24,6 +25,7 @@ pub(super) struct Backup {
 }
 
 /// The files in the output folders of `order` that are declared neither as outputs nor as `inputs`.
+/// It fails if they are too large to back up.
 fn undeclared(
     root: &Path,
     order: &Order,
@@ -44,6 +46,14 @@ fn undeclared(
         let regular = items.into_iter().flatten().filter(|(_, found)| found.is_file());
         files.extend(regular.map(|(name, found)| (inside(output, &name), top.join(name), found)));
     }
+    let bytes = Bytes(files.iter().map(|(_, _, found)| found.len()).sum());
+    if bytes > MOST_BYTES {
+        return Err(io::Error::other(format!(
+            "its output folders hold {bytes} that it did not make, and at most {MOST_BYTES} are \
+                 backed up; list the files that it writes as `outputs`, or those that it only \
+                 reads as `inputs`"
+        )));
+    }
     Ok(files)
 }
 
@@ -52,19 +62,10 @@ impl Controller<'_> {
     pub(super) fn back_up(&mut self, task: usize, order: &Order) -> io::Result<()> {
         let (place, inputs) = (&self.home.place, &self.settings.tasks[task].inputs);
         let files = undeclared(&place.root, order, inputs)?;
-        let bytes = Bytes(files.iter().map(|(_, _, found)| found.len()).sum());
-        if bytes > MOST_BYTES {
-            return Err(io::Error::other(format!(
-                "its output folders hold {bytes} that it did not make, and at most {MOST_BYTES} are \
-                 backed up; list the files that it writes as `outputs`, or those that it only \
-                 reads as `inputs`"
-            )));
-        }
         let shelf = place.spool.join(format!("replaced/{}", self.past.session));
         for (path, file, found) in files {
             let copy = outputs::free_name(shelf.join(outputs::shelved(&path)))?;
-            fs::copy(&file, &copy)
-                .and_then(|_| File::open(&copy)?.set_modified(found.modified()?))
+            copy_with_mtime(&file, &copy)
                 .map_err(|error| io::Error::other(format!("cannot back up `{path}`: {error}")))?;
             let changed = stamp::changed(&found);
             self.backups.entry(task).or_default().push(Backup { path, file, copy, changed });
@@ -80,8 +81,7 @@ impl Controller<'_> {
             let restore = |order: &Order| {
                 let shelf = format!("attempts/{}.partial", order.id);
                 stamp::optional(outputs::keep(place, &shelf, &path, &file))?;
-                fs::copy(&copy, &file)?;
-                File::open(&file)?.set_modified(copy.metadata()?.modified()?)
+                copy_with_mtime(&copy, &file)
             };
             let is_untouched = file.metadata().is_ok_and(|now| stamp::changed(&now) == changed);
             if is_untouched || failed.is_some_and(|order| restore(order).is_ok()) {
@@ -93,5 +93,25 @@ impl Controller<'_> {
                 ));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn more_than_the_limit_is_refused_unless_it_is_declared() {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::create_dir(root.path().join("out")).unwrap();
+        let sparse = std::fs::File::create(root.path().join("out/large")).unwrap();
+        let order = Order { outputs: vec!["out".into()], ..Order::default() };
+        let found =
+            |inputs: &[String]| undeclared(root.path(), &order, inputs).map(|all| all.len());
+        sparse.set_len(10 << 30).unwrap();
+        assert_eq!(found(&[]).unwrap(), 1);
+        sparse.set_len((10 << 30) + 1).unwrap();
+        assert!(found(&[]).unwrap_err().to_string().contains("are backed up; list the files"));
+        assert_eq!(found(&["out/large".into()]).unwrap(), 0);
     }
 }

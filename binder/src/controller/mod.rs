@@ -326,7 +326,7 @@ impl Controller<'_> {
         let ask = |(endpoint, connection): (&Endpoint, &Connection)| {
             let (done, answer) = mpsc::channel();
             connection.send(Message::ClearUp(self.home.levels, done));
-            Some((endpoint.access.transport().remote()?.host.to_owned(), answer))
+            Some((endpoint.access.transport()?.remote().host.to_owned(), answer))
         };
         for (host, answer) in staged.filter_map(ask).collect::<Vec<_>>() {
             self.observer.notice(&match answer.recv() {

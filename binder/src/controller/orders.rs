@@ -108,8 +108,8 @@ impl Orders<'_> {
             || attempt.assignment.sites.iter().map(|site| &self.fsm.sites[*site].endpoint);
         let remote: Vec<_> = endpoints()
             .filter(|endpoint| endpoint.queue.is_none())
-            .map(|endpoint| endpoint.access.transport())
-            .filter_map(|transport| Some((transport, transport.remote()?.host)))
+            .filter_map(|endpoint| endpoint.access.transport())
+            .map(|transport| (transport, transport.remote().host))
             .collect();
         let hosts =
             Vec::from_iter(remote.iter().map(|(_, host)| format!("{host}:{}", grant.cores)));

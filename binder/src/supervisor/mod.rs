@@ -1,6 +1,6 @@
 //! The process that runs one attempt, measures it and records how it ended.
 
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(target_os = "linux")]
 mod seek;
 mod sensor;
 pub(crate) mod stream;
@@ -14,12 +14,12 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use ecost_os::lock::{Heartbeat, host_name};
+use ecost_os::reaper::{self, Reaped};
+use ecost_os::signal::{Signal, Signals};
 use ecost_record::{Usage, Verdict};
 use ecost_units::Seconds;
-use rustix::process::Signal;
 
 use crate::attempt::{Order, Outcome, now};
-use crate::os::{self, Reaped, Signals};
 use crate::outputs::{self, Before};
 use crate::spool::{self, Line, Place, Started};
 use crate::{shell, workdir};
@@ -136,8 +136,8 @@ impl Supervisor<'_> {
     }
 
     fn run(&mut self, folder: &Path) -> io::Result<Outcome> {
-        os::adopt_orphans();
-
+        // Without that, its orphans go unmeasured.
+        let _ = reaper::adopt_orphans();
         let streams = Streams::open(folder, &self.order.feeds)?;
         let mut sensor = Sensor::start(self.order, self.place.file(self.order.id, "record"));
         let spawn = |words: &[String]| streams.spawn(self.command(words, folder)?);
@@ -203,7 +203,7 @@ impl Supervisor<'_> {
         let (mut logged, mut due) = (Usage::default(), 0.01);
         loop {
             self.signals.wait(None, Duration::from_secs_f64((due - sensor.elapsed()).max(0.0)));
-            while let Reaped::Child(pid, status) = os::reap() {
+            while let Reaped::Child(pid, status) = reaper::reap() {
                 if pid == child {
                     return Ok(status);
                 }
@@ -251,26 +251,7 @@ impl Supervisor<'_> {
 
     /// Ends every descendant, by force after `grace`, and gives the status of `child` if it was among them.
     fn clear_up(&self, child: i32, warning: Option<Signal>, grace: Duration) -> Option<i32> {
-        let signal_all = |signal| {
-            os::kill(-child, signal);
-            sensor::descendants().into_iter().for_each(|pid| os::kill(pid, signal));
-        };
-        warning.into_iter().for_each(signal_all);
-        let (since, mut status) = (Instant::now(), None);
-        loop {
-            match os::reap() {
-                Reaped::Child(pid, code) => status = status.or((pid == child).then_some(code)),
-                Reaped::NoChildren => return status,
-                // A process in uninterruptible sleep, or of another user, is beyond reach.
-                Reaped::AllRunning if since.elapsed() > grace + 10 * GRACE => return status,
-                Reaped::AllRunning => {
-                    if since.elapsed() >= grace {
-                        signal_all(Signal::KILL);
-                    }
-                    self.signals.wait(None, Duration::from_millis(20));
-                }
-            }
-        }
+        reaper::end_all(&self.signals, Some(child), warning.as_slice(), grace)
     }
 }
 

@@ -14,7 +14,6 @@ use ecost_record::{Coverage, Usage};
 
 use crate::attempt::{JobEvidence, Order};
 use crate::batch::{self, Allocation};
-use crate::os;
 
 /// Programs that have a daemon or another host do their work, out of the sensor's sight.
 const REMOTE_LAUNCHERS: [&str; 5] = ["srun", "ssh", "rsh", "docker", "systemd-run"];
@@ -186,18 +185,12 @@ fn add(total: Usage, more: Usage) -> Usage {
 }
 
 fn collected() -> Usage {
-    let usage = os::children_usage();
-    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 * 1e-6;
+    let used = ecost_os::reaper::rusage();
     Usage {
-        cpu_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
-        peak_bytes: usage.ru_maxrss as u64 * if cfg!(target_os = "macos") { 1 } else { 1024 },
-        read_bytes: usage.ru_inblock as u64 * 512,
-        written_bytes: usage.ru_oublock as u64 * 512,
+        cpu_seconds: (used.user + used.system).as_secs_f64(),
+        peak_bytes: used.peak,
+        read_bytes: used.read,
+        written_bytes: used.written,
         ..Usage::default()
     }
-}
-
-/// Every live process below this one.
-pub(super) fn descendants() -> Vec<i32> {
-    Tree::default().descendants()
 }

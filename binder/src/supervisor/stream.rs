@@ -102,7 +102,7 @@ impl Streams {
 
     /// Starts the command, and returns its process id.
     pub(super) fn spawn(&self, mut command: Command) -> io::Result<i32> {
-        #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+        #[cfg(target_os = "linux")]
         if !self.pipes().is_empty() {
             let streams = self.clone();
             return super::seek::spawn(command, move |file| streams.sought(file));
@@ -121,10 +121,10 @@ impl Streams {
 
     fn fail(&self, verdict: Verdict, reason: String) {
         self.0.fault.get_or_init(|| (verdict, reason));
-        os::wake();
+        ecost_os::signal::wake();
     }
 
-    #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+    #[cfg(target_os = "linux")]
     fn sought(&self, file: &fs::Metadata) {
         use std::os::unix::fs::FileTypeExt;
         let pipes = self.pipes();

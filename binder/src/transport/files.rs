@@ -114,13 +114,24 @@ impl Store {
     /// A small file's content, which is empty if there is no file.
     pub(crate) fn read_all(&mut self, path: &Path) -> io::Result<Vec<u8>> {
         let mut all = Vec::new();
-        while let Some(bytes) = self.read(path, all.len() as u64)? {
-            all.extend(&bytes);
+        self.read_from(path, 0, |_, bytes| all.write_all(bytes)).map(|()| all)
+    }
+
+    /// Gives `take` each chunk of a file from `offset` on, with its own offset.
+    pub(crate) fn read_from(
+        &mut self,
+        path: &Path,
+        mut offset: u64,
+        mut take: impl FnMut(u64, &[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        while let Some(bytes) = self.read(path, offset)? {
+            take(offset, &bytes)?;
+            offset += bytes.len() as u64;
             if (bytes.len() as u64) < CHUNK {
                 break;
             }
         }
-        Ok(all)
+        Ok(())
     }
 
     pub(crate) fn write(&mut self, path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()> {

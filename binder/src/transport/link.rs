@@ -75,25 +75,15 @@ impl Dialer {
         Self { command, patience, given_up: Arc::default() }
     }
 
-    pub(crate) fn dial(&self, role: &impl Serialize) -> io::Result<Link> {
-        Ok(self.try_dial(role)?)
-    }
-
-    pub(crate) fn try_dial(&self, role: &impl Serialize) -> Result<Link, Refusal> {
+    pub(crate) fn dial(&self, role: &impl Serialize) -> Result<Link, Refusal> {
         // A file cannot fill up and block the agent, and its absence costs only the explanation.
         let complaints = tempfile::tempfile().ok();
-        let stderr = complaints
-            .as_ref()
-            .and_then(|file| file.try_clone().ok())
-            .map_or_else(Stdio::null, Stdio::from);
+        let stderr = complaints.as_ref().and_then(|file| file.try_clone().ok());
         let mut command = Command::new(&self.command[0]);
         // In a group of its own, it outlives Ctrl-C and can pass the cancellation on.
-        command
-            .args(&self.command[1..])
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(stderr);
+        command.args(&self.command[1..]).process_group(0);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.stderr(stderr.map_or_else(Stdio::null, Stdio::from));
         let mut process = Process(command.spawn().map_err(|error| Refusal {
             stage: Stage::Spawn,
             said: format!("cannot run `{}`: {error}", self.command[0]),

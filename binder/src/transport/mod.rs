@@ -2,7 +2,6 @@
 
 pub(crate) mod files;
 pub(crate) mod link;
-pub(crate) mod local;
 mod ssh;
 
 use std::path::{Path, PathBuf};
@@ -11,7 +10,6 @@ use std::time::Duration;
 use ecost_units::Result;
 use serde::{Deserialize, Serialize};
 
-use files::Store;
 use link::{Dialer, Link};
 pub use ssh::Ssh;
 
@@ -27,41 +25,34 @@ pub enum Access {
 }
 
 impl Access {
-    pub(crate) fn transport(&self) -> &dyn Transport {
+    /// The way there, unless it is this host.
+    pub(crate) fn transport(&self) -> Option<&dyn Transport> {
         match self {
-            Self::Local => &local::Local,
-            Self::Ssh(ssh) => ssh,
+            Self::Local => None,
+            Self::Ssh(ssh) => Some(ssh),
         }
     }
 
     pub(crate) fn is_remote(&self) -> bool {
-        self.transport().remote().is_some()
+        self.transport().is_some()
     }
 }
 
-/// Starts agents on a host, and reaches its files.
+/// Starts agents on another host.
 pub(crate) trait Transport {
-    /// The host, unless it is this one.
-    fn remote(&self) -> Option<Remote<'_>>;
+    fn remote(&self) -> Remote<'_>;
 
     /// Checks that agents can be started, copying `program` over under its `hash` if need be.
-    /// Gives the way to start them, any that already serves files, and the program's path there.
+    /// Gives the way to start them, one that already serves files, and the program's path there.
     fn connect(
         &self,
         program: &Path,
         hash: &dyn Fn() -> String,
         patience: Duration,
-    ) -> Result<(Dialer, Option<Link>, PathBuf)>;
-
-    /// The host's files.
-    fn store(&self, dialer: &Dialer, link: Option<Link>) -> Store {
-        Store::remote(dialer.clone(), link)
-    }
+    ) -> Result<(Dialer, Link, PathBuf)>;
 
     /// The variables with which `mpirun` reaches such hosts.
-    fn mpi_variables(&self) -> Vec<(String, String)> {
-        Vec::new()
-    }
+    fn mpi_variables(&self) -> Vec<(String, String)>;
 }
 
 /// Another host, and where ecost works on it.

@@ -1,5 +1,6 @@
 //! Reaches a host through OpenSSH's own client, and brings ecost along.
 
+use std::env::consts::{ARCH, OS};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use ecost_units::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::link::{Dialer, FILES, Link, Stage};
+use super::link::{Dialer, FILES, Link, Refusal, Stage};
 use super::{Remote, Transport};
 use crate::shell::quote;
 
@@ -16,6 +17,14 @@ use crate::shell::quote;
 const LACKS_ECOST: i32 = 97;
 /// What `ssh` exits with when it cannot connect.
 const CANNOT_CONNECT: i32 = 255;
+/// Nobody answers a prompt overnight, and a silent link must be noticed.
+const OPTIONS: [&str; 5] = [
+    "-T",
+    "-oBatchMode=yes",
+    "-oServerAliveInterval=10",
+    "-oServerAliveCountMax=3",
+    "-oConnectTimeout=20",
+];
 
 /// A host that OpenSSH reaches.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -31,27 +40,10 @@ pub struct Ssh {
 }
 
 impl Ssh {
-    fn host(&self) -> Remote<'_> {
-        Remote { host: &self.host, workdir: self.workdir.as_deref(), shared: self.shared }
-    }
-
     /// The options that `ssh` gets before the host's name.
     fn options(&self) -> Vec<String> {
-        let config = self
-            .config
-            .iter()
-            .flat_map(|file| ["-F".to_owned(), file.to_string_lossy().into_owned()]);
-        // Nobody answers a prompt overnight, and a silent link must be noticed.
-        let settings = [
-            "BatchMode=yes",
-            "ServerAliveInterval=10",
-            "ServerAliveCountMax=3",
-            "ConnectTimeout=20",
-        ];
-        config
-            .chain(["-T".to_owned()])
-            .chain(settings.map(|setting| format!("-o{setting}")))
-            .collect()
+        let config = self.config.iter().flat_map(|file| ["-F".into(), file.display().to_string()]);
+        config.chain(OPTIONS.map(String::from)).collect()
     }
 
     /// The command that runs `script` there in `sh`, whatever the login shell.
@@ -82,8 +74,8 @@ impl Ssh {
 }
 
 impl Transport for Ssh {
-    fn remote(&self) -> Option<Remote<'_>> {
-        Some(self.host())
+    fn remote(&self) -> Remote<'_> {
+        Remote { host: &self.host, workdir: self.workdir.as_deref(), shared: self.shared }
     }
 
     fn connect(
@@ -91,42 +83,28 @@ impl Transport for Ssh {
         program: &Path,
         hash: &dyn Fn() -> String,
         patience: Duration,
-    ) -> Result<(Dialer, Option<Link>, PathBuf)> {
-        let copy = Path::new(".")
-            .join(self.host().base())
-            .join(format!("bin/ecost-{}", hash()))
-            .to_string_lossy()
-            .into_owned();
+    ) -> Result<(Dialer, Link, PathBuf)> {
+        let copy = Path::new(".").join(self.remote().base()).join(format!("bin/ecost-{}", hash()));
+        let copy = copy.display().to_string();
         let start = format!("test -x {0} || exit {LACKS_ECOST}; exec {0} supervise", quote(&copy));
         let dialer = Dialer::new(self.command(&start), patience);
-        let mut tried = dialer.try_dial(&FILES);
+        let mut tried = dialer.dial(&FILES);
         if tried.as_ref().is_err_and(|refusal| refusal.stage == Stage::Exited(LACKS_ECOST)) {
             self.install(program, &copy)?;
-            tried = dialer.try_dial(&FILES);
+            tried = dialer.dial(&FILES);
         }
-        match tried {
-            Ok(link) => Ok((dialer, Some(link), copy.into())),
-            Err(refusal)
-                if matches!(refusal.stage, Stage::Spawn | Stage::Exited(CANNOT_CONNECT)) =>
-            {
-                Err(Error::new(
-                    format!("cannot reach `{}`: {}", self.host, refusal.said),
-                    format!("check that `ssh {}` logs in without a prompt", self.host),
-                ))
-            }
-            Err(refusal) => Err(Error::new(
-                format!(
-                    "this ecost, built for {} on {}, cannot run on `{}`: {}",
-                    std::env::consts::OS,
-                    std::env::consts::ARCH,
-                    self.host,
-                    refusal.said
-                ),
-                format!(
-                    "put a build of the same version for that host at {copy}, or choose a `workdir` that allows programs"
-                ),
-            )),
-        }
+        let host = &self.host;
+        let link = tried.map_err(|Refusal { stage, said }| match stage {
+            Stage::Spawn | Stage::Exited(CANNOT_CONNECT) => Error::new(
+                format!("cannot reach `{host}`: {said}"),
+                format!("check that `ssh {host}` logs in without a prompt"),
+            ),
+            _ => Error::new(
+                format!("this ecost, built for {OS} on {ARCH}, cannot run on `{host}`: {said}"),
+                format!("put a build of the same version for that host at {copy}, or choose a `workdir` that allows programs"),
+            ),
+        })?;
+        Ok((dialer, link, copy.into()))
     }
 
     fn mpi_variables(&self) -> Vec<(String, String)> {

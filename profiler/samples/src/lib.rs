@@ -20,7 +20,6 @@ mod record_file;
 mod records;
 mod runs;
 mod scan;
-mod section;
 mod sequences;
 mod source;
 mod store;

@@ -7,12 +7,11 @@ use std::path::{Path, PathBuf};
 
 use ecost_units::{Bytes, Error, Result};
 
-use crate::compression::{Compression, Encoder, bgzf, unreadable};
+use crate::compression::{Compression, Encoder, bgzf, section, unreadable};
 use crate::folder::Folder;
 use crate::format::{self, Format, Layout};
 use crate::limits::{Limits, MAX_HEADER};
 use crate::record_file::RecordFile;
-use crate::section::Section;
 use crate::sequences::Sequences;
 use crate::store::Store;
 use crate::{Cancelled, indexes, paths, refusal};
@@ -193,7 +192,7 @@ fn scan(store: Store, layout: Layout, bytes: u64) -> Result<Content> {
 /// Reads ever more of the file's start, until that holds the header and some records.
 fn read_layout(file: &File, path: &Path, compression: Compression) -> Result<Layout> {
     let failed = |error: io::Error| unreadable(path, &error);
-    let input = BufReader::with_capacity(1 << 16, Section::new(file, 0..u64::MAX));
+    let input = BufReader::with_capacity(1 << 16, section(file, 0..u64::MAX));
     let mut input = compression.decoder(input).map_err(failed)?;
     let (extension, mut head) = (paths::extension(path), Vec::new());
     while head.len() < 2 * MAX_HEADER {

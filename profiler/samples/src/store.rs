@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use ecost_units::{Error, Result};
 
-use crate::compression::{Compression, unreadable};
-use crate::section::Section;
+use crate::compression::{Compression, section, unreadable};
 
 /// A plain or BGZF file: the user's own, or a decompressed copy of its start.
 #[derive(Debug)]
@@ -32,7 +31,7 @@ impl Store {
     /// The uncompressed bytes of a range of stored ones, which for BGZF must be whole blocks.
     pub(crate) fn read(&self, range: Range<u64>) -> Result<Box<dyn Read + '_>> {
         let is_compressed = self.is_bgzf && !range.is_empty();
-        let section = Section::new(&self.file, range);
+        let section = section(&self.file, range);
         if !is_compressed {
             return Ok(Box::new(section));
         }

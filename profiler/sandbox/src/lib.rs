@@ -14,7 +14,7 @@ mod unsupported;
 #[cfg(target_os = "linux")]
 pub use linux::{Guard, Isolation, Sandbox, Scratch};
 #[cfg(not(target_os = "linux"))]
-pub use unsupported::{Guard, Isolation, Sandbox, Scratch};
+pub use unsupported::{Never as Guard, Never as Isolation, Never as Sandbox, Never as Scratch};
 
 /// The error for trials that cannot be kept from the user's files, for this `reason`.
 fn refusal(reason: impl std::fmt::Display) -> ecost_units::Error {

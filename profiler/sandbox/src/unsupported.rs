@@ -6,23 +6,11 @@ use std::{fmt, io};
 use ecost_units::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-/// A private folder, which needs Linux.
-#[derive(Debug)]
-pub enum Scratch {}
-
-/// A way to isolate trials, which needs Linux.
+/// A scratch folder, an isolation, a sandbox or a guard, none of which can be had.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Isolation {}
+pub enum Never {}
 
-/// One trial's view of the file system, which needs Linux.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Sandbox {}
-
-/// What one trial wrote, which needs Linux.
-#[derive(Debug)]
-pub enum Guard {}
-
-impl Scratch {
+impl Never {
     /// Refuses.
     pub fn create() -> Result<Self> {
         Err(Error::new("trial runs need Linux", "measure the program on a Linux machine"))
@@ -32,21 +20,19 @@ impl Scratch {
     pub fn path(&self) -> &Path {
         match *self {}
     }
-}
 
-impl Isolation {
     /// Refuses.
-    pub fn detect(_: &Scratch) -> Result<Self> {
+    pub fn detect(_: &Self) -> Result<Self> {
         Err(crate::refusal("that needs Linux"))
     }
 
     /// Prepares one trial.
     pub fn sandbox(
         &self,
-        _: &Scratch,
-        _shared: Vec<PathBuf>,
-        _replaced: Vec<(PathBuf, PathBuf)>,
-    ) -> Result<(Sandbox, Guard)> {
+        _: &Self,
+        _: Vec<PathBuf>,
+        _: Vec<(PathBuf, PathBuf)>,
+    ) -> Result<(Self, Self)> {
         match *self {}
     }
 
@@ -54,15 +40,7 @@ impl Isolation {
     pub fn hint(&self) -> Option<&str> {
         match *self {}
     }
-}
 
-impl fmt::Display for Isolation {
-    fn fmt(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {}
-    }
-}
-
-impl Sandbox {
     /// The path by which the trial reaches a file.
     pub fn locate(&self, _: &Path) -> PathBuf {
         match *self {}
@@ -70,6 +48,12 @@ impl Sandbox {
 
     /// Moves this process into the sandbox.
     pub fn enter(&self) -> io::Result<()> {
+        match *self {}
+    }
+}
+
+impl fmt::Display for Never {
+    fn fmt(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {}
     }
 }

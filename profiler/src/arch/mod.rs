@@ -1,6 +1,7 @@
-//! What is particular to an instruction set, apart from tracing: the loops in assembly that measure
-//! a core, and the events that count flops.
+//! What is particular to an instruction set, apart from the client: its decoder, the loops in
+//! assembly that measure a core, and the events that count flops.
 
+pub(crate) mod instruction;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
 #[cfg_attr(not(target_arch = "x86_64"), path = "unsupported.rs")]
 mod target;

@@ -1,6 +1,23 @@
 //! Stand-ins for other processors, on which nothing is measured.
 
+pub(crate) use u8 as Register;
+
+use super::instruction::{Block, Registers};
+
 pub(crate) const IS_SUPPORTED: bool = false;
+pub(crate) const CALLEE_SAVED: Registers = 0;
+
+pub(crate) fn set_of(_register: Register) -> Registers {
+    0
+}
+
+pub(crate) fn decode(_start: u64, _code: &[u8], _with_operands: bool) -> Block {
+    Block::default()
+}
+
+pub(crate) fn untraceable(_code: &[u8]) -> Option<String> {
+    None
+}
 
 pub(crate) fn issue(_rounds: u64) -> u64 {
     0

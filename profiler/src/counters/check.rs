@@ -2,22 +2,19 @@
 
 use crate::arch::KnownLoop;
 
-/// Something that counts the flops of the present thread.
-pub(super) trait FlopCounter {
-    /// The count so far; `None` if the counter has not been running.
-    fn flops(&mut self) -> Option<f64>;
-}
-
 /// How far a count may be from the truth. Counters that take turns are scaled, and so inexact.
 const TOLERANCE: f64 = 0.03;
 const ITERATIONS: u64 = 10_000_000;
 
-/// Checks `counter` on each loop, and says what is wrong with it.
-pub(super) fn verify(counter: &mut impl FlopCounter, loops: &[KnownLoop]) -> Result<(), String> {
+/// Checks a counter of this thread's `flops` on each loop, and says what is wrong with it.
+pub(super) fn verify(
+    mut flops: impl FnMut() -> Option<f64>,
+    loops: &[KnownLoop],
+) -> Result<(), String> {
     for known in loops {
-        let before = counter.flops().unwrap_or(0.0);
+        let before = flops().unwrap_or(0.0);
         (known.run)(ITERATIONS);
-        let counted = counter.flops().ok_or("the flop counter opened but never ran")? - before;
+        let counted = flops().ok_or("the flop counter opened but never ran")? - before;
         let truth = (known.flops * ITERATIONS) as f64;
         if (counted / truth - 1.0).abs() > TOLERANCE {
             return Err(format!(
@@ -37,19 +34,12 @@ mod tests {
 
     thread_local!(static DONE: Cell<u64> = const { Cell::new(0) });
 
-    /// Sees this multiple of the work done, or nothing.
-    struct Fake(Option<f64>);
-
-    impl FlopCounter for Fake {
-        fn flops(&mut self) -> Option<f64> {
-            Some(self.0? * DONE.get() as f64)
-        }
-    }
-
     #[test]
     fn only_a_counter_that_counts_rightly_is_trusted() {
         let pair = || KnownLoop { name: "fake", flops: 2, run: |n| DONE.set(DONE.get() + 2 * n) };
-        let verdict = |factor| verify(&mut Fake(factor), &[pair(), pair()]);
+        // The counter sees this multiple of the work done, or nothing.
+        let verdict =
+            |factor: Option<f64>| verify(|| Some(factor? * DONE.get() as f64), &[pair(), pair()]);
         assert_eq!(verdict(Some(1.01)), Ok(()));
         assert!(verdict(Some(0.5)).unwrap_err().contains("gave 10000000 for a loop of 20000000"));
         assert!(verdict(Some(2.0)).is_err() && verdict(Some(0.0)).is_err());

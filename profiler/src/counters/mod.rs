@@ -64,7 +64,7 @@ fn discover() -> Available {
     let mut events: Vec<_> = crate::arch::flop_events().into_iter().map(raw).collect();
     let verdict = match Open::for_this_thread(&events) {
         _ if events.is_empty() => Err("this CPU has no reliable flop event".to_owned()),
-        Ok(mut open) => check::verify(&mut open, &crate::arch::known_loops()),
+        Ok(mut open) => check::verify(|| open.total(Quantity::Flops), &crate::arch::known_loops()),
         Err(error) => Err(format!("the flop events do not open: {error}")),
     };
     if verdict.is_err() {

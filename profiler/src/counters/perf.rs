@@ -1,11 +1,12 @@
 //! Counters opened through `perf_event_open`.
 
 use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
 
 use ecost_profile::Counted;
 use perf_event::{Builder, Counter};
+use rustix::io::{FdFlags, fcntl_setfd};
 
-use super::check::FlopCounter;
 use super::{Event, Quantity, scaled};
 
 /// A set of open counters, in user mode only, which needs no privilege.
@@ -33,7 +34,10 @@ impl Open {
             attributes.set_inherit(children.into());
             attributes.set_enable_on_exec(children.into());
             let counter = builder.build()?;
-            close_on_exec(&counter);
+            // SAFETY: the descriptor is open for as long as `counter` lives.
+            let descriptor = unsafe { BorrowedFd::borrow_raw(counter.as_raw_fd()) };
+            // This keeps it from the program, which the crate does not do.
+            fcntl_setfd(descriptor, FdFlags::CLOEXEC)?;
             Ok((*event, counter))
         };
         events.iter().map(open).collect::<io::Result<_>>().map(Self)
@@ -48,26 +52,14 @@ impl Open {
         (counted != Counted::default()).then_some(counted)
     }
 
-    fn total(&mut self, quantity: Quantity) -> Option<f64> {
+    /// The count so far; `None` if its counters have not been running.
+    pub(super) fn total(&mut self, quantity: Quantity) -> Option<f64> {
         let parts = self.0.iter_mut().filter(|(event, _)| event.quantity == quantity);
         let counts = parts.map(|(event, counter)| {
             let read = counter.read_count_and_time().ok()?;
             Some(scaled(read.count, read.time_enabled, read.time_running)? * event.weight as f64)
         });
         counts.reduce(|sum, count| Some(sum? + count?))?
-    }
-}
-
-/// Keeps the counter's descriptor from the program, which the crate does not do.
-fn close_on_exec(counter: &Counter) {
-    use std::os::fd::AsRawFd;
-    // SAFETY: the descriptor is open for as long as `counter` lives, and no memory is touched.
-    unsafe { libc::fcntl(counter.as_raw_fd(), libc::F_SETFD, libc::FD_CLOEXEC) };
-}
-
-impl FlopCounter for Open {
-    fn flops(&mut self) -> Option<f64> {
-        self.total(Quantity::Flops)
     }
 }
 
@@ -115,7 +107,8 @@ mod tests {
         let opened = Open::for_this_thread(&[faults(Quantity::Flops, 1)]);
         let Some(mut open) = or_skip(opened) else { return };
         for known in known_loops() {
-            assert!(verify(&mut open, &[known]).unwrap_err().contains("for a loop of"));
+            let verdict = verify(|| open.total(Quantity::Flops), &[known]);
+            assert!(verdict.unwrap_err().contains("for a loop of"));
         }
     }
 }

@@ -15,8 +15,7 @@ struct Flags {
 static FLAGS: LazyLock<Flags> = LazyLock::new(|| {
     let flags = Flags { noted: Arc::default(), exposed: Arc::new(true.into()) };
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
-        #[cfg(target_os = "linux")]
-        if signal == libc::SIGHUP && super::os::is_ignored(signal) {
+        if signal == libc::SIGHUP && ecost_os::signal::is_ignored(signal) {
             continue;
         }
         // If a handler cannot be set, the signal ends ecost and the keeper still cleans up.

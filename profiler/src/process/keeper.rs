@@ -8,12 +8,12 @@ use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant, SystemTime};
 
+use ecost_os::reaper::{self, Rusage};
+use ecost_os::signal::{Signal, Signals, kill};
 use ecost_os::tree::Tree;
 use ecost_units::Result;
-use rustix::process::Signal;
 
 use super::contention::{self, CpuTicks, SchedStat};
-use super::os::{self, Reaped};
 use super::smt::SmtSampler;
 use super::timeline::Timeline;
 use super::{End, Job, SignalGuard, Stdout, Usage, cannot_supervise, children, interruption};
@@ -24,9 +24,6 @@ use crate::counters;
 const LINGER: Duration = Duration::from_secs(1);
 /// How long a process gets between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_millis(500);
-/// How long to wait for a killed process, which may be stuck on a dead file server.
-const PATIENCE: Duration = Duration::from_secs(30);
-
 /// When a run whose memory is not wanted is first held to its limit.
 const FIRST_CHECK: Duration = Duration::from_millis(50);
 
@@ -34,18 +31,20 @@ const FIRST_CHECK: Duration = Duration::from_millis(50);
 /// report. The executable calls this, and nothing else, when given [`super::KEEPER_COMMAND`].
 pub fn keep() -> Result<()> {
     let serve = || -> io::Result<()> {
-        let _signals = SignalGuard::raise();
-        os::become_keeper()?;
+        // The guard is for SIGHUP, which `Signals` leaves alone.
+        let (_guard, signals) = (SignalGuard::raise(), Signals::install()?);
+        reaper::adopt_orphans()?;
+        rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?;
         let mut channel = File::from(io::stdin().as_fd().try_clone_to_owned()?);
         let mut request = Vec::new();
         channel.read_to_end(&mut request)?;
-        let report = run(&serde_json::from_slice(&request)?)?;
+        let report = run(&serde_json::from_slice(&request)?, &signals)?;
         channel.write_all(&serde_json::to_vec(&report)?)
     };
     serve().map_err(cannot_supervise)
 }
 
-fn run(job: &Job) -> io::Result<(End, Usage)> {
+fn run(job: &Job, signals: &Signals) -> io::Result<(End, Usage)> {
     // Standard input is opened through ecost's own, which is out of reach from the sandbox.
     let mut command = command(job)?;
     if let Some(sandbox) = &job.sandbox {
@@ -63,20 +62,20 @@ fn run(job: &Job) -> io::Result<(End, Usage)> {
         Err(error) => return Ok((End::NotStarted(error.to_string()), Usage::default())),
     };
     drop(pinned);
-    // Only now, since the program would inherit the mask.
-    os::hold_signals();
-    let end = watch.until_end(job, program);
+    let end = watch.until_end(job, program, signals);
     let (late, ticks) = (own_wait().saturating_sub(watch.queued), CpuTicks::now().since(ticks));
     let slowdown = watch.smt.take().map(|seen| seen.slowdown(watch.wall, watch.core));
-    let finished = matches!(end, End::Exited(_));
-    let strays = !reap_all(if finished { LINGER } else { Duration::ZERO });
+    let linger = if matches!(end, End::Exited(_)) { LINGER } else { Duration::ZERO };
+    let strays = !reaper::reap_all(signals, linger, |_, _| {});
     if strays {
-        end_all(&mut watch.tree, if end == End::OutOfMemory { Duration::ZERO } else { GRACE });
+        let grace = if end == End::OutOfMemory { Duration::ZERO } else { GRACE };
+        reaper::end_all(signals, None, &[Signal::TERM, Signal::CONT], grace);
     }
-    let used = os::usage_of_children();
+    let Rusage { user, system, peak, page_faults, .. } = reaper::rusage();
+    let used = Usage { user, system, peak, page_faults, ..Usage::default() };
     let counted = counters.and_then(counters::Open::read);
     let io = children::io_of_children();
-    let slowdown = slowdown.filter(|_| used.user + used.system < watch.wall.mul_f64(1.15));
+    let slowdown = slowdown.filter(|_| user + system < watch.wall.mul_f64(1.15));
     let mut usage =
         Usage { wall: watch.wall, started, io, counted, strays, core_search, slowdown, ..used };
     watch.timeline.report(&mut usage);
@@ -103,7 +102,9 @@ fn command(job: &Job) -> io::Result<Command> {
         command.stdout(File::options().write(true).open("/dev/zero")?);
     }
     if job.memory {
-        os::start_by_fork(&mut command);
+        // This starts it by `fork`. After `vfork`, its peak memory would be at least the keeper's.
+        // SAFETY: the closure does nothing, which is safe between `fork` and `exec`.
+        unsafe { command.pre_exec(|| Ok(())) };
     }
     Ok(command)
 }
@@ -130,26 +131,18 @@ fn own_wait() -> Duration {
 impl Watch {
     fn start(job: &Job) -> Self {
         let (timeline, smt) = (Timeline::new(job), job.width.map(SmtSampler::start));
-        let (queued, tree) = (own_wait(), Tree::default());
-        Self {
-            queued,
-            tree,
-            smt,
-            core: None,
-            timeline,
-            schedstat: None,
-            wall: Duration::ZERO,
-            started: Instant::now(),
-        }
+        let (wall, tree, schedstat, core) = Default::default();
+        let (queued, started) = (own_wait(), Instant::now());
+        Self { started, wall, tree, timeline, schedstat, queued, smt, core }
     }
 
-    fn until_end(&mut self, job: &Job, program: i32) -> End {
+    fn until_end(&mut self, job: &Job, program: i32, signals: &Signals) -> End {
         let mut next_sample = if job.memory { Duration::from_millis(1) } else { FIRST_CHECK };
         let deadline = job.timeout.unwrap_or(Duration::MAX);
         loop {
             if let Some(end) = self.reap(program) {
                 return end;
-            } else if let Some(signal) = interruption() {
+            } else if let Some(signal) = signals.stop().or(interruption()) {
                 return End::Interrupted(signal);
             } else if self.wall >= deadline {
                 return End::TimedOut;
@@ -164,34 +157,27 @@ impl Watch {
                 };
                 next_sample = self.wall + pause;
             }
-            let next_visit = self.smt.as_ref().map_or(Duration::MAX, SmtSampler::due);
-            let due =
-                next_sample.min(next_visit).min(deadline).saturating_sub(self.started.elapsed());
-            match os::await_signal(due) {
-                None if job.instrumented => {
-                    children::missed_wakeups(&mut self.tree)
-                        .into_iter()
-                        .for_each(|pid| os::kill(pid, Signal::CHILD));
-                }
-                None | Some(libc::SIGCHLD) => {}
-                Some(signal) => return End::Interrupted(signal),
+            if job.instrumented {
+                let sleepers = children::missed_wakeups(&mut self.tree);
+                sleepers.into_iter().for_each(|pid| kill(pid, Signal::CHILD));
             }
+            let next_visit = self.smt.as_ref().map_or(Duration::MAX, SmtSampler::due);
+            let due = next_sample.min(next_visit).min(deadline);
+            signals.wait(None, due.saturating_sub(self.started.elapsed()));
         }
     }
 
     /// Reads the clock and collects the children that are done. Tells if the run is over.
     fn reap(&mut self, program: i32) -> Option<End> {
         loop {
-            let next = os::next_to_reap();
             self.wall = self.started.elapsed();
-            let is_program = next? == program;
-            if is_program {
-                self.schedstat = SchedStat::of(program);
-                self.core = SmtSampler::core_of(program);
-            }
-            if let Reaped::Child(status) = os::reap(next)
-                && let Some(end) = end_of(status, is_program)
-            {
+            let (pid, status) = reaper::reap_after(|pid| {
+                if pid == program {
+                    self.wall = self.started.elapsed();
+                    (self.schedstat, self.core) = (SchedStat::of(pid), SmtSampler::core_of(pid));
+                }
+            })?;
+            if let Some(end) = end_of(status, pid == program) {
                 return Some(end);
             }
         }
@@ -204,31 +190,4 @@ fn end_of(status: ExitStatus, is_program: bool) -> Option<End> {
     }
     let exited = status.code().map(|code| End::Exited(code as u8));
     exited.or(status.signal().map(End::Killed)).filter(|_| is_program)
-}
-
-/// Whether every descendant ended within `time`.
-fn reap_all(time: Duration) -> bool {
-    let started = Instant::now();
-    loop {
-        match os::reap(None) {
-            Reaped::NoneLeft => return true,
-            Reaped::Child(_) => {}
-            Reaped::StillRunning if started.elapsed() >= time => return false,
-            Reaped::StillRunning => drop(os::await_signal(time.saturating_sub(started.elapsed()))),
-        }
-    }
-}
-
-/// Asks every descendant to end, so that it can remove its temporary files, and then insists.
-fn end_all(tree: &mut Tree, grace: Duration) {
-    for pid in tree.descendants() {
-        os::kill(pid, Signal::TERM);
-        os::kill(pid, Signal::CONT);
-    }
-    let started = Instant::now();
-    let mut wait = grace;
-    while !reap_all(wait) && started.elapsed() < PATIENCE {
-        Tree::default().descendants().into_iter().for_each(|pid| os::kill(pid, Signal::KILL));
-        wait = Duration::from_millis(20);
-    }
 }

@@ -13,8 +13,6 @@ mod interrupt;
 pub(crate) mod jvm;
 #[cfg(target_os = "linux")]
 mod keeper;
-#[cfg(target_os = "linux")]
-mod os;
 pub(crate) mod progress;
 #[cfg(target_os = "linux")]
 mod smt;
@@ -178,11 +176,6 @@ pub fn keep() -> Result<()> {
 #[cfg(not(target_os = "linux"))]
 pub(crate) fn run(_: &Job) -> Result<Outcome> {
     Err(crate::platform::unsupported(std::env::consts::OS, std::env::consts::ARCH))
-}
-
-/// The status with which a shell reports death by `signal`.
-pub(crate) fn signal_code(signal: i32) -> u8 {
-    (128 + signal) as u8
 }
 
 /// The absolute path of the file that a shell would run for `name`.

@@ -10,11 +10,12 @@ use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
+use ecost_os::signal::{Signal, kill};
 use ecost_units::Result;
-use rustix::process::Signal;
+use rustix::pty::{self, OpenptFlags};
 
 use super::progress::{self, Reader};
-use super::{End, Job, KEEPER_COMMAND, Outcome, Stdout, Usage, cannot_supervise, interruption, os};
+use super::{End, Job, KEEPER_COMMAND, Outcome, Stdout, Usage, cannot_supervise, interruption};
 
 /// How much of the program's standard error is kept.
 const TAIL_BYTES: usize = 2000;
@@ -31,7 +32,7 @@ pub(crate) fn run(job: &Job) -> Result<Outcome> {
 fn supervise(job: &Job) -> io::Result<Outcome> {
     let (channel, keepers_end) = UnixStream::pair()?;
     let (stdout, programs_end) = match job.stdout {
-        Stdout::Terminal => os::terminal()?,
+        Stdout::Terminal => terminal()?,
         _ => io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))?,
     };
     // The link works even after the executable was replaced. In a group of its own, the keeper
@@ -73,6 +74,15 @@ fn supervise(job: &Job) -> io::Result<Outcome> {
     })
 }
 
+/// The two ends of a new terminal: the one to read, and the one for a program to write to.
+fn terminal() -> io::Result<(OwnedFd, OwnedFd)> {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let reader = pty::openpt(flags)?;
+    pty::unlockpt(&reader)?;
+    let writer = pty::ioctl_tiocgptpeer(&reader, flags)?;
+    Ok((reader, writer))
+}
+
 /// Sends the job and reads the report, passing an interruption on.
 fn converse(mut channel: UnixStream, job: &Job, keeper: u32) -> io::Result<Vec<u8>> {
     channel.write_all(&serde_json::to_vec(job)?)?;
@@ -85,7 +95,7 @@ fn converse(mut channel: UnixStream, job: &Job, keeper: u32) -> io::Result<Vec<u
             other => return other.map(|_| report),
         }
         if interruption().is_some() {
-            os::kill(keeper as i32, Signal::TERM);
+            kill(keeper as i32, Signal::TERM);
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Why a sweep ended early, in words for the user.
 
+use ecost_os::reaper::signal_code;
 use ecost_profile::{Cutoff, redact};
 use ecost_units::{Bytes, Error, Point, Seconds};
 
-use crate::process::{End, Launch, Outcome, signal_code};
+use crate::process::{End, Launch, Outcome};
 
 /// Why [`super::Profiler::measure`] did not measure all that it was asked to.
 #[derive(Clone, Debug)]

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 
-use crate::section::Section;
+use super::section;
 
 const HEADER: usize = 18;
 const TRAILER: usize = 8;
@@ -39,7 +39,7 @@ impl Block {
     /// The first block that starts at or after `offset`.
     pub(crate) fn after(file: &File, offset: u64) -> io::Result<Option<Self>> {
         let mut bytes = Vec::with_capacity(MAX_BLOCK as usize + HEADER);
-        Section::new(file, offset..offset + MAX_BLOCK + HEADER as u64).read_to_end(&mut bytes)?;
+        section(file, offset..offset + MAX_BLOCK + HEADER as u64).read_to_end(&mut bytes)?;
         let found = memchr::memchr_iter(0x1F, &bytes).find(|at| is_header(&bytes[*at..]));
         found.map(|at| Self::at(file, offset + at as u64)).transpose()
     }

@@ -5,6 +5,7 @@ mod encoder;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::ops::Range;
 use std::path::Path;
 
 use ecost_units::Error;
@@ -79,6 +80,11 @@ impl Compression {
         let scale = file.metadata()?.len() as f64 / input.stream_position()?.max(1) as f64;
         Ok(Decompressed { size: ((read as f64 * scale) as u64).max(read + 1), is_whole: false })
     }
+}
+
+/// A range of a file, read without moving the file's own offset.
+pub(crate) fn section(file: &File, range: Range<u64>) -> impl Read {
+    positioned_io::Cursor::new_pos(file, range.start).take(range.end.saturating_sub(range.start))
 }
 
 /// A failure of the system to read `path`, or of a decoder to make sense of it.

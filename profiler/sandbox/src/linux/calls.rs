@@ -1,5 +1,6 @@
 //! The system calls that change files, and where each names them.
 
+use ecost_os::seccomp::{Rule, Test, Width, rule};
 use libc::c_long;
 
 /// What a call does.
@@ -18,6 +19,20 @@ pub(super) enum Effect {
     Attributes,
     /// Does so too if its request is one of [`ATTRIBUTE_REQUESTS`].
     Ioctl,
+}
+
+impl Effect {
+    /// The cases in which a call has this effect. None means always.
+    pub(super) fn cases(self) -> Vec<Rule> {
+        let has = |at, flag| rule([(at, Width::Dword, Test::MaskedEq(flag), flag)]);
+        match self {
+            Self::Open(Some(at)) => WRITING_FLAGS.map(|flag| has(at as u8, flag as u64)).into(),
+            Self::Ioctl => {
+                ATTRIBUTE_REQUESTS.map(|it| rule([(1, Width::Dword, Test::Eq, it)])).into()
+            }
+            _ => Vec::new(),
+        }
+    }
 }
 
 /// Whether a call follows a symbolic link at the end of its path.
@@ -51,10 +66,9 @@ pub(super) struct Call {
 }
 
 /// The flags with which `open` can change a file.
-pub(super) const WRITING_FLAGS: [i32; 4] =
-    [libc::O_WRONLY, libc::O_RDWR, libc::O_CREAT, libc::O_TRUNC];
+const WRITING_FLAGS: [i32; 4] = [libc::O_WRONLY, libc::O_RDWR, libc::O_CREAT, libc::O_TRUNC];
 /// `FS_IOC_SETFLAGS` and `FS_IOC_FSSETXATTR`, as used by `chattr`.
-pub(super) const ATTRIBUTE_REQUESTS: [u64; 2] = [0x4008_6602, 0x401c_5820];
+const ATTRIBUTE_REQUESTS: [u64; 2] = [0x4008_6602, 0x401c_5820];
 
 // Calls this new have one number on all architectures.
 const FCHMODAT2: c_long = 452;

@@ -4,21 +4,21 @@ use std::io;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
+use ecost_os::seccomp::{self, Verdict};
 use landlock::{
     ABI, AccessFs, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr,
 };
 use rustix::io::Errno;
 
-use super::calls::Effect;
-use super::request::Request;
-use super::supervisor::{self, Failure, Unknown, Verdict};
+use super::calls::{DISPENSABLE, Effect};
+use super::request::{self, Request};
 use super::{Context, tree};
 
 /// The folders in `/dev` that hold files, not devices.
 const NOT_DEVICES: [&str; 3] = ["shm", "mqueue", "hugepages"];
 
-/// Leaves to the supervisor only the calls that Landlock does not restrict.
+/// Intercepts only the calls that Landlock does not restrict.
 pub(super) fn with_landlock(scratch: &Path) -> io::Result<()> {
     let ruleset = ruleset(scratch).map_err(io::Error::other).cannot("use Landlock")?;
     supervise(scratch, |effect| matches!(effect, Effect::Attributes | Effect::Ioctl))?;
@@ -53,8 +53,9 @@ fn devices() -> impl Iterator<Item = PathBuf> {
 
 fn supervise(scratch: &Path, chosen: impl Fn(Effect) -> bool) -> io::Result<()> {
     let scratch = scratch.to_owned();
-    supervisor::start(chosen, Unknown::Forbid, move |request| judge(&scratch, request))
-        .map_err(|(Failure::Unavailable(error) | Failure::Stuck(error))| error)
+    let dispensable = DISPENSABLE.map(|number| (number, Vec::new()));
+    seccomp::refuse(dispensable.into()).cannot("install a seccomp filter")?;
+    request::intercept(chosen, move |request| judge(&scratch, request))?.answer()
 }
 
 fn judge(scratch: &Path, request: &Request) -> Verdict {

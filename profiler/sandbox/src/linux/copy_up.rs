@@ -6,13 +6,13 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
 
+use ecost_os::seccomp::{Intercepted, Verdict};
 use rustix::fs::{CWD, RenameFlags};
 use rustix::io::Errno;
 
 use super::calls::Effect;
 use super::copy::{self, is_writable};
-use super::request::Request;
-use super::supervisor::{self, Failure, Unknown, Verdict};
+use super::request::{self, Request};
 use super::writable::is_unmapped;
 use super::{scratch, tree};
 
@@ -28,10 +28,7 @@ pub(super) fn start(unmapped_files: bool) -> io::Result<()> {
     };
     // If help fails or cannot be had, the call runs and fails with the kernel's own error.
     let judge = |request: &Request| help(request).unwrap_or(Verdict::Proceed);
-    match supervisor::start(chosen, Unknown::Allow, judge) {
-        Err(Failure::Stuck(error)) => Err(error),
-        Err(Failure::Unavailable(_)) | Ok(()) => Ok(()),
-    }
+    request::intercept(chosen, judge).map_or(Ok(()), Intercepted::answer)
 }
 
 fn help(request: &Request) -> io::Result<Verdict> {

@@ -2,7 +2,7 @@
 //! as `/dev/stdin`, the real file could be opened again for writing.
 
 use std::fs::File;
-use std::io::{self, Seek, SeekFrom};
+use std::io;
 use std::os::fd::RawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -29,14 +29,9 @@ impl Descriptors {
     /// Opens each anew where `locate` finds it, at the same position.
     pub(super) fn reopen(self, locate: impl Fn(&Path) -> PathBuf) -> io::Result<()> {
         for (number, path) in self.0 {
-            let reopen = || {
-                let mut file = File::open(locate(&path))?;
-                if file.metadata()?.is_file() {
-                    file.seek(SeekFrom::Start(os::position(number)?))?;
-                }
-                os::replace_descriptor(number, &file)
-            };
-            reopen().cannot(format_args!("open {} again", path.display()))?;
+            File::open(locate(&path))
+                .and_then(|file| os::replace_descriptor(number, file))
+                .cannot(format_args!("open {} again", path.display()))?;
         }
         Ok(())
     }

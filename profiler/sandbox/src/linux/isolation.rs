@@ -1,12 +1,10 @@
 //! Prepares each trial for the method that was chosen.
 
 use std::path::{Path, PathBuf};
-use std::{fmt, io};
+use std::{fmt, fs, io};
 
 use ecost_units::{Error, Result};
-use serde::{Deserialize, Serialize};
 
-use super::any_path::AnyPath;
 use super::method::Method;
 use super::mounts::MountTable;
 use super::trial::Trial;
@@ -15,11 +13,11 @@ use super::{Guard, Sandbox, Scratch};
 use crate::refusal;
 
 /// A way to isolate trials that was seen to work here, from this process's working folder.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Isolation {
     pub(super) method: Method,
     pub(super) privileged: bool,
-    pub(super) working: AnyPath,
+    pub(super) working: PathBuf,
     pub(super) writable: WritableFolders,
 }
 
@@ -86,21 +84,20 @@ impl Isolation {
         let (steps, start) = match self.method {
             Method::Overlay => (trial.overlays(shared)?, self.working.clone()),
             Method::ReadOnlyMounts => (trial.mounted_mirror()?, self.working.clone()),
-            Method::Landlock | Method::Seccomp => (Vec::new(), trial.free_mirror()?.into()),
+            Method::Landlock | Method::Seccomp => (Vec::new(), trial.free_mirror()?),
         };
-        let mut sandbox = Sandbox {
+        let sandbox = Sandbox {
             method: self.method,
             privileged: self.privileged,
             unmapped_files: self.writable.unmapped_files,
             scratch: scratch.path().to_owned(),
             trial: folder,
             steps,
-            working: self.working.clone(),
-            start,
-            temporary: None,
+            working: self.working.clone().into(),
+            start: start.into(),
         };
-        if self.method != Method::Overlay {
-            sandbox.add_temporary_folder()?;
+        if let Some(temporary) = sandbox.temporary_folder() {
+            fs::create_dir(temporary)?;
             guard.cover(scratch, shared)?;
         }
         Ok((sandbox, guard))

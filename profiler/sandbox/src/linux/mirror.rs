@@ -9,32 +9,24 @@ use std::{fs, io};
 
 use super::any_path::under;
 use super::copy::{self, Budget};
-use super::mounts::MountTable;
 use super::tree;
+use super::trial::Trial;
 
 /// The number of entries after which further folders are linked whole.
 const MOST_ENTRIES: usize = 5000;
 
-pub(super) struct Mirror<'a> {
-    pub(super) working: &'a Path,
-    /// Where the trial finds the real working folder.
-    pub(super) original: &'a Path,
-    pub(super) scratch: &'a Path,
-    pub(super) replaced: &'a [(PathBuf, PathBuf)],
-    pub(super) mounts: &'a MountTable,
-}
-
-impl Mirror<'_> {
-    /// Makes the copy at the working folder's own path under `root`, and returns it.
-    pub(super) fn build(&self, root: &Path) -> io::Result<PathBuf> {
+impl Trial<'_> {
+    /// Makes the copy at the working folder's own path under `root`, and returns it. The trial
+    /// finds the real working folder at `original`.
+    pub(super) fn mirror(&self, root: &Path, original: &Path) -> io::Result<PathBuf> {
         fs::create_dir_all(under(root, self.working))?;
         let (mut budget, mut count, mut done) = (Budget::default(), 0, Vec::new());
         let mut pending = VecDeque::from([self.working.to_owned()]);
         while let Some(folder) = pending.pop_front() {
             let within = folder.strip_prefix(self.working).map_err(io::Error::other)?;
-            let (copy, original) = (under(root, &folder), self.original.join(within));
+            let (copy, original) = (under(root, &folder), original.join(within));
             let needed = folder == self.working
-                || self.scratch.starts_with(&folder)
+                || self.scratch.path().starts_with(&folder)
                 || self.replaced.iter().any(|(name, _)| name.starts_with(&folder));
             let costly = count > MOST_ENTRIES || self.mounts.is_mount_point(&folder);
             if !needed && (costly || folder.read_dir().is_err()) {
@@ -42,7 +34,7 @@ impl Mirror<'_> {
                 continue;
             }
             fs::create_dir_all(&copy)?;
-            if folder == self.scratch {
+            if folder == self.scratch.path() {
                 continue;
             }
             for (name, filled) in self.replaced.iter().filter(|it| it.0.parent() == Some(&folder)) {

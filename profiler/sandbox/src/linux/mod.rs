@@ -2,8 +2,8 @@
 //!
 //! ecost's process finds the folders that are `writable` by the program, and for each trial
 //! makes a `plan` of mounts, a `mirror` of the working folder, or both. The keeper carries the plan
-//! out in a `namespace`, or `confine`s itself. A `supervisor` thread helps where the kernel's own
-//! mechanism falls short.
+//! out in a `namespace`, or `confine`s itself. A thread answers each intercepted `request` where
+//! the kernel's own mechanism falls short.
 
 mod any_path;
 mod calls;
@@ -26,7 +26,6 @@ mod request;
 mod sandbox;
 mod scratch;
 mod snapshot;
-mod supervisor;
 mod sweep;
 mod tree;
 mod trial;

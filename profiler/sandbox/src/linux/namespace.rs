@@ -10,7 +10,7 @@ use rustix::fs::{Mode, OFlags, StatVfsMountFlags};
 use rustix::io::Errno;
 use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
 use rustix::process::{self, getegid, geteuid};
-use rustix::thread::CapabilitySet;
+use rustix::thread::{CapabilitySet, UnshareFlags};
 
 use super::any_path::under;
 use super::mounts::{MountTable, SHARED_MEMORY};
@@ -44,8 +44,8 @@ pub(super) fn enter(trial: &Path, steps: &[Step], privileged: bool) -> io::Resul
 
 fn unshare() -> io::Result<()> {
     let (user, group) = (geteuid().as_raw(), getegid().as_raw());
-    if os::unshare(libc::CLONE_NEWNS).is_err() {
-        os::unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNS).cannot("make a user namespace")?;
+    if os::unshare(UnshareFlags::NEWNS).is_err() {
+        os::unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNS).cannot("make a user namespace")?;
         fs::write("/proc/self/setgroups", "deny")
             .and_then(|()| fs::write("/proc/self/uid_map", format!("{user} {user} 1")))
             .and_then(|()| fs::write("/proc/self/gid_map", format!("{group} {group} 1")))
@@ -53,7 +53,7 @@ fn unshare() -> io::Result<()> {
     }
     // System V segments and message queues then end with the trial. They are not files, so a
     // system that has no such namespaces is no reason to refuse.
-    let _ = os::unshare(libc::CLONE_NEWIPC);
+    let _ = os::unshare(UnshareFlags::NEWIPC);
     Ok(())
 }
 

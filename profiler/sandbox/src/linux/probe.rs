@@ -5,17 +5,19 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 use std::{env, fs, slice};
 
+use ecost_os::reaper;
+use ecost_os::signal::{Signal, kill};
 use ecost_units::{Error, Result};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::process::{Signal, WaitOptions};
+use rustix::process::{Pid, WaitOptions, waitpid};
 
 use super::copy::is_writable;
 use super::method::Method;
 use super::mounts::MountTable;
 use super::writable::WritableFolders;
-use super::{Context, Isolation, Scratch, namespace, os, scratch};
+use super::{Context, Isolation, Scratch, namespace, scratch};
 use crate::refusal;
 
 /// How long the child gets, in seconds.
@@ -30,8 +32,7 @@ impl Isolation {
             env::current_dir().map_err(|error| Error::io("find", ".".as_ref(), &error))?;
         let writable = WritableFolders::find(&working, MountTable::read().map_err(refusal)?);
         let privileged = namespace::is_privileged();
-        let mut isolation =
-            Self { method: Method::Overlay, privileged, working: working.into(), writable };
+        let mut isolation = Self { method: Method::Overlay, privileged, working, writable };
         let mut reasons = Vec::new();
         for method in Method::BEST_FIRST {
             isolation.method = method;
@@ -83,25 +84,26 @@ fn write_nameless(folder: &Path) -> Result<(), Errno> {
 
 fn in_child(work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     let (mut reader, mut writer) = io::pipe()?;
-    let child = os::fork(move || {
+    let body = move || {
         let report = work().map_or_else(|error| error.to_string(), |()| SUCCESS.to_owned());
         // No report counts as a failure.
-        let _ = writer.write_all(report.as_bytes());
-    })
-    .cannot("start a process")?;
+        writer.write_all(report.as_bytes()).is_err().into()
+    };
+    #[allow(unsafe_code)]
+    // SAFETY: a probe uses neither the environment nor the standard streams.
+    let child = unsafe { reaper::fork(body) }.cannot("start a process")?;
     let limit = Timespec { tv_sec: PATIENCE, tv_nsec: 0 };
     let poll = || rustix::event::poll(&mut [PollFd::new(&reader, PollFlags::IN)], Some(&limit));
     if rustix::io::retry_on_intr(poll)? == 0 {
         // It is not waited for, as it may be stuck on a dead file server.
-        rustix::process::kill_process(child, Signal::KILL)?;
+        kill(child, Signal::KILL);
         return Err(io::Error::other("a file system does not answer"));
     }
     // The report is one write that a pipe does not split.
     let mut report = [0; libc::PIPE_BUF];
     let length = reader.read(&mut report)?;
     // This fails if the caller ignores SIGCHLD, and then there is nothing to collect.
-    let _ =
-        rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(child), WaitOptions::empty()));
+    let _ = rustix::io::retry_on_intr(|| waitpid(Pid::from_raw(child), WaitOptions::empty()));
     match &*String::from_utf8_lossy(&report[..length]) {
         SUCCESS => Ok(()),
         "" => Err(io::Error::other("the process that tried was killed")),

@@ -1,4 +1,4 @@
-//! A system call that waits for the supervisor, and the files that it is about.
+//! A system call that waits for a verdict, and the files that it is about.
 
 use std::ffi::OsStr;
 use std::io;
@@ -6,10 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use ecost_os::seccomp::{self, Intercepted, Verdict};
 use rustix::io::Errno;
 
-use super::calls::{Call, Follow, Operand};
-use super::os;
+use super::calls::{self, Call, Effect, Follow, Operand};
+use super::{Context, os};
 
 /// The most symbolic links that the kernel follows in one path.
 const MOST_LINKS: usize = 40;
@@ -18,6 +19,21 @@ pub(super) struct Request {
     pub(super) call: Call,
     pub(super) thread: u32,
     pub(super) arguments: [u64; 6],
+}
+
+/// Has the `chosen` calls of this thread, and of whatever it starts, wait for `judge`.
+pub(super) fn intercept(
+    chosen: impl Fn(Effect) -> bool,
+    judge: impl Fn(&Request) -> Verdict + Send + 'static,
+) -> io::Result<Intercepted> {
+    let calls: Vec<_> = calls::all().into_iter().filter(|call| chosen(call.effect)).collect();
+    let rules = calls.iter().map(|call| (call.number, call.effect.cases())).collect();
+    let judge = move |notice: &libc::seccomp_notif| {
+        let call = calls.iter().find(|call| call.number == libc::c_long::from(notice.data.nr));
+        let Some(&call) = call else { return Verdict::Fail(Errno::NOSYS) };
+        judge(&Request { call, thread: notice.pid, arguments: notice.data.args })
+    };
+    seccomp::intercept(rules, judge).cannot("install a seccomp filter")
 }
 
 impl Request {

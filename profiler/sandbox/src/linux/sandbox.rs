@@ -33,12 +33,12 @@ pub struct Sandbox {
     pub(super) working: AnyPath,
     /// Where the program finds the working folder.
     pub(super) start: AnyPath,
-    pub(super) temporary: Option<PathBuf>,
 }
 
 impl Sandbox {
-    pub(super) fn add_temporary_folder(&mut self) -> io::Result<()> {
-        fs::create_dir(self.temporary.insert(self.trial.join("tmp")))
+    /// A trial without overlays gets its own, as it may be unable to write to the usual ones.
+    pub(super) fn temporary_folder(&self) -> Option<PathBuf> {
+        (self.method != Method::Overlay).then(|| self.trial.join("tmp"))
     }
 
     /// The path by which the trial reaches the file at `path`. It differs only for an absolute path
@@ -83,7 +83,7 @@ impl Sandbox {
     }
 
     fn set_environment(&self) {
-        let Some(folder) = &self.temporary else { return };
+        let Some(folder) = self.temporary_folder() else { return };
         TEMPORARY.iter().for_each(|name| os::set_variable(name, folder.as_ref()));
         // Java ignores TMPDIR. Of two such options the later wins, and that is the user's.
         let mut java = std::ffi::OsString::from(format!("-Djava.io.tmpdir={} ", folder.display()));

@@ -5,6 +5,8 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use walkdir::WalkDir;
+
 /// The entries of `folder` that can be read.
 pub(super) fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
     fs::read_dir(folder).into_iter().flatten().map_while(Result::ok)
@@ -12,18 +14,9 @@ pub(super) fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
 
 /// Everything below `root`, parents first, less the trees at `skipped`.
 pub(super) fn walk(root: &Path, skipped: &[PathBuf]) -> impl Iterator<Item = (PathBuf, Metadata)> {
-    let mut pending: Vec<_> = entries(root).map(|entry| entry.path()).collect();
-    std::iter::from_fn(move || {
-        loop {
-            let path = pending.pop()?;
-            if let Some(found) = path.symlink_metadata().ok().filter(|_| !skipped.contains(&path)) {
-                if found.is_dir() {
-                    pending.extend(entries(&path).map(|entry| entry.path()));
-                }
-                return Some((path, found));
-            }
-        }
-    })
+    let all = WalkDir::new(root).min_depth(1).into_iter();
+    let kept = all.filter_entry(|entry| skipped.iter().all(|path| path != entry.path())).flatten();
+    kept.filter_map(|entry| Some((entry.path().to_owned(), entry.metadata().ok()?)))
 }
 
 /// Removes the file or tree at `path`, even with folders of mode 000, as overlays leave.

@@ -1,18 +1,17 @@
 //! Lays out one trial's folder for each method.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::any_path::AnyPath;
 use super::copy::{self, is_writable};
-use super::mirror::Mirror;
 use super::mounts::MountTable;
 use super::plan::{Planner, Step};
 use super::{Context, Scratch};
 
 pub(super) struct Trial<'a> {
     pub(super) working: &'a Path,
-    pub(super) writable: &'a [AnyPath],
+    pub(super) writable: &'a BTreeSet<PathBuf>,
     pub(super) privileged: bool,
     pub(super) scratch: &'a Scratch,
     pub(super) folder: &'a Path,
@@ -42,7 +41,7 @@ impl Trial<'_> {
         let (working, scratch) = (self.working, self.scratch.path());
         let original = self.folder.join("original");
         fs::create_dir(&original)?;
-        let mirror = self.mirror(&original).build(&self.folder.join("mirror"));
+        let mirror = self.mirror(&self.folder.join("mirror"), &original);
         let mirror = mirror.cannot("copy the working folder")?;
         let mut steps = self.planner().plan()?;
         steps.extend(self.replacements(self.replaced_elsewhere())?);
@@ -60,9 +59,9 @@ impl Trial<'_> {
                 "without user namespaces, {name} can be filled in only inside the working folder"
             )));
         }
-        let (mirror, root) = (self.mirror(self.working), self.folder.join("mirror"));
-        let start = mirror.build(&root).cannot("copy the working folder")?;
-        mirror.link_surroundings(&root).map(|()| start)
+        let root = self.folder.join("mirror");
+        let start = self.mirror(&root, self.working).cannot("copy the working folder")?;
+        self.link_surroundings(&root).map(|()| start)
     }
 
     fn planner(&self) -> Planner<'_> {
@@ -71,11 +70,6 @@ impl Trial<'_> {
         let parents = self.replaced.iter().filter_map(|(name, _)| name.parent());
         parents.filter(|folder| is_writable(folder)).for_each(|folder| planner.want(folder));
         planner
-    }
-
-    fn mirror<'a>(&'a self, original: &'a Path) -> Mirror<'a> {
-        let (working, scratch) = (self.working, self.scratch.path());
-        Mirror { working, original, scratch, replaced: self.replaced, mounts: self.mounts }
     }
 
     fn replaced_elsewhere(&self) -> impl Iterator<Item = &(PathBuf, PathBuf)> {

@@ -16,9 +16,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use rustix::process::{getegid, geteuid};
-use serde::{Deserialize, Serialize};
 
-use super::any_path::AnyPath;
 use super::copy::is_writable;
 use super::mounts::{Kind, MountTable, SHARED_MEMORY};
 use super::tree;
@@ -30,10 +28,10 @@ const MOST_ENTRIES: usize = 10_000;
 /// The most folders that one search reports, each of which every trial must create.
 const MOST_FOLDERS: usize = 1000;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct WritableFolders {
     /// Writable folders, without symbolic links.
-    pub(super) folders: Vec<AnyPath>,
+    pub(super) folders: BTreeSet<PathBuf>,
     /// Whether the program may well write a file of an unmapped owner or group.
     pub(super) unmapped_files: bool,
 }
@@ -76,15 +74,15 @@ impl WritableFolders {
                 .spawn(move || paths.iter().for_each(|path| scanner.visit(path, reach)));
         }
         drop(sender);
-        let (mut folders, mut unmapped_files) = (BTreeSet::new(), false);
+        let mut found = Self::default();
         let left = || deadline.saturating_duration_since(Instant::now());
         while let Ok(finding) = findings.recv_timeout(left()) {
             match finding {
-                Finding::Folder(folder) => drop(folders.insert(folder)),
-                Finding::UnmappedFile => unmapped_files = true,
+                Finding::Folder(folder) => drop(found.folders.insert(folder)),
+                Finding::UnmappedFile => found.unmapped_files = true,
             }
         }
-        Self { folders: folders.into_iter().map(AnyPath::from).collect(), unmapped_files }
+        found
     }
 }
 

@@ -1,14 +1,15 @@
 //! A user's files, and ways to run ecost among them.
 
 use std::collections::BTreeMap;
+use std::env;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
 use tempfile::TempDir;
+use walkdir::{DirEntry, WalkDir};
 
 /// The plain user and group that root's tests run as, and a second group of that user's.
 const PLAIN: u32 = 12345;
@@ -158,18 +159,12 @@ impl Fixture {
 
     /// Every file's size and status-change time, which any change to it moves.
     pub(crate) fn state(&self) -> BTreeMap<PathBuf, (u64, i64, i64)> {
-        let mut pending: Vec<_> = self.folders.iter().map(|it| it.path().to_owned()).collect();
-        let mut state = BTreeMap::new();
-        while let Some(path) = pending.pop() {
-            let found = path.symlink_metadata().unwrap();
-            if found.is_dir() {
-                pending.extend(fs::read_dir(&path).unwrap().map(|entry| entry.unwrap().path()));
-            }
-            // The scratch comes and goes in this one.
-            if path != self.top().join("tmp") {
-                state.insert(path, (found.len(), found.ctime(), found.ctime_nsec()));
-            }
-        }
-        state
+        let entries = self.folders.iter().flat_map(WalkDir::new).map(Result::unwrap);
+        let status = |entry: DirEntry| {
+            let found = entry.metadata().unwrap();
+            (entry.into_path(), (found.len(), found.ctime(), found.ctime_nsec()))
+        };
+        // The scratch comes and goes in this one.
+        entries.filter(|entry| entry.path() != self.top().join("tmp")).map(status).collect()
     }
 }

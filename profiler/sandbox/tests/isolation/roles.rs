@@ -6,12 +6,9 @@ use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio, exit};
 
+use ecost_os::seccomp::{self, Test, Width, rule};
 use ecost_sandbox::{Isolation, Sandbox, Scratch};
 use rustix::process::{self, Signal};
-use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
-};
 
 /// Runs each script among the arguments as a trial, and prints the method and what they print.
 pub(crate) fn ecost() {
@@ -25,8 +22,6 @@ pub(crate) fn ecost() {
 fn run_trials() -> ecost_units::Result<()> {
     let scratch = Scratch::create()?;
     let isolation = Isolation::detect(&scratch)?;
-    let isolation: Isolation =
-        serde_json::from_str(&serde_json::to_string(&isolation).unwrap()).unwrap();
     println!("method: {isolation}; hint: {}", isolation.hint().is_some());
     let (reports, filled) = (scratch.path().join("reports"), scratch.path().join("filled"));
     fs::create_dir(&reports).unwrap();
@@ -48,21 +43,16 @@ fn run_trials() -> ecost_units::Result<()> {
 
 /// Makes the kernel answer as one without `feature` does.
 fn remove_from_kernel(feature: &str) {
-    let flags = SeccompCondition::new(3, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, 0).unwrap();
     let (call, rules) = match feature {
         // Only overlays are mounted with no flags.
-        "overlay" => (libc::SYS_mount, vec![SeccompRule::new(vec![flags]).unwrap()]),
+        "overlay" => (libc::SYS_mount, vec![rule([(3, Width::Dword, Test::Eq, 0)])]),
         "mount_setattr" => (libc::SYS_mount_setattr, Vec::new()),
         "pivot_root" => (libc::SYS_pivot_root, Vec::new()),
         "landlock" => (libc::SYS_landlock_create_ruleset, Vec::new()),
         "seccomp" => (libc::SYS_seccomp, Vec::new()),
         _ => panic!("unknown feature {feature}"),
     };
-    let (absent, machine) =
-        (SeccompAction::Errno(libc::ENOSYS as u32), env::consts::ARCH.try_into());
-    let filter =
-        SeccompFilter::new([(call, rules)].into(), SeccompAction::Allow, absent, machine.unwrap());
-    seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+    seccomp::refuse([(call, rules)].into()).unwrap();
 }
 
 /// Runs the script with the file `input`, opened outside the sandbox, as its standard input.

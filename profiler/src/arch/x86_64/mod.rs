@@ -1,12 +1,15 @@
 //! x86-64.
 
 mod core;
+mod decode;
 mod events;
+mod mnemonics;
 
 use std::arch::asm;
 
 pub(crate) use self::core::{clock, flop_rate, tlb_entries};
 use super::KnownLoop;
+pub(crate) use decode::{CALLEE_SAVED, Register, decode, set_of, untraceable};
 pub(crate) use events::flop_events;
 
 pub(crate) const IS_SUPPORTED: bool = true;

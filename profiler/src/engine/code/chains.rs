@@ -3,7 +3,8 @@
 use std::collections::{HashSet, VecDeque};
 
 use super::Graph;
-use super::instruction::{CALLEE_SAVED, Cell, Op, Registers};
+use crate::arch::CALLEE_SAVED;
+use crate::arch::instruction::{Cell, Op, Registers};
 
 /// How many blocks a loaded value is followed through.
 const REACH: usize = 48;
@@ -32,7 +33,7 @@ impl Graph {
     /// If instruction `op` of `block` is a load whose next address derives from its result, the
     /// loads on the way whose addresses do, as blocks and instructions. Otherwise none.
     pub(in crate::engine) fn chain_from(&self, block: usize, op: usize) -> Vec<(usize, usize)> {
-        let seed = self.nodes[block].ops[op];
+        let seed = self.nodes[block].code.ops[op];
         let derived = Derived { registers: seed.writes, cells: Vec::new() };
         let mut queue = VecDeque::from_iter(seed.loads.then_some((block, op + 1, derived)));
         let (mut visited, mut loads) = (HashSet::new(), Vec::new());
@@ -43,7 +44,7 @@ impl Graph {
                 continue;
             }
             let node = &self.nodes[index];
-            for (position, op) in node.ops.iter().enumerate().skip(from) {
+            for (position, op) in node.code.ops.iter().enumerate().skip(from) {
                 if op.loads && op.address & derived.registers != 0 {
                     loads.push((index, position));
                 }
@@ -51,13 +52,13 @@ impl Graph {
             }
             let [target, next] = self.successors(node);
             queue.extend(target.map(|target| (target, 0, derived.clone())));
-            derived.registers &= if node.is_call() { CALLEE_SAVED } else { Registers::MAX };
+            derived.registers &= if node.code.is_call { CALLEE_SAVED } else { Registers::MAX };
             queue.extend(next.map(|next| (next, 0, derived)));
         }
         // Blocks overlap where a branch enters the middle of one, so the load is known by place.
         let place = |(block, op): (usize, usize)| {
             let node = &self.nodes[block];
-            (node.place.0, node.place.1 + u64::from(node.ops[op].offset))
+            (node.place.0, node.place.1 + u64::from(node.code.ops[op].offset))
         };
         if !loads.iter().any(|&load| place(load) == place((block, op))) {
             loads.clear();

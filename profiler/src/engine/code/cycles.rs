@@ -1,6 +1,6 @@
 //! The time of a block on a nominal out-of-order core.
 
-use super::instruction::{Cell, Op, REGISTERS, Registers};
+use crate::arch::instruction::{Cell, Op, Registers};
 
 /// What the core can start in one cycle.
 const INSTRUCTIONS: f64 = 4.0;
@@ -31,7 +31,7 @@ fn members(set: Registers) -> impl Iterator<Item = usize> {
 
 /// The cycle at which each value is ready, if only dependences hold instructions up.
 struct Ready {
-    registers: [u32; REGISTERS],
+    registers: [u32; Registers::BITS as usize],
     cells: Vec<(Cell, u32)>,
     latest: u32,
 }
@@ -58,7 +58,7 @@ impl Ready {
 /// The cycles that each turn of a loop of `ops` adds to its longest chain of dependences.
 pub(super) fn recurrence<'a>(ops: impl Iterator<Item = &'a Op> + Clone) -> f64 {
     const TURNS: u32 = 4;
-    let mut ready = Ready { registers: [0; REGISTERS], cells: Vec::new(), latest: 0 };
+    let mut ready = Ready { registers: [0; _], cells: Vec::new(), latest: 0 };
     let [settled, end] = [(); 2].map(|()| {
         (0..TURNS).flat_map(|_| ops.clone()).for_each(|op| ready.run(op));
         ready.latest

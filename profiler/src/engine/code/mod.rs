@@ -2,17 +2,12 @@
 
 mod chains;
 mod cycles;
-mod instruction;
-mod mnemonics;
-#[cfg(test)]
+#[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
 
 use std::collections::HashMap;
 
-use ecost_profile::Flops;
-use iced_x86::{FlowControl, InstructionInfoFactory};
-
-pub(super) use instruction::{Op, unsupported};
+use crate::arch::instruction::{Block, Op};
 
 /// A block that runs less often than this is not looked at as part of a loop.
 const HOT: u64 = 16;
@@ -26,29 +21,16 @@ pub(super) type Place = (u64, u64);
 pub(super) struct Node {
     place: Place,
     pub(super) count: u64,
-    pub(super) ops: Vec<Op>,
-    pub(super) flops: Flops,
-    flow: FlowControl,
-    /// The offsets of the next instruction, and of the target of a direct branch or call.
+    pub(super) code: Block,
+    /// The offset of the next instruction.
     end: u64,
-    target: Option<u64>,
 }
 
 impl Node {
-    /// Whether the processor has to guess its successor. Returns are always guessed right.
-    pub(super) fn is_speculative(&self) -> bool {
-        use FlowControl::*;
-        matches!(self.flow, ConditionalBranch | IndirectBranch | IndirectCall)
-    }
-
     /// The instruction at `offset` from its start, with its position.
     pub(super) fn op_at(&self, offset: u64) -> Option<(usize, &Op)> {
-        let position = self.ops.binary_search_by_key(&offset, |op| op.offset.into()).ok()?;
-        Some((position, &self.ops[position]))
-    }
-
-    fn is_call(&self) -> bool {
-        matches!(self.flow, FlowControl::Call | FlowControl::IndirectCall)
+        let position = self.code.ops.binary_search_by_key(&offset, |op| op.offset.into()).ok()?;
+        Some((position, &self.code.ops[position]))
     }
 }
 
@@ -61,8 +43,10 @@ pub(super) struct Graph {
 impl Graph {
     /// Decodes blocks, given each one's place, code and executions.
     pub(super) fn new<'a>(blocks: impl Iterator<Item = (Place, &'a [u8], u64)>) -> Self {
-        let mut factory = InstructionInfoFactory::new();
-        let decode = |(place, code, count)| instruction::decode(place, code, count, &mut factory);
+        let decode = |(place, code, count): (Place, &[u8], u64)| {
+            let end = place.1 + code.len() as u64;
+            Node { place, count, code: crate::arch::decode(place.1, code, count >= HOT), end }
+        };
         let nodes: Vec<Node> = blocks.map(decode).collect();
         let hot = nodes.iter().enumerate().filter(|(_, node)| node.count >= HOT);
         Self { by_place: hot.map(|(index, node)| (node.place, index)).collect(), nodes }
@@ -70,16 +54,14 @@ impl Graph {
 
     /// The hot block that `node` branches to or calls, and the one that follows it.
     fn successors(&self, node: &Node) -> [Option<usize>; 2] {
-        use FlowControl::*;
-        let continues = !matches!(node.flow, UnconditionalBranch | IndirectBranch | Return);
         let find = |offset| self.by_place.get(&(node.place.0, offset)).copied();
-        [node.target.and_then(find), continues.then_some(node.end).and_then(find)]
+        [node.code.target.and_then(find), node.code.continues.then_some(node.end).and_then(find)]
     }
 
     /// The loop without calls that leads from block `start` back to it along the hottest blocks.
     fn loop_through(&self, start: usize) -> Option<Vec<&Node>> {
         self.hottest_path(start, start, |node| {
-            if node.count < HOT || node.is_call() { [None; 2] } else { self.successors(node) }
+            if node.count < HOT || node.code.is_call { [None; 2] } else { self.successors(node) }
         })
     }
 
@@ -104,15 +86,15 @@ impl Graph {
 
     /// The cycles of one execution of a block, if every load hits and every branch is predicted.
     pub(super) fn cycles(&self, block: usize) -> f64 {
-        let issue = cycles::issue(&self.nodes[block].ops);
+        let issue = cycles::issue(&self.nodes[block].code.ops);
         let Some(path) = self.loop_through(block) else { return issue };
-        let all: f64 = path.iter().map(|node| cycles::issue(&node.ops)).sum();
-        issue * (cycles::recurrence(path.iter().flat_map(|node| &node.ops)) / all).max(1.0)
+        let all: f64 = path.iter().map(|node| cycles::issue(&node.code.ops)).sum();
+        issue * (cycles::recurrence(path.iter().flat_map(|node| &node.code.ops)) / all).max(1.0)
     }
 
     /// The part of [`Self::cycles`] by which a chain of dependences exceeds issue time.
     pub(super) fn chained(&self, block: usize) -> f64 {
-        self.cycles(block) - cycles::issue(&self.nodes[block].ops)
+        self.cycles(block) - cycles::issue(&self.nodes[block].code.ops)
     }
 
     /// How often a loop of one block began its chain anew: at each entry, unless the code around
@@ -123,7 +105,7 @@ impl Graph {
         let Some(around) = self.way_back(block) else { return 0 };
         let with = |turns: usize| {
             let nodes = around.iter().copied().chain(std::iter::repeat_n(node, turns));
-            cycles::recurrence(nodes.flat_map(|node| &node.ops))
+            cycles::recurrence(nodes.flat_map(|node| &node.code.ops))
         };
         let carried = (with(2 * TURNS) - with(TURNS)) / TURNS as f64;
         if 2.0 * carried < self.cycles(block) { around[0].count.min(node.count) } else { 0 }
@@ -134,7 +116,7 @@ impl Graph {
         let [target, exit] = self.successors(&self.nodes[start]);
         self.hottest_path(exit.filter(|_| target == Some(start))?, start, |node| {
             let [target, next] = self.successors(node);
-            [target.filter(|_| !node.is_call()), next]
+            [target.filter(|_| !node.code.is_call), next]
         })
     }
 
@@ -142,7 +124,7 @@ impl Graph {
     /// loads, stores nothing, and carries nothing from one turn to the next.
     pub(super) fn is_spin(&self, block: usize) -> bool {
         let Some(path) = self.loop_through(block) else { return false };
-        let ops = || path.iter().flat_map(|node| &node.ops);
+        let ops = || path.iter().flat_map(|node| &node.code.ops);
         let (mut inputs, mut written) = (0, 0);
         for op in ops() {
             inputs |= (op.reads | op.address) & !written;
@@ -154,7 +136,7 @@ impl Graph {
     /// Whether the accesses that move by `stride` with instruction `op` of a block leave no line
     /// out between them, as those of an unrolled loop do.
     pub(super) fn is_dense(&self, block: usize, op: usize, stride: i64) -> bool {
-        let ops = &self.nodes[block].ops;
+        let ops = &self.nodes[block].code.ops;
         let Some(own) = ops[op].cell else { return false };
         let cells = ops.iter().filter_map(|op| op.cell).filter(|cell| cell.form == own.form);
         let near =

@@ -1,4 +1,7 @@
+use ecost_profile::Flops;
+
 use super::*;
+use crate::arch::untraceable;
 
 /// A graph of blocks that lie one after another and each ran a thousand times.
 fn graph(blocks: &[&[u8]]) -> Graph {
@@ -30,7 +33,7 @@ fn flops_follow_width_precision_and_fusion() {
         ("add eax, ecx", &[0x01, 0xc8], [0, 0, 0]),
     ];
     for (text, code, [single, double, x87]) in cases {
-        assert_eq!(graph(&[code]).nodes[0].flops, Flops { single, double, x87 }, "{text}");
+        assert_eq!(graph(&[code]).nodes[0].code.flops, Flops { single, double, x87 }, "{text}");
     }
 }
 
@@ -38,7 +41,7 @@ fn flops_follow_width_precision_and_fusion() {
 fn masked_arithmetic_counts_only_its_active_lanes() {
     // vfmadd231pd zmm0{k1}, zmm1, zmm2
     let node = &graph(&[&[0x62, 0xf2, 0xf5, 0x49, 0xb8, 0xc2]]).nodes[0];
-    assert_eq!((node.flops.total(), node.ops[0].flops(3).double), (0, 6));
+    assert_eq!((node.code.flops.total(), node.code.ops[0].flops(3).double), (0, 6));
 }
 
 #[test]
@@ -94,6 +97,6 @@ fn an_unrolled_loop_is_dense_unless_it_skips_lines() {
 
 #[test]
 fn instructions_beyond_the_engine_are_named() {
-    assert_eq!(unsupported(&[0xc4, 0xe2, 0x7b, 0x49, 0xc0]).unwrap(), "tilezero (AMX_TILE)");
-    assert_eq!(unsupported(&[0x0f, 0x0b]), None);
+    assert_eq!(untraceable(&[0xc4, 0xe2, 0x7b, 0x49, 0xc0]).unwrap(), "tilezero (AMX_TILE)");
+    assert_eq!(untraceable(&[0x0f, 0x0b]), None);
 }

@@ -11,9 +11,9 @@ use ecost_profile::{Accesses, Block, Class, Flops, Profile, Rank, Thread, Trace}
 use ecost_reuse::Steps;
 use ecost_units::{Error, Result};
 
-use super::code;
 use super::histogram::Histogram;
 use super::image::{Image, Life};
+use crate::arch::untraceable;
 use catalogue::Catalogue;
 
 /// An instruction: a position in [`Gatherer::paths`], and an offset.
@@ -89,7 +89,7 @@ pub(super) struct Gatherer {
 
 impl Gatherer {
     pub(super) fn add(&mut self, image: &Image) -> Result<()> {
-        if let Some(instruction) = image.illegal.iter().find_map(|code| code::unsupported(code)) {
+        if let Some(instruction) = image.illegal.iter().find_map(|code| untraceable(code)) {
             return Err(Error::new(
                 format!("`{}` uses {instruction}, which the engine cannot run", image.life.name),
                 "build it, or set its libraries, for AVX-512 or less",

@@ -105,8 +105,8 @@ impl<'a> Work<'a> {
             let (Some(place), node) = (self.places[index], &self.graph.nodes[index]) else {
                 continue;
             };
-            let (instructions, mut flops) = (count * node.ops.len() as u64, Flops::default());
-            flops.add(node.flops, count);
+            let (instructions, mut flops) = (count * node.code.ops.len() as u64, Flops::default());
+            flops.add(node.code.flops, count);
             for (id, probe) in self.probes(index).filter(|(_, probe)| probe.role == Role::Lanes) {
                 if let Some(((_, op), &lanes)) =
                     node.op_at(probe.offset).zip(thread.done.totals.get(&id))
@@ -136,7 +136,7 @@ impl<'a> Work<'a> {
                 block.chained += chained;
                 block.restarts += self.graph.restarts(index);
             }
-            if node.is_speculative() && seen > 0 {
+            if node.code.is_speculative && seen > 0 {
                 block.mispredicted += (count * wrong as f64 / seen as f64).round() as u64;
             }
         }

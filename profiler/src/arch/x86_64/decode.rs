@@ -1,66 +1,22 @@
 //! Decodes machine code into what the analyses need.
 
-use ecost_profile::Flops;
+pub(crate) use iced_x86::Register;
 use iced_x86::{
-    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfo, InstructionInfoFactory,
-    Mnemonic, OpAccess, OpKind, Register,
+    Decoder, DecoderOptions, Instruction, InstructionInfo, InstructionInfoFactory, Mnemonic,
+    OpAccess, OpKind,
 };
 
-use super::mnemonics::{Precision, Traits, traits};
-use super::{HOT, Node, Place};
+use super::mnemonics::traits;
+use crate::arch::instruction::{Block, Cell, Op, Precision, Registers, Traits};
 
-/// A set of registers: the general ones, the vectors, the masks, the x87 stack and the flags.
-pub(super) type Registers = u64;
-pub(super) const REGISTERS: usize = 58;
+// In a set, the general registers, the vectors and the masks come before these.
 const X87: Registers = 1 << 56;
 const FLAGS: Registers = 1 << 57;
 /// The registers that a function keeps for its caller: rbx, rbp, and r12 to r15.
-pub(super) const CALLEE_SAVED: Registers = 0xf028;
-
-/// An explicit memory operand, by how it is written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Cell {
-    pub(super) form: (Register, Register, u8),
-    pub(super) offset: i64,
-}
-
-impl Cell {
-    /// Whether it means another place once `written` have changed.
-    pub(super) fn moves_with(self, written: Registers) -> bool {
-        (set_of(self.form.0) | set_of(self.form.1)) & written != 0
-    }
-}
-
-/// One instruction.
-#[derive(Clone, Copy, Debug, Default)]
-pub(in crate::engine) struct Op {
-    /// From the start of its block.
-    pub(super) offset: u16,
-    pub(super) traits: Traits,
-    /// The registers that it computes with, that it computes an address from, and that it sets.
-    pub(super) reads: Registers,
-    pub(super) address: Registers,
-    pub(super) writes: Registers,
-    pub(super) cell: Option<Cell>,
-    pub(super) loads: bool,
-    pub(super) stores: bool,
-}
-
-impl Op {
-    /// Its flops in `lanes` lanes.
-    pub(in crate::engine) fn flops(&self, lanes: u64) -> Flops {
-        let flops = lanes * u64::from(self.traits.flops);
-        let of = |precision| if self.traits.precision == precision { flops } else { 0 };
-        Flops {
-            single: of(Precision::Single),
-            double: of(Precision::Double),
-            x87: of(Precision::X87),
-        }
-    }
-}
+pub(crate) const CALLEE_SAVED: Registers = 0xf028;
 
 /// The set of `register` alone. The stack pointer is left out: processors track it for free.
-fn set_of(register: Register) -> Registers {
+pub(crate) fn set_of(register: Register) -> Registers {
     match register.full_register() {
         Register::RSP => 0,
         full if full.is_gpr64() => 1 << full.number(),
@@ -111,35 +67,34 @@ fn fixed_lanes(instruction: &Instruction, traits: Traits) -> u64 {
     }
 }
 
-pub(super) fn decode(
-    place: Place,
-    code: &[u8],
-    count: u64,
-    factory: &mut InstructionInfoFactory,
-) -> Node {
-    let (ops, flops, end) = (Vec::new(), Flops::default(), place.1 + code.len() as u64);
-    let mut node = Node { place, count, ops, flops, flow: FlowControl::Next, end, target: None };
-    for instruction in Decoder::with_ip(64, code, place.1, DecoderOptions::NONE) {
-        let (offset, traits) =
-            ((instruction.ip() - place.1) as u16, traits(instruction.mnemonic()));
+/// Decodes the block of `code` at `start`. Its operands are left out unless they are asked for.
+pub(crate) fn decode(start: u64, code: &[u8], with_operands: bool) -> Block {
+    use iced_x86::FlowControl::*;
+    let (mut block, mut flow) = (Block::default(), Next);
+    let mut factory = with_operands.then(InstructionInfoFactory::new);
+    for instruction in Decoder::with_ip(64, code, start, DecoderOptions::NONE) {
+        let (offset, traits) = ((instruction.ip() - start) as u16, traits(instruction.mnemonic()));
         let mut op = Op { offset, traits, ..Op::default() };
-        if count >= HOT {
+        if let Some(factory) = &mut factory {
             add_operands(&mut op, &instruction, factory.info(&instruction));
         }
         if traits.flops > 0 {
-            node.flops.add(op.flops(fixed_lanes(&instruction, traits)), 1);
+            block.flops.add(op.flops(fixed_lanes(&instruction, traits)), 1);
         }
-        node.ops.push(op);
-        node.flow = instruction.flow_control();
-        node.target = Some(instruction.near_branch_target()).filter(|&target| target != 0);
+        block.ops.push(op);
+        flow = instruction.flow_control();
+        block.target = Some(instruction.near_branch_target()).filter(|&target| target != 0);
     }
-    node.ops.shrink_to_fit();
-    node
+    block.ops.shrink_to_fit();
+    block.is_call = matches!(flow, Call | IndirectCall);
+    block.continues = !matches!(flow, UnconditionalBranch | IndirectBranch | Return);
+    block.is_speculative = matches!(flow, ConditionalBranch | IndirectBranch | IndirectCall);
+    block
 }
 
 /// Describes the instruction that `code` starts with, if it is of a kind that the engine raises
 /// SIGILL for even where the processor would run it.
-pub(in crate::engine) fn unsupported(code: &[u8]) -> Option<String> {
+pub(crate) fn untraceable(code: &[u8]) -> Option<String> {
     let instruction = Decoder::new(64, code, DecoderOptions::NONE).decode();
     // APX adds the REX2 prefix and new maps under EVEX.
     if instruction.mnemonic() == Mnemonic::INVALID {

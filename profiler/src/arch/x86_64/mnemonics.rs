@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use iced_x86::Mnemonic;
 
+use crate::arch::instruction::{Precision, Traits};
+
 /// Arithmetic that is one flop in each lane, as hardware counters define it.
 const ONE_FLOP: [&str; 17] = [
     "add", "sub", "mul", "div", "sqrt", "min", "max", "hadd", "hsub", "addsub", "rcp", "rsqrt",
@@ -26,24 +28,6 @@ const TIMINGS: [(&[&str], u8, u8); 12] = [
     (&["perm", "extract", "comis", "ucomis", "pmovmsk", "movmsk", "bsf", "bsr", "pext"], 3, 0),
     (&["mova", "movu", "movdq", "nop", "endbr"], 0, 0),
 ];
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Precision {
-    #[default]
-    Single,
-    Double,
-    X87,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Traits {
-    /// Flops in each lane.
-    pub(super) flops: u8,
-    pub(super) precision: Precision,
-    pub(super) is_packed: bool,
-    pub(super) latency: u8,
-    pub(super) occupancy: u8,
-}
 
 pub(super) fn traits(mnemonic: Mnemonic) -> Traits {
     static ALL: LazyLock<Vec<Traits>> = LazyLock::new(|| {
