@@ -25,16 +25,9 @@ pub(crate) fn run(command: &[String], input: &[u8], prepare: fn(&mut Command)) -
         child.wait_with_output()
     };
     let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
-    match ran(&mut program) {
-        Ok(output) => Ran {
-            succeeded: output.status.success(),
-            stdout: text(output.stdout),
-            stderr: text(output.stderr),
-        },
-        Err(error) => Ran {
-            succeeded: false,
-            stdout: String::new(),
-            stderr: format!("cannot run `{}`: {error}", command[0]),
-        },
-    }
+    let (succeeded, stdout, stderr) = match ran(&mut program) {
+        Ok(output) => (output.status.success(), text(output.stdout), text(output.stderr)),
+        Err(error) => (false, String::new(), format!("cannot run `{}`: {error}", command[0])),
+    };
+    Ran { succeeded, stdout, stderr }
 }

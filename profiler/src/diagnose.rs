@@ -39,9 +39,8 @@ impl Finding {
 /// Tries each kind of measurement on a trivial program, and looks for the launchers.
 pub fn diagnose(cache_dir: &Path) -> Vec<Finding> {
     let info = platform::cpuinfo();
-    let cpu = ecost_os::kernel::value(&info, "model name")
-        .map(|name| format!(", {name}"))
-        .unwrap_or_default();
+    let name = ecost_os::kernel::value(&info, "model name");
+    let cpu = name.map_or_else(String::new, |name| format!(", {name}"));
     let supported = platform::check_platform().map(|()| format!("{ARCH} {OS}{cpu}"));
     let mut findings = vec![Finding::of("platform", supported)];
     if findings[0].works {

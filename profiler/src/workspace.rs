@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ecost_samples::{Input, Named};
 use ecost_sandbox::{Guard, Isolation, Sandbox, Scratch};
-use ecost_units::{Error, Result};
+use ecost_units::Result;
 
 /// Holds samples, filled templates and whatever the trials write, until it is dropped.
 #[derive(Debug)]
@@ -28,8 +28,7 @@ impl Workspace {
 
     /// Opens the user's input files, if there are any, to be sampled here.
     pub fn open(&self, files: &[Named]) -> Result<Option<Input>> {
-        let folder = tempfile::Builder::new().prefix("input-").tempdir_in(self.path());
-        Input::open(files, &folder.map_err(|e| Error::io("write to", self.path(), &e))?.keep())
+        Input::open(files, self.path())
     }
 
     pub(crate) fn is_in_place(&self) -> bool {

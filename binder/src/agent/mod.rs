@@ -8,7 +8,7 @@ mod direct;
 pub(crate) mod package;
 
 use std::fs;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Stdin, Write};
 
 use ecost_os::signal::Signals;
 use ecost_units::{Error, Result};
@@ -48,13 +48,14 @@ pub fn serve() -> Result<()> {
             "this command is for ecost's own use; see `ecost run --help`",
         )
     };
-    let mut input = Lines::default();
-    let role = input.wait_for().map_err(failed)?;
+    // Reads this large pass by the buffer of `Stdin`, which `poll` would not know of.
+    let mut input = BufReader::with_capacity(1 << 16, io::stdin());
+    let role = next(&mut input).and_then(|role| Ok(role.ok_or(io::ErrorKind::UnexpectedEof)?));
     let greet = || writeln!(io::stdout(), "\n{GREETING}");
-    match role {
+    match role.map_err(failed)? {
         Role::Job(batch) => direct::run_job(batch),
         Role::Build(build) => return build.run(),
-        Role::Files => greet().and_then(|()| files::serve(BufReader::new(input.into_reader()))),
+        Role::Files => greet().and_then(|()| files::serve(input)),
         Role::Direct(place) => fs::create_dir_all(place.attempts())
             .and_then(|()| greet())
             .and_then(|()| execute(direct::Direct::new(place), input)),
@@ -66,62 +67,27 @@ pub fn serve() -> Result<()> {
     .map_err(failed)
 }
 
-fn execute(mut executor: impl Executor, mut input: Lines) -> io::Result<()> {
+fn execute(mut executor: impl Executor, mut input: BufReader<Stdin>) -> io::Result<()> {
     let signals = Signals::install()?;
     let mut replies = Vec::new();
     while !signals.told_to_stop() {
-        while let Some(request) = input.take()? {
-            executor.handle(request, &mut replies);
-        }
         let pause = executor.poll(&mut replies);
         let lines: Vec<u8> = replies.drain(..).flat_map(|reply| json_line(&reply)).collect();
         io::stdout().write_all(&lines)?;
-        if signals.wait(Some(rustix::stdio::stdin()), pause) && !input.fill()? {
-            break;
+        let mut has_request =
+            !input.buffer().is_empty() || signals.wait(Some(rustix::stdio::stdin()), pause);
+        while has_request {
+            let Some(request) = next(&mut input)? else { return Ok(()) };
+            executor.handle(request, &mut replies);
+            has_request = !input.buffer().is_empty();
         }
     }
     Ok(())
 }
 
-/// Standard input, without a hidden buffer that `poll` would not know of.
-#[derive(Default)]
-struct Lines {
-    buffer: Vec<u8>,
-    searched: usize,
-}
-
-impl Lines {
-    /// Reads once, and says whether there may be more.
-    fn fill(&mut self) -> io::Result<bool> {
-        // A read as large as its buffer passes the buffer by.
-        let mut block = [0; 1 << 16];
-        let count = io::stdin().read(&mut block)?;
-        self.buffer.extend(&block[..count]);
-        Ok(count > 0)
-    }
-
-    fn take<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
-        let Some(end) = self.buffer[self.searched..].iter().position(|byte| *byte == b'\n') else {
-            self.searched = self.buffer.len();
-            return Ok(None);
-        };
-        let line: Vec<u8> = self.buffer.drain(..=self.searched + end).collect();
-        self.searched = 0;
-        Ok(Some(serde_json::from_slice(&line)?))
-    }
-
-    fn wait_for<T: DeserializeOwned>(&mut self) -> io::Result<T> {
-        loop {
-            if let Some(value) = self.take()? {
-                return Ok(value);
-            }
-            if !self.fill()? {
-                return Err(io::ErrorKind::UnexpectedEof.into());
-            }
-        }
-    }
-
-    fn into_reader(self) -> impl Read {
-        io::Cursor::new(self.buffer).chain(io::stdin())
-    }
+/// The value on the next line, unless the input ends before that line does.
+fn next<T: DeserializeOwned>(input: &mut impl BufRead) -> io::Result<Option<T>> {
+    let mut line = Vec::new();
+    input.read_until(b'\n', &mut line)?;
+    Ok(line.strip_suffix(b"\n").map(serde_json::from_slice).transpose()?)
 }

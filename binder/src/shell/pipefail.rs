@@ -31,10 +31,8 @@ pub(crate) fn with_pipefail(command: &[String]) -> Option<Vec<String>> {
     };
     let program = crate::shell::quote(&std::env::current_exe().ok()?.to_string_lossy());
     let launch = format!("export {PROGRAM}={program}; {LAUNCH}");
-    Some(
-        [launcher, &[shell.clone(), flag.clone(), launch, "sh".into(), guarded, "sh".into()]]
-            .concat(),
-    )
+    let words = [shell.clone(), flag.clone(), launch, "sh".into(), guarded, "sh".into()];
+    Some([launcher, &words].concat())
 }
 
 fn guard(script: &str, stages: &[std::ops::Range<usize>]) -> String {

@@ -20,6 +20,8 @@ use crate::spool::Record;
 use crate::stamp::hex;
 use crate::transport::files::Store;
 
+const USE_INPUTS: &str = "list the file under `inputs`, not `streams`";
+
 /// What a growing file offers next.
 pub(crate) enum Next {
     Bytes(Vec<u8>),
@@ -130,10 +132,9 @@ impl Streams {
         let pipes = self.pipes();
         let ours = pipes.iter().rfind(|pipe| (pipe.0, pipe.1) == (file.dev(), file.ino()));
         if let Some((_, _, path)) = ours.filter(|_| file.file_type().is_fifo()) {
-            let reason = format!(
-                "it seeks in the stream `{path}`, which can only be read in order; list the file under `inputs`, not `streams`"
-            );
-            self.fail(Verdict::Failed, reason);
+            let reason =
+                format!("it seeks in the stream `{path}`, which can only be read in order");
+            self.fail(Verdict::Failed, format!("{reason}; {USE_INPUTS}"));
         }
     }
 
@@ -184,11 +185,9 @@ fn pump(feed: Feed, pipe: &mut File) -> io::Result<Option<(Verdict, String)>> {
     Ok(match outcome.outputs.get(&path) {
         None => Some((Verdict::Withdrawn, format!("the producer of the stream `{path}` failed"))),
         Some(stamp) if stamp.hash == hex(sent) => None,
-        Some(_) => Some((
-            Verdict::Failed,
-            format!(
-                "the producer of `{path}` seeks back and rewrites it, so it cannot be streamed; list the file under `inputs`, not `streams`"
-            ),
-        )),
+        Some(_) => {
+            let reason = format!("the producer of `{path}` seeks back and rewrites it");
+            Some((Verdict::Failed, format!("{reason}, so it cannot be streamed; {USE_INPUTS}")))
+        }
     })
 }

@@ -83,9 +83,8 @@ struct Level {
 /// The data caches of the first CPU, nearest first.
 fn geometry() -> Result<Vec<Level>> {
     let read = |path: String| {
-        fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/{path}"))
-            .ok()
-            .map(|t| t.trim().to_owned())
+        let text = fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/{path}")).ok()?;
+        Some(text.trim().to_owned())
     };
     let cpus_in = |mask: String| kernel::cpus_in_mask(&mask);
     let siblings = read("topology/thread_siblings".to_owned()).map_or(1, cpus_in).max(1);

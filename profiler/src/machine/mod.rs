@@ -18,12 +18,8 @@ pub fn identity() -> String {
 fn identity_from(cpuinfo: &str) -> Option<String> {
     let field = |name| ecost_os::kernel::value(cpuinfo, name);
     // Hypervisors give many generations the same name.
-    Some(format!(
-        "{} (family {}, model {})",
-        field("model name")?,
-        field("cpu family")?,
-        field("model")?
-    ))
+    let (name, family, model) = (field("model name")?, field("cpu family")?, field("model")?);
+    Some(format!("{name} (family {family}, model {model})"))
 }
 
 /// The cores that this process may use.

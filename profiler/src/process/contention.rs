@@ -2,25 +2,9 @@
 
 use std::time::Duration;
 
-use ecost_os::load;
+use ecost_os::load::{self, SchedStat};
 
 use super::Usage;
-
-/// The scheduler's account of a process's first thread.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct SchedStat {
-    ran: Duration,
-    /// The time that it was ready to run, but had no core.
-    pub(super) queued: Duration,
-}
-
-impl SchedStat {
-    pub(super) fn of(pid: i32) -> Option<Self> {
-        let times = load::schedstat(pid)?;
-        let [ran, queued] = [times.sum_exec_runtime, times.run_delay].map(Duration::from_nanos);
-        Some(Self { ran, queued })
-    }
-}
 
 /// The clock ticks of all cores together.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,10 +22,8 @@ impl CpuTicks {
     }
 
     pub(super) fn since(self, before: Self) -> Self {
-        Self {
-            idle: self.idle.saturating_sub(before.idle),
-            all: self.all.saturating_sub(before.all),
-        }
+        let idle = self.idle.saturating_sub(before.idle);
+        Self { idle, all: self.all.saturating_sub(before.all) }
     }
 }
 

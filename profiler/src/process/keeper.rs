@@ -8,12 +8,13 @@ use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant, SystemTime};
 
+use ecost_os::load::SchedStat;
 use ecost_os::reaper::{self, Rusage};
 use ecost_os::signal::{Signal, Signals, kill};
 use ecost_os::tree::Tree;
 use ecost_units::Result;
 
-use super::contention::{self, CpuTicks, SchedStat};
+use super::contention::{self, CpuTicks};
 use super::smt::SmtSampler;
 use super::timeline::Timeline;
 use super::{End, Job, SignalGuard, Stdout, Usage, cannot_supervise, children, interruption};

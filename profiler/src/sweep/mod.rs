@@ -103,6 +103,7 @@ pub struct Progress<'a> {
 }
 
 /// Everything known about one size.
+#[derive(Default)]
 struct Size {
     run: Run,
     launch: Launch,
@@ -241,11 +242,9 @@ impl Profiler {
             indices.retain(|&index| self.sizes[index].timings.is_some());
         }
         if plan.trace && !matches!(result, Err(Stop::Interrupted(_))) {
-            let traced = self.trace_in_waves(&indices, plan, &mut tally);
-            result = if matches!(traced, Err(Stop::Interrupted(_))) {
-                traced
-            } else {
-                result.and(traced)
+            result = match self.trace_in_waves(&indices, plan, &mut tally) {
+                interrupted @ Err(Stop::Interrupted(_)) => interrupted,
+                traced => result.and(traced),
             };
         }
         match plan.timing {
@@ -311,15 +310,7 @@ impl Profiler {
         let files = files.map_or_else(Vec::new, |(input, bytes)| input.paths(bytes as u64));
         let launch = self.template.fill(&at, &files, &self.options.workspace)?;
         let run = Run { at, ..Run::default() };
-        self.sizes.push(Size {
-            run,
-            launch,
-            timings: None,
-            stopped: None,
-            tracing_time: None,
-            traced: false,
-            wants_timing: false,
-        });
+        self.sizes.push(Size { run, launch, ..Size::default() });
         Ok(self.sizes.len() - 1)
     }
 

@@ -72,11 +72,8 @@ impl Stop {
                 let how = if instrumented { " under instrumentation" } else { "" };
                 let after = Seconds(outcome.usage.wall.as_secs_f64());
                 let what = format!("timed out{how} after {after}");
-                return Self::TimedOut(error(
-                    &what,
-                    "use smaller sizes, or a longer --timeout",
-                    124,
-                ));
+                let remedy = "use smaller sizes, or a longer --timeout";
+                return Self::TimedOut(error(&what, remedy, 124));
             }
             End::OutOfMemory => {
                 let what =

@@ -113,12 +113,8 @@ fn bam(reader: &mut Reader, record: &mut noodles_bam::Record) -> io::Result<Entr
         return Ok(Entry::Unplaced);
     };
     let end = record.alignment_end().transpose()?.unwrap_or(start).get();
-    Ok(Entry::Placed {
-        reference,
-        start: start.get(),
-        end,
-        is_mapped: !record.flags().is_unmapped(),
-    })
+    let is_mapped = !record.flags().is_unmapped();
+    Ok(Entry::Placed { reference, start: start.get(), end, is_mapped })
 }
 
 fn bcf(reader: &mut Reader, rest: &mut Vec<u8>) -> io::Result<Entry> {

@@ -121,8 +121,6 @@ impl Indexed<'_> {
 
 /// Which columns of text an index covers.
 fn columns_of(index: &impl BinningIndex) -> io::Result<Header> {
-    index
-        .header()
-        .cloned()
-        .ok_or_else(|| io::Error::other("it does not say which columns it covers"))
+    let unstated = || io::Error::other("it does not say which columns it covers");
+    index.header().cloned().ok_or_else(unstated)
 }

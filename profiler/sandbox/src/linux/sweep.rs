@@ -39,10 +39,8 @@ impl Owner {
 
     /// How the names of its folders start. It is short, as sockets' paths must be.
     pub(super) fn prefix(&self) -> String {
-        format!(
-            "ecost-{:08x}{:08x}{:08x}-{:x}-",
-            self.host, self.boot, self.pid_namespace, self.pid
-        )
+        let Self { host, boot, pid_namespace, pid } = self;
+        format!("ecost-{host:08x}{boot:08x}{pid_namespace:08x}-{pid:x}-")
     }
 
     fn of(name: &str) -> Option<Self> {
