@@ -62,6 +62,7 @@ pub(crate) struct Traits {
     /// Flops in each lane.
     pub(crate) flops: u8,
     pub(crate) precision: Precision,
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub(crate) is_packed: bool,
     pub(crate) latency: u8,
     pub(crate) occupancy: u8,
