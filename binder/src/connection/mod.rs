@@ -193,8 +193,8 @@ impl Worker {
     fn track(&mut self, launches: &[Launch], sent: bool) -> Vec<AttemptId> {
         for Launch { order, relays, .. } in launches {
             let ended = Arc::new(AtomicBool::new(false));
-            for relay in relays.iter().cloned() {
-                let (host, ended) = (self.host.clone(), ended.clone());
+            for relay in relays {
+                let (relay, host, ended) = (relay.clone(), self.host.clone(), ended.clone());
                 thread::spawn(move || relay.run(&host, &ended));
             }
             let (order, fetched, fetching) = (order.clone(), Instant::now(), Arc::default());
