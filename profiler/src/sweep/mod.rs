@@ -106,6 +106,7 @@ pub struct Progress<'a> {
 }
 
 /// Everything known about one size.
+#[derive(Default)]
 struct Size {
     run: Run,
     launch: Launch,
@@ -249,11 +250,9 @@ impl Profiler {
             indices.retain(|&index| self.sizes[index].timings.is_some());
         }
         if plan.trace && !matches!(result, Err(Stop::Interrupted(_))) {
-            let traced = self.trace_in_waves(&indices, plan, &mut tally);
-            result = if matches!(traced, Err(Stop::Interrupted(_))) {
-                traced
-            } else {
-                result.and(traced)
+            result = match self.trace_in_waves(&indices, plan, &mut tally) {
+                interrupted @ Err(Stop::Interrupted(_)) => interrupted,
+                traced => result.and(traced),
             };
         }
         match plan.timing {
@@ -321,15 +320,7 @@ impl Profiler {
         let launch = self.template.fill(&at, &files, &self.options.workspace)?;
         let launch = Launch { label: self.options.label.clone(), ..launch };
         let run = Run { at, ..Run::default() };
-        self.sizes.push(Size {
-            run,
-            launch,
-            timings: None,
-            stopped: None,
-            tracing_time: None,
-            traced: false,
-            wants_timing: false,
-        });
+        self.sizes.push(Size { run, launch, ..Size::default() });
         Ok(self.sizes.len() - 1)
     }
 

@@ -1,9 +1,10 @@
 //! Why a sweep ended early, in words for the user.
 
+use ecost_os::reaper::signal_code;
 use ecost_profile::{Cutoff, redact};
 use ecost_units::{Bytes, Error, Point, Seconds};
 
-use crate::process::{End, Launch, Outcome, signal_code};
+use crate::process::{End, Launch, Outcome};
 
 /// Why [`super::Profiler::measure`] did not measure all that it was asked to.
 #[derive(Clone, Debug)]
@@ -72,11 +73,8 @@ impl Stop {
                 let how = if instrumented { " under instrumentation" } else { "" };
                 let after = Seconds(outcome.usage.wall.as_secs_f64());
                 let what = format!("timed out{how} after {after}");
-                return Self::TimedOut(error(
-                    &what,
-                    "use smaller sizes, or a longer --timeout",
-                    124,
-                ));
+                let remedy = "use smaller sizes, or a longer --timeout";
+                return Self::TimedOut(error(&what, remedy, 124));
             }
             End::OutOfMemory => {
                 let what =
