@@ -7,7 +7,7 @@ use ecost::estimate::{Estimate, Question, estimate};
 use ecost::files;
 use ecost_profile::Profile;
 use ecost_profiler::ProgressPattern;
-use ecost_units::{Result, Seconds};
+use ecost_units::{Error, Result, Seconds};
 
 use super::predict::Report;
 use crate::args::{At, SweepArgs};
