@@ -1,14 +1,16 @@
 //! One start of a task: the order that a supervisor gets, and the outcome that it records.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::{fmt, io};
 
+use ecost_os::gpu;
 use ecost_record::{Usage, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::stamp::Stamp;
+use crate::work::Extras;
 
 /// The session of the controller that made an attempt, and its number in that session.
 ///
@@ -55,6 +57,14 @@ pub(crate) struct Order {
     /// Attempts whose records must show success before the command starts.
     pub after: Vec<AttemptId>,
     pub grant: Grant,
+    #[serde(default, skip_serializing_if = "Extras::is_empty")]
+    pub extras: Extras,
+    /// Its GPUs, numbered among those that its host may use. A batch system picks its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<u32>,
+    /// Whether its job asks for exactly its grant, and not for that of a larger like task.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_sized_alone: bool,
     /// Whether the supervisor stops the command when the granted time is up.
     pub timed: bool,
     pub mpi: bool,
@@ -67,6 +77,23 @@ pub(crate) struct Order {
     /// Whether other attempts run in its job. The job sets this.
     #[serde(skip)]
     pub shares_job: bool,
+}
+
+impl Order {
+    /// The variables that tell its command which GPUs it has, among those that this process has.
+    pub(crate) fn gpu_variables(&self) -> io::Result<Vec<(&'static str, String)>> {
+        let given = gpu::given();
+        let name = |device: &u32| match &given {
+            Some(given) => given.get(*device as usize).cloned().ok_or_else(|| {
+                io::Error::other(format!("its host's {} lacks a GPU for it", gpu::VISIBLE))
+            }),
+            None => Ok(device.to_string()),
+        };
+        let names = self.devices.iter().map(name).collect::<io::Result<Vec<_>>>()?;
+        let mut variables = vec![("ECOST_GPUS", self.extras.gpus.to_string())];
+        variables.extend((!names.is_empty()).then(|| (gpu::VISIBLE, names.join(","))));
+        Ok(variables)
+    }
 }
 
 /// A stream, as its consumer sees it.

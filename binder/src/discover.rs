@@ -19,7 +19,7 @@ pub struct Probe {
     store: Store,
 }
 
-/// The nodes of one partition that have the same cores, memory and features.
+/// The nodes of one partition that have the same cores, memory, GPUs and features.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeKind {
     /// The batch system.
@@ -32,6 +32,10 @@ pub struct NodeKind {
     pub cores: u32,
     /// Each node's memory for jobs, if that is counted.
     pub bytes: Option<u64>,
+    /// Each node's GPUs, if it has any.
+    pub gpus: Option<u32>,
+    /// The least scratch space on any of them, if that is counted.
+    pub disk: Option<u64>,
     /// The partition's time limit.
     pub seconds: Option<f64>,
     /// The features of the nodes.
@@ -91,23 +95,25 @@ impl Probe {
                 node.partition.clone(),
                 node.cores,
                 node.bytes,
+                node.gpus,
+                node.disk.is_some(),
                 node.features.clone(),
             );
-            let Node { partition, cores, bytes, seconds, features, name, .. } = node;
-            kinds
-                .entry(key)
-                .or_insert(NodeKind {
-                    system: queue.system,
-                    obstacle: closed.get(&partition).cloned(),
-                    partition,
-                    nodes: Vec::new(),
-                    cores,
-                    bytes,
-                    seconds,
-                    features,
-                })
-                .nodes
-                .push(name);
+            let Node { partition, cores, bytes, seconds, features, name, gpus, disk, .. } = node;
+            let kind = kinds.entry(key).or_insert(NodeKind {
+                system: queue.system,
+                obstacle: closed.get(&partition).cloned(),
+                partition,
+                nodes: Vec::new(),
+                cores,
+                bytes,
+                seconds,
+                features,
+                gpus,
+                disk,
+            });
+            kind.disk = kind.disk.min(disk);
+            kind.nodes.push(name);
         }
         Ok(kinds.into_values().collect())
     }

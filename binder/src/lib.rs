@@ -36,12 +36,13 @@ mod workdir;
 pub use agent::serve;
 pub use batch::BatchQueue;
 pub use controller::{
-    Observer, Origin, Replaced, Settings, Step, Summary, cancel, command_line, dry_run, run,
+    Expected, Hold, Observer, Origin, Replaced, Settings, Step, Summary, cancel, command_line,
+    dry_run, is_up_to_date, run,
 };
 pub use folder::RunFolder;
 pub use shell::died_of_closed_pipe;
 pub use stamp::{bytes_in, digest};
 pub use transport::{Access, Ssh};
 pub use work::{
-    Assignment, Endpoint, Forecast, Planner, Progress, Site, Subject, TaskSpec, TaskStatus,
+    Assignment, Endpoint, Extras, Forecast, Planner, Progress, Site, Subject, TaskSpec, TaskStatus,
 };

@@ -42,6 +42,8 @@ pub struct TaskSpec {
     pub mpi: bool,
     /// Whether its size is read from a file when its parents have finished.
     pub sized_late: bool,
+    /// Whether its request is its own, and is not to be raised to that of a like task.
+    pub is_sized_alone: bool,
 }
 
 /// A node that tasks are sent to.
@@ -57,6 +59,10 @@ pub struct Site {
     pub cores: Option<u32>,
     /// Its memory in bytes.
     pub memory: Option<u64>,
+    /// Its GPUs.
+    pub gpus: u32,
+    /// Its scratch space in bytes.
+    pub disk: Option<u64>,
     /// The longest job that it takes, in seconds.
     pub most_seconds: Option<f64>,
 }
@@ -93,6 +99,26 @@ pub struct Assignment {
     pub end: f64,
     /// What it should take there.
     pub forecast: Forecast,
+    /// What else it needs there.
+    #[serde(default, skip_serializing_if = "Extras::is_empty")]
+    pub extras: Extras,
+}
+
+/// What a task asks for besides cores, memory and time.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Extras {
+    /// GPUs on each node.
+    pub gpus: u32,
+    /// Bytes of scratch space on each node.
+    pub disk: u64,
+    /// Arguments for the command that submits it, after those of its resource.
+    pub args: Vec<String>,
+}
+
+impl Extras {
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// What a task should take on a site, as far as that is known.

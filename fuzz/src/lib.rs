@@ -71,6 +71,14 @@ pub fn workflow(text: &str) {
     }
 }
 
+/// A sample sheet.
+pub fn sheet(text: &str) {
+    if let Ok((sheet, _)) = ecost_interop::sheet::read(text, &["sample", "r1"]) {
+        assert!(sheet.rows.iter().all(|(_, cells)| cells.len() == sheet.headings.len()));
+        assert!(sheet.rows.iter().all(|(line, _)| *line > sheet.line));
+    }
+}
+
 /// A resources file.
 pub fn resources(text: &str) {
     if let Ok(resources) = Resources::parse(text) {

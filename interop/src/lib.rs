@@ -4,3 +4,4 @@
 pub mod export;
 pub mod import;
 pub mod queue_log;
+pub mod sheet;

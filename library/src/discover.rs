@@ -54,8 +54,10 @@ pub struct Facts {
 pub fn facts(calibrate: bool, software: Vec<String>) -> Result<Facts> {
     let machine = calibrate.then(machines::this).transpose()?.map(|machine| machine.to_toml());
     let software = USUAL_SOFTWARE.split(' ').map(String::from).chain(software).collect();
-    let wanting =
-        Workflow { tasks: vec![Task { software, ..Task::default() }], ..Workflow::default() };
+    let wanting = Workflow {
+        tasks: vec![Task { software, gpus: 1, ..Task::default() }],
+        ..Workflow::default()
+    };
     let resource = local::resources(&wanting).resources.remove(0);
     Ok(Facts { resource, identity: ecost_profiler::machine::identity(), machine })
 }
@@ -155,6 +157,8 @@ impl Discover {
                 nodes: Some(kind.nodes.len() as u32),
                 cores: Some(kind.cores),
                 memory: kind.bytes.map(Bytes),
+                gpus: kind.gpus,
+                disk: kind.disk.map(Bytes),
                 max_time: kind.seconds.map(Seconds),
                 ..seen.unwrap_or_default()
             }

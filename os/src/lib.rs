@@ -5,6 +5,8 @@
 
 pub mod atomic;
 pub mod cgroup;
+pub mod disk;
+pub mod gpu;
 pub mod kernel;
 pub mod load;
 pub mod lock;

@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, HashSet};
 
-use ecost_units::{Error, Result};
+use ecost_units::{Bytes, Error, Result};
 use ecost_workflow::{Edge, Link, Resource, Task};
 
 use crate::Problem;
@@ -196,30 +196,36 @@ impl<'a> Checker<'a> {
             a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)).then_with(by_end)
         });
         for node in uses.chunk_by(|a, b| a.0 == b.0) {
-            let (mut running, mut cores, mut memory) = (BinaryHeap::new(), 0, 0);
+            let (mut running, mut used) = (BinaryHeap::<Reverse<(u64, [u128; 4])>>::new(), [0; 4]);
             for (_, start, Entry { placement, resource, new, .. }) in node {
                 // The bits of times that are not negative sort as the times do.
                 let bits = |time: f64| if time > 0.0 { time.to_bits() } else { 0 };
-                while let Some(&Reverse((_, its_cores, its_memory))) =
-                    running.peek().filter(|Reverse((end, _, _))| *end <= bits(*start))
+                while let Some(&Reverse((_, share))) =
+                    running.peek().filter(|Reverse((end, _))| *end <= bits(*start))
                 {
-                    (cores, memory) = (cores - its_cores, memory - its_memory);
+                    used = std::array::from_fn(|kind| used[kind] - share[kind]);
                     running.pop();
                 }
-                let share = (
-                    u64::from(placement.cores),
-                    u128::from(placement.memory.unwrap_or_default().0),
-                );
-                (cores, memory) = (cores + share.0, memory + share.1);
-                let room = resource.memory.is_none_or(|most| memory <= most.0.into());
-                let fits = match resource.cores.filter(|cores| *cores > 1) {
-                    Some(most) => placement.end <= *start || (cores <= most.into() && room),
-                    None => running.is_empty(),
+                let bytes = |size: Option<Bytes>| size.map(|size| u128::from(size.0));
+                let [share, most] = [
+                    (Some(placement.cores), placement.gpus, placement.memory, placement.disk),
+                    (resource.cores, resource.gpus.or(Some(0)), resource.memory, resource.disk),
+                ]
+                .map(|(cores, gpus, memory, disk)| {
+                    [cores.map(u128::from), gpus.map(u128::from), bytes(memory), bytes(disk)]
+                });
+                let share = share.map(Option::unwrap_or_default);
+                used = std::array::from_fn(|kind| used[kind] + share[kind]);
+                let room =
+                    used.iter().zip(most).all(|(used, most)| most.is_none_or(|m| *used <= m));
+                let fits = match resource.cores.is_some_and(|cores| cores > 1) {
+                    true => placement.end <= *start || room,
+                    false => running.is_empty(),
                 };
                 if *new && !fits {
                     return Err(invalid(&placement.id, "overfills its node"));
                 }
-                running.push(Reverse((bits(placement.end), share.0, share.1)));
+                running.push(Reverse((bits(placement.end), share)));
             }
         }
         Ok(())
@@ -252,6 +258,12 @@ fn requirements(task: &Task, copy: &Placement, resource: &Resource) -> Verdict {
     need(task.memory.is_none_or(|needed| needed <= memory), "is given too little memory")?;
     need(task.total_memory.is_none_or(|total| u128::from(total.0) <= in_all), "has too few hosts")?;
     need(resource.memory.is_none_or(|has| memory <= has), "lacks memory")?;
+    need(copy.gpus.unwrap_or(0) == task.gpus, "has the wrong GPUs")?;
+    need(task.gpus <= resource.gpus.unwrap_or(0), "lacks GPUs")?;
+    need(
+        copy.disk.unwrap_or_default() >= task.disk.unwrap_or_default(),
+        "is given too little disk",
+    )?;
     need(resource.disk.is_none_or(|has| task.disk.unwrap_or_default() <= has), "lacks disk")?;
     need(gamma.into_iter().chain(predicted_gamma).all(|gamma| gamma > 1.0), "is on a slow network")
 }

@@ -62,6 +62,12 @@ pub struct Placement {
     /// Its memory on each node, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory: Option<Bytes>,
+    /// Its GPUs on each node, if it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<u32>,
+    /// Its scratch space on each node, if it asks for any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disk: Option<Bytes>,
     /// 0, or the number of a copy that races the first.
     #[serde(default)]
     pub replica: u32,

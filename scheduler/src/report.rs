@@ -47,6 +47,8 @@ pub(crate) fn placement(problem: &Problem<'_>, index: usize, booking: &Booking) 
         hosts: booking.hosts().map(|node| (node - pool.origin) as u32).collect(),
         cores: way.cores.min(pool.cores.unwrap_or(u32::MAX)),
         memory: Some(Bytes(booking.run.memory)).filter(|memory| memory.0 > 0),
+        gpus: Some(booking.run.gpus).filter(|gpus| *gpus > 0),
+        disk: Some(Bytes(booking.run.disk)).filter(|disk| disk.0 > 0),
         replica: 0,
         variant: way.variant.map(|variant| task.variants[variant].name.clone()),
         slot: pool.slot,

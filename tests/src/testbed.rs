@@ -29,6 +29,12 @@ impl Testbed {
         Self::up(&["accounting"])
     }
 
+    /// The same as [`Self::start`], with two make-believe GPUs and 1000 MiB of scratch space on each
+    /// node of `slow`.
+    pub fn with_gpus() -> Option<Self> {
+        Self::up(&["gpus"])
+    }
+
     fn up(options: &[&str]) -> Option<Self> {
         let testbed = Self(tempfile::tempdir().ok().filter(|_| is_root())?);
         let output = testbed.script("up").args(options).output().unwrap();

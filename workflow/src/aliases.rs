@@ -73,10 +73,9 @@ impl Workflow {
                     );
                 }
                 let bytes = sizes[writer].unwrap_or_default();
-                task.parents.push(Edge { task: writer, bytes, files: 1, streamed: false });
+                task.parents.push(Edge { task: writer, bytes, files: 1, ..Edge::default() });
                 task.parents = joined(std::mem::take(&mut task.parents));
-                task.at_size
-                    .values_mut()
+                task.sizing_files()
                     .filter(|file| **file == input)
                     .for_each(|f| f.clone_from(&name));
                 task.input_links.push(input);

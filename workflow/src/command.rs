@@ -4,6 +4,8 @@ use ecost_units::{Point, template};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::script;
+
 /// A command line.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "this is not a command; write a string, or a list of strings")]
@@ -49,60 +51,47 @@ pub(crate) fn fill(text: &str, lookup: Lookup<'_>) -> String {
     template::fill(text, |inside| Some(words(inside, lookup)?.join(" ")))
 }
 
+/// Whether `text` has a place for `name`.
+pub(crate) fn stands_in(name: &str, text: &str) -> bool {
+    let lookup = |asked: &str| (asked == name).then(Vec::new);
+    template::placeholders(text.as_bytes()).any(|(_, inside)| words(inside, &lookup).is_some())
+}
+
 /// Fills a command so that each value arrives as text, whatever characters it holds.
 pub(crate) fn fill_command(command: &Command, lookup: Lookup<'_>) -> Command {
-    let argument = |text: &String| match placeholder(text, lookup) {
+    let script = |text: &str| script::fill(text, |rest, _| placeholder(rest, lookup));
+    let arguments = match command {
+        Command::Shell(text) => return Command::Shell(script(text)),
+        Command::Argv(arguments) => arguments,
+    };
+    let for_shell = script_among(arguments);
+    let argument = |(at, text): (usize, &String)| match placeholder(text, lookup) {
         Some((words, "")) => words,
+        _ if Some(at) == for_shell => vec![script(text)],
         _ => vec![fill(text, lookup)],
     };
+    Command::Argv(arguments.iter().enumerate().flat_map(argument).collect())
+}
+
+/// Where the script is in a command such as `bash -c SCRIPT`.
+fn script_among(arguments: &[String]) -> Option<usize> {
+    let program = arguments.first()?.rsplit('/').next()?;
+    let is_flag = |word: &String| word.starts_with('-') && !word.starts_with("--");
+    let flag = arguments.iter().position(|word| is_flag(word) && word.ends_with('c'))?;
+    ["sh", "bash", "dash", "ksh", "zsh"].contains(&program).then_some(flag + 1)
+}
+
+/// The text in those braces of a command that are in no quotes, and so in no other language.
+pub(crate) fn bare_placeholders(command: &Command) -> Vec<&str> {
+    let mut found = Vec::new();
     match command {
-        Command::Argv(arguments) => Command::Argv(arguments.iter().flat_map(argument).collect()),
-        Command::Shell(script) => Command::Shell(fill_script(script, lookup)),
+        Command::Shell(text) => drop(script::fill(text, |rest, open| {
+            found.extend(template::leading(rest.as_bytes()).filter(|_| open.is_empty()));
+            None
+        })),
+        Command::Argv(arguments) => found.extend(arguments.iter().filter_map(|word| {
+            template::leading(word.as_bytes()).filter(|inside| inside.len() + 2 == word.len())
+        })),
     }
-}
-
-fn fill_script(mut script: &str, lookup: Lookup<'_>) -> String {
-    let mut filled = String::with_capacity(script.len());
-    // The quotes, substitutions and comment that are open, innermost last.
-    let mut open: Vec<char> = Vec::new();
-    let mut previous = ' ';
-    while let Some(next) = script.chars().next() {
-        let inside = open.last().copied();
-        let literal = previous == '\\' && !matches!(inside, Some('\'' | '#'));
-        let the_shells = literal || previous == '$' || inside == Some('#');
-        if let Some((words, after)) = placeholder(script, lookup).filter(|_| !the_shells) {
-            let quoted: Vec<String> = words.iter().map(|word| quoted(word, inside)).collect();
-            filled.push_str(&quoted.join(" "));
-            (script, previous) = (after, '}');
-            continue;
-        }
-        match (inside, next) {
-            _ if literal => {}
-            (Some('\''), '\'') | (Some('"'), '"') | (Some('('), ')') | (Some('#'), '\n') => {
-                open.pop();
-            }
-            (Some('"'), '(') if previous == '$' => open.push('('),
-            (None | Some('('), '\'' | '"' | '(') => open.push(next),
-            (None | Some('('), '#') if previous.is_whitespace() => open.push(next),
-            _ => {}
-        }
-        filled.push(next);
-        script = &script[next.len_utf8()..];
-        previous = if literal { '_' } else { next };
-    }
-    filled
-}
-
-/// `word` as the shell must see it at a place `inside` the given quote.
-fn quoted(word: &str, inside: Option<char>) -> String {
-    let plain = |c: char| c.is_alphanumeric() || "_-+./:,@%".contains(c);
-    if !word.is_empty() && word.chars().all(plain) {
-        return word.to_owned();
-    }
-    let escaped = word.replace('\'', r"'\''");
-    match inside {
-        Some('\'') => escaped,
-        Some('"') => format!("\"'{escaped}'\""),
-        _ => format!("'{escaped}'"),
-    }
+    found
 }

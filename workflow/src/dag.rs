@@ -1,5 +1,7 @@
 //! Dependencies between tasks.
 
+use std::collections::HashSet;
+
 use ecost_units::{Error, Result};
 
 use super::{Edge, Task, Workflow};
@@ -13,11 +15,26 @@ pub(super) fn joined(mut edges: Vec<Edge>) -> Vec<Edge> {
             kept.bytes.0 = kept.bytes.0.saturating_add(next.bytes.0);
             kept.files += next.files;
             kept.streamed &= next.streamed;
+            kept.is_for_members &= next.is_for_members;
         }
         same
     });
     edges.shrink_to_fit();
     edges
+}
+
+/// `tasks`, and all that they wait for.
+pub(super) fn ancestors<'a>(
+    mut tasks: Vec<usize>,
+    parents: impl Fn(usize) -> &'a [Edge],
+) -> HashSet<usize> {
+    let mut found = HashSet::new();
+    while let Some(task) = tasks.pop() {
+        if found.insert(task) {
+            tasks.extend(parents(task).iter().map(|edge| edge.task));
+        }
+    }
+    found
 }
 
 impl Workflow {

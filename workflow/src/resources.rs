@@ -107,7 +107,9 @@ pub struct Resource {
     /// The memory that a node's tasks share.
     #[serde(default, deserialize_with = "super::size::field")]
     pub memory: Option<Bytes>,
-    /// The disk space that one task may need.
+    /// The GPUs that a node's tasks share out; none if unstated.
+    pub gpus: Option<u32>,
+    /// The scratch space that a node's tasks share.
     #[serde(default, deserialize_with = "super::size::field")]
     pub disk: Option<Bytes>,
     /// The operating system.
@@ -254,6 +256,7 @@ impl Resource {
         for (key, count) in counts.into_iter().chain(slots) {
             require(count != Some(0), &format!("`{key}` is 0"), "use 1 or more")?;
         }
+        require(self.gpus.is_none_or(|gpus| gpus <= 1024), "`gpus` is too large", "use 0 to 1024")?;
         let speed = (1e-9..=1e15).contains(&self.speed.unwrap_or(1.0));
         require(speed, "`speed` is out of range", "use a positive number, such as 1.5")?;
         not_negative("price", self.price)?;

@@ -1,6 +1,7 @@
 //! Values that may be written as numbers, text, lists or ranges.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 
 use ecost_units::{Error, Result};
@@ -8,19 +9,52 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Deserialize, Deserializer};
 
 use crate::limits::Limits;
+use crate::paths::is_pattern;
 
 /// A number or text, kept as text until its `{names}` are filled.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Scalar(pub(crate) String);
 
 /// One value, a list of values, or an inclusive range such as `"1..8"` or `"000..127"`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Values {
     One(String),
     List(Vec<String>),
 }
 
+/// A whole number, or text with a placeholder that gives one.
+#[derive(Clone, Debug)]
+pub(crate) struct Count(pub(crate) String);
+
+/// The names of a sweep, with their values. A sheet that stands alone has the empty name.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Each(pub(crate) BTreeMap<String, Values>);
+
+/// Where values are to be found.
+pub(crate) enum Source<'a> {
+    Sheet(&'a str),
+    Files(&'a str),
+}
+
 impl Values {
+    /// The sheet or pattern that the values of `name` come from, unless they are written out.
+    pub(crate) fn source(&self, name: &str) -> Option<Source<'_>> {
+        let Self::One(text) = self else { return None };
+        let is_table = [".csv", ".tsv"].iter().any(|end| text.to_lowercase().ends_with(end));
+        match is_pattern(text) {
+            true => Some(Source::Files(text)),
+            false => (name.is_empty() || is_table).then_some(Source::Sheet(text)),
+        }
+    }
+
+    /// The values as they are written.
+    pub(crate) fn texts(&self) -> &[String] {
+        match self {
+            Self::One(text) => std::slice::from_ref(text),
+            Self::List(texts) => texts,
+        }
+    }
+
     /// The values one by one.
     pub(crate) fn listed(&self, limits: Limits) -> Result<Vec<String>> {
         let empty = |what: &str| Error::new(format!("{what} is empty"), "give at least one value");
@@ -94,6 +128,63 @@ impl<'de> Deserialize<'de> for Scalar {
             Values::One(text) => Ok(Self(text)),
             Values::List(_) => Err(de::Error::custom("this is a list; write a number or text")),
         }
+    }
+}
+
+impl<'de> Deserialize<'de> for Count {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match serde_json::Value::deserialize(deserializer)? {
+            serde_json::Value::String(text) if text.contains('{') => Ok(Self(text)),
+            other => {
+                u32::deserialize(other).map(|n| Self(n.to_string())).map_err(de::Error::custom)
+            }
+        }
+    }
+}
+
+struct EachVisitor;
+
+impl<'de> de::Visitor<'de> for EachVisitor {
+    type Value = Each;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the name of a sheet, or a table such as { n = [1, 2] }")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Each, E> {
+        let name = if is_pattern(text) { "file" } else { "" };
+        Ok(Each([(name.to_owned(), Values::One(text.to_owned()))].into()))
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Each, A::Error> {
+        BTreeMap::deserialize(de::value::MapAccessDeserializer::new(map)).map(Each)
+    }
+}
+
+impl<'de> Deserialize<'de> for Each {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(EachVisitor)
+    }
+}
+
+impl JsonSchema for Each {
+    fn schema_name() -> Cow<'static, str> {
+        "Sweep".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let values = generator.subschema_for::<Values>();
+        json_schema!({"type": ["string", "object"], "additionalProperties": values})
+    }
+}
+
+impl JsonSchema for Count {
+    fn schema_name() -> Cow<'static, str> {
+        "Count".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": ["integer", "string"], "minimum": 0, "pattern": "[{]"})
     }
 }
 

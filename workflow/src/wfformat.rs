@@ -110,7 +110,7 @@ pub(super) fn parse(json: &str, limits: Limits) -> Result<Option<Workflow>> {
     tasks.iter_mut().zip(edges).for_each(|(task, edges)| task.parents = edges);
     let name = document.name.clone().unwrap_or_else(|| "workflow".to_owned());
     let groups = vec![Group { name, ..Group::default() }];
-    Ok(Some(Workflow { name: document.name, tasks, groups }))
+    Ok(Some(Workflow { name: document.name, tasks, groups, deferred: Vec::new() }))
 }
 
 fn check_schema(version: Option<serde_json::Value>) -> Result<()> {
@@ -228,7 +228,7 @@ fn edges(
         for input in tasks[index].inputs.iter().filter(|input| seen.insert(input.as_str())) {
             let writers = writers.get(input.as_str()).map_or(&[][..], Vec::as_slice);
             let bytes = Bytes(sizes.get(input.as_str()).copied().unwrap_or(0));
-            let mut carry = |task| edges.push(Edge { task, bytes, files: 1, streamed: false });
+            let mut carry = |task| edges.push(Edge { task, bytes, files: 1, ..Edge::default() });
             match writers {
                 [writer] if infer && *writer != index => carry(*writer),
                 [writer] if declared.binary_search_by_key(writer, |e| e.task).is_ok() => {

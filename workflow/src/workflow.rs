@@ -6,7 +6,7 @@ use ecost_units::{Bytes, Error, Point, Result, Seconds, text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Command;
+use crate::{Command, Deferred};
 
 /// Tasks whose dependencies form no cycle.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,6 +17,8 @@ pub struct Workflow {
     pub tasks: Vec<Task>,
     /// The sub-workflows. The first holds the tasks that name none.
     pub groups: Vec<Group>,
+    /// The sweeps whose members other tasks decide.
+    pub deferred: Vec<Deferred>,
 }
 
 /// One task. Paths are normalised, and relative to the workflow's folder.
@@ -52,16 +54,25 @@ pub struct Task {
     pub at: Point,
     /// A file that holds more parameters, as `n=2000`, and may not exist yet.
     pub at_file: Option<String>,
-    /// Parameters that are the size in bytes of a file, which may not exist yet.
-    pub at_size: BTreeMap<String, String>,
+    /// Parameters that are the size in bytes of files, which may not exist yet.
+    pub at_size: BTreeMap<String, Vec<String>>,
+    /// For a model to count: the inputs that hold a name of its sweep, and the sweep's
+    /// values. Each is given as it was written, and as it is filled.
+    pub own_files: Vec<(String, String)>,
+    /// Whether it is made from a row of a sheet, or from a file that matches a pattern.
+    pub is_listed: bool,
     /// Cores on each host; one if unstated.
     pub cores: Option<u32>,
     /// Memory on each host.
     pub memory: Option<Bytes>,
     /// Memory that its hosts share out, which sets their least number.
     pub total_memory: Option<Bytes>,
-    /// Disk space on each host.
+    /// Scratch space on each host.
     pub disk: Option<Bytes>,
+    /// GPUs on each host.
+    pub gpus: u32,
+    /// More arguments for `sbatch`, where it runs as a Slurm job.
+    pub sbatch_args: Vec<String>,
     /// The numbers of hosts that it can run on, in increasing order; one host if empty.
     pub hosts: Vec<u32>,
     /// The model parameter that takes the number of hosts.
@@ -105,6 +116,8 @@ pub struct Edge {
     pub files: u32,
     /// Whether all of it is streamed, so that the two tasks may overlap.
     pub streamed: bool,
+    /// Whether the parent only decides which members the child's sweep has.
+    pub is_for_members: bool,
 }
 
 /// Source code that is built on the machine that runs it.
@@ -134,6 +147,8 @@ pub struct Variant {
     pub model: Option<String>,
     /// Cores on each host.
     pub cores: Option<u32>,
+    /// GPUs on each host.
+    pub gpus: Option<u32>,
     /// Memory on each host.
     #[serde(default, deserialize_with = "super::size::field")]
     pub memory: Option<Bytes>,
@@ -192,6 +207,11 @@ impl Workflow {
             let name = if index == 0 { prefix.into() } else { format!("{prefix}/{}", group.name) };
             Group { name, ..group }
         }));
+        self.deferred.extend(other.deferred.into_iter().map(|sweep| Deferred {
+            writers: sweep.writers.iter().map(|writer| writer + tasks).collect(),
+            members: sweep.members.start + tasks..sweep.members.end + tasks,
+            ..sweep
+        }));
         self.tasks.extend(other.tasks.into_iter().map(|mut task| {
             task.id = format!("{prefix}/{}", task.id);
             task.name = format!("{prefix}/{}", task.name);
@@ -213,12 +233,18 @@ impl Task {
         }
         task.command = variant.command.or(task.command);
         task.cores = variant.cores.or(task.cores);
+        task.gpus = variant.gpus.unwrap_or(task.gpus);
         task.memory = variant.memory.or(task.memory);
         task.os = variant.os.or(task.os);
         task.arch = variant.arch.or(task.arch);
         task.software.extend(variant.software);
         task.variants.clear();
         task
+    }
+
+    /// The files whose sizes may be its parameters.
+    pub fn sizing_files(&mut self) -> impl Iterator<Item = &mut String> {
+        self.at_size.values_mut().flatten().chain(self.own_files.iter_mut().map(|(_, file)| file))
     }
 
     /// The model's parameters on `hosts` hosts.

@@ -201,12 +201,18 @@ proptest! {
     #[cfg(unix)]
     #[test]
     fn a_swept_value_reaches_a_shell_command_as_text(value in r#"[ a'"$`\\(){}*;#\n]{0,8}z"#) {
-        let script = r#"printf '[%s]' {v} '{v}' "{v}" "$(printf %s {v})" # {v}"#;
+        let script = r#"printf '[%s]' {v} '{v}' "{v}" "$(printf %s {v})" "`printf %s {v}`" # {v}
+cat <<END; cat <<-'RAW'
+it's [{v}] [$(printf %s {v})]
+END
+[{v}]
+RAW
+printf '[%s]' $((1 << 2)) {v}"#;
         let file = serde_json::json!({"task": [{"name": "t", "foreach": {"v": [value]}, "command": script}]});
         let task = Workflow::parse(&file.to_string()).unwrap().tasks.swap_remove(0);
         let Some(Command::Shell(script)) = task.command else { panic!("a string is a script") };
         let printed = std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
-        prop_assert_eq!(String::from_utf8(printed).unwrap(), format!("[{value}]").repeat(4));
+        prop_assert_eq!(String::from_utf8(printed).unwrap(), "VVVVVit's V V\nV\n[4]V".replace('V', &format!("[{value}]")));
     }
 }
 

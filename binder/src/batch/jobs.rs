@@ -20,6 +20,8 @@ const FEWEST_PACKED: usize = 4;
 const PACK_SECONDS: f64 = 600.0;
 /// Slurm's default `MaxArraySize` is one more.
 const MOST_IN_BATCH: usize = 1000;
+/// Beyond this many different requests in a sweep, sparing the queue matters more than exactness.
+const MOST_OWN_REQUESTS: usize = 100;
 const MOST_LANES: u32 = 16;
 /// Slurm's default `max_script_size` is twice this.
 const MOST_SCRIPT_BYTES: usize = 2 << 20;
@@ -81,6 +83,10 @@ enum Role {
 pub(crate) fn group(cluster: &Cluster, orders: Vec<Order>) -> Vec<Batch> {
     let mut levels: HashMap<AttemptId, usize> = HashMap::new();
     let mut groups: BTreeMap<_, Vec<Order>> = BTreeMap::new();
+    let mut requests: HashMap<String, BTreeSet<_>> = HashMap::new();
+    for order in orders.iter().filter(|order| order.is_sized_alone) {
+        requests.entry(order.kind.clone()).or_default().insert(request(order));
+    }
     for order in orders {
         let level =
             order.after.iter().filter_map(|id| Some(levels.get(id)? + 1)).max().unwrap_or(0);
@@ -88,8 +94,11 @@ pub(crate) fn group(cluster: &Cluster, orders: Vec<Order>) -> Vec<Batch> {
         let grant = order.grant;
         let short = order.expected.is_some_and(|seconds| seconds < SHORT_SECONDS)
             && grant.nodes == 1
-            && !order.mpi;
-        let key = (level, short, grant.nodes, grant.cores, grant.bytes.is_some());
+            && !order.mpi
+            && order.extras.is_empty();
+        let is_own = order.is_sized_alone && requests[&order.kind].len() <= MOST_OWN_REQUESTS;
+        let apart = (is_own.then(|| request(&order)), order.extras.clone());
+        let key = (level, short, grant.nodes, grant.cores, grant.bytes.is_some(), apart);
         groups.entry(key).or_default().push(order);
     }
     let longest = cluster.config.max_array_size.unwrap_or(usize::MAX).min(MOST_IN_BATCH);
@@ -111,6 +120,12 @@ pub(crate) fn group(cluster: &Cluster, orders: Vec<Order>) -> Vec<Batch> {
         batches.extend(runs.map(|orders| Batch::of(&cluster.place, orders)));
     }
     batches
+}
+
+/// An order's minutes and mebibytes.
+fn request(order: &Order) -> (Option<u64>, Option<u64>) {
+    let minutes = order.grant.seconds.map(|seconds| (seconds / 60.0).ceil() as u64);
+    (minutes, order.grant.bytes.map(|bytes| bytes.div_ceil(1 << 20)))
 }
 
 /// Cuts orders into runs of at most `longest`, whose shares add up to at most 1 and whose scripts fit.
@@ -261,8 +276,13 @@ mod tests {
     use crate::batch::{limits::Limits, slurm};
 
     fn cluster() -> Cluster {
-        let limits =
-            Limits { seconds: Some(300.0), cores: Some(8), bytes: Some(4 << 30), nodes: Some(1) };
+        let limits = Limits {
+            seconds: Some(300.0),
+            cores: Some(8),
+            bytes: Some(4 << 30),
+            nodes: Some(1),
+            ..Limits::default()
+        };
         Cluster { limits, ..Cluster::default() }
     }
 

@@ -10,6 +10,11 @@ pub(crate) struct Limits {
     pub cores: Option<u32>,
     pub bytes: Option<u64>,
     pub nodes: Option<u32>,
+    /// These two are absent if no node reports any.
+    #[serde(default)]
+    pub gpus: Option<u32>,
+    #[serde(default)]
+    pub disk: Option<u64>,
 }
 
 /// One node of one partition, with the cores and memory that jobs can have.
@@ -23,6 +28,9 @@ pub(crate) struct Node {
     /// Absent on a cluster that does not count memory.
     pub bytes: Option<u64>,
     pub features: String,
+    pub gpus: Option<u32>,
+    /// Its scratch space, if that is counted.
+    pub disk: Option<u64>,
 }
 
 /// The settings of a cluster that ecost heeds, as far as they are known.
@@ -61,6 +69,8 @@ impl Limits {
             seconds: seconds.reduce(f64::max).filter(|seconds| seconds.is_finite()),
             cores: nodes.iter().map(|node| node.cores).max(),
             bytes: nodes.iter().filter_map(|node| node.bytes).max(),
+            gpus: nodes.iter().filter_map(|node| node.gpus).max(),
+            disk: nodes.iter().filter_map(|node| node.disk).max(),
             nodes: Some(nodes.len() as u32).filter(|count| *count > 0),
         }
     }

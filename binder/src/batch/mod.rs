@@ -47,6 +47,8 @@ pub(crate) trait BatchSystem {
     fn stated_clusters(&self, queue: &BatchQueue) -> Option<String>;
     /// The fewest nodes that the user's arguments ask for.
     fn stated_nodes(&self, queue: &BatchQueue) -> Option<u32>;
+    /// Refuses arguments of a task with which its job could not be started or followed.
+    fn check_task_args(&self, args: &[String]) -> Result<()>;
     /// Removes the variables that would filter the system's answers or override a script.
     fn clean_environment(&self, command: &mut Command);
 

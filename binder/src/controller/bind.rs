@@ -236,6 +236,10 @@ pub(super) fn check(fsm: &StateMachine<'_>, assignment: &Assignment, staged: boo
             "run it from a shared file system",
         );
     }
+    if let Some(queue) = &site.endpoint.queue {
+        let checked = queue.system().check_task_args(&assignment.extras.args);
+        checked.map_err(|error| error.context(fsm.label(assignment)))?;
+    }
     let seconds = task.time_limit.or(assignment.forecast.seconds.map(|s| s.estimate));
     match over_limit(&limits, seconds, assignment) {
         Some(cause) => refuse(
@@ -265,6 +269,12 @@ pub(crate) fn over_limit(
             format!("{} of memory", Bytes(bytes))
         }))
         .or(over(Some(assignment.cores), limits.cores, |cores| format!("{cores} cores on a node")))
+        .or(over(Some(assignment.extras.gpus), limits.gpus, |gpus| {
+            format!("{gpus} GPUs on a node")
+        }))
+        .or(over(Some(assignment.extras.disk), limits.disk, |disk| {
+            format!("{} of disk", Bytes(disk))
+        }))
         .or(over(Some(assignment.sites.len() as u32), limits.nodes, |nodes| {
             format!("{nodes} nodes")
         }))

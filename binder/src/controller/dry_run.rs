@@ -16,7 +16,7 @@ use crate::connection::host::{Home, Host};
 use crate::journal::Past;
 use crate::shell::quote;
 use crate::state_machine::{Event, StateMachine};
-use crate::work::{Endpoint, Planner};
+use crate::work::{Assignment, Endpoint, Planner};
 
 /// What one start of a supervisor, or one submission, would do.
 #[derive(Clone, Debug, Serialize)]
@@ -32,6 +32,36 @@ pub struct Step {
     pub script: String,
     /// The files that would be moved away to make room for the outputs.
     pub replaces: Vec<Replaced>,
+    /// What each of the tasks should take.
+    pub expected: Vec<Expected>,
+}
+
+/// What a task should take on each of its nodes, as far as that is known.
+#[derive(Clone, Debug, Serialize)]
+pub struct Expected {
+    /// Its time.
+    pub seconds: Option<f64>,
+    /// The memory that it states, or else its predicted peak.
+    pub bytes: Option<u64>,
+    /// Its cores.
+    pub cores: u32,
+    /// Its GPUs.
+    pub gpus: u32,
+    /// Its scratch space in bytes.
+    pub disk: u64,
+}
+
+impl Expected {
+    fn of(Assignment { forecast, cores, extras, .. }: &Assignment) -> Self {
+        let seconds = forecast.seconds.map(|seconds| seconds.estimate);
+        Self {
+            seconds,
+            bytes: forecast.least_bytes,
+            cores: *cores,
+            gpus: extras.gpus,
+            disk: extras.disk,
+        }
+    }
 }
 
 impl Step {
@@ -47,8 +77,20 @@ impl Step {
             submit: Some(cluster.system().submit_command(cluster, batch, None)),
             script: batch.script(cluster, after),
             replaces: Vec::new(),
+            expected: Vec::new(),
         }
     }
+}
+
+/// Whether a run would find nothing to do. It writes no file.
+pub fn is_up_to_date(settings: &Settings<'_>) -> Result<bool> {
+    let mut past = Past::read(&settings.folder.journal())?;
+    if settings.tasks.iter().any(|task| past.result(&task.id).is_none()) {
+        return Ok(false);
+    }
+    let mut fsm = StateMachine::new(settings.tasks, settings.sites, past.session + 1);
+    freshness::mark_up_to_date(&mut fsm, &mut Inventory::new(settings, &mut past), &past)?;
+    Ok(fsm.settled == settings.tasks.len())
 }
 
 /// Plans and checks a run, and lists its steps. It writes no file and logs in to no host, but
@@ -67,9 +109,11 @@ pub fn dry_run(
         settings.patience,
     )?;
     let mut fsm = StateMachine::new(settings.tasks, settings.sites, past.session + 1);
-    let mut files =
-        Inventory::new(&home.place.root, settings.tasks, std::mem::take(&mut past.stamps));
+    let mut files = Inventory::new(settings, &mut past);
     freshness::mark_up_to_date(&mut fsm, &mut files, &past)?;
+    freshness::leftovers(&fsm, &files, &past, settings)
+        .iter()
+        .for_each(|text| observer.notice(text));
     if fsm.settled == settings.tasks.len() {
         return Ok(Vec::new());
     }
@@ -90,7 +134,7 @@ pub fn dry_run(
     }
     fsm.handle(Event::Planned(assignments));
     let ids = fsm.dry_run();
-    let mut replaced = HashMap::new();
+    let (mut replaced, mut expected) = (HashMap::new(), HashMap::new());
     let (mut steps, mut queued) = (Vec::new(), Vec::<(&Cluster, &String, Vec<Order>)>::new());
     for id in ids {
         let orders = Orders { fsm: &fsm, home: &home, files: &files };
@@ -101,6 +145,7 @@ pub fn dry_run(
         let in_the_way = replacing::in_the_way(&mut files, &past, &order);
         let unreadable = |error| Error::io("read", &home.place.root, &error);
         replaced.insert(order.task.clone(), in_the_way.map_err(unreadable)?);
+        expected.insert(order.task.clone(), Expected::of(&fsm.attempts[&id].assignment));
         match (
             &hosts[&site.endpoint].cluster,
             queued.iter_mut().find(|(_, name, _)| **name == site.resource),
@@ -113,6 +158,7 @@ pub fn dry_run(
                 script: command_line(&order.command),
                 tasks: vec![order.task],
                 replaces: Vec::new(),
+                expected: Vec::new(),
             }),
         }
     }
@@ -120,6 +166,7 @@ pub fn dry_run(
     for step in &mut steps {
         step.replaces =
             step.tasks.iter().filter_map(|task| replaced.remove(task)).flatten().collect();
+        step.expected = step.tasks.iter().map(|task| expected[task].clone()).collect();
     }
     Ok(steps)
 }

@@ -1,15 +1,16 @@
 //! Whether a task's result is up to date: what it was made from, and whether that still holds.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 
 use ecost_units::{Error, Result};
+use ecost_workflow::holders;
 
 use super::inventory::Inventory;
-use super::{Controller, scripts};
+use super::{Controller, Settings, scripts};
 use crate::attempt::AttemptId;
-use crate::journal::Past;
+use crate::journal::{Past, Start};
 use crate::paths::contents;
 use crate::stamp::{Form, Stamp, digest};
 use crate::state_machine::{Done, StateMachine};
@@ -65,6 +66,49 @@ pub(super) fn mark_up_to_date(
     }
     fsm.skip_unchanged();
     Ok(sources)
+}
+
+/// A warning for each task that would read what a member has left that its sweep no longer has.
+pub(super) fn leftovers(
+    fsm: &StateMachine<'_>,
+    files: &Inventory,
+    past: &Past,
+    settings: &Settings<'_>,
+) -> Vec<String> {
+    let kinds: HashSet<&String> = fsm.tasks.iter().map(|task| &task.kind).collect();
+    let ids: HashSet<&String> = fsm.tasks.iter().map(|task| &task.id).collect();
+    let mut left: HashMap<&str, Vec<(&String, &String)>> = HashMap::new();
+    for (path, made) in &past.made {
+        let Some((Start { order, .. }, _)) = past.attempts.get(&made.by) else { continue };
+        let is_removed = !ids.contains(&order.task)
+            && order.task != order.kind
+            && kinds.contains(&order.kind)
+            && !settings.later.contains(&order.kind);
+        if is_removed
+            && order.outputs.contains(path)
+            && !files.is_declared(path)
+            && files.root.join(path).exists()
+        {
+            holders(path)
+                .for_each(|holder| left.entry(holder).or_default().push((path, &order.task)));
+        }
+    }
+    let mut warned = HashSet::new();
+    let warning = |task: &TaskSpec| {
+        let found: Vec<_> =
+            task.inputs.iter().filter_map(|path| left.get(path.as_str())).flatten().collect();
+        let (path, maker) = found.first().filter(|_| warned.insert(task.kind.clone()))?;
+        let more = if found.len() > 1 {
+            format!(" ({} such files in all)", found.len())
+        } else {
+            String::new()
+        };
+        Some(format!(
+            "warning: the inputs of task `{}` include `{path}`, left by `{maker}`, which is no longer in the workflow{more}; remove what should not count",
+            task.id
+        ))
+    };
+    fsm.tasks.iter().filter_map(warning).collect()
 }
 
 fn declared_inputs(task: &TaskSpec) -> impl Iterator<Item = &String> {

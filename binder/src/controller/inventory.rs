@@ -6,11 +6,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use crate::journal::Entry;
+use super::Settings;
+use crate::journal::{Entry, Past};
 use crate::outputs::inside;
 use crate::paths::contents;
 use crate::stamp::{self, Form, Stamp, digest};
-use crate::work::TaskSpec;
 
 /// A folder that many tasks read is walked for at most one part in so many of the time.
 const WALKS_APART: u32 = 20;
@@ -35,12 +35,23 @@ pub(super) struct Inventory {
 }
 
 impl Inventory {
-    pub(super) fn new(root: &Path, tasks: &[TaskSpec], stamps: HashMap<String, Stamp>) -> Self {
-        let written = tasks.iter().enumerate().flat_map(|(index, task)| {
+    pub(super) fn new(settings: &Settings<'_>, past: &mut Past) -> Self {
+        // The tasks of a later stage are known only by what they have been ordered to write.
+        let orders = past.attempts.values().map(|(start, _)| &start.order);
+        let later = orders.filter(|order| settings.later.contains(&order.kind));
+        let theirs = later.flat_map(|order| order.outputs.iter().chain(&order.checkpoint));
+        let theirs = theirs.map(|path| (path.clone(), usize::MAX));
+        let written = settings.tasks.iter().enumerate().flat_map(|(index, task)| {
             task.outputs.iter().chain(&task.checkpoint).map(move |path| (path.clone(), index))
         });
-        let (root, written) = (root.to_owned(), written.collect());
+        let (root, written) = (settings.folder.place.root.clone(), theirs.chain(written).collect());
+        let stamps = std::mem::take(&mut past.stamps);
         Self { root, stamps, written, folders: HashMap::new(), fresh: Vec::new() }
+    }
+
+    /// Whether a task declares that it writes this very path.
+    pub(super) fn is_declared(&self, path: &str) -> bool {
+        self.written.contains_key(path)
     }
 
     /// The last stamp of a path, which may be out of date.

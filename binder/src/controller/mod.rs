@@ -37,7 +37,7 @@ use crate::prune::prune;
 use crate::stamp::{Stamp, digest};
 use crate::state_machine::{Event, StateMachine};
 use crate::work::{Endpoint, Planner, Site, TaskSpec};
-pub use dry_run::{Step, command_line, dry_run};
+pub use dry_run::{Expected, Step, command_line, dry_run, is_up_to_date};
 use history_writer::HistoryWriter;
 use inventory::Inventory;
 use orders::Orders;
@@ -52,6 +52,9 @@ pub struct Settings<'a> {
     pub folder: &'a RunFolder,
     /// The tasks, which must form no cycle.
     pub tasks: &'a [TaskSpec],
+    /// The kinds of task that are left for a later stage. If there are any, success leaves the run
+    /// open, for that stage to resume.
+    pub later: &'a [String],
     /// The nodes.
     pub sites: &'a [Site],
     /// How long a host may be out of reach before its tasks are moved.
@@ -120,16 +123,31 @@ struct Due {
     changed: bool,
 }
 
+/// The right to run in a workflow's folder, which lasts from the first stage to the last.
+pub struct Hold {
+    lock: Lock,
+    signal: Arc<AtomicUsize>,
+}
+
+impl Hold {
+    /// Locks the folder. From now on SIGINT and SIGTERM cancel the run, and a second one ends the
+    /// process at once.
+    pub fn take(folder: &RunFolder) -> Result<Self> {
+        let lock = folder.lock()?;
+        let signal = catch_signals()
+            .map_err(|error| Error::new(format!("cannot catch signals: {error}"), "try again"))?;
+        Ok(Self { lock, signal })
+    }
+}
+
 /// Runs or resumes a workflow, and returns its record. A task's failure is not an error.
-///
-/// SIGINT and SIGTERM cancel the run. A second one ends the process at once.
 pub fn run(
+    hold: &Hold,
     settings: &Settings<'_>,
     planner: &mut dyn Planner,
     observer: &mut dyn Observer,
 ) -> Result<Run> {
     let folder = settings.folder;
-    let lock = folder.lock()?;
     let mut past = Past::read(&folder.journal())?;
     // After a failure the journal is whole, be it the old one or the new.
     if prune(&folder.place, &past).unwrap_or(true) {
@@ -148,7 +166,7 @@ pub fn run(
         connections: HashMap::new(),
         builds: HashMap::new(),
         news: mpsc::channel(),
-        files: Inventory::new(&folder.place.root, settings.tasks, std::mem::take(&mut past.stamps)),
+        files: Inventory::new(settings, &mut past),
         sources: HashMap::new(),
         also_read: HashMap::new(),
         displaced: Vec::new(),
@@ -165,8 +183,6 @@ pub fn run(
         journal,
     };
 
-    let signal = catch_signals()
-        .map_err(|error| Error::new(format!("cannot catch signals: {error}"), "try again"))?;
     let resumed = controller.resume();
     // An interrupted run stays open, to be resumed once the fault is mended.
     resumed.clone().or_else(|error| if was_closed { Ok(()) } else { Err(error) })?;
@@ -179,7 +195,7 @@ pub fn run(
         }
         controller.stop(RunState::Failed, Some(error), Event::Drain);
     }
-    controller.drive(&signal, &lock)?;
+    controller.drive(&hold.signal, &hold.lock)?;
     controller.finish()
 }
 
@@ -352,10 +368,15 @@ impl Controller<'_> {
         let all_done = self.fsm.nodes.iter().all(|node| node.done.is_some());
         let (state, error) = self.halt.take().unwrap_or((RunState::Failed, None));
         let run = self.record(if all_done { RunState::Finished } else { state });
-        self.journal.add(&Entry::Closed);
+        let goes_on = all_done && !self.settings.later.is_empty();
+        let interim = goes_on.then(|| self.record(RunState::Running));
+        if !goes_on {
+            self.journal.add(&Entry::Closed);
+        }
         let folder = self.settings.folder;
-        let saved = self.journal.sync().and_then(|()| folder.save(&run));
-        if all_done && saved.is_ok() {
+        let saved =
+            self.journal.sync().and_then(|()| folder.save(interim.as_ref().unwrap_or(&run)));
+        if all_done && !goes_on && saved.is_ok() {
             self.clear_work_folders();
         }
         if let Err(error) = self.history.finish() {

@@ -84,6 +84,9 @@ impl Orders<'_> {
                 .filter(|parent| queued_behind && self.endpoint(*parent) == self.endpoint(id))
                 .collect(),
             grant: attempt.grant,
+            extras: attempt.assignment.extras.clone(),
+            devices: attempt.devices.clone(),
+            is_sized_alone: task.is_sized_alone,
             timed: task.time_limit.is_some(),
             mpi: task.mpi,
             expected: attempt
@@ -141,6 +144,9 @@ impl Orders<'_> {
         ];
         if hosts.len() > 1 {
             launcher.extend(["-host".to_owned(), hosts.join(",")]);
+            if !attempt.devices.is_empty() {
+                launcher.extend(["-x", ecost_os::gpu::VISIBLE].map(String::from));
+            }
             env.extend(remote[0].0.mpi_variables());
         }
         [launcher, command].concat()

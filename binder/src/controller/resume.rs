@@ -16,6 +16,9 @@ use crate::work::Endpoint;
 impl Controller<'_> {
     pub(super) fn resume(&mut self) -> Result<()> {
         self.sources = freshness::mark_up_to_date(&mut self.fsm, &mut self.files, &self.past)?;
+        for warning in freshness::leftovers(&self.fsm, &self.files, &self.past, self.settings) {
+            self.observer.notice(&warning);
+        }
         self.files.fresh.drain(..).for_each(|entry| self.journal.add(&entry));
         let tasks: HashMap<&str, usize> = self
             .settings
@@ -71,6 +74,7 @@ impl Controller<'_> {
             assignment,
             grant,
             private,
+            devices: start.order.devices.clone(),
             relies: start.relies.clone(),
             submitted: start.at,
             ..Attempt::default()

@@ -5,7 +5,7 @@
 
 use super::{Action, Attempt, Stage, StateMachine};
 use crate::attempt::{AttemptId, Grant};
-use crate::work::Assignment;
+use crate::work::{Assignment, Extras};
 
 /// How many cores a site may be overdrawn by consumers of streams, which mostly wait.
 const CORES_FOR_CONSUMERS: u64 = 8;
@@ -135,7 +135,10 @@ impl StateMachine<'_> {
                 free.and_then(|(assignment, _)| Some((assignment, self.gate(assignment)?)))
             {
                 let grant = self.grant(assignment);
-                if !assignment.sites.iter().all(|site| self.fits(*site, &grant, !relies.is_empty()))
+                let fits =
+                    |site: &usize| self.fits(*site, &grant, &assignment.extras, !relies.is_empty());
+                if !assignment.sites.iter().all(fits)
+                    || self.free_devices(assignment).len() < self.devices_wanted(assignment)
                 {
                     return;
                 }
@@ -145,7 +148,7 @@ impl StateMachine<'_> {
         }
     }
 
-    fn fits(&self, index: usize, grant: &Grant, is_consumer: bool) -> bool {
+    fn fits(&self, index: usize, grant: &Grant, extras: &Extras, is_consumer: bool) -> bool {
         let (site, load) = (&self.sites[index], &self.loads[index]);
         let overdraft = if is_consumer { CORES_FOR_CONSUMERS } else { 0 };
         let cores = site.cores.is_some_and(|cores| {
@@ -154,7 +157,9 @@ impl StateMachine<'_> {
         let memory = site
             .memory
             .is_none_or(|bytes| load.bytes.saturating_add(grant.bytes.unwrap_or(0)) <= bytes);
-        self.is_batch(index) || load.attempts == 0 || cores && memory
+        let gpus = load.gpus + u64::from(extras.gpus) <= site.gpus.into();
+        let disk = site.disk.is_none_or(|bytes| load.disk.saturating_add(extras.disk) <= bytes);
+        self.is_batch(index) || load.attempts == 0 || cores && memory && gpus && disk
     }
 
     /// The most time and memory that a site gives to one attempt.
@@ -210,6 +215,7 @@ impl StateMachine<'_> {
         let is_first = node.tries.is_first();
         let attempt = Attempt {
             grant: self.grant(&assignment),
+            devices: self.free_devices(&assignment),
             assignment,
             private,
             relies,
@@ -247,7 +253,7 @@ impl StateMachine<'_> {
         self.restage(task);
     }
 
-    /// Takes an attempt's cores and memory from its sites, or gives them back.
+    /// Takes an attempt's share from its sites, or gives them back.
     pub(super) fn account(&mut self, id: AttemptId, taken: bool) {
         let Attempt { assignment, grant, .. } = &self.attempts[&id];
         let change = |total: &mut u64, part: u64| {
@@ -258,6 +264,8 @@ impl StateMachine<'_> {
             load.attempts = if taken { load.attempts + 1 } else { load.attempts - 1 };
             change(&mut load.cores, grant.cores.into());
             change(&mut load.bytes, grant.bytes.unwrap_or(0));
+            change(&mut load.gpus, assignment.extras.gpus.into());
+            change(&mut load.disk, assignment.extras.disk);
         }
     }
 }

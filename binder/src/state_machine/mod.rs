@@ -1,5 +1,6 @@
 //! The state machine of a run: events in, actions out. It touches no file, process or clock.
 
+mod devices;
 mod dispatch;
 pub(crate) mod progress;
 mod resume;
@@ -10,6 +11,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ecost_record::{Flag, TaskState, Usage, Verdict};
+use ecost_workflow::holders;
 
 use crate::attempt::{AttemptId, Grant, Outcome, Report};
 use crate::batch::limits::Limits;
@@ -78,6 +80,8 @@ pub(crate) enum Phase {
 pub(crate) struct Attempt {
     pub assignment: Assignment,
     pub grant: Grant,
+    /// The numbers of its GPUs on each of its hosts.
+    pub devices: Vec<u32>,
     pub private: bool,
     /// Attempts of parents that had not finished when it was started.
     pub relies: Vec<AttemptId>,
@@ -139,6 +143,8 @@ pub(crate) struct Load {
     attempts: u32,
     cores: u64,
     bytes: u64,
+    gpus: u64,
+    disk: u64,
     /// Planned start, task and assignment of what could start here.
     ready: BTreeSet<(u64, usize, usize)>,
     /// The predicted and measured seconds of recent tasks.
@@ -166,11 +172,6 @@ pub(crate) struct StateMachine<'a> {
     early: BTreeSet<(u64, usize)>,
     stranded: bool,
     halted: bool,
-}
-
-/// `path`, and then the folders that hold it.
-fn holders(path: &str) -> impl Iterator<Item = &str> {
-    std::iter::once(path).chain(path.rmatch_indices('/').map(|(slash, _)| &path[..slash]))
 }
 
 impl<'a> StateMachine<'a> {

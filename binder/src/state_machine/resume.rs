@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ecost_record::TaskState;
+use ecost_workflow::holders;
 
-use super::{Attempt, Node, StateMachine, holders};
+use super::{Attempt, Node, StateMachine};
 use crate::attempt::AttemptId;
 use crate::stamp::digest;
 

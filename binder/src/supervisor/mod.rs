@@ -123,7 +123,7 @@ impl Supervisor<'_> {
                 None => command.env_remove(name),
             };
         }
-        command.envs(&order.env);
+        command.envs(order.gpu_variables()?).envs(&order.env);
         if let Some(build) = &order.build {
             let path = order.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
             let path = path.unwrap_or_default();

@@ -133,17 +133,80 @@ fn quoted_rows(text: &str, first: usize, by: u8, visit: Visit) -> Result<()> {
     Ok(())
 }
 
+/// `text` without spaces around its quoted cells, or else the offset of a quotation mark that opens
+/// a cell and does not close it.
+fn tidy_quotes(text: &str, by: char) -> Result<String, usize> {
+    let (mut tidy, mut rest) = (String::with_capacity(text.len()), text);
+    while !rest.is_empty() {
+        let cell = rest.trim_start_matches(' ');
+        if cell.starts_with('"') {
+            let mut after = cell;
+            let opening = text.len() - cell.len();
+            while let Some(inside) = after.strip_prefix('"') {
+                after = inside.split_once('"').ok_or(opening)?.1;
+            }
+            tidy += &cell[..cell.len() - after.len()];
+            rest = after.trim_start_matches(' ');
+            if !rest.is_empty() && !rest.starts_with([by, '\n']) {
+                return Err(opening);
+            }
+        }
+        let end = rest.find([by, '\n']).map_or(rest.len(), |at| at + 1);
+        tidy += &rest[..end];
+        rest = &rest[end..];
+    }
+    Ok(tidy)
+}
+
+/// The first lines that are not empty, each with its number and the text after it.
+fn first_lines(text: &str) -> impl Iterator<Item = (&str, usize, &str)> {
+    let mut rest = text;
+    let lines = text.split_inclusive('\n').zip(1..).map(move |(line, number)| {
+        rest = &rest[line.len()..];
+        (line, number, rest)
+    });
+    lines.filter(|(line, ..)| line.chars().any(char::is_alphanumeric)).take(MOST_TITLE_LINES)
+}
+
 impl Table {
+    /// Reads a table whose rows may look like headings, under the first line with the best `score`.
+    pub(crate) fn of_text(text: &str, score: impl Fn(&[String]) -> usize) -> Result<Option<Self>> {
+        let (mut best, mut most) = (None, None);
+        for (line, number, body) in first_lines(text) {
+            let by_tabs = Layout::Separated { by: b'\t', quoted: true };
+            for layout in [Layout::of(line, ""), by_tabs, Layout::Spaces] {
+                let headings = layout.headings(line).map_err(|error| error.at_line(number))?;
+                let is_separated = !matches!(layout, Layout::Spaces);
+                let is_comment = line.starts_with("# ") || line.starts_with("sep=");
+                let rank = (score(&headings), is_separated, !is_comment, headings.len() > 1);
+                if !headings.is_empty() && Some(rank) > most {
+                    (best, most) = (Some((headings, number, layout, body)), Some(rank));
+                }
+            }
+        }
+        let Some((headings, line, layout, body)) = best else { return Ok(None) };
+        let Layout::Separated { by, quoted: true } = layout else {
+            return Self::new(headings, line, &layout, body).map(Some);
+        };
+        match tidy_quotes(body, by.into()) {
+            Ok(tidy) => Self::new(headings, line, &layout, &tidy),
+            // Most programs that write tabs quote nothing.
+            Err(_) if by == b'\t' => {
+                Self::new(headings, line, &Layout::Separated { by, quoted: false }, body)
+            }
+            Err(at) => Err(Error::new(
+                "a quotation mark opens a cell, but none closes it",
+                "put the whole cell in quotes, and double each quote in it",
+            )
+            .at_line(line + text::line_of(body, at))),
+        }
+        .map(Some)
+    }
+
     /// Reads the table under the headings that satisfy `wanted`, if there are such.
     pub(crate) fn find(text: &str, wanted: impl Fn(&[String]) -> bool) -> Result<Option<Self>> {
-        let mut rest = text;
-        let lines = text.split_inclusive('\n').zip(1..).map(|(line, number)| {
-            rest = &rest[line.len()..];
-            (line, number, rest)
-        });
-        let filled = lines.filter(|(line, ..)| line.chars().any(char::is_alphanumeric));
         let mut found = None;
-        for (line, number, rest) in filled.take(MOST_TITLE_LINES) {
+        for (line, number, rest) in first_lines(text) {
             let next = rest.lines().find(|line| !line.trim().is_empty()).unwrap_or("");
             let layout = Layout::of(line, next);
             let headings = layout.headings(line).map_err(|error| error.at_line(number))?;

@@ -11,9 +11,10 @@ use ecost_predictor::prediction::{Prediction, bound_99};
 use ecost_scheduler::queue::{Class, DEFAULT_PROBABILITY, Request, Waits};
 use ecost_scheduler::{Cost, Costs, Plan};
 use ecost_units::{Bytes, Point, Result, Seconds};
-use ecost_workflow::{Edge, Resource, Resources, Task, Workflow};
+use ecost_workflow::{Edge, Resource, Resources, Task, Workflow, holders};
 
 use super::file_sizes::FileSizes;
+use super::input_files;
 use crate::files;
 use crate::queue::learn_waits;
 
@@ -69,6 +70,7 @@ impl ModelCosts {
         let (folder, queues) = (folder.map(Path::to_owned), HashMap::new());
         let (sizes, predictions) = Default::default();
         let mut costs = Self { folder, models, machines, queues, sizes, predictions };
+        costs.size_by_inputs(workflow);
         costs.complete(workflow, resources).map(|()| costs)
     }
 
@@ -92,6 +94,41 @@ impl ModelCosts {
         Ok(self)
     }
 
+    /// Takes `input` from the files of each task whose models have it, unless the task gives it.
+    fn size_by_inputs(&self, workflow: &mut Workflow) {
+        let has_input =
+            |path: &String| self.models[path].parameters.iter().any(|p| p == Point::INPUT);
+        let Some(folder) = self.folder.as_ref().filter(|_| self.models.keys().any(has_input))
+        else {
+            return;
+        };
+        let written: HashSet<String> =
+            workflow.tasks.iter().flat_map(|t| t.outputs.clone()).collect();
+        let is_source = |file: &str| {
+            !holders(file).any(|path| written.contains(path)) && folder.join(file).exists()
+        };
+        let stand_ins: HashSet<usize> = workflow.unread().flat_map(|s| s.members.clone()).collect();
+        for (index, task) in workflow.tasks.iter_mut().enumerate() {
+            let is_stated = task.at.get(Point::INPUT).is_some()
+                || task.at_size.contains_key(Point::INPUT)
+                || task.at_file.is_some();
+            let is_needed = !is_stated && model_paths(task).all(has_input);
+            let Some(path) = model_paths(task).next().filter(|_| is_needed) else { continue };
+            let model = &self.models[path];
+            if let Some((_, most)) =
+                model.range(Point::INPUT).filter(|_| stand_ins.contains(&index))
+            {
+                task.at = task.at.clone().with(Point::INPUT, most);
+                continue;
+            }
+            let files = input_files::of(task, &model.command, is_source);
+            let listed: HashSet<&String> = task.inputs.iter().collect();
+            let unlisted: Vec<_> = files.iter().filter(|f| !listed.contains(f)).cloned().collect();
+            task.inputs.extend(unlisted);
+            task.at_size.extend((!files.is_empty()).then(|| (Point::INPUT.to_owned(), files)));
+        }
+    }
+
     /// Fills in what models know and tasks leave out: the parameter that takes the width, the
     /// cores that the threads need, and the size of the outputs.
     fn complete(&mut self, workflow: &mut Workflow, resources: &Resources) -> Result<()> {
@@ -99,15 +136,20 @@ impl ModelCosts {
         let mut file_sizes = vec![None; workflow.tasks.len()];
         for index in workflow.order()? {
             let tasks = &workflow.tasks;
-            for file in tasks[index].at_size.values() {
+            let parents = tasks[index].parents.iter().filter(|_| !tasks[index].at_size.is_empty());
+            let writers: HashMap<&str, &Edge> = parents
+                .flat_map(|edge| {
+                    tasks[edge.task].outputs.iter().map(move |path| (path.as_str(), edge))
+                })
+                .collect();
+            for file in tasks[index].at_size.values().flatten() {
                 // Workflows that are planned together have their folders before these files.
-                let writes = |edge: &&Edge| {
-                    tasks[edge.task].outputs.iter().any(|o| Path::new(file).ends_with(o))
-                };
+                let tails = file.match_indices('/').map(|(slash, _)| &file[slash + 1..]);
+                let writer = [file.as_str()].into_iter().chain(tails).find_map(|p| writers.get(p));
                 let size = |edge: &Edge| {
                     tasks[edge.task].output_size.map(|size| size.0 as f64).or(file_sizes[edge.task])
                 };
-                let size = tasks[index].parents.iter().find(writes).and_then(size);
+                let size = writer.copied().and_then(size);
                 self.sizes.expected.extend(size.map(|size| (file.clone(), size.round())));
             }
             let (task, file_size) = (&mut workflow.tasks[index], &mut file_sizes[index]);
@@ -139,10 +181,10 @@ impl ModelCosts {
     fn parameters(&self, task: &Task, model: &Model, hosts: u32) -> (Point, bool) {
         let (mut at, mut missing) = (task.at_hosts(hosts), false);
         let located = |file: &String| Some(self.folder.as_ref()?.join(file));
-        for (name, file) in &task.at_size {
-            let found = located(file).and_then(|file| self.sizes.measure(name, &file).ok());
+        for (name, files) in &task.at_size {
+            let found = self.folder.as_ref().and_then(|f| self.sizes.total(name, f, files).ok());
             missing |= found.is_none();
-            if let Some(size) = found.or(at.get(name)).or(self.sizes.expected.get(file).copied()) {
+            if let Some(size) = found.or(at.get(name)).or(self.sizes.expected(files)) {
                 at = at.with(name, size);
             }
         }
@@ -181,7 +223,7 @@ impl ModelCosts {
             let (bandwidth, latency) = interconnect.unwrap_or_default();
             machine.network.bandwidth = bandwidth.unwrap_or(machine.network.bandwidth);
             machine.network.latency = latency.unwrap_or(machine.network.latency);
-            let prediction = ecost_predictor::predict(model, &at, &machine, &Default::default())?;
+            let prediction = crate::predict(model, &at, &machine)?;
             predictions.insert(key.clone(), Arc::new(prediction));
         }
         Ok(predictions.get(&key).cloned())

@@ -18,9 +18,19 @@ pub(crate) struct FileSizes {
 }
 
 impl FileSizes {
+    /// What the writers of these files are expected to write in all.
+    pub(super) fn expected(&self, files: &[String]) -> Option<f64> {
+        files.iter().map(|file| self.expected.get(file)).sum()
+    }
+
+    /// The value of `parameter` for these files of `folder` together.
+    pub(crate) fn total(&self, parameter: &str, folder: &Path, files: &[String]) -> Result<f64> {
+        files.iter().map(|file| self.measure(parameter, &folder.join(file))).sum()
+    }
+
     /// The value of `parameter` for a file or folder. `input` counts uncompressed bytes, as it did
     /// when its model was measured; any other parameter counts the bytes on disk.
-    pub(crate) fn measure(&self, parameter: &str, path: &Path) -> Result<f64> {
+    fn measure(&self, parameter: &str, path: &Path) -> Result<f64> {
         let unreadable = |error| Error::io("read", path, &error);
         let (found, uncompressed) =
             (path.metadata().map_err(unreadable)?, parameter == Point::INPUT);

@@ -2,6 +2,7 @@
 
 mod costs;
 mod file_sizes;
+mod input_files;
 pub(crate) mod local;
 mod read;
 
@@ -18,6 +19,7 @@ use crate::files::{self, folder_of};
 use crate::machines;
 pub use costs::ModelCosts;
 pub use read::read_workflow;
+pub(crate) use read::{Made, read_workflow_as};
 
 /// A workflow with its resources and models.
 pub struct Loaded {
@@ -55,11 +57,11 @@ impl Loaded {
             let mut workflow = read_workflow(file)?;
             for task in &mut workflow.tasks {
                 let of_variants = task.variants.iter_mut().flat_map(|variant| &mut variant.model);
-                let paths =
-                    task.model.iter_mut().chain(&mut task.at_file).chain(task.at_size.values_mut());
-                paths
-                    .chain(of_variants)
-                    .for_each(|path| *path = folder_of(file).join(&*path).display().to_string());
+                let locate =
+                    |path: &mut String| *path = folder_of(file).join(&*path).display().to_string();
+                let paths = task.model.iter_mut().chain(&mut task.at_file).chain(&mut task.inputs);
+                paths.chain(of_variants).for_each(locate);
+                task.sizing_files().for_each(locate);
             }
             let mut prefix = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
             while !prefixes.insert(prefix.clone()) {
@@ -68,6 +70,16 @@ impl Loaded {
             all.append(&prefix, workflow);
         }
         Self::of(all, None, resources, options)
+    }
+
+    /// Other tasks of the same file, on the same resources.
+    pub(crate) fn with_workflow(&self, workflow: Workflow) -> Result<Self> {
+        Self::of(
+            workflow,
+            self.file.as_deref(),
+            self.resources_file.as_deref(),
+            self.options.clone(),
+        )
     }
 
     fn of(
@@ -135,8 +147,12 @@ impl Loaded {
         Ok(plan)
     }
 
-    /// Adds the doubts about the models' predictions.
+    /// Adds the doubts about the models' predictions, and about sweeps that are not known yet.
     pub fn add_warnings(&self, plan: &mut Plan) {
+        let awaited = self.workflow.unread().map(|sweep| self.workflow.awaited(sweep));
+        plan.warnings.extend(
+            awaited.map(|why| why + "; the plan counts one task for all its rows or files"),
+        );
         plan.warnings.extend(self.costs.warnings(&self.workflow, &self.resources, plan));
     }
 

@@ -2,21 +2,23 @@
 
 pub(crate) mod learned;
 mod planner;
+mod stages;
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ecost_binder::history::{HistoryModel, default_path};
-use ecost_binder::{Observer, RunFolder, Settings, Step};
-use ecost_record::Run;
+use ecost_binder::{Hold, Observer, RunFolder, Settings, Step, TaskSpec};
+use ecost_record::{Run, RunState};
 use ecost_scheduler::Plan;
 use ecost_units::{Error, Result};
 
-use crate::plan::Loaded;
+use crate::plan::{Loaded, local};
 use crate::{files, history};
 use learned::Learned;
 use planner::WorkflowPlanner;
+use stages::{Stage, unfold};
 
 /// A workflow, and how to run it.
 pub struct Launch {
@@ -33,20 +35,83 @@ pub struct Launch {
 impl Launch {
     /// Runs the tasks that are not up to date. The record says how each of them ended.
     pub fn run(self, observer: &mut dyn Observer) -> Result<Run> {
-        self.with(|settings, planner| ecost_binder::run(settings, planner, observer))
-    }
-
-    /// The commands and job scripts that a run would start.
-    pub fn dry_run(self, observer: &mut dyn Observer) -> Result<Vec<Step>> {
-        self.with(|settings, planner| ecost_binder::dry_run(settings, planner, observer))
-    }
-
-    fn with<T>(self, act: impl FnOnce(&Settings, &mut WorkflowPlanner) -> Result<T>) -> Result<T> {
         let Self { loaded, plan, patience, uses_history } = self;
+        let (runner, mut hold) = (Runner::of(&loaded, patience, uses_history)?, None);
+        let mut run = |stage: Stage, plan: Option<Plan>| {
+            runner.with(stage, plan, |settings, planner| {
+                let taken = hold.take().map_or_else(|| Hold::take(settings.folder), Ok)?;
+                ecost_binder::run(hold.insert(taken), settings, planner, observer)
+            })
+        };
+        if loaded.workflow.deferred.is_empty() {
+            return run(Stage { loaded, later: Vec::new() }, plan);
+        }
+        let mut unfinished = None;
+        let whole = unfold(&loaded, &runner.file, |stage| {
+            if !runner.is_up_to_date(&stage)? {
+                unfinished = Some(run(stage, None)?).filter(|run| run.state != RunState::Finished);
+            }
+            Ok(unfinished.is_none())
+        })?;
+        unfinished.map_or_else(|| run(Stage::of(&loaded, &whole, &whole.known())?, plan), Ok)
+    }
+
+    /// The commands and job scripts that a run would start, as far as they are known.
+    pub fn dry_run(self, observer: &mut dyn Observer) -> Result<Vec<Step>> {
+        let Self { loaded, plan, patience, uses_history } = self;
+        let runner = Runner::of(&loaded, patience, uses_history)?;
+        let mut stage = Stage { loaded, later: Vec::new() };
+        if !stage.loaded.workflow.deferred.is_empty() {
+            let whole = unfold(&stage.loaded, &runner.file, |stage| runner.is_up_to_date(&stage))?;
+            for why in whole.unread().map(|sweep| whole.awaited(sweep)) {
+                observer.notice(&format!("note: {why}; it and what follows it are not shown"));
+            }
+            stage = Stage::of(&stage.loaded, &whole, &whole.known())?;
+        }
+        runner.with(stage, plan, |settings, planner| {
+            ecost_binder::dry_run(settings, planner, observer)
+        })
+    }
+}
+
+/// What the stages of a run have in common.
+struct Runner {
+    file: PathBuf,
+    folder: RunFolder,
+    patience: Duration,
+    uses_history: bool,
+}
+
+impl Runner {
+    fn of(loaded: &Loaded, patience: Duration, uses_history: bool) -> Result<Self> {
         let several = || Error::new("several workflows cannot run as one", "run each by itself");
-        let file = &loaded.file.clone().ok_or_else(several)?;
-        let folder = RunFolder::of(file)?;
-        let tasks = planner::tasks(&loaded.workflow).map_err(|error| error.in_file(file))?;
+        let file = loaded.file.clone().ok_or_else(several)?;
+        Ok(Self { folder: RunFolder::of(&file)?, file, patience, uses_history })
+    }
+
+    fn tasks(&self, loaded: &Loaded) -> Result<Vec<TaskSpec>> {
+        planner::tasks(&loaded.workflow).map_err(|error| error.in_file(&self.file))
+    }
+
+    fn is_up_to_date(&self, Stage { loaded, later }: &Stage) -> Result<bool> {
+        let (folder, tasks, patience) = (&self.folder, &self.tasks(loaded)?, self.patience);
+        let settings = Settings { folder, tasks, later, sites: &[], patience, history: None };
+        ecost_binder::is_up_to_date(&settings).map_err(|error| error.in_file(&self.file))
+    }
+
+    fn with<T>(
+        &self,
+        Stage { mut loaded, later }: Stage,
+        mut plan: Option<Plan>,
+        act: impl FnOnce(&Settings, &mut WorkflowPlanner) -> Result<T>,
+    ) -> Result<T> {
+        let Self { ref file, ref folder, patience, uses_history } = *self;
+        local::confine(&mut loaded.resources);
+        if let Some(id) = plan.as_ref().and_then(|plan| misplaced(plan, &loaded)) {
+            log::warn!("the plan no longer suits task `{id}`, so the run makes its own");
+            plan = None;
+        }
+        let tasks = self.tasks(&loaded)?;
         let sites = planner::sites(&loaded)
             .map_err(|error| error.in_file(loaded.resources_file.as_ref().unwrap_or(file)))?;
         let (mut lessons, mut waits) = (HistoryModel::default(), Vec::new());
@@ -60,7 +125,7 @@ impl Launch {
         let mut planner = WorkflowPlanner::new(loaded, learned, plan);
         let history = default_path().filter(|_| uses_history);
         let settings =
-            Settings { folder: &folder, tasks: &tasks, sites: &sites, patience, history };
+            Settings { folder, tasks: &tasks, later: &later, sites: &sites, patience, history };
         act(&settings, &mut planner).map_err(|error| error.in_file(file))
     }
 }
@@ -68,6 +133,18 @@ impl Launch {
 /// The plan in a file, if it places the tasks of `loaded` and no others on its resources.
 pub fn read_plan(path: &Path, loaded: &Loaded) -> Result<Plan> {
     let plan: Plan = files::load(path)?;
+    match misplaced(&plan, loaded) {
+        Some(id) => Err(Error::new(
+            format!("the plan was made for another workflow or other resources: see task `{id}`"),
+            "make it again with `ecost schedule -o`, and give both commands the same --resources",
+        )
+        .in_file(path)),
+        None => Ok(plan),
+    }
+}
+
+/// A task that the plan lacks, or has in a place where it cannot be.
+fn misplaced(plan: &Plan, loaded: &Loaded) -> Option<String> {
     let tasks: HashMap<_, _> = loaded.workflow.tasks.iter().map(|task| (&task.id, task)).collect();
     let fits = |placed: &&ecost_scheduler::Placement| {
         let resource = loaded.resources.resources.iter().find(|r| r.name == placed.resource);
@@ -76,20 +153,14 @@ pub fn read_plan(path: &Path, loaded: &Loaded) -> Result<Plan> {
             placed.variant.as_ref().map_or(task.variants.is_empty(), has)
                 && placed.hosts.iter().max().is_some_and(|node| *node < resource.node_count())
                 && placed.slot.is_none_or(|slot| slot < resource.slots.len())
+                && task.as_placed(placed.variant.as_deref(), 1).gpus <= resource.gpus.unwrap_or(0)
                 && resource.cores.is_none_or(|cores| placed.cores <= cores)
         })
     };
     let placed: HashSet<_> = plan.tasks.iter().map(|placed| &placed.id).collect();
     let unplaced =
         loaded.workflow.tasks.iter().map(|task| &task.id).find(|id| !placed.contains(id));
-    match unplaced.or(plan.tasks.iter().find(|placed| !fits(placed)).map(|placed| &placed.id)) {
-        Some(id) => Err(Error::new(
-            format!("the plan was made for another workflow or other resources: see task `{id}`"),
-            "make it again with `ecost schedule -o`, and give both commands the same --resources",
-        )
-        .in_file(path)),
-        None => Ok(plan),
-    }
+    unplaced.or(plan.tasks.iter().find(|placed| !fits(placed)).map(|placed| &placed.id)).cloned()
 }
 
 /// The record of the last run of a workflow. `path` is the workflow, its folder or a record.

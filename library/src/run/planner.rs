@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use ecost_binder::{
-    Access, Assignment, BatchQueue, Endpoint, Planner, Progress, Site, Ssh, TaskStatus,
+    Access, Assignment, BatchQueue, Endpoint, Extras, Planner, Progress, Site, Ssh, TaskStatus,
 };
 use ecost_scheduler::{Options, Plan, Started, State};
 use ecost_units::{Error, Point, Result};
@@ -44,6 +44,8 @@ pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::TaskSpec>> 
                 "add a `command`, or use `ecost schedule` to plan without running",
             ))
         };
+        // A sheet is made before its sweep is run, and a new row is no reason to run the old again.
+        let parents = task.parents.iter().filter(|edge| !edge.is_for_members);
         Ok(ecost_binder::TaskSpec {
             id: task.id.clone(),
             kind: task.name.clone(),
@@ -53,13 +55,14 @@ pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::TaskSpec>> 
             input_links: task.input_links.clone(),
             streams: task.streams.clone(),
             outputs: task.outputs.clone(),
-            parents: task.parents.iter().map(|edge| edge.task).collect(),
+            parents: parents.map(|edge| edge.task).collect(),
             time_limit: task.time_limit.map(|limit| limit.0),
             retries: task.retries,
             checkpoint: task.checkpoint.clone(),
             package: task.package.as_deref().cloned(),
             mpi: task.mpi,
             sized_late: is_sized_late(task),
+            is_sized_alone: task.is_listed || is_sized_late(task),
         })
     };
     workflow.tasks.iter().map(convert).collect()
@@ -100,6 +103,8 @@ pub(super) fn sites(loaded: &Loaded) -> Result<Vec<Site>> {
                 },
                 cores: resource.cores,
                 memory: resource.memory.map(|memory| memory.0),
+                gpus: resource.gpus.unwrap_or(0),
+                disk: resource.disk.map(|disk| disk.0),
                 most_seconds: resource.max_time.map(|time| time.0),
             });
         }
@@ -207,6 +212,8 @@ impl WorkflowPlanner {
     fn fill(&self, task: &Task, assignment: &mut Assignment) -> Result<()> {
         let placed = task.as_placed(assignment.variant.as_deref(), assignment.sites.len());
         assignment.command = placed.command.as_ref().map(words).unwrap_or_default();
+        let (disk, args) = (placed.disk.unwrap_or_default().0, placed.sbatch_args.clone());
+        assignment.extras = Extras { gpus: placed.gpus, disk, args };
         let resource = &self.stated[self.locate(assignment.sites[0]).0];
         assignment.forecast = self.learned.forecast(
             &self.loaded,
@@ -272,9 +279,9 @@ impl Planner for WorkflowPlanner {
     fn size(&mut self, assignment: &mut Assignment) -> Result<()> {
         let (mut task, folder) =
             (self.loaded.workflow.tasks[assignment.task].clone(), &self.loaded.folder);
-        for (name, file) in &task.at_size {
-            self.loaded.costs.sizes.forget(&folder.join(file));
-            let size = self.loaded.costs.sizes.measure(name, &folder.join(file))?;
+        for (name, files) in &task.at_size {
+            files.iter().for_each(|file| self.loaded.costs.sizes.forget(&folder.join(file)));
+            let size = self.loaded.costs.sizes.total(name, folder, files)?;
             task.at = task.at.with(name, size);
         }
         if let Some(file) = &task.at_file {

@@ -44,6 +44,7 @@ impl<'p> PoolClass<'p> {
                 pool.cores,
                 pool.memory,
                 pool.disk,
+                pool.gpus,
                 hosts,
                 pool.wait.to_bits(),
             );

@@ -25,6 +25,7 @@ pub(crate) struct Way {
     /// The memory that it states, on each host.
     memory: Option<u64>,
     disk: u64,
+    gpus: u32,
     seconds: f64,
     /// By class of pool; shared by the tasks of one kind.
     predicted: Option<Arc<[Option<Cost>]>>,
@@ -40,6 +41,8 @@ pub(crate) struct Run {
     /// The share of each node; 1 where a node runs one task at a time.
     pub(crate) cores: u32,
     pub(crate) memory: u64,
+    pub(crate) gpus: u32,
+    pub(crate) disk: u64,
 }
 
 /// A requirement that a pool fails.
@@ -50,6 +53,7 @@ enum Misfit {
     Cores,
     Memory(u64),
     Disk,
+    Gpus,
     Gamma(f64),
     Time(f64),
     NodeHours(f64),
@@ -80,6 +84,7 @@ impl Way {
             _ if self.allowed.as_ref().is_some_and(|ok| !ok[pool.resource]) => Misfit::NotAllowed,
             _ if self.hosts > pool.alive.min(pool.max_hosts) => Misfit::Hosts,
             _ if pool.cores.is_some_and(|cores| self.cores > cores) => Misfit::Cores,
+            _ if self.gpus > pool.gpus => Misfit::Gpus,
             _ if least > pool.memory => Misfit::Memory(least),
             _ if self.disk > pool.disk => Misfit::Disk,
             Some(gamma) if gamma <= 1.0 && self.hosts > 1 => Misfit::Gamma(gamma),
@@ -88,7 +93,8 @@ impl Way {
             _ => {
                 let cores = if pool.cores.is_some() { self.cores } else { 1 };
                 let memory = wanted.unwrap_or(0).min(pool.memory);
-                return Ok(Run { seconds, wait: pool.wait, cores, memory });
+                let Self { gpus, disk, .. } = *self;
+                return Ok(Run { seconds, wait: pool.wait, cores, memory, gpus, disk });
             }
         })
     }
@@ -156,6 +162,7 @@ impl Tables<'_> {
                     cores: task.cores.unwrap_or(1),
                     memory: task.memory.map(|memory| memory.0).max(share),
                     disk: task.disk.unwrap_or_default().0,
+                    gpus: task.gpus,
                     seconds: plausible(stated_seconds(&task, hosts).unwrap_or(ASSUMED_SECONDS))?,
                     predicted: self.predicted(&task, variant, hosts)?,
                     allowed: allowed.clone(),
@@ -307,6 +314,10 @@ impl Problem<'_> {
             }
             Misfit::Disk => {
                 format!("needs {} of disk, but a node has {}", Bytes(way.disk), Bytes(pool.disk))
+            }
+            Misfit::Gpus => {
+                let plural = if way.gpus > 1 { "s" } else { "" };
+                format!("needs {} GPU{plural}, but a node has `gpus` = {}", way.gpus, pool.gpus)
             }
             Misfit::Gamma(gamma) => too_slow(gamma),
             Misfit::Time(seconds) => {

@@ -32,6 +32,36 @@ struct Step {
     from: f64,
     cores: u32,
     memory: u64,
+    gpus: u32,
+    disk: u64,
+}
+
+impl Step {
+    fn free(&self) -> (u32, u64, u32, u64) {
+        (self.cores, self.memory, self.gpus, self.disk)
+    }
+
+    #[inline(always)]
+    fn lacks_room(&self, run: &Run) -> bool {
+        self.cores < run.cores
+            || self.memory < run.memory
+            || self.gpus < run.gpus
+            || self.disk < run.disk
+    }
+
+    fn take(&mut self, run: &Run) {
+        *self = match self.cores.saturating_sub(run.cores) {
+            // With no core left the rest is of no use, and full steps become alike and merge.
+            0 => Self { from: self.from, cores: 0, memory: 0, gpus: 0, disk: 0 },
+            cores => Self {
+                from: self.from,
+                cores,
+                memory: self.memory.saturating_sub(run.memory),
+                gpus: self.gpus.saturating_sub(run.gpus),
+                disk: self.disk.saturating_sub(run.disk),
+            },
+        };
+    }
 }
 
 impl Calendar {
@@ -49,6 +79,8 @@ impl Calendar {
                 from,
                 cores: pool.lanes(),
                 memory: pool.memory,
+                gpus: pool.gpus,
+                disk: pool.disk,
             })),
         }
     }
@@ -101,7 +133,7 @@ impl Calendar {
         while let Some(next) = self.steps.get(index + 1) {
             let step = self.steps[index];
             index += 1;
-            if step.cores < run.cores || step.memory < run.memory {
+            if step.lacks_room(run) {
                 if index > patience {
                     index = index.max(self.steps.len().saturating_sub(LOOKED_AT));
                 }
@@ -153,15 +185,11 @@ impl Calendar {
             return;
         }
         let (first, last) = (self.step_at(start.max(opens)), self.step_at(end));
-        for step in &mut self.steps[first..last] {
-            step.cores = step.cores.saturating_sub(run.cores);
-            // With no core left the memory is of no use, and full steps become alike and merge.
-            step.memory = if step.cores == 0 { 0 } else { step.memory.saturating_sub(run.memory) };
-        }
+        self.steps[first..last].iter_mut().for_each(|step| step.take(run));
         let mut kept = first.saturating_sub(1);
         for index in kept + 1..=last {
             let step = self.steps[index];
-            if (step.cores, step.memory) != (self.steps[kept].cores, self.steps[kept].memory) {
+            if step.free() != self.steps[kept].free() {
                 kept += 1;
                 self.steps[kept] = step;
             }

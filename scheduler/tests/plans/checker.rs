@@ -46,3 +46,20 @@ fn each_fault_is_named() {
         assert!(found.cause().contains(fault), "{fault}: {found}");
     }
 }
+
+#[test]
+fn gpus_and_scratch_space_are_counted_by_the_simulator_and_by_the_checker() {
+    for need in ["gpus = 2", "disk = '2 GB'"] {
+        let case = Case::new(
+            &format!("task = [{{name = 't', foreach = {{i = '1..3'}}, seconds = 10, {need}}}]"),
+            "resource = [{name = 'a', cores = 8, gpus = 5, disk = '5 GB'}]",
+        );
+        for policy in Policy::all() {
+            assert_eq!(case.plan(policy).makespan, 20.0, "{need} {policy}");
+        }
+        let mut plan = case.plan(Policy::Heft);
+        shift(&mut plan.tasks[2], -1.0);
+        let found = check(&case.problem().unwrap(), &plan).unwrap_err();
+        assert!(found.cause().contains("overfills"), "{found}");
+    }
+}

@@ -44,6 +44,7 @@ fn workflow(random: &mut ChaCha8Rng, odds: u32) -> String {
         for feature in [format!("streams = {streams}"), "cores = 2".into(), variants] {
             text += &maybe(random, odds, feature);
         }
+        text += &maybe(random, 4, format!("gpus = {}\ndisk = '{} B'", task % 3, size / 4));
     }
     let late =
         format!("[[group]]\nname = 'g{}'\narrival = 9\ndeadline = 40", (count - 1) * 2 / count);
@@ -58,7 +59,7 @@ fn resources(random: &mut ChaCha8Rng, odds: u32) -> String {
             "[[resource]]\nname = 'r{resource}'\nspeed = {speed}\nprice = {}\n",
             900.0 * speed * speed
         );
-        text += "failure_rate = 2\n";
+        text += "failure_rate = 2\ngpus = 2\ndisk = '12 B'\n";
         for feature in ["cores = 3\nmemory = '10 B'", "software = ['s']", "bandwidth = 30"] {
             text += &maybe(random, 2, feature.into());
         }

@@ -4,10 +4,12 @@
 mod accounting;
 mod failures;
 mod freshness;
+mod gpus;
 mod harness;
 mod local;
 mod outputs;
 mod sensor;
+mod sheets;
 mod slurm;
 mod ssh;
 mod steps;

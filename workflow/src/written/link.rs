@@ -5,26 +5,14 @@ use std::ops::Range;
 
 use ecost_units::{Error, Result, text};
 
-use crate::dag::joined;
+use super::members::Awaited;
+use crate::dag::{ancestors, joined};
 use crate::limits::Limits;
-use crate::{Edge, Task};
+use crate::paths::{holders, may_be_same, normalised};
+use crate::{Deferred, Edge, Task};
 
-/// `path` without `.`, doubled or trailing slashes, or a `..` that follows a name.
-pub(super) fn normalised(path: &str) -> String {
-    let mut parts: Vec<&str> = Vec::new();
-    for part in path.split('/').filter(|part| !["", "."].contains(part)) {
-        if part == ".." && parts.last().is_some_and(|last| *last != "..") {
-            parts.pop();
-        } else {
-            parts.push(part);
-        }
-    }
-    match (path.starts_with('/'), parts.join("/")) {
-        (true, joined) => format!("/{joined}"),
-        (false, joined) if joined.is_empty() => ".".to_owned(),
-        (false, joined) => joined,
-    }
-}
+/// The tasks of a sweep, and what decides its members.
+pub(super) type Waiting = (Range<usize>, Awaited);
 
 /// The paths normalised, each once.
 pub(super) fn distinct_paths(mut paths: Vec<String>) -> Result<Vec<String>> {
@@ -41,8 +29,14 @@ pub(super) fn distinct_paths(mut paths: Vec<String>) -> Result<Vec<String>> {
 
 /// Gives each task its parents: the writers of what it reads, and those that it comes `after`. The
 /// reader of a folder waits for those who write in it, unless it is one of them or one waits for it.
-pub(super) fn connect(tasks: &mut [Task], after: &[Vec<String>], limits: Limits) -> Result<()> {
-    let index = Index::new(tasks)?;
+pub(super) fn connect(
+    tasks: &mut [Task],
+    after: &[Vec<String>],
+    waiting: &[Waiting],
+    limits: Limits,
+) -> Result<Vec<Deferred>> {
+    let unread = waiting.iter().filter(|(_, awaited)| !awaited.is_read);
+    let index = Index::new(tasks, unread.flat_map(|(members, _)| members.clone()).collect())?;
     let mut parents = Vec::with_capacity(tasks.len());
     let mut count = 0;
     for (task, after) in tasks.iter().zip(after) {
@@ -51,30 +45,29 @@ pub(super) fn connect(tasks: &mut [Task], after: &[Vec<String>], limits: Limits)
         limits.links("dependencies", count).map_err(|error| task.blame(error))?;
         parents.push(joined(edges));
     }
-    for (writers, readers) in index.shared_folders() {
-        let upstream = ancestors(&parents, &writers);
+    let deferred: Vec<Deferred> = waiting.iter().map(|sweep| index.deferred(sweep)).collect();
+    for Deferred { members, writers, .. } in &deferred {
+        count += members.len() * writers.len();
+        limits.links("dependencies", count).map_err(|error| tasks[members.start].blame(error))?;
+        for own in &mut parents[members.clone()] {
+            let edge = |task: &usize| Edge { task: *task, is_for_members: true, ..Edge::default() };
+            *own = joined(own.drain(..).chain(writers.iter().map(edge)).collect());
+        }
+    }
+    for (writers, readers) in index.shared_folders().into_iter().chain(index.unknown_files()) {
+        let upstream = ancestors(writers.clone(), |task| &parents[task]);
         for reader in readers.into_iter().filter(|reader| !upstream.contains(reader)) {
             count += writers.len();
             limits.links("dependencies", count).map_err(|error| tasks[reader].blame(error))?;
-            let known: HashSet<usize> = parents[reader].iter().map(|edge| edge.task).collect();
+            let known = parents[reader].iter().filter(|edge| !edge.is_for_members);
+            let known: HashSet<usize> = known.map(|edge| edge.task).collect();
             let more = writers.iter().filter(|writer| !known.contains(writer));
             parents[reader].extend(more.map(|writer| index.edge(*writer, false)));
             parents[reader] = joined(std::mem::take(&mut parents[reader]));
         }
     }
     tasks.iter_mut().zip(parents).for_each(|(task, parents)| task.parents = parents);
-    Ok(())
-}
-
-/// `tasks`, and all that they wait for.
-fn ancestors(parents: &[Vec<Edge>], tasks: &[usize]) -> HashSet<usize> {
-    let (mut found, mut to_do) = (HashSet::new(), tasks.to_vec());
-    while let Some(task) = to_do.pop() {
-        if found.insert(task) {
-            to_do.extend(parents[task].iter().map(|edge| edge.task));
-        }
-    }
-    found
+    Ok(deferred)
 }
 
 struct Index<'a> {
@@ -82,10 +75,12 @@ struct Index<'a> {
     writers: HashMap<&'a str, usize>,
     /// The tasks that an id or the name of a sweep stands for.
     named: HashMap<&'a str, Range<usize>>,
+    /// The tasks that stand in for members that are not known yet.
+    stand_ins: Vec<usize>,
 }
 
 impl<'a> Index<'a> {
-    fn new(tasks: &'a [Task]) -> Result<Self> {
+    fn new(tasks: &'a [Task], stand_ins: Vec<usize>) -> Result<Self> {
         let (mut writers, mut named) = (HashMap::new(), HashMap::new());
         for (index, task) in tasks.iter().enumerate() {
             if named.insert(task.id.as_str(), index..index + 1).is_some() {
@@ -106,13 +101,39 @@ impl<'a> Index<'a> {
             named.entry(sweep[0].name.as_str()).or_insert(first..first + sweep.len());
             first += sweep.len();
         }
-        Ok(Self { tasks, writers, named })
+        Ok(Self { tasks, writers, named, stand_ins })
     }
 
     /// The task that writes `path`, or a folder that holds it.
     fn writer(&self, path: &str) -> Option<usize> {
-        let folders = path.rmatch_indices('/').map(|(slash, _)| &path[..slash]);
-        [path].into_iter().chain(folders).find_map(|path| self.writers.get(path).copied())
+        holders(path).find_map(|path| self.writers.get(path).copied())
+    }
+
+    fn deferred(&self, (members, Awaited { source, outputs, is_read }): &Waiting) -> Deferred {
+        let writers = outputs.iter().filter_map(|output| self.writer(output)).collect();
+        Deferred { source: source.clone(), writers, members: members.clone(), is_read: *is_read }
+    }
+
+    /// For each stand-in: itself, and the readers of files that its members may turn out to write.
+    fn unknown_files(&self) -> impl Iterator<Item = (Vec<usize>, Vec<usize>)> {
+        self.stand_ins.iter().map(|writer| {
+            let open = || self.tasks[*writer].outputs.iter().filter(|path| path.contains('{'));
+            let may_read = |task: &usize| {
+                let unwritten =
+                    self.tasks[*task].inputs.iter().filter(|p| self.writer(p).is_none());
+                let mut paths = unwritten.flat_map(|path| holders(path));
+                self.tasks[*task].name != self.tasks[*writer].name
+                    && paths.any(|path| open().any(|output| may_be_same(path, output)))
+            };
+            (vec![*writer], (0..self.tasks.len()).filter(may_read).collect())
+        })
+    }
+
+    /// The tasks that a name in `after` stands for, which may be that of a member to come.
+    fn named(&self, name: &str) -> Option<Range<usize>> {
+        let may_be = |task: &&usize| may_be_same(&format!("{}*", self.tasks[**task].name), name);
+        let stand_in = || Some(self.tasks[*self.stand_ins.iter().find(may_be)?].name.as_str());
+        self.named.get(name).or_else(|| self.named.get(stand_in()?)).cloned()
     }
 
     /// For each input folder in which tasks declare outputs: those tasks, and its readers.
@@ -120,8 +141,9 @@ impl<'a> Index<'a> {
         let mut folders: BTreeMap<&str, (Vec<usize>, Vec<usize>)> = BTreeMap::new();
         for (index, task) in self.tasks.iter().enumerate() {
             for path in &task.outputs {
-                let holders = path.rmatch_indices('/').map(|(slash, _)| &path[..slash]);
-                holders.for_each(|folder| folders.entry(folder).or_default().0.push(index));
+                holders(path)
+                    .skip(1)
+                    .for_each(|folder| folders.entry(folder).or_default().0.push(index));
             }
         }
         for (index, task) in self.tasks.iter().enumerate() {
@@ -133,7 +155,8 @@ impl<'a> Index<'a> {
     }
 
     fn edge(&self, task: usize, streamed: bool) -> Edge {
-        Edge { task, bytes: self.tasks[task].output_size.unwrap_or_default(), files: 1, streamed }
+        let bytes = self.tasks[task].output_size.unwrap_or_default();
+        Edge { task, bytes, files: 1, streamed, ..Edge::default() }
     }
 
     fn edges(&self, task: &Task, after: &[String], limits: Limits) -> Result<Vec<Edge>> {
@@ -152,9 +175,9 @@ impl<'a> Index<'a> {
         edges.extend(streamers.map(|writer| self.edge(writer, true)));
         for name in after {
             let unknown = || text::unknown("task", name, self.tasks.iter().map(|t| t.id.as_str()));
-            let earlier = self.named.get(name.as_str()).ok_or_else(unknown)?;
+            let earlier = self.named(name).ok_or_else(unknown)?;
             limits.links("dependencies", edges.len() + earlier.len())?;
-            edges.extend(earlier.clone().map(|task| Edge { task, ..Edge::default() }));
+            edges.extend(earlier.map(|task| Edge { task, ..Edge::default() }));
         }
         Ok(edges)
     }

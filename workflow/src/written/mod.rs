@@ -1,7 +1,11 @@
 //! The workflow file as users write it.
 
+mod axis;
 mod expand;
 mod link;
+mod members;
+mod placeholders;
+mod single;
 mod sweep;
 
 use std::collections::BTreeMap;
@@ -11,8 +15,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::limits::Limits;
-use super::{Command, Group, Package, Priority, Variant, Workflow};
-use crate::values::{Scalar, Values};
+use super::{Command, Group, Package, Priority, Sources, Variant, Workflow};
+use crate::values::{Count, Each, Scalar, Values};
 
 const VERSION: u32 = 1;
 
@@ -41,16 +45,17 @@ pub struct WorkflowFile {
 }
 
 /// A task, or with `foreach` a sweep of tasks.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 #[schemars(rename = "Task")]
 struct WrittenTask {
     /// Unique in the workflow.
     name: String,
-    /// One task for each combination of these values, which fill `{name}` in its text.
-    foreach: BTreeMap<String, Values>,
+    /// One task for each row of this sheet, or each combination of these values, which fill
+    /// `{name}` in its text. A value with a wildcard stands for the files that match it.
+    foreach: Each,
     /// An input, stream or `after` that holds one of these names stands for all its values.
-    gather: BTreeMap<String, Values>,
+    gather: Each,
     /// A list is run as it is; a string goes to sh.
     command: Option<Command>,
     /// Files read once whole. The tasks that write them come first.
@@ -73,18 +78,21 @@ struct WrittenTask {
     at: BTreeMap<String, Scalar>,
     /// An input that holds more parameters, as `n=2000`.
     at_file: Option<String>,
-    /// Parameters that are the size in bytes of an input.
-    at_size: BTreeMap<String, String>,
+    /// Parameters that are the size in bytes of an input, or of a list of them.
+    at_size: BTreeMap<String, Values>,
     /// Cores on each host.
-    cores: Option<u32>,
+    cores: Option<Count>,
+    /// GPUs on each host.
+    gpus: Option<Count>,
     /// Memory on each host.
     memory: Option<Scalar>,
     /// Memory that the hosts share out.
     #[serde(deserialize_with = "super::size::field")]
     total_memory: Option<Bytes>,
-    /// Disk space on each host.
-    #[serde(deserialize_with = "super::size::field")]
-    disk: Option<Bytes>,
+    /// Scratch space on each host.
+    disk: Option<Scalar>,
+    /// More arguments for `sbatch`, where it runs as a Slurm job.
+    sbatch_args: Vec<String>,
     /// The number of hosts, or a list or range from which the scheduler picks.
     #[serde(alias = "nodes")]
     hosts: Option<Values>,
@@ -108,7 +116,7 @@ struct WrittenTask {
     /// Environment variables.
     env: BTreeMap<String, Scalar>,
     /// The time after which it is stopped.
-    time_limit: Option<Seconds>,
+    time_limit: Option<Scalar>,
     /// How often it is tried again after a failure.
     retries: Option<u32>,
     /// The file from which it resumes.
@@ -125,17 +133,17 @@ impl WrittenTask {
         let Self { name, command, model, at, at_file, at_size, variant, env, package, .. } = self;
         let Self { software, resources, gamma, checkpoint, group, os, arch, .. } = self;
         let work = (name, command, model, at, at_file, at_size, variant, env, package);
-        let needs = (software, resources, gamma, checkpoint, group, os, arch);
+        let needs = (software, resources, gamma, checkpoint, group, os, arch, &self.sbatch_args);
         format!("{work:?}{needs:?}{:?}", (&self.seconds_by_hosts, &self.hosts_parameter))
     }
 }
 
-pub(super) fn from_json(json: &str, limits: Limits) -> Result<Workflow> {
+pub(super) fn from_json(json: &str, limits: Limits, files: &mut dyn Sources) -> Result<Workflow> {
     let file = text::from_json(json).map_err(|error| newer_or(json, VERSION, error))?;
-    expand::whole(file, &[], limits)
+    expand::whole(file, &[], limits, files)
 }
 
-pub(super) fn from_toml(toml: &str, limits: Limits) -> Result<Workflow> {
+pub(super) fn from_toml(toml: &str, limits: Limits, files: &mut dyn Sources) -> Result<Workflow> {
     let lines = header_lines(toml, "task");
     let file = match in_pieces(toml) {
         Some(file) => file,
@@ -148,7 +156,7 @@ pub(super) fn from_toml(toml: &str, limits: Limits) -> Result<Workflow> {
         }
     };
     let lines = if lines.len() == file.task.len() { &lines[..] } else { &[] };
-    expand::whole(file, lines, limits)
+    expand::whole(file, lines, limits, files)
 }
 
 /// Reads a long file a piece at a time, since a TOML tree is thirty times the size of its text.

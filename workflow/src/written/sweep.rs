@@ -1,64 +1,71 @@
 //! The combinations of values in `foreach` and `gather`.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use ecost_units::{Error, Result};
 
+use super::axis::Axis;
 use crate::command::{Lookup, fill};
 use crate::limits::Limits;
-use crate::values::Values;
 
-/// Names with their values. Its members are all their combinations.
-pub(super) struct Sweep<'a>(Vec<(&'a str, Rc<[String]>)>);
+/// Lists of values, sheets and patterns. Its members are all the combinations of their rows.
+#[derive(Default)]
+pub(super) struct Sweep(Vec<Rc<Axis>>);
 
-impl<'a> Sweep<'a> {
-    pub(super) fn new(written: &'a BTreeMap<String, Values>, limits: Limits) -> Result<Self> {
+impl Sweep {
+    pub(super) fn add(&mut self, axis: Axis, limits: Limits) -> Result<()> {
         const MOST_NAMES: usize = 32;
-        if written.len() > MOST_NAMES {
+        if self.0.len() == MOST_NAMES {
             let cause = format!("a sweep has more names than the limit of {MOST_NAMES}");
             return Err(Error::new(cause, "write the constant ones into the task"));
         }
-        let mut sweep = Self(Vec::new());
-        for (name, values) in written {
-            sweep.0.push((name, values.listed(limits)?.into()));
-            limits.tasks(sweep.size())?;
-        }
-        Ok(sweep)
+        self.0.push(Rc::new(axis));
+        limits.tasks(self.size())
+    }
+
+    pub(super) fn axes(&self) -> impl Iterator<Item = &Axis> + Clone {
+        self.0.iter().map(|axis| &**axis)
+    }
+
+    /// The placeholders that it fills.
+    pub(super) fn names(&self) -> impl Iterator<Item = &String> + Clone {
+        self.axes().flat_map(|axis| &axis.names)
     }
 
     /// The length of the longest value.
     pub(super) fn longest(&self) -> usize {
-        self.0.iter().flat_map(|(_, values)| values.iter().map(String::len)).max().unwrap_or(0)
+        self.axes().flat_map(|axis| axis.cells.iter().map(String::len)).max().unwrap_or(0)
     }
 
     pub(super) fn size(&self) -> usize {
-        self.0.iter().fold(1, |size, (_, values)| size.saturating_mul(values.len()))
+        self.axes().fold(1, |size, axis| size.saturating_mul(axis.rows))
     }
 
-    pub(super) fn value(&self, mut member: usize, wanted: &str) -> Option<Vec<String>> {
-        for (name, values) in self.0.iter().rev() {
-            if *name == wanted {
-                return Some(vec![values[member % values.len()].clone()]);
-            }
-            member /= values.len();
-        }
-        None
+    /// A member's row of each axis, from the last.
+    pub(super) fn rows(&self, mut member: usize) -> impl Iterator<Item = (&Axis, usize)> {
+        self.0.iter().rev().map(move |axis| {
+            let row = member % axis.rows;
+            member /= axis.rows;
+            (&**axis, row)
+        })
+    }
+
+    pub(super) fn value(&self, member: usize, wanted: &str) -> Option<Vec<String>> {
+        self.rows(member).find_map(|(axis, row)| Some(vec![axis.value(row, wanted)?.to_owned()]))
     }
 
     /// The part of the sweep whose names stand in `text`.
     pub(super) fn used_in(&self, text: &str) -> Self {
-        let stands = |name| fill(text, &|asked| (asked == name).then(Vec::new)) != text;
-        Self(self.0.iter().filter(|(name, _)| stands(*name)).cloned().collect())
+        Self(self.0.iter().filter(|axis| axis.stands_in(text)).cloned().collect())
     }
 
     /// A member's id: `name` filled, then the values that it has no place for.
     pub(super) fn id(&self, member: usize, name: &str) -> String {
-        let (used, lookup) = (self.used_in(name), |name: &str| self.value(member, name));
-        let left = self.0.iter().filter(|(name, _)| used.0.iter().all(|used| used.0 != *name));
-        let pairs: Vec<_> = left.map(|(name, _)| format!("{name}={{{name}}}")).collect();
+        let left = self.rows(member).filter(|(axis, _)| !axis.stands_in(name));
+        let mut pairs: Vec<String> = left.map(|(axis, row)| axis.label(row)).collect();
+        pairs.reverse();
         let separator = if pairs.is_empty() { "" } else { ":" };
-        fill(&format!("{name}{separator}{}", pairs.join(",")), &lookup)
+        fill(name, &|name| self.value(member, name)) + separator + &pairs.join(",")
     }
 
     /// Each of `texts`, filled once for every combination of the names that stand in it.

@@ -2,6 +2,7 @@
 
 mod access;
 pub(crate) mod client;
+mod extras;
 mod job;
 pub(crate) mod site;
 
@@ -60,6 +61,10 @@ impl BatchSystem for Slurm {
         sbatch::take(&queue.args, "nodes").0?.split('-').next()?.parse().ok()
     }
 
+    fn check_task_args(&self, args: &[String]) -> Result<()> {
+        extras::check(args)
+    }
+
     fn clean_environment(&self, command: &mut Command) {
         client::clean_environment(command);
     }
@@ -99,6 +104,7 @@ impl BatchSystem for Slurm {
             Some(_) => format!("--mem={all}M"),
             None => format!("--mem-per-cpu={}M", all.div_ceil(cores.max(1).into())),
         }));
+        flags.extend(extras::flags(cluster, &batch.orders[0].extras));
         flags.extend(
             (batch.shape == Shape::Array).then(|| format!("--array=0-{}", batch.orders.len() - 1)),
         );
@@ -125,7 +131,8 @@ impl BatchSystem for Slurm {
                 output_pattern(&cluster.place.jobs(), &format!("{}.{element}.out", batch.id()))
             }
         };
-        let (named, mut arguments) = sbatch::take(&cluster.queue.args, "clusters");
+        let stated = extras::arguments(cluster, &batch.orders[0].extras);
+        let (named, mut arguments) = sbatch::take(&stated, "clusters");
         arguments.insert(0, self.names().submit.into());
         arguments.extend(target.or(named.as_deref()).map(|name| format!("--clusters={name}")));
         arguments.extend(["--parsable".into(), "--chdir=/".into(), format!("--output={output}")]);

@@ -72,7 +72,17 @@ impl Node {
         self.bytes = self.bytes.map(|all| all.saturating_sub(reserved).min(most));
         let cores = [number(own, "CPUEfctv"), number(partition, "MaxCPUsPerNode")];
         self.cores = cores.into_iter().flatten().fold(self.cores, u32::min);
+        self.gpus = own.and_then(|own| own.get("Gres")).map(|gres| gpus(gres)).filter(|n| *n > 0);
+        self.disk = bytes(own, "TmpDisk").filter(|disk| *disk > 0);
     }
+}
+
+/// The GPUs among a node's generic resources, as in `gpu:a100:2(S:0,1),gpu:t4:1,shard:8`.
+fn gpus(gres: &str) -> u32 {
+    let entries = gres.split(',').filter_map(|entry| entry.split('(').next());
+    let own = entries.filter(|entry| entry.split(':').next() == Some("gpu"));
+    let count = |entry: &str| entry.rsplit(':').next().and_then(|last| last.parse().ok());
+    own.map(|entry| count(entry).unwrap_or(1)).fold(0, u32::saturating_add)
 }
 
 pub(crate) fn parse_nodes(listing: &str) -> Vec<Node> {
@@ -95,6 +105,8 @@ fn parse_node(line: &str) -> Option<Node> {
         // A cluster that does not count memory reports 1 MB.
         bytes: Some(bytes).filter(|bytes| *bytes > 1 << 20),
         features: features.replace("(null)", ""),
+        gpus: None,
+        disk: None,
     })
 }
 
@@ -146,6 +158,12 @@ mod tests {
         assert_eq!(of(Some("slow")), Ok((Some(86_400.0), Some(16), Some(4 << 30), Some(2))));
         assert_eq!(of(Some("any")), Ok((None, Some(16), None, Some(1))));
         assert_eq!(of(Some("slwo")).unwrap_err().remedy(), "did you mean `slow`?");
+    }
+
+    #[test]
+    fn gpus_of_every_type_are_added_up() {
+        let listed = ["(null)", "gpu:4", "gpu:a100:2(S:0,1),gpu:t4:1,shard:8", "gpumem:16G,gpu"];
+        assert_eq!(listed.map(gpus), [0, 4, 3, 1]);
     }
 
     #[test]

@@ -47,6 +47,7 @@ impl Observer for Display {
             names.join(", ")
         );
         if !self.bar.is_hidden() {
+            self.bar.set_length(*total as u64);
             self.bar.set_position(*settled as u64);
             self.bar.set_message(line);
         } else if Instant::now() >= self.next_line {

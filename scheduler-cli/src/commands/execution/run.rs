@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ecost::run::{Launch, read_plan};
-use ecost_binder::{Origin, Replaced, Step, command_line};
+use ecost_binder::{Expected, Origin, Replaced, Step, command_line};
 use ecost_record::{Run, RunState, TaskState};
-use ecost_units::{Error, Result, Seconds};
+use ecost_units::{Bytes, Error, Result, Seconds};
 
 use super::display::Display;
 use super::status;
@@ -86,6 +86,18 @@ fn replacement(Replaced { path, origin }: &Replaced) -> String {
     format!("# would replace {}, {fate}\n", printable(path))
 }
 
+fn expectation(&Expected { seconds, bytes, cores, gpus, disk }: &Expected) -> String {
+    let known = |amount: Option<String>| amount.unwrap_or_else(|| "unknown".to_owned());
+    let mut parts = vec![
+        format!("time {}", known(seconds.map(|seconds| Seconds(seconds).to_string()))),
+        format!("memory {}", known(bytes.map(|bytes| Bytes(bytes).to_string()))),
+    ];
+    parts.extend((cores > 1).then(|| format!("cores {cores}")));
+    parts.extend((gpus > 0).then(|| format!("GPUs {gpus}")));
+    parts.extend((disk > 0).then(|| format!("disk {}", Bytes(disk))));
+    format!("# {}\n", parts.join(", "))
+}
+
 pub(super) fn print_steps(steps: &[Step], json: bool) -> Result<()> {
     if json {
         return output::print_json(&serde_json::json!({ "steps": steps }));
@@ -99,8 +111,9 @@ pub(super) fn print_steps(steps: &[Step], json: bool) -> Result<()> {
         let replaces: String = step.replaces.iter().map(replacement).collect();
         let Some(sbatch) = &step.submit else {
             return output::print(format_args!(
-                "# {} on {resource}\n{replaces}{}\n",
+                "# {} on {resource}\n{}{replaces}{}\n",
                 printable(&step.tasks[0]),
+                step.expected.iter().map(expectation).collect::<String>(),
                 step.script
             ));
         };

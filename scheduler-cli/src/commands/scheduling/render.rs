@@ -71,6 +71,8 @@ pub(super) fn plan(plan: &Plan, resources: &Resources) -> String {
             ("nodes", &|p| several.contains(&p.resource).then(|| ranges(&p.hosts))),
             ("cores", &|p| (p.cores > 1).then(|| p.cores.to_string())),
             ("memory", &|p| p.memory.map(|memory| memory.to_string())),
+            ("GPUs", &|p| p.gpus.map(|gpus| gpus.to_string())),
+            ("disk", &|p| p.disk.map(|disk| disk.to_string())),
             ("queue", &|p| time(p.wait?)),
             ("start", &|p| time(p.start)),
             ("end", &|p| time(p.end)),

@@ -1,0 +1,68 @@
+//! Sweeps whose members other tasks decide, and the stages in which a workflow with them is run.
+
+use std::ops::Range;
+
+use crate::dag::ancestors;
+use crate::{Edge, Workflow};
+
+/// A sweep over a sheet that a task writes, or over the files in a folder that one does.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Deferred {
+    /// The sheet or pattern.
+    pub source: String,
+    /// The tasks that write it.
+    pub writers: Vec<usize>,
+    /// The sweep's tasks. Until the source is read, they only stand in for its members.
+    pub members: Range<usize>,
+    /// Whether the source has been read.
+    pub is_read: bool,
+}
+
+impl Workflow {
+    /// The sweeps whose members are not known yet.
+    pub fn unread(&self) -> impl Iterator<Item = &Deferred> {
+        self.deferred.iter().filter(|sweep| !sweep.is_read)
+    }
+
+    /// For each task, whether it neither stands in for a sweep nor waits for one that does.
+    pub fn known(&self) -> Vec<bool> {
+        let mut known = vec![true; self.tasks.len()];
+        self.unread().for_each(|sweep| known[sweep.members.clone()].fill(false));
+        for task in self.order().unwrap_or_default() {
+            known[task] &= self.tasks[task].parents.iter().all(|edge| known[edge.task]);
+        }
+        known
+    }
+
+    /// The unread sources that can be made next, and for each task whether they need it.
+    pub fn next_stage(&self) -> (Vec<String>, Vec<bool>) {
+        let known = self.known();
+        let ready = || self.unread().filter(|sweep| sweep.writers.iter().all(|task| known[*task]));
+        let writers = ready().flat_map(|sweep| sweep.writers.clone()).collect();
+        let needed = ancestors(writers, |task| &self.tasks[task].parents);
+        let sources = ready().map(|sweep| sweep.source.clone()).collect();
+        (sources, (0..self.tasks.len()).map(|task| needed.contains(&task)).collect())
+    }
+
+    /// The tasks that are `kept`, among which are all their parents.
+    #[must_use]
+    pub fn only(&self, kept: &[bool]) -> Self {
+        let count = |next: &mut usize, kept: &bool| {
+            Some(std::mem::replace(next, *next + usize::from(*kept)))
+        };
+        let indices: Vec<usize> = kept.iter().scan(0, count).collect();
+        let tasks = self.tasks.iter().zip(kept).filter(|(_, kept)| **kept);
+        let mut tasks: Vec<_> = tasks.map(|(task, _)| task.clone()).collect();
+        for edge in tasks.iter_mut().flat_map(|task| &mut task.parents) {
+            *edge = Edge { task: indices[edge.task], ..*edge };
+        }
+        Self { name: self.name.clone(), tasks, groups: self.groups.clone(), deferred: Vec::new() }
+    }
+
+    /// What a sweep waits for, for a message.
+    pub fn awaited(&self, sweep: &Deferred) -> String {
+        let (name, source) = (&self.tasks[sweep.members.start].name, &sweep.source);
+        let writer = &self.tasks[sweep.writers[0]].id;
+        format!("task `{name}` depends on `{source}`, which is read when `{writer}` has finished")
+    }
+}
