@@ -185,7 +185,8 @@ impl ModelCosts {
             let found = self.folder.as_ref().and_then(|f| self.sizes.total(name, f, files).ok());
             missing |= found.is_none();
             if let Some(size) = found.or(at.get(name)).or(self.sizes.expected(files)) {
-                at = at.with(name, size);
+                // A model has no answer for an empty input, and one sample may well be that.
+                at = at.with(name, if name == Point::INPUT { size.max(1.0) } else { size });
             }
         }
         if let Some(file) = &task.at_file {

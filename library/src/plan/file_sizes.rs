@@ -35,7 +35,7 @@ impl FileSizes {
         let (found, uncompressed) =
             (path.metadata().map_err(unreadable)?, parameter == Point::INPUT);
         let measure = || match uncompressed && found.len() > 0 {
-            true => ecost_samples::size_of(&[path.to_owned()]).map(|bytes| bytes.0),
+            true => ecost_samples::uncompressed_size(path).map(|bytes| bytes.0),
             false => ecost_binder::bytes_in(path).map_err(unreadable),
         };
         let version = (path.to_owned(), found.modified().ok(), found.len(), uncompressed);

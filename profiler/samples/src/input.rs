@@ -36,6 +36,11 @@ pub fn size_of(paths: &[PathBuf]) -> Result<Bytes> {
     sizes.into_iter().map(|source| Ok(source?.bytes)).sum::<Result<_>>().map(Bytes)
 }
 
+/// The same for one file or folder, which may be empty.
+pub fn uncompressed_size(path: &Path) -> Result<Bytes> {
+    Source::open_even_empty(path, Purpose::Size, Limits::default()).map(|found| Bytes(found.bytes))
+}
+
 impl Input {
     /// Opens the user's files, if there are any, and learns their sizes. Samples go in a new
     /// subfolder of `scratch`.

@@ -26,7 +26,7 @@ mod source;
 mod store;
 
 use ecost_units::{Error, Result};
-pub use input::{Input, size_of};
+pub use input::{Input, size_of, uncompressed_size};
 pub use limits::Limits;
 pub use named::Named;
 

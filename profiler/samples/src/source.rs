@@ -52,6 +52,13 @@ pub(crate) struct Sample {
 
 impl Source {
     pub(crate) fn open(path: &Path, purpose: Purpose, limits: Limits) -> Result<Self> {
+        let empty = || Error::new("it is empty", "check that it is the right file").in_file(path);
+        Some(Self::open_even_empty(path, purpose, limits)?)
+            .filter(|it| it.bytes > 0)
+            .ok_or_else(empty)
+    }
+
+    pub(crate) fn open_even_empty(path: &Path, purpose: Purpose, limits: Limits) -> Result<Self> {
         let found = path.metadata().map_err(|error| Error::io("read", path, &error))?;
         let (bytes, content, compression) = if found.is_dir() {
             let folder = Folder::open(path)?;
@@ -66,9 +73,6 @@ impl Source {
             let remedy = "name a file that can be read many times, not a pipe or a device";
             return Err(Error::new("it is not a regular file", remedy).in_file(path));
         };
-        if bytes == 0 {
-            return Err(Error::new("it is empty", "check that it is the right file").in_file(path));
-        }
         let content = content.map_err(|error| error.in_file(path));
         Ok(Self { path: path.to_owned(), bytes, content, compression })
     }

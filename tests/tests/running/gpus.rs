@@ -48,7 +48,7 @@ fn local_tasks_get_distinct_devices_among_those_given() {
         json!([{"name": "t", "command": "true", "gpus": 3, "seconds": 90, "memory": "10 MiB"}]),
     );
     let dry = succeed(&mut with_three(&flow, &["run", "w.json", "--dry-run"]));
-    assert!(dry.contains("# time 1m 30s, memory 10 MiB, GPUs 3\n"), "{dry}");
+    assert!(dry.contains("# time 90.0 s, memory 10.0 MiB, GPUs 3\n"), "{dry}");
     flow.resources(json!([{"name": "local", "cores": 4}]));
     let stderr = flow.fail().1;
     assert!(stderr.contains("local: needs 3 GPUs, but a node has `gpus` = 0"), "{stderr}");

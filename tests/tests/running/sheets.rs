@@ -50,7 +50,8 @@ fn twenty_paired_samples_each_get_their_own_request() {
         let asked: f64 = asked.trim().trim_end_matches('M').parse().unwrap();
         let predicted =
             flow.json(&["predict", "m.json", "--at", &format!("input={bytes}"), "--json"]);
-        let wanted = predicted["request"]["bytes"].as_f64().unwrap() / f64::from(1 << 20);
+        let wanted =
+            predicted["predictions"][0]["request"]["bytes"].as_f64().unwrap() / f64::from(1 << 20);
         assert!((asked - wanted).abs() <= 1.0, "{bytes} bytes: {asked} MiB, not {wanted}");
         requests.insert(asked as u64);
     }
@@ -60,7 +61,7 @@ fn twenty_paired_samples_each_get_their_own_request() {
 #[test]
 fn cells_stay_text_and_rows_may_come_and_go() {
     let flow = Flow::new(json!([]));
-    let note = flow.noting("{id}");
+    let note = flow.noting(":{id}");
     flow.tasks(json!([
         {"name": "a", "foreach": "s.csv", "command": format!("printf '%s|' {{text}} \"{{text}}\" > {{outputs}}; {note}"), "outputs": ["out/{id}"]},
         {"name": "b", "foreach": "s.csv", "command": ["bash", "-c", "{ cat {inputs}; printf %s {text}; } > {outputs}"], "inputs": ["out/{id}"], "outputs": ["{id}.b"]},
@@ -81,8 +82,21 @@ fn cells_stay_text_and_rows_may_come_and_go() {
     assert!(!flow.path("hurt").exists());
     flow.write("s.csv", format!("id;text\nnew;x\n{}{}{}", lines[2], lines[1], lines[0]));
     let (_, said) = stderr(&flow, RUN);
-    assert_eq!(flow.ran(), ["-n", "007", "1e5", "NA", "new"]);
+    assert_eq!(flow.ran(), [":-n", ":007", ":1e5", ":NA", ":new"]);
     assert!(said.contains("`list` include `out/NA`, left by `a:id=NA`"), "{said}");
+}
+
+#[test]
+fn an_empty_sample_runs_like_any_other() {
+    let flow = Flow::new(json!([
+        {"name": "t", "foreach": "*.gz", "model": "m.json", "command": "gzip -dc {file} > {outputs}", "outputs": ["{file.stem}"]},
+    ]));
+    flow.write("runs.csv", "input,seconds\n100,1\n200,2\n400,4\n800,8\n");
+    flow.ok(&["fit", "runs.csv", "-o", "m.json"]);
+    succeed(flow.program("sh").args(["-c", "true | gzip > none.gz"]));
+    let record = flow.run();
+    let planned = &task(&record, "t:file=none.gz")["planned"];
+    assert!(planned["seconds"]["estimate"].as_f64().unwrap() < 1.0, "{planned}");
 }
 
 #[test]

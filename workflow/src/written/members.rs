@@ -42,7 +42,7 @@ pub(super) struct Finder<'a> {
 
 impl<'a> Finder<'a> {
     pub(super) fn new(sources: &'a mut dyn Sources, all: &[WrittenTask], limits: Limits) -> Self {
-        let readers = all.iter().any(WrittenTask::reads_files).then_some(all).unwrap_or_default();
+        let readers = if all.iter().any(WrittenTask::reads_files) { all } else { &[] };
         let plain =
             readers.iter().flat_map(|task| &task.outputs).filter(|path| !path.contains('{'));
         let plain_outputs = plain.map(|path| normalised(path)).collect();
