@@ -41,6 +41,7 @@ fn workflow(random: &mut ChaCha8Rng, odds: u32) -> String {
         for feature in [format!("streams = {streams}"), "cores = 2".into(), variants] {
             text += &maybe(random, odds, feature);
         }
+        text += &maybe(random, 4, format!("gpus = {}\ndisk = '{} B'", task % 3, size / 4));
     }
     let late =
         format!("[[group]]\nname = 'g{}'\narrival = 9\ndeadline = 40", (count - 1) * 2 / count);
@@ -53,7 +54,7 @@ fn resources(random: &mut ChaCha8Rng, odds: u32) -> String {
         let speed = [1.0, 1.5, 3.0].choose(random).unwrap();
         let price = 900.0 * speed * speed;
         text += &format!("[[resource]]\nname = 'r{resource}'\nspeed = {speed}\nprice = {price}\n");
-        text += "failure_rate = 2\n";
+        text += "failure_rate = 2\ngpus = 2\ndisk = '12 B'\n";
         for feature in ["cores = 3\nmemory = '10 B'", "software = ['s']", "bandwidth = 30"] {
             text += &maybe(random, 2, feature.into());
         }
