@@ -1,8 +1,7 @@
-//! The history of attempts, in SQLite, and what predictions learn from it.
+//! The history of attempts, in SQLite.
 //!
-//! Only controllers open it, and with a rollback journal: WAL needs shared memory, which NFS lacks.
+//! No task opens it, and it has a rollback journal: WAL needs shared memory, which NFS lacks.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -10,13 +9,14 @@ use std::time::Duration;
 
 use ecost_os::lock::Lock;
 use ecost_record::{Coverage, Usage};
-use ecost_units::{Error, Interval, Result, stored};
+use ecost_units::{Error, Interval, Point, Result, stored};
 use rusqlite::{Connection, OpenFlags, params};
 use serde::Serialize;
 
-use crate::work::Subject;
+use crate::work::{ModelRun, Subject};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+/// The tables of version 1.
 const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS attempts (
         run TEXT, attempt TEXT, workflow TEXT, task TEXT, resource TEXT, host TEXT, job TEXT,
@@ -30,13 +30,17 @@ const SCHEMA: &str = "
         run TEXT, attempt TEXT, seconds REAL, cpu_seconds REAL, peak_bytes INTEGER,
         read_bytes INTEGER, written_bytes INTEGER, PRIMARY KEY (run, attempt, seconds));
     PRAGMA user_version = 1;";
+/// From version 1, in which `coverage` may be missing. Old attempts keep NULL in the new columns.
+const MIGRATION: &str = "
+    CREATE TABLE IF NOT EXISTS coverage (
+        run TEXT, attempt TEXT, whole INTEGER NOT NULL, PRIMARY KEY (run, attempt));
+    ALTER TABLE attempts ADD COLUMN requested_bytes INTEGER;
+    ALTER TABLE attempts ADD COLUMN checkpointed INTEGER;
+    ALTER TABLE attempts ADD COLUMN program TEXT;
+    ALTER TABLE attempts ADD COLUMN model TEXT;
+    CREATE INDEX by_program ON attempts (program, submitted);
+    PRAGMA user_version = 2;";
 const PATIENCE: Duration = Duration::from_secs(10);
-/// How much of each attempt was measured. It is a table of its own, made at the first write, so a
-/// file stays at version 1: an ecost that does not know it still reads and adds attempts.
-const COVERAGE: &str = "CREATE TABLE IF NOT EXISTS coverage (
-    run TEXT, attempt TEXT, whole INTEGER NOT NULL, PRIMARY KEY (run, attempt))";
-/// How many of the latest measurements of a command, and of a family, count.
-const RECENT: (usize, usize) = (5, 50);
 
 /// How many of the latest rows each table keeps.
 const KEPT_ROWS: [(&str, u32); 3] =
@@ -75,6 +79,12 @@ pub struct Row {
     pub wait: Option<f64>,
     /// Its time limit.
     pub requested_seconds: Option<f64>,
+    /// Its memory limit, on all nodes together.
+    pub requested_bytes: Option<u64>,
+    /// Whether it had a checkpoint, so that it may be one segment of a run.
+    pub checkpointed: bool,
+    /// Its size, if it had a model.
+    pub at: Option<Point>,
     /// Its predicted time.
     pub predicted_seconds: Option<Interval>,
     /// Its predicted peak memory.
@@ -108,8 +118,13 @@ fn unusable(path: &Path, error: &rusqlite::Error) -> Error {
     .in_file(path)
 }
 
+fn version(connection: &Connection) -> rusqlite::Result<u32> {
+    connection.pragma_query_value(None, "user_version", |row| row.get(0))
+}
+
 impl History {
-    /// Opens the file, and makes it if need be.
+    /// Opens the file, and makes it if need be. An older version is migrated at the first write, so
+    /// that one which is read-only can still be read.
     pub fn open(path: &Path) -> Result<Self> {
         let create = || {
             crate::paths::make_parent(path)?;
@@ -120,9 +135,10 @@ impl History {
         }
         let history = Self { path: path.to_owned() };
         let version: u32 = history.with(|connection| {
-            let version = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+            let version = version(connection)?;
             if version == 0 {
-                connection.execute_batch(&format!("BEGIN IMMEDIATE; {SCHEMA} COMMIT;"))?;
+                connection
+                    .execute_batch(&format!("BEGIN IMMEDIATE; {SCHEMA} {MIGRATION} COMMIT;"))?;
             }
             Ok(version)
         })?;
@@ -159,9 +175,12 @@ impl History {
         self.with(|connection| {
             let batch =
                 connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+            if version(&batch)? == 1 {
+                batch.execute_batch(MIGRATION)?;
+            }
             let mut insert = batch.prepare(&format!(
                 "INSERT OR IGNORE INTO attempts VALUES (?{})",
-                ",?".repeat(27)
+                ",?".repeat(31)
             ))?;
             for row in rows {
                 let (predicted, used) = (row.predicted_seconds, row.measured);
@@ -194,9 +213,12 @@ impl History {
                     row.subject.family,
                     row.subject.member,
                     row.subject.base_seconds,
+                    row.requested_bytes.map(|bytes| bytes.min(i64::MAX as u64)),
+                    row.checkpointed,
+                    row.subject.model.as_ref().map(|run| &run.model.program),
+                    row.subject.model.as_ref().and_then(|run| serde_json::to_string(run).ok()),
                 ])?;
             }
-            batch.execute_batch(COVERAGE)?;
             insert = batch.prepare("INSERT OR IGNORE INTO coverage VALUES (?,?,?)")?;
             for row in rows.iter().filter(|row| row.measured.coverage != Coverage::Unknown) {
                 insert.execute(params![
@@ -241,6 +263,11 @@ impl History {
         )
     }
 
+    /// The last `most` attempts, oldest first, whose model has the hash `program` for its command.
+    pub fn of_program(&self, program: &str, most: usize) -> Result<Vec<Row>> {
+        self.select("program = ?1", params![program], most)
+    }
+
     /// The attempts whose wait in a queue is known, oldest first.
     pub fn waits(&self) -> Result<Vec<Row>> {
         self.select("wait IS NOT NULL", params![], 100_000)
@@ -259,8 +286,12 @@ impl History {
                 }
                 false => "NULL",
             };
+            let attempts = match version(connection)? {
+                1 => "(SELECT *, NULL, NULL, NULL AS program, NULL, rowid AS number FROM attempts)",
+                _ => "(SELECT *, rowid AS number FROM attempts)",
+            };
             let query = format!(
-                "SELECT *, {whole} FROM attempts a WHERE {filter} ORDER BY submitted DESC, rowid DESC LIMIT {}",
+                "SELECT *, {whole} FROM {attempts} a WHERE {filter} ORDER BY submitted DESC, number DESC LIMIT {}",
                 most.min(1 << 40)
             );
             connection
@@ -276,6 +307,8 @@ impl History {
 fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
     let predicted: (Option<f64>, Option<f64>, Option<f64>) =
         (row.get(15)?, row.get(16)?, row.get(17)?);
+    let model: Option<Box<ModelRun>> =
+        row.get::<_, Option<String>>(31)?.and_then(|json| serde_json::from_str(&json).ok());
     Ok(Row {
         run: row.get(0)?,
         attempt: row.get(1)?,
@@ -292,6 +325,9 @@ fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
         start: row.get(12)?,
         wait: row.get(13)?,
         requested_seconds: row.get(14)?,
+        requested_bytes: row.get(28)?,
+        checkpointed: row.get::<_, Option<bool>>(29)?.unwrap_or(false),
+        at: model.as_ref().map(|run| run.at.clone()),
         predicted_seconds: predicted
             .0
             .zip(predicted.1)
@@ -305,90 +341,25 @@ fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
             peak_bytes: row.get(22)?,
             read_bytes: row.get(23)?,
             written_bytes: row.get(24)?,
-            coverage: match row.get(28)? {
+            coverage: match row.get(33)? {
                 Some(true) => Coverage::Whole,
                 Some(false) => Coverage::Partial,
                 None => Coverage::Unknown,
             },
         },
-        subject: Subject { family: row.get(25)?, member: row.get(26)?, base_seconds: row.get(27)? },
+        subject: Subject {
+            family: row.get(25)?,
+            member: row.get(26)?,
+            base_seconds: row.get(27)?,
+            model,
+        },
     })
-}
-
-/// What past runs say about future ones.
-#[derive(Default)]
-pub struct HistoryModel {
-    /// By family and member: what was measured, oldest first.
-    members: HashMap<(String, String), Vec<Usage>>,
-    /// By family: measured over predicted time, or plain seconds if nothing was predicted.
-    families: HashMap<String, Vec<f64>>,
-}
-
-/// A prediction from the history.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct HistoryEstimate {
-    /// The run time.
-    pub seconds: Interval,
-    /// Whether this very command has run, and not only others of its family.
-    pub has_run: bool,
-    /// The highest of its recent peaks, since the last run that was not measured whole.
-    pub peak_bytes: Option<u64>,
-}
-
-impl HistoryModel {
-    /// Learns from the attempts that succeeded.
-    pub fn of(rows: Vec<Row>) -> Self {
-        let mut model = Self::default();
-        for Row { subject, measured, .. } in
-            rows.into_iter().filter(|row| row.verdict == "succeeded")
-        {
-            let ratio = measured.seconds / subject.base_seconds.unwrap_or(1.0).max(1e-6);
-            model.families.entry(subject.family.clone()).or_default().push(ratio);
-            model.members.entry((subject.family, subject.member)).or_default().push(measured);
-        }
-        model
-    }
-
-    /// Whether nothing has been learnt.
-    pub fn is_empty(&self) -> bool {
-        self.families.is_empty()
-    }
-
-    /// A command that has run takes what it took. One that has not errs as its family did.
-    pub fn about(&self, subject: &Subject) -> Option<HistoryEstimate> {
-        if let Some(own) = self.members.get(&(subject.family.clone(), subject.member.clone())) {
-            let recent = &own[own.len().saturating_sub(RECENT.0)..];
-            let seconds = spread(recent.iter().map(|used| used.seconds).collect(), 1.25);
-            let whole = recent.iter().rev().take_while(|used| used.coverage == Coverage::Whole);
-            let peak_bytes = whole.map(|used| used.peak_bytes).max();
-            return Some(HistoryEstimate { seconds, has_run: true, peak_bytes });
-        }
-        let (ratios, base) =
-            (self.families.get(&subject.family)?, subject.base_seconds.unwrap_or(1.0).max(1e-6));
-        let scaled =
-            ratios[ratios.len().saturating_sub(RECENT.1)..].iter().map(|ratio| ratio * base);
-        Some(HistoryEstimate {
-            seconds: spread(scaled.collect(), 1.5),
-            has_run: false,
-            peak_bytes: None,
-        })
-    }
-}
-
-/// The median, and the range widened by `margin`: a few runs understate the spread.
-fn spread(mut values: Vec<f64>, margin: f64) -> Interval {
-    values.sort_by(f64::total_cmp);
-    let last = values.len() - 1;
-    Interval {
-        estimate: (values[last / 2] + values[last.div_ceil(2)]) / 2.0,
-        low: values[0] / margin,
-        high: values[last] * margin,
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::work::ModelId;
 
     fn row(attempt: &str, member: &str, base: f64, seconds: f64, verdict: &str) -> Row {
         Row {
@@ -404,19 +375,40 @@ mod tests {
                 family: "f".into(),
                 member: member.into(),
                 base_seconds: Some(base),
+                model: None,
             },
             ..Row::default()
         }
     }
 
+    fn modelled(attempt: &str) -> Row {
+        let at = Point::default().with("n", 5.0);
+        let model =
+            ModelId { program: "p".into(), path: "/m".into(), measurements: vec!["a".into()] };
+        let mut row = row(attempt, "b", 1.0, 4.0, "out of memory");
+        row.subject.model = Some(Box::new(ModelRun {
+            model,
+            machine: "m".into(),
+            partition: None,
+            at: at.clone(),
+        }));
+        Row { at: Some(at), requested_bytes: Some(7), checkpointed: true, ..row }
+    }
+
+    fn from_sample(folder: &Path, sample: &str) -> History {
+        let path = folder.join("history");
+        Connection::open(&path).unwrap().execute_batch(sample).unwrap();
+        History::open(&path).unwrap()
+    }
+
     #[test]
-    fn rows_read_back_once_and_teach_their_command_and_its_family() {
+    fn rows_read_back_once() {
         let folder = tempfile::tempdir().unwrap();
         let mut history = History::open(&folder.path().join("a/history")).unwrap();
         let rows = [
             row("1", "a", 10.0, 20.0, "succeeded"),
             row("2", "a", 10.0, 1.0, "failed"),
-            row("3", "b", 1.0, 4.0, "succeeded"),
+            modelled("3"),
         ];
         for _ in 0..2 {
             history.add(&rows, &[]).unwrap();
@@ -425,40 +417,7 @@ mod tests {
         let mode: String =
             history.with(|c| c.pragma_query_value(None, "journal_mode", |row| row.get(0))).unwrap();
         assert_eq!(mode, "delete");
-        let model = HistoryModel::of(rows.to_vec());
-        let about = |member, base| {
-            model
-                .about(&row("", member, base, 0.0, "").subject)
-                .map(|l| (l.seconds.estimate, l.peak_bytes))
-        };
-        assert_eq!(about("a", 99.0), Some((20.0, Some(9))));
-        assert_eq!(about("new", 100.0), Some((300.0, None)));
-    }
-
-    #[test]
-    fn no_memory_is_learnt_from_a_partial_measurement_or_from_a_row_that_does_not_say() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("history");
-        let sample = include_str!("../../tests/samples/history-v1.sql");
-        Connection::open(&path).unwrap().execute_batch(sample).unwrap();
-        let mut history = History::open(&path).unwrap();
-        let old = history.rows(None, None, 9).unwrap();
-        let peak = |history: &History| {
-            let model = HistoryModel::of(history.rows(None, None, 9).unwrap());
-            model.about(&old[0].subject).unwrap().peak_bytes
-        };
-        assert_eq!(peak(&history), None);
-        for (peak_bytes, coverage, learnt) in [
-            (70, Coverage::Whole, Some(70)),
-            (11, Coverage::Partial, None),
-            (60, Coverage::Whole, Some(60)),
-        ] {
-            let measured = Usage { peak_bytes, coverage, ..old[0].measured };
-            let row = Row { attempt: peak_bytes.to_string(), measured, ..old[0].clone() };
-            history.add(&[row], &[]).unwrap();
-            assert_eq!(peak(&history), learnt);
-        }
-        assert_eq!(history.rows(None, None, 9).unwrap()[..2], old);
+        assert_eq!(history.of_program("p", 10).unwrap(), rows[2..]);
     }
 
     #[test]
@@ -484,15 +443,30 @@ mod tests {
     }
 
     #[test]
-    fn the_first_version_of_the_file_opens() {
+    fn the_first_version_is_read_as_it_is_and_migrated_whole_by_a_write() {
         let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("history");
-        Connection::open(&path)
-            .unwrap()
-            .execute_batch(include_str!("../../tests/samples/history-v1.sql"))
-            .unwrap();
-        assert_eq!(History::open(&path).unwrap().rows(None, Some("pack"), 9).unwrap().len(), 1);
-        Connection::open(&path).unwrap().execute_batch("PRAGMA user_version = 2").unwrap();
-        assert_eq!(History::open(&path).err().unwrap().remedy(), "upgrade ecost");
+        let mut history =
+            from_sample(folder.path(), include_str!("../../tests/samples/history-v1.sql"));
+        let old = history.rows(None, None, 9).unwrap();
+        assert_eq!((old.len(), old[1].measured.coverage), (2, Coverage::Unknown));
+        assert_eq!(history.rows(None, Some("pack"), 9).unwrap(), old[1..]);
+        assert_eq!(history.of_program("p", 9).unwrap(), []);
+        assert_eq!(history.with(|c| version(c)).unwrap(), 1);
+        history.add(&[modelled("new")], &[]).unwrap();
+        assert_eq!(history.with(|c| version(c)).unwrap(), 2);
+        assert_eq!(history.rows(None, None, 9).unwrap(), [vec![modelled("new")], old].concat());
+    }
+
+    #[test]
+    fn the_second_version_opens_and_a_later_one_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let history =
+            from_sample(folder.path(), include_str!("../../tests/samples/history-v2.sql"));
+        let rows = history.rows(None, None, 9).unwrap();
+        let model = rows[0].subject.model.as_ref().unwrap();
+        assert_eq!(history.of_program(&model.model.program, 9).unwrap(), rows);
+        assert_eq!(model.at.to_string(), "n=5");
+        history.with(|c| c.execute_batch("PRAGMA user_version = 3")).unwrap();
+        assert_eq!(History::open(&history.path).err().unwrap().remedy(), "upgrade ecost");
     }
 }

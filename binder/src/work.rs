@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ecost_units::{Interval, Result};
+use ecost_units::{Interval, Point, Result};
 use ecost_workflow::Package;
 use serde::{Deserialize, Serialize};
 
@@ -121,6 +121,34 @@ pub struct Subject {
     pub member: String,
     /// The seconds predicted without the history.
     pub base_seconds: Option<f64>,
+    /// The model that predicted it, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<Box<ModelRun>>,
+}
+
+/// A run as its model sees it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelRun {
+    /// The model.
+    #[serde(flatten)]
+    pub model: ModelId,
+    /// The kind of machine that it ran on.
+    pub machine: String,
+    /// The partition, if one was named.
+    pub partition: Option<String>,
+    /// Its size.
+    pub at: Point,
+}
+
+/// What a model is recognised by, after its file has been moved, updated or made anew.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ModelId {
+    /// A hash of its command.
+    pub program: String,
+    /// The path of its file.
+    pub path: String,
+    /// Hashes of some of its measurements.
+    pub measurements: Vec<String>,
 }
 
 /// How far a task has got, for the planner.

@@ -5,6 +5,7 @@
 //! | measure a program and fit its model | [`estimate::estimate`] |
 //! | fit measurements that exist | [`fit::import`], then [`fit::fit`] |
 //! | predict, and get a request | [`predict`], then [`Prediction::request`] |
+//! | predict with what real jobs have shown | [`history::predict`] |
 //! | plan a workflow | [`plan::Loaded`] |
 //! | run it | [`run::Launch`] |
 //!

@@ -3,11 +3,9 @@
 use std::path::Path;
 
 use ecost_binder::submit::{Job, Submitted};
-use ecost_binder::{Assignment, BatchQueue, Subject, digest};
-use ecost_units::stored::Stored;
+use ecost_binder::{Assignment, BatchQueue};
 use ecost_units::{Point, Result};
 
-use crate::run::learned;
 use crate::{files, history, machines};
 
 /// Submits the command `words`, with the values of `at` filled in, by the model at `path`. The
@@ -28,22 +26,14 @@ pub fn submit(
         Some(name) => machines::resolve(name, Path::new(""))?,
         None => machines::this_beside(model.machine.as_ref())?,
     };
-    let prediction = crate::predict(&model, at, &machine).map_err(|error| error.in_file(path))?;
+    let (prediction, expected) =
+        history::predict_job(path, &model, at, &machine, queue.partition.as_deref())
+            .map_err(|error| error.in_file(path))?;
     prediction.warnings.iter().for_each(|(code, text)| log::warn!("{text} [{code}]"));
     prediction.request()?;
     let (origin, command): (_, Vec<String>) =
         (history::key(path)?, words.iter().map(|word| at.fill(word)).collect());
-    let subject = Subject {
-        family: digest(&(model.to_json(), machine_name, &queue.partition, words)),
-        member: digest(at),
-        base_seconds: Some(prediction.seconds.estimate),
-    };
-    let forecast = learned::forecast(
-        Some(prediction.seconds),
-        prediction.peak_bytes,
-        subject,
-        &history::lessons(&origin),
-    );
+    let forecast = expected.forecast(1);
     let job = Job {
         origin,
         name: command[0].rsplit('/').next().unwrap_or_default().to_owned(),

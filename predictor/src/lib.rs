@@ -4,9 +4,11 @@
 mod belief;
 mod breakdown;
 mod calibrate;
+mod correct;
 mod curves;
 mod forecast;
 mod grads;
+pub mod history;
 mod interval;
 mod layout;
 mod misses;
@@ -32,6 +34,7 @@ use crate::prediction::Prediction;
 use belief::Belief;
 pub use breakdown::{Breakdown, LoopCost, Part, ReferenceCost, breakdown};
 pub use calibrate::{calibrate, contradicts_trace};
+pub use correct::RealRun;
 use forecast::Forecast;
 use workload::Workload;
 
@@ -112,6 +115,7 @@ pub fn predict(
         peak_is_per_rank: layout::peak_is_per_rank(model),
         communication: forecast.communication(),
         basis: target::basis(model, &at),
+        heap_limit,
         ..Prediction::default()
     };
     prediction.refusal = refusal::of(model, &prediction);

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 /// The probability with which a request is enough.
 const CONFIDENCE: f64 = 0.99;
 /// What a request adds for a job's prolog, a cold file system and the shell around the program.
-const START_UP_SECONDS: f64 = 30.0;
+pub(crate) const START_UP_SECONDS: f64 = 30.0;
 
 /// The one-sided 99% bound, on which requests and limits rest.
 pub fn bound_99(interval: Interval) -> f64 {
@@ -76,6 +76,15 @@ pub struct Prediction {
     pub communication: Option<Communication>,
     /// What the time and memory rest on.
     pub basis: Basis,
+    /// How many finished or killed jobs of the history correct the model.
+    #[serde(default)]
+    pub real_runs: usize,
+    /// The highest time limit at which a job that was no larger was killed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub killed_seconds: Option<f64>,
+    /// The same of memory, on all nodes together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub killed_bytes: Option<f64>,
     /// Reasons to doubt the request.
     #[serde(flatten)]
     pub warnings: Warnings,
@@ -84,6 +93,12 @@ pub struct Prediction {
     /// Why no request can be made, if none can.
     #[serde(skip)]
     pub refusal: Option<Error>,
+    /// The request, if real runs have set it.
+    #[serde(skip)]
+    pub corrected_request: Option<Request>,
+    /// The least memory limit under which a Java heap holds the data, or 0.
+    #[serde(skip)]
+    pub heap_limit: f64,
 }
 
 /// The communication of one MPI rank.
@@ -122,12 +137,7 @@ impl Request {
 impl Prediction {
     /// The request, unless it has no foundation or cannot be meant.
     pub fn request(&self) -> Result<Request> {
-        let mut request = Request::covering(self.seconds, self.peak_bytes);
-        if self.peak_is_per_rank {
-            request.bytes =
-                request.bytes.map(|each| Bytes(each.0.saturating_mul(self.ranks.into())));
-        }
-        self.refusal.clone().map_or(Ok(request), Err)
+        self.refusal.clone().map_or(Ok(self.unchecked_request()), Err)
     }
 }
 

@@ -161,6 +161,16 @@ impl ModelCosts {
         (at, missing)
     }
 
+    /// The models, by the paths that tasks give.
+    pub(crate) fn models(&self) -> &HashMap<String, Arc<Model>> {
+        &self.models
+    }
+
+    /// The machine that the model at `path` takes `resource` for.
+    pub(crate) fn machine(&self, path: &str, resource: &Resource) -> &Machine {
+        &self.machines[&(path.to_owned(), resource.machine.clone())]
+    }
+
     /// What the task's model predicts for `hosts` nodes of `resource`, if the task has a model.
     pub(crate) fn predict(
         &self,

@@ -1,13 +1,13 @@
 //! Running a workflow, and reading the record of its run.
 
-pub(crate) mod learned;
+mod forecaster;
 mod planner;
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
-use ecost_binder::history::{HistoryModel, default_path};
+use ecost_binder::history::default_path;
 use ecost_binder::{Observer, RunFolder, Settings, Step};
 use ecost_record::Run;
 use ecost_scheduler::Plan;
@@ -15,7 +15,7 @@ use ecost_units::{Error, Result};
 
 use crate::plan::Loaded;
 use crate::{files, history};
-use learned::Learned;
+use forecaster::Forecaster;
 use planner::WorkflowPlanner;
 
 /// A workflow, and how to run it.
@@ -49,15 +49,16 @@ impl Launch {
         let tasks = planner::tasks(&loaded.workflow).map_err(|error| error.in_file(file))?;
         let sites = planner::sites(&loaded)
             .map_err(|error| error.in_file(loaded.resources_file.as_ref().unwrap_or(file)))?;
-        let (mut lessons, mut waits) = (HistoryModel::default(), Vec::new());
+        let (mut reader, mut waits) = (history::Reader::default(), Vec::new());
         if uses_history {
-            lessons = history::lessons(&folder.workflow().to_string_lossy());
+            reader = history::Reader::open();
             if sites.iter().any(|site| site.endpoint.queue.is_some()) {
                 waits = history::past_waits().unwrap_or_default();
             }
         }
-        let learned = Learned::new(&loaded, lessons, &waits);
-        let mut planner = WorkflowPlanner::new(loaded, learned, plan);
+        let forecaster =
+            Forecaster::new(&loaded, &folder.workflow().to_string_lossy(), &reader, &waits);
+        let mut planner = WorkflowPlanner::new(loaded, forecaster, plan);
         let history = default_path().filter(|_| uses_history);
         let settings =
             Settings { folder: &folder, tasks: &tasks, sites: &sites, patience, history };

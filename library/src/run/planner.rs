@@ -11,7 +11,7 @@ use ecost_units::{Error, Point, Result};
 
 use ecost_workflow::{Command, Resource, Task, Workflow};
 
-use super::learned::Learned;
+use super::forecaster::Forecaster;
 use crate::files;
 use crate::plan::Loaded;
 
@@ -109,7 +109,7 @@ pub(super) fn sites(loaded: &Loaded) -> Result<Vec<Site>> {
 
 pub(super) struct WorkflowPlanner {
     loaded: Loaded,
-    learned: Learned,
+    forecaster: Forecaster,
     /// The resources as the file has them. The loaded ones change with the speeds seen.
     stated: Vec<Resource>,
     /// The first site of each resource.
@@ -122,7 +122,7 @@ pub(super) struct WorkflowPlanner {
 }
 
 impl WorkflowPlanner {
-    pub(super) fn new(loaded: Loaded, learned: Learned, given: Option<Plan>) -> Self {
+    pub(super) fn new(loaded: Loaded, forecaster: Forecaster, given: Option<Plan>) -> Self {
         let stated = loaded.resources.resources.clone();
         let origins = stated.iter().scan(0, |next, resource| {
             Some(std::mem::replace(next, *next + resource.node_count() as usize))
@@ -134,7 +134,7 @@ impl WorkflowPlanner {
             given,
             stated,
             loaded,
-            learned,
+            forecaster,
         }
     }
 
@@ -183,7 +183,7 @@ impl WorkflowPlanner {
         let Options { effort, deadline, max_cost, reliability, .. } = self.options;
         let mut plan_at = |effort: f64, deadline: Option<f64>| {
             (self.loaded.options.effort, self.loaded.options.deadline) = (effort, deadline);
-            self.loaded.plan_with(&self.learned.costs(&self.loaded, &slowdowns), &state)
+            self.loaded.plan_with(&self.forecaster.costs(&self.loaded, &slowdowns), &state)
         };
         if let Some(since) = self.first_planned {
             // A deadline that can no longer be met is no reason to stop.
@@ -196,7 +196,7 @@ impl WorkflowPlanner {
         }
         let quick = plan_at(0.0, None)?;
         let share = ((quick.makespan - quick.lower_bound) / WORTH_A_SEARCH).min(1.0);
-        if share * effort < 0.005 || self.learned.knows_nothing {
+        if share * effort < 0.005 || self.forecaster.knows_nothing {
             Ok(quick)
         } else {
             plan_at(effort * share, None)
@@ -208,7 +208,7 @@ impl WorkflowPlanner {
         let placed = task.as_placed(assignment.variant.as_deref(), assignment.sites.len());
         assignment.command = placed.command.as_ref().map(words).unwrap_or_default();
         let resource = &self.stated[self.locate(assignment.sites[0]).0];
-        assignment.forecast = self.learned.forecast(
+        assignment.forecast = self.forecaster.forecast(
             &self.loaded,
             &placed,
             resource,

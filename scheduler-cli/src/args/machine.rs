@@ -28,6 +28,11 @@ impl MachineArgs {
         self.beside(model.machine.as_ref())
     }
 
+    /// Whether `--cache` is given.
+    pub(crate) fn changes_caches(&self) -> bool {
+        !self.changes.is_empty()
+    }
+
     /// Fails now on a misspelt name or an unreadable file, before a long measurement is spent.
     pub(crate) fn check(&self) -> Result<()> {
         let mut others = self.names.iter().filter(|name| *name != THIS);

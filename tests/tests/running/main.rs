@@ -5,6 +5,7 @@ mod accounting;
 mod failures;
 mod freshness;
 mod harness;
+mod history;
 mod local;
 mod outputs;
 mod sensor;

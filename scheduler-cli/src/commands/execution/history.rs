@@ -1,4 +1,4 @@
-//! `ecost history`, and the history's lessons for other commands.
+//! `ecost history`
 
 use std::path::PathBuf;
 
@@ -12,7 +12,7 @@ use crate::table::Table;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ecost history workflow.toml --task multiply")]
 pub(crate) struct Args {
-    /// Only the tasks of this workflow, or the jobs of this model
+    /// Only the tasks of this workflow, or the jobs and tasks of this model
     workflow: Option<PathBuf>,
     /// Only this task
     #[arg(long, value_name = "NAME")]
@@ -37,6 +37,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
     let mut table = Table::new([
         "when",
         "task",
+        "size",
         "resource",
         "predicted",
         "measured",
@@ -56,6 +57,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
         table.row([
             when.strftime("%Y-%m-%d %H:%M").to_string(),
             row.task,
+            row.at.map_or("-".into(), |at| at.to_string()),
             row.resource,
             seconds(predicted),
             seconds(Some(used.seconds)),

@@ -77,7 +77,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         profile.runs.len(),
         Seconds(began.elapsed().as_secs_f64())
     ));
-    args.report.print(&model, &target, true)
+    args.report.print(&model_path, &model, &target, true)
 }
 
 /// Scripts share their interpreter's name, so the model at `path` may be of another command.

@@ -1,12 +1,13 @@
 //! `ecost predict`, and the report that `estimate` shares with it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ecost::files;
 use ecost_jobscript::{BatchSystem, JobRequest};
 use ecost_model::{Measured, Model};
 use ecost_predictor::prediction::{Basis, Prediction};
 use ecost_predictor::{Options, TimeModel};
+use ecost_profile::Cutoff;
 use ecost_samples::Named;
 use ecost_units::warning::{Code, Warnings};
 use ecost_units::{Bytes, Error, Interval, Point, Result, Seconds};
@@ -47,6 +48,9 @@ pub(super) struct Report {
     /// Print a resource request at the 99% bound: sbatch, pbs, lsf, sge or htcondor
     #[arg(long, value_name = "SYSTEM", conflicts_with = "json")]
     format: Option<BatchSystem>,
+    /// Predict from the model alone, without the jobs that have run
+    #[arg(long)]
+    no_history: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -68,18 +72,29 @@ pub(crate) fn run(mut args: Args) -> Result<()> {
         let paths: Vec<PathBuf> = args.input.iter().map(path).collect::<Result<_>>()?;
         at = at.with(Point::INPUT, ecost_samples::size_of(&paths)?.0 as f64);
     }
-    args.report.print(&model, &at, false)
+    args.report.print(&path, &model, &at, false)
 }
 
 impl Report {
     /// Prints the predictions. Having no request is an error for `--format`, and for a table that
     /// `needs_request`; JSON says so itself.
-    pub(super) fn print(&self, model: &Model, at: &Point, needs_request: bool) -> Result<()> {
+    pub(super) fn print(
+        &self,
+        path: &Path,
+        model: &Model,
+        at: &Point,
+        needs_request: bool,
+    ) -> Result<()> {
         let mut options = Options::default();
         options.time_model =
             if self.time_model == "grads" { TimeModel::Grads } else { TimeModel::Curves };
         let machines = self.machines.machines(model)?;
-        let predict = |machine| ecost_predictor::predict(model, at, machine, &options);
+        // Real runs say nothing of other caches, and would hide what the GrADS formula gives.
+        let is_what_if = self.machines.changes_caches() || options.time_model == TimeModel::Grads;
+        let predict = |machine| match self.no_history || is_what_if {
+            true => ecost_predictor::predict(model, at, machine, &options),
+            false => ecost::history::predict(path, model, at, machine),
+        };
         let mut predictions: Vec<Prediction> =
             machines.iter().map(predict).collect::<Result<_>>()?;
         predictions.sort_by(|a, b| a.seconds.estimate.total_cmp(&b.seconds.estimate));
@@ -161,14 +176,27 @@ fn confidence(model: &Model, prediction: &Prediction) -> String {
     let others = longest.map(|seconds| {
         format!("{} other sizes, of up to {}", model.measured.len(), Seconds(seconds))
     });
-    let slice = model.censored.iter().find(|run| run.at == prediction.at);
+    let slice =
+        model.censored.iter().find(|run| run.at == prediction.at && run.cutoff == Cutoff::Time);
     let slice = slice.map(|run| format!("the first {} of this size", Seconds(run.seconds.least)));
-    let evidence: Vec<String> = match prediction.basis {
-        Basis::Measured => vec!["a whole run of this size".to_owned()],
-        Basis::Partial => slice.into_iter().chain(others).collect(),
-        Basis::Extrapolated => vec![others.unwrap_or_else(|| "traces alone".to_owned())],
+    let is_measured = model.measured.iter().any(|run| run.at == prediction.at);
+    let measured: Vec<String> = match prediction.basis {
+        Basis::Measured if is_measured => vec!["a whole run of this size".to_owned()],
+        _ if slice.is_none() => vec![others.unwrap_or_else(|| "traces alone".to_owned())],
+        _ => slice.into_iter().chain(others).collect(),
     };
-    format!("{level}: from {}", evidence.join(", and "))
+    let real = match prediction.real_runs {
+        0 => None,
+        1 => Some("1 real run".to_owned()),
+        count => Some(format!("{count} real runs")),
+    };
+    let killed = [
+        prediction.killed_seconds.map(|limit| Seconds(limit).to_string()),
+        prediction.killed_bytes.map(|limit| Bytes(limit as u64).to_string()),
+    ];
+    let killed = killed.iter().flatten().map(|limit| format!("; a job was killed at {limit}"));
+    let evidence = Vec::from_iter(real.into_iter().chain(measured)).join(", and ");
+    format!("{level}: from {evidence}{}", String::from_iter(killed))
 }
 
 /// An interval's estimate and its range, as times.

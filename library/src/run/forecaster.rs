@@ -3,75 +3,39 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, PoisonError};
 
-use ecost_binder::history::HistoryModel;
 use ecost_binder::{Forecast, Subject, digest};
-use ecost_predictor::prediction;
+use ecost_predictor::prediction::Prediction;
 use ecost_scheduler::queue::{Class, DEFAULT_PROBABILITY, Horizon, Job, Request, Waits};
 use ecost_scheduler::{Cost, Costs};
 use ecost_units::{Bytes, Interval, Result, Seconds};
 use ecost_workflow::{Backend, Resource, Task};
 
+use crate::history::{CommandHistory, Expectation, ModelHistory, Partition, Reader};
 use crate::plan::Loaded;
 
 /// How far a task may stray from the seconds that it states before that is worth a remark.
 const STATED_MARGIN: f64 = 1.5;
-/// The room left above a peak that was measured.
-const PEAK_MARGIN: f64 = 1.25;
 
 type Bounds = Mutex<BTreeMap<Class, Option<f64>>>;
 
-pub(super) struct Learned {
-    lessons: HistoryModel,
+pub(super) struct Forecaster {
+    commands: CommandHistory,
     /// By partition, each with the bounds found so far.
     waits: HashMap<Option<String>, (Waits, Bounds)>,
-    /// The hash of each model, so that a refitted one is not corrected for the errors of the old.
-    models: HashMap<String, String>,
+    /// By the path that tasks give.
+    models: HashMap<String, ModelHistory>,
     this_machine: String,
     /// Whether no task has a model, stated seconds or a history.
     pub(super) knows_nothing: bool,
 }
 
-/// A task's forecast from its time and memory as predicted, if they are, and from the history.
-pub(crate) fn forecast(
-    seconds: Option<Interval>,
-    peak: Option<Interval>,
-    subject: Subject,
-    lessons: &HistoryModel,
-) -> Forecast {
-    let (mut seconds, mut peak) = (seconds, peak);
-    if let Some(lesson) = lessons.about(&subject) {
-        let Interval { estimate, low, high } = lesson.seconds;
-        // At a new size, the model's own doubt still holds.
-        let doubt = seconds
-            .filter(|model| !lesson.has_run && model.estimate > 0.0)
-            .map_or(1.0, |model| model.high / model.estimate);
-        seconds = Some(Interval { estimate, low, high: high.max(estimate * doubt) });
-        let measured = lesson.peak_bytes.map(|bytes| bytes as f64);
-        peak = measured
-            .map(|estimate| Interval { estimate, low: estimate, high: estimate * PEAK_MARGIN })
-            .or(peak);
-    }
-    let request = prediction::Request::covering(seconds.unwrap_or_default(), peak);
-    Forecast {
-        seconds,
-        peak_bytes: peak.map(|peak| peak.estimate),
-        least_bytes: peak.map(|peak| peak.estimate as u64),
-        request_seconds: seconds.map(|_| request.seconds.0),
-        request_bytes: request.bytes.map(|memory| memory.0),
-        subject,
-    }
-}
-
-impl Learned {
-    pub(super) fn new(loaded: &Loaded, lessons: HistoryModel, jobs: &[Job]) -> Self {
-        let (tasks, mut models, mut waits) =
-            (&loaded.workflow.tasks, HashMap::new(), HashMap::new());
-        for path in tasks.iter().flat_map(|task| {
-            task.model.iter().chain(task.variants.iter().flat_map(|variant| &variant.model))
-        }) {
-            let hash =
-                || digest(&std::fs::read_to_string(loaded.folder.join(path)).unwrap_or_default());
-            models.entry(path.clone()).or_insert_with(hash);
+impl Forecaster {
+    /// `workflow` is the workflow as the history names it.
+    pub(super) fn new(loaded: &Loaded, workflow: &str, history: &Reader, jobs: &[Job]) -> Self {
+        let (tasks, commands) = (&loaded.workflow.tasks, history.of_commands(workflow));
+        let (mut models, mut waits) = (HashMap::new(), HashMap::new());
+        for (path, model) in loaded.costs.models() {
+            models.insert(path.clone(), history.of_model(&loaded.folder.join(path), model));
         }
         for resource in
             loaded.resources.resources.iter().filter(|resource| resource.backend == Backend::Slurm)
@@ -92,9 +56,10 @@ impl Learned {
         let is_costed = |task: &Task| {
             task.seconds.is_some() || !task.seconds_by_hosts.is_empty() || !task.variants.is_empty()
         };
-        let knows_nothing = lessons.is_empty() && models.is_empty() && !tasks.iter().any(is_costed);
+        let knows_nothing =
+            commands.is_empty() && models.is_empty() && !tasks.iter().any(is_costed);
         Self {
-            lessons,
+            commands,
             waits,
             models,
             this_machine: ecost_profiler::machine::identity(),
@@ -110,7 +75,45 @@ impl Learned {
         resource: &Resource,
         hosts: u32,
     ) -> Result<Forecast> {
-        let prediction = loaded.costs.predict(task, resource, hosts)?;
+        let expected = self.expect(loaded, task, resource, hosts)?;
+        let killed = expected.killed_bytes.unwrap_or(0.0) / f64::from(hosts);
+        let mut forecast = expected.forecast(hosts);
+        let stated = task
+            .memory
+            .or(task.total_memory.map(|total| Bytes(total.0.div_ceil(hosts.into()))))
+            .map(|memory| memory.0);
+        forecast.least_bytes = stated.or(forecast.least_bytes);
+        forecast.request_bytes =
+            stated.filter(|bytes| *bytes as f64 > killed).or(forecast.request_bytes).or(stated);
+        Ok(forecast)
+    }
+
+    fn expect(
+        &self,
+        loaded: &Loaded,
+        task: &Task,
+        resource: &Resource,
+        hosts: u32,
+    ) -> Result<Expectation> {
+        let modelled = task.model.as_ref().zip(loaded.costs.predict(task, resource, hosts)?);
+        let Some((path, alone)) = modelled else {
+            return Ok(self.without_model(task, resource, hosts));
+        };
+        let (history, machine) = (&self.models[path], loaded.costs.machine(path, resource));
+        let place = place(machine.identity(), task, resource, hosts, &alone);
+        let (model, partition) = (&loaded.costs.models()[path], resource.partition.as_deref());
+        let subject = Subject {
+            member: digest(&alone.at),
+            base_seconds: Some(alone.seconds.estimate),
+            model: Some(history.filing(&alone.at, &place, partition)),
+            ..Subject::default()
+        };
+        let prediction =
+            history.correct(&alone, (model, machine), &place, Partition::Known(partition));
+        Ok(Expectation::of(&prediction, subject))
+    }
+
+    fn without_model(&self, task: &Task, resource: &Resource, hosts: u32) -> Expectation {
         let stated = task
             .seconds_by_hosts
             .get(&hosts)
@@ -121,13 +124,6 @@ impl Learned {
             low: estimate / STATED_MARGIN,
             high: estimate * STATED_MARGIN,
         });
-        let seconds = prediction.as_ref().map(|prediction| prediction.seconds).or(stated);
-        let each = |all: Interval| Interval {
-            estimate: all.estimate / f64::from(hosts),
-            low: all.low / f64::from(hosts),
-            high: all.high / f64::from(hosts),
-        };
-        let peak = prediction.as_ref().and_then(|prediction| prediction.peak_bytes).map(each);
         let here = (resource.backend == Backend::Local).then_some(&self.this_machine);
         let class = (
             here,
@@ -138,27 +134,18 @@ impl Learned {
             &resource.partition,
             resource.backend,
         );
-        let model = task.model.as_ref().and_then(|path| self.models.get(path));
         // The members of a sweep share one cost, so their commands do not set them apart.
-        let command = task
-            .command
-            .as_ref()
-            .filter(|_| task.id == task.name && model.is_none())
-            .map(|command| command.filled(&task.at));
-        let at = prediction.as_ref().map_or(&task.at, |prediction| &prediction.at);
+        let command = task.command.as_ref().filter(|_| task.id == task.name);
+        let command = command.map(|command| command.filled(&task.at));
+        let base_seconds = stated.map(|stated| stated.estimate);
+        // Stored histories hold these hashes, so what goes into them must not change.
         let subject = Subject {
-            family: digest(&(&task.name, class, model, seconds.is_some(), command)),
-            member: digest(&(at, hosts, task.cores, stated.map(|stated| stated.estimate))),
-            base_seconds: seconds.map(|seconds| seconds.estimate),
+            family: digest(&(&task.name, class, (), stated.is_some(), command)),
+            member: digest(&(&task.at, hosts, task.cores, base_seconds)),
+            base_seconds,
+            model: None,
         };
-        let mut forecast = forecast(seconds, peak, subject, &self.lessons);
-        let stated = task
-            .memory
-            .or(task.total_memory.map(|total| Bytes(total.0.div_ceil(hosts.into()))))
-            .map(|memory| memory.0);
-        (forecast.least_bytes, forecast.request_bytes) =
-            (stated.or(forecast.least_bytes), stated.or(forecast.request_bytes));
-        Ok(forecast)
+        self.commands.expect(subject, stated)
     }
 
     /// The costs for a plan. `resources` has each as stated, with how much slower it has proved.
@@ -167,29 +154,50 @@ impl Learned {
         loaded: &'a Loaded,
         resources: &'a HashMap<&str, (&Resource, f64)>,
     ) -> impl Costs + 'a {
-        Corrected { learned: self, loaded, resources }
+        Corrected { forecaster: self, loaded, resources }
     }
 }
 
+/// The kind of `machine`, with whatever sets a task's runs apart from what is predicted for that kind.
+fn place(
+    machine: &str,
+    task: &Task,
+    resource: &Resource,
+    hosts: u32,
+    alone: &Prediction,
+) -> String {
+    let host = resource.hosts.first().or(resource.host.as_ref());
+    let needed = alone.threads.saturating_mul(alone.ranks.div_ceil(hosts));
+    let too_few = |cores: &u32| *cores < needed && resource.backend == Backend::Slurm;
+    let differences = [
+        host.filter(|_| resource.machine.is_none()).map(|host| format!(", host {host}")),
+        resource.speed.filter(|speed| *speed != 1.0).map(|speed| format!(", speed {speed}")),
+        (hosts > 1 && task.hosts_parameter.is_none() && hosts != alone.nodes)
+            .then(|| format!(", {hosts} nodes")),
+        task.cores.filter(too_few).map(|cores| format!(", {cores} cores")),
+    ];
+    [machine.to_owned()].into_iter().chain(differences.into_iter().flatten()).collect()
+}
+
 struct Corrected<'a> {
-    learned: &'a Learned,
+    forecaster: &'a Forecaster,
     loaded: &'a Loaded,
     resources: &'a HashMap<&'a str, (&'a Resource, f64)>,
 }
 
 impl Costs for Corrected<'_> {
     fn knows(&self, task: &Task) -> bool {
-        self.loaded.costs.knows(task) || !self.learned.lessons.is_empty()
+        self.loaded.costs.knows(task) || !self.forecaster.commands.is_empty()
     }
 
     fn cost(&self, task: &Task, resource: &Resource, hosts: u32) -> Result<Option<Cost>> {
         let (stated, slowdown) = self.resources[resource.name.as_str()];
         let mut cost = self.loaded.costs.cost(task, stated, hosts)?;
-        let forecast = self.learned.forecast(self.loaded, task, stated, hosts)?;
+        let expected = self.forecaster.expect(self.loaded, task, stated, hosts)?;
         if let Some(Interval { estimate, low, high }) =
-            forecast.seconds.filter(|_| self.learned.lessons.about(&forecast.subject).is_some())
+            expected.seconds.filter(|_| expected.real_runs > 0)
         {
-            let memory = forecast.peak_bytes.map(|bytes| Bytes(bytes as u64));
+            let memory = expected.forecast(hosts).peak_bytes.map(|bytes| Bytes(bytes as u64));
             cost = Some(Cost {
                 seconds: estimate,
                 low,
@@ -212,8 +220,11 @@ impl Costs for Corrected<'_> {
 
     fn wait(&self, resource: &Resource, hosts: u32, cores: u32, seconds: f64) -> Option<f64> {
         self.loaded.costs.wait(resource, hosts, cores, seconds).or_else(|| {
-            let (waits, found) =
-                self.learned.waits.get(&resource.partition).filter(|_| resource.wait.is_none())?;
+            let (waits, found) = self
+                .forecaster
+                .waits
+                .get(&resource.partition)
+                .filter(|_| resource.wait.is_none())?;
             let request = Request {
                 cores: Some(hosts.saturating_mul(cores)),
                 limit: Some(Seconds(seconds)),
