@@ -10,21 +10,19 @@ use ecost_record::{Coverage, Verdict};
 /// many kills count besides, so that no later success hides one.
 const RECENT: (usize, usize) = (10, 50);
 
-/// One run, which may have taken several attempts if it had a checkpoint.
+/// An attempt that finished or was killed. The last of a chain has the measurements of all of it.
 pub(super) struct Run {
-    /// Its last attempt.
     pub(super) row: Row,
     pub(super) seconds: Reading,
     pub(super) peak_bytes: Reading,
 }
 
 impl Run {
-    /// `earlier` has the seconds and the highest peak of the segments that it went on from.
-    fn of(row: Row, earlier: (f64, f64)) -> Self {
+    fn of(row: Row) -> Self {
         let (used, is) = (row.measured, |verdict: Verdict| row.verdict == verdict.to_string());
         let peak = (used.coverage == Coverage::Whole).then_some(used.peak_bytes as f64);
         let seconds = match () {
-            () if is(Verdict::Succeeded) => Reading::Exact(earlier.0 + used.seconds),
+            () if is(Verdict::Succeeded) => Reading::Exact(used.seconds),
             () if is(Verdict::OutOfTime) && !row.checkpointed => {
                 Reading::Killed(row.requested_seconds.unwrap_or(0.0).max(used.seconds))
             }
@@ -37,7 +35,7 @@ impl Run {
             _ if is(Verdict::OutOfMemory) => {
                 Reading::Killed((row.requested_bytes.unwrap_or(0) as f64).max(peak.unwrap_or(0.0)))
             }
-            Some(peak) if is(Verdict::Succeeded) => Reading::Exact(peak.max(earlier.1)),
+            Some(peak) if is(Verdict::Succeeded) => Reading::Exact(peak),
             Some(peak) if is(Verdict::OutOfTime) => Reading::AtLeast(peak),
             _ => Reading::Unknown,
         };
@@ -55,21 +53,7 @@ impl Run {
 
 /// The runs among `rows`, which are oldest first. A failure shows nothing.
 pub(super) fn runs(rows: impl IntoIterator<Item = Row>) -> Vec<Run> {
-    let mut chains: HashMap<_, (f64, f64)> = HashMap::new();
-    let run = |row: Row| {
-        if !row.checkpointed {
-            return Run::of(row, (0.0, 0.0));
-        }
-        let key = (row.workflow.clone(), row.task.clone(), row.subject.member.clone());
-        let (earlier, used) = (chains.remove(&key).unwrap_or_default(), row.measured);
-        let run = Run::of(row, earlier);
-        if !run.is_finished() {
-            let peak = if used.coverage == Coverage::Whole { used.peak_bytes as f64 } else { 0.0 };
-            chains.insert(key, (earlier.0 + used.seconds, earlier.1.max(peak)));
-        }
-        run
-    };
-    rows.into_iter().map(run).filter(|run| run.seconds != Reading::Unknown).collect()
+    rows.into_iter().map(Run::of).filter(|run| run.seconds != Reading::Unknown).collect()
 }
 
 /// Runs of one program in one place, each under the name of its size or its command.
@@ -151,19 +135,9 @@ pub(super) mod tests {
     }
 
     #[test]
-    fn the_segments_of_a_chain_add_up_to_one_run() {
-        let rows = [
-            row(Verdict::OutOfTime, 60.0, 80),
-            row(Verdict::Lost, 30.0, 10),
-            row(Verdict::Succeeded, 5.0, 20),
-            row(Verdict::Succeeded, 94.0, 79),
-        ];
-        let expected = [
-            (Reading::AtLeast(60.0), Reading::AtLeast(80.0)),
-            (Reading::Exact(95.0), Reading::Exact(80.0)),
-            (Reading::Exact(94.0), Reading::Exact(79.0)),
-        ];
-        assert_eq!(readings(&runs(rows.map(|row| Row { checkpointed: true, ..row }))), expected);
+    fn a_segment_of_a_chain_is_neither_a_whole_run_nor_a_kill() {
+        let segment = Row { checkpointed: true, ..row(Verdict::OutOfTime, 60.0, 80) };
+        assert_eq!(readings(&runs([segment])), [(Reading::AtLeast(60.0), Reading::AtLeast(80.0))]);
     }
 
     #[test]
@@ -177,7 +151,7 @@ pub(super) mod tests {
         ] {
             let mut row = row(Verdict::Succeeded, 1.0, peak);
             row.measured.coverage = coverage;
-            series.push("a".into(), Run::of(row, (0.0, 0.0)));
+            series.push("a".into(), Run::of(row));
         }
         let peaks = Vec::from_iter(series.recent("a")[0].iter().map(|run| run.peak_bytes));
         assert_eq!(

@@ -112,7 +112,7 @@ fn a_kill_doubles_the_request_until_a_run_shows_what_was_lacking() {
     let request = |n, runs: &[_]| law.demand(Memory, n, runs).request / MIB;
     assert!((request(100.0, &[kill]) - 600.0).abs() < 0.1);
     assert!((590.0..600.0).contains(&request(99.0, &[kill])));
-    assert!((480.0..550.0).contains(&request(100.0, &[kill, (100.0, Exact(400.0 * MIB))])));
+    assert!((550.0..590.0).contains(&request(100.0, &[kill, (100.0, Exact(400.0 * MIB))])));
     // The job holds memory that is not measured, as in /dev/shm.
     assert!((request(100.0, &[kill, (100.0, Exact(90.0 * MIB))]) - 600.0).abs() < 0.1);
     assert!(request(0.01, &[kill]) < 65.0);

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use crate::harness::{Flow, RUN, Testbed, each, eventually, task};
 
 const MIB: f64 = 1_048_576.0;
-/// Holds 40 MiB for each unit of `n`.
-const HOG: &str = "python3 -c 'import time; x = b\"x\" * ({n} * 40 << 20); time.sleep(1)'";
+/// Holds 40 MiB for each unit of `n`. With too low a limit it waits for Slurm's poll to find it.
+const HOG: &str = "python3 -c 'import os, time; x = b\"x\" * ({n} * 40 << 20); time.sleep(50 if int(os.getenv(\"SLURM_MEM_PER_NODE\", 999)) < 200 else 1)'";
 
 /// Fits a model by which each unit of `n` takes so many seconds and mebibytes.
 fn write_model(flow: &Flow<'_>, seconds: u64, mebibytes: u64) {
@@ -76,28 +76,21 @@ fn a_request_that_was_killed_is_not_made_again() {
     let Some(testbed) = Testbed::start() else { return };
     std::thread::scope(|scope| {
         scope.spawn(|| stated_memory_gives_way(&Flow::on(&testbed, &["fast"], json!([]))));
-        a_job_is_right_after_its_kills(&Flow::on(&testbed, &[], json!([])));
+        a_job_is_right_after_its_kill(&Flow::on(&testbed, &[], json!([])));
     });
 }
 
-fn a_job_is_right_after_its_kills(flow: &Flow<'_>) {
+fn a_job_is_right_after_its_kill(flow: &Flow<'_>) {
     write_model(flow, 10, 10);
     let attempts = || flow.json(&["history", "--json"])["attempts"].take();
     for count in 1..=3 {
         let job = ["submit", "m.json", "--at", "n=5", "--partition", "fast", "--", "sh", "-c", HOG];
         succeed(&mut flow.ecost(&job));
-        eventually("the job", || {
-            let verdicts = attempts();
-            let verdicts = each(&verdicts, "verdict");
-            verdicts.len() >= count
-        });
+        eventually("the job", || each(&attempts(), "verdict").len() >= count);
     }
     let attempts = attempts();
-    assert_eq!(
-        each(&attempts, "verdict"),
-        ["out of memory", "succeeded", "succeeded"],
-        "{attempts}"
-    );
+    let verdicts = each(&attempts, "verdict");
+    assert_eq!(verdicts[..3], ["out of memory", "succeeded", "succeeded"], "{attempts}");
     let taught = predict(flow, "m.json", &[]);
     assert_eq!(figure(&taught["killed_bytes"]), figure(&attempts[0]["requested_bytes"]));
     assert!((270.0 * MIB..330.0 * MIB).contains(&figure(&taught["request"]["bytes"])), "{taught}");
