@@ -34,6 +34,17 @@ pub struct RealRun<'a> {
     pub peak_bytes: Reading,
 }
 
+impl RealRun<'_> {
+    /// A segment of a chain is neither, and a run in another partition has no time.
+    fn is_finished_or_killed(&self) -> bool {
+        match self.seconds {
+            Reading::Unknown => false,
+            Reading::AtLeast(_) => matches!(self.peak_bytes, Reading::Killed(_)),
+            _ => true,
+        }
+    }
+}
+
 fn scaled(Interval { estimate, low, high }: Interval, factor: f64) -> Interval {
     Interval { estimate: estimate * factor, low: low * factor, high: high * factor }
 }
@@ -81,7 +92,7 @@ impl Prediction {
         self.corrected_request = Some(request);
         self.killed_seconds = time.and_then(|time| time.killed_at);
         self.killed_bytes = memory.and_then(|memory| memory.killed_at);
-        self.real_runs = runs.iter().filter(|run| run.seconds != Reading::Unknown).count();
+        self.real_runs = runs.iter().filter(|run| run.is_finished_or_killed()).count();
         let has_run = |at: &Point| {
             runs.iter()
                 .any(|run| run.predicted.at == *at && matches!(run.seconds, Reading::Exact(_)))

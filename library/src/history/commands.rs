@@ -56,7 +56,8 @@ impl CommandHistory {
             request_bytes: memory.map(|memory| memory.request.ceil() as u64),
             killed_seconds: time.and_then(|time| time.killed_at),
             killed_bytes: memory.and_then(|memory| memory.killed_at),
-            real_runs: own.len() + others.len(),
+            real_runs: own.iter().filter(|run| run.is_finished() || run.is_killed()).count()
+                + others.len(),
             subject,
         }
     }

@@ -139,6 +139,7 @@ impl ModelHistory {
         let size = alone.at.to_string();
         let (own, mut found) = (Arc::new(alone.clone()), Vec::new());
         for (name, series) in &on.series {
+            let may_be_same = name.is_none() || !matches!(partition, Partition::Known(Some(_)));
             for run in series.recent(&size).into_iter().flatten() {
                 let Some(ModelRun { at, .. }) = run.row.subject.model.as_deref() else { continue };
                 let predict = || crate::predict(model, at, machine).ok().map(Arc::new);
@@ -150,8 +151,8 @@ impl ModelHistory {
                 let readings = match (run.seconds, run.peak_bytes) {
                     readings if name.as_deref() == wanted => readings,
                     (seconds, peak) => (
-                        match (seconds, partition) {
-                            (Reading::Killed(_), Partition::Unknown) => seconds,
+                        match seconds {
+                            Reading::Killed(_) if may_be_same => seconds,
                             _ => Reading::Unknown,
                         },
                         if let Reading::Exact(peak) = peak { Reading::AtLeast(peak) } else { peak },

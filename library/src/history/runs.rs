@@ -46,7 +46,7 @@ impl Run {
         matches!(self.seconds, Reading::Exact(_))
     }
 
-    fn is_killed(&self) -> bool {
+    pub(super) fn is_killed(&self) -> bool {
         [self.seconds, self.peak_bytes].iter().any(|reading| matches!(reading, Reading::Killed(_)))
     }
 }
