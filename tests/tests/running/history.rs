@@ -76,21 +76,21 @@ fn a_request_that_was_killed_is_not_made_again() {
     let Some(testbed) = Testbed::start() else { return };
     std::thread::scope(|scope| {
         scope.spawn(|| stated_memory_gives_way(&Flow::on(&testbed, &["fast"], json!([]))));
-        a_job_is_right_after_its_kill(&Flow::on(&testbed, &[], json!([])));
+        a_job_is_right_after_its_kill(&Flow::on(&testbed, &["fast"], json!([])));
     });
 }
 
 fn a_job_is_right_after_its_kill(flow: &Flow<'_>) {
     write_model(flow, 10, 10);
     let attempts = || flow.json(&["history", "--json"])["attempts"].take();
-    for count in 1..=3 {
-        let job = ["submit", "m.json", "--at", "n=5", "--partition", "fast", "--", "sh", "-c", HOG];
-        succeed(&mut flow.ecost(&job));
-        eventually("the job", || each(&attempts(), "verdict").len() >= count);
-    }
+    flow.tasks(json!([{"name": "t", "command": HOG, "model": "m.json", "at": {"n": 5}}]));
+    flow.run();
+    let job = ["submit", "m.json", "--at", "n=5", "--partition", "fast", "--", "sh", "-c", HOG];
+    succeed(&mut flow.ecost(&job));
+    eventually("the job", || each(&attempts(), "verdict").len() == 3);
     let attempts = attempts();
     let verdicts = each(&attempts, "verdict");
-    assert_eq!(verdicts[..3], ["out of memory", "succeeded", "succeeded"], "{attempts}");
+    assert_eq!(verdicts, ["out of memory", "succeeded", "succeeded"], "{attempts}");
     let taught = predict(flow, "m.json", &[]);
     assert_eq!(figure(&taught["killed_bytes"]), figure(&attempts[0]["requested_bytes"]));
     assert!((270.0 * MIB..330.0 * MIB).contains(&figure(&taught["request"]["bytes"])), "{taught}");
