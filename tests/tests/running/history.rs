@@ -92,7 +92,12 @@ fn a_job_is_right_after_its_kill(flow: &Flow<'_>) {
     let verdicts = each(&attempts, "verdict");
     assert_eq!(verdicts, ["out of memory", "succeeded", "succeeded"], "{attempts}");
     let taught = predict(flow, "m.json", &[]);
-    assert_eq!(figure(&taught["killed_bytes"]), figure(&attempts[0]["requested_bytes"]));
+    // Slurm polls, so a job may be past its limit when it is killed.
+    let reached = figure(&attempts[0]["measured"]["peak_bytes"]);
+    assert_eq!(
+        figure(&taught["killed_bytes"]),
+        reached.max(figure(&attempts[0]["requested_bytes"]))
+    );
     assert!((270.0 * MIB..330.0 * MIB).contains(&figure(&taught["request"]["bytes"])), "{taught}");
 }
 
