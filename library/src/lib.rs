@@ -6,6 +6,7 @@
 //! | give a job script its limits | [`tune::tune`] |
 //! | fit measurements that exist | [`fit::import`], then [`fit::fit`] |
 //! | predict, and get a request | [`predict`], then [`Prediction::request`] |
+//! | predict with what real jobs have shown | [`history::predict`] |
 //! | plan a workflow | [`plan::Loaded`] |
 //! | run it | [`run::Launch`] |
 //!

@@ -1,6 +1,6 @@
 //! Running a workflow, and reading the record of its run.
 
-pub(crate) mod learned;
+mod forecaster;
 mod planner;
 mod stages;
 
@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ecost_binder::history::{HistoryModel, default_path};
+use ecost_binder::history::default_path;
 use ecost_binder::{Hold, Observer, RunFolder, Settings, Step, TaskSpec};
 use ecost_record::{Run, RunState};
 use ecost_scheduler::Plan;
@@ -16,7 +16,7 @@ use ecost_units::{Error, Result};
 
 use crate::plan::{Loaded, local};
 use crate::{files, history};
-use learned::Learned;
+use forecaster::Forecaster;
 use planner::WorkflowPlanner;
 use stages::{Stage, unfold};
 
@@ -114,15 +114,16 @@ impl Runner {
         let tasks = self.tasks(&loaded)?;
         let sites = planner::sites(&loaded)
             .map_err(|error| error.in_file(loaded.resources_file.as_ref().unwrap_or(file)))?;
-        let (mut lessons, mut waits) = (HistoryModel::default(), Vec::new());
+        let (mut reader, mut waits) = (history::Reader::default(), Vec::new());
         if uses_history {
-            lessons = history::lessons(&folder.workflow().to_string_lossy());
+            reader = history::Reader::open();
             if sites.iter().any(|site| site.endpoint.queue.is_some()) {
                 waits = history::past_waits().unwrap_or_default();
             }
         }
-        let learned = Learned::new(&loaded, lessons, &waits);
-        let mut planner = WorkflowPlanner::new(loaded, learned, plan);
+        let forecaster =
+            Forecaster::new(&loaded, &folder.workflow().to_string_lossy(), &reader, &waits);
+        let mut planner = WorkflowPlanner::new(loaded, forecaster, plan);
         let history = default_path().filter(|_| uses_history);
         let settings =
             Settings { folder, tasks: &tasks, later: &later, sites: &sites, patience, history };

@@ -164,21 +164,30 @@ impl Job {
         }
     }
 
-    /// The model of its trials, under the names of the user's own files.
-    pub(super) fn own(&self, mut model: Model) -> Model {
-        let script = self.path.to_string_lossy().into_owned();
-        let decks = self.templates.iter().map(|deck| deck.to_string_lossy().into_owned());
-        model.by_name = model.by_name.into_iter().map(|each| self.own(each)).collect();
-        let command = [vec![script.clone()], self.arguments.clone()].concat();
-        Model { command, templates: [script].into_iter().chain(decks).collect(), ..model }
-            .redacted()
+    /// The model of its trials, under the names of the user's own files. It has `cores`, unless a
+    /// parameter counts them.
+    pub(super) fn own(&self, mut model: Model, cores: Option<u32>) -> Model {
+        model.by_name = model.by_name.into_iter().map(|each| self.own(each, cores)).collect();
+        let commands: Vec<&str> = words::words(&self.text).map(|(_, word)| word).collect();
+        let decks: Vec<_> = self.templates.iter().map(|deck| std::fs::read(deck).ok()).collect();
+        Model {
+            command: [vec![self.path.to_string_lossy().into_owned()], self.arguments.clone()]
+                .concat(),
+            templates: self
+                .templates
+                .iter()
+                .map(|deck| deck.to_string_lossy().into_owned())
+                .collect(),
+            job_script: Some(ecost_binder::digest(&(commands, decks, cores))),
+            ..model
+        }
+        .redacted()
     }
 
     /// Takes the decks that the model was measured with, and the size of the inputs.
     pub(super) fn adopt(&mut self, model: &Model) -> Result<()> {
         if self.templates.is_empty() && !self.is_tuned {
-            let decks = model.templates.iter().filter(|deck| Some(*deck) != model.command.first());
-            self.templates = decks.map(PathBuf::from).collect();
+            self.templates = model.templates.iter().map(PathBuf::from).collect();
         }
         if !self.inputs.is_empty() && self.at.get(Point::INPUT).is_none() {
             let paths: Vec<PathBuf> = self.real_inputs().map(|file| file.path.clone()).collect();

@@ -19,7 +19,7 @@ use tempfile::TempDir;
 
 use crate::estimate::{Estimate, Question, study};
 use crate::measure::{Trials, Watcher};
-use crate::{files, machines};
+use crate::{files, history, machines};
 pub use cores::{Choice, Cores, Count};
 use job::Job;
 pub use partition::run_on;
@@ -96,28 +96,20 @@ pub fn tune(
     let mut machine = other.map_or_else(|| machines::this_beside(own.machine.as_ref()), Ok)?;
     let partition = partition::find(&job, tuning.partition.as_deref());
     machine.cores = partition.as_ref().map_or(machine.cores, |partition| partition.cores);
+    let queue = job.stated.partition.as_deref().or(tuning.partition.as_deref());
     let predict = |count: u32| {
         let machine =
             Machine { cores: machine.cores.max(workers.on_one_node(count)), ..machine.clone() };
         let at = workers.point(&job.at, count);
         let prediction = match tuning.ignores_history {
             true => crate::predict(&model, &at, &machine),
-            false => crate::predict(&model, &at, &machine),
+            false => history::predict_job(&model_path, &model, &at, &machine, queue).map(|it| it.0),
         };
         prediction.map_err(|error| error.in_file(&model_path))
     };
     let most = partition.as_ref().map(|partition| partition.most(&workers));
     let choice = (tuning.cores == Some(Cores::Auto))
-        .then(|| {
-            cores::choose(
-                own,
-                &workers,
-                most,
-                &predict,
-                waits.as_ref(),
-                job.stated.partition.as_deref(),
-            )
-        })
+        .then(|| cores::choose(own, &workers, most, &predict, waits.as_ref(), queue))
         .transpose()?;
     let count = choice.as_ref().map_or(workers.count, |choice| choice.recommended);
     let prediction = predict(count)?;
@@ -147,9 +139,8 @@ pub fn tune(
 /// If `trials` run the job script that `model` was tuned from, makes them run it as its own trials
 /// did, at the size `at`. The folder must outlive them.
 pub(crate) fn rehearse(model: &Model, at: &Point, trials: &mut Trials) -> Result<Option<TempDir>> {
-    let Some((script, arguments)) =
-        trials.command.split_first().filter(|it| Some(it.0) == model.templates.first())
-    else {
+    let is_script = model.job_script.is_some() && trials.command.first() == model.command.first();
+    let Some((script, arguments)) = trials.command.split_first().filter(|_| is_script) else {
         return Ok(None);
     };
     let job = Job::read(&Tuning {
@@ -181,7 +172,7 @@ fn measure(
     job.warn_of_what_trials_lack(tuning.partition.is_some());
     let _stand_ins = rehearsal::prepare(job, workers, &question.at, &question.scan, &mut trials)?;
     let Estimate { target, model, .. } = study(trials, question, false, watcher)?;
-    let model = job.own(model?);
+    let model = job.own(model?, (!workers.is_varied).then(|| workers.cores(workers.count)));
     job.at = target
         .get(Point::INPUT)
         .into_iter()

@@ -38,6 +38,9 @@ pub struct Model {
     /// The input files in which the placeholders are filled too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub templates: Vec<String>,
+    /// If the command is a job script: a digest of its commands, its decks and its fixed cores.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job_script: Option<String>,
     /// The size for whose sake ecost chose the others, if it did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target: Option<Point>,

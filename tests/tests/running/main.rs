@@ -6,6 +6,7 @@ mod failures;
 mod freshness;
 mod gpus;
 mod harness;
+mod history;
 mod local;
 mod outputs;
 mod sensor;

@@ -84,7 +84,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         profile.runs.len(),
         Seconds(began.elapsed().as_secs_f64())
     ));
-    args.report.print(&model, &target, true)?;
+    args.report.print(&model_path, &model, &target, true)?;
     // The names that failed make the estimate fail, now that the others are shown.
     model.failed.iter().try_for_each(|names| model.select(names).map(drop))
 }

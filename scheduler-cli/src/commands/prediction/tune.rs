@@ -160,7 +160,8 @@ fn print(args: &Args, tuned: &Tuned) -> Result<()> {
     if let Some([peak, range]) = prediction.peak_bytes.map(super::predict::sizes) {
         report += &format!("\npeak memory  {peak} ({range})");
     }
-    report += &format!("\nconfidence   {}", confidence(&tuned.model, prediction));
+    report +=
+        &format!("\nconfidence   {}", confidence(tuned.model.select(&prediction.at)?, prediction));
     if !tuned.arguments.is_empty() {
         report += &format!("\narguments    {}", tuned.arguments.join(" "));
     }
