@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use ecost_record::{Usage, Verdict};
+use ecost_workflow::{CheckpointSignal, Signal};
 use serde::{Deserialize, Serialize};
 
 use crate::stamp::Stamp;
@@ -46,6 +47,11 @@ pub(crate) struct Order {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub others: Vec<String>,
     pub checkpoint: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checkpoint_signal: CheckpointSignal,
+    /// The attempt whose checkpoint and unfinished outputs it takes over.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub continues: Option<AttemptId>,
     /// Whether it runs in a work folder that holds copies, and not in the workflow's own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub staged: bool,
@@ -62,11 +68,19 @@ pub(crate) struct Order {
     pub expected: Option<f64>,
     /// The folder of its package's build.
     pub build: Option<PathBuf>,
-    /// Whether the command writes to the job's own output, and not to a log.
-    pub unlogged: bool,
+    /// Whether the command stands for the job's script: it has the job's input, output and signals.
+    #[serde(rename = "unlogged")]
+    pub is_script: bool,
+    /// A signal that the script has asked the batch system for.
+    #[serde(skip)]
+    pub awaited: Option<Signal>,
     /// Whether other attempts run in its job. The job sets this.
     #[serde(skip)]
     pub shares_job: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// A stream, as its consumer sees it.
@@ -105,6 +119,17 @@ pub(crate) struct Outcome {
     pub packed: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<JobEvidence>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checkpoint: Checkpointed,
+}
+
+/// What an attempt did with its checkpoint.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Checkpointed {
+    /// There was one when it began.
+    pub resumed: bool,
+    /// It left another.
+    pub advanced: bool,
 }
 
 /// What a supervisor in a batch job can tell of the batch system's hand in the end of its command.
@@ -129,6 +154,7 @@ impl Outcome {
             outputs: BTreeMap::new(),
             packed: false,
             job: None,
+            checkpoint: Checkpointed::default(),
         }
     }
 
@@ -145,6 +171,11 @@ impl Outcome {
 
     pub(crate) fn succeeded(&self) -> bool {
         self.verdict == Verdict::Succeeded
+    }
+
+    /// Whether it is a link in a chain: its time ran out, and the next attempt has less to do.
+    pub(crate) fn is_link(&self) -> bool {
+        self.verdict == Verdict::OutOfTime && self.checkpoint.advanced
     }
 }
 

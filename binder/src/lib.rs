@@ -23,6 +23,7 @@ mod paths;
 mod program;
 mod prune;
 mod record;
+mod retry;
 mod shell;
 mod spool;
 mod stamp;
@@ -39,6 +40,7 @@ pub use controller::{
     Observer, Origin, Replaced, Settings, Step, Summary, cancel, command_line, dry_run, run,
 };
 pub use folder::RunFolder;
+pub use retry::RETRIES_FOR_MORE;
 pub use shell::died_of_closed_pipe;
 pub use stamp::{bytes_in, digest};
 pub use transport::{Access, Ssh};

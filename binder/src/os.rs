@@ -32,6 +32,27 @@ pub(crate) fn kill(pid: i32, signal: Signal) {
     let _ = Pid::from_raw(pid.abs()).filter(|pid| !pid.is_init()).map(|pid| send(pid, signal));
 }
 
+/// A signal under its number on this system.
+pub(crate) fn signal(named: ecost_workflow::Signal) -> Signal {
+    let name = format!("SIG{}", named.name());
+    let number = (1..32).find(|n| signal_hook::low_level::signal_name(*n) == Some(&name));
+    number.and_then(Signal::from_named_raw).expect("every system has these signals")
+}
+
+/// From now on, passes these signals on to the process `pid`, and takes no notice of them.
+pub(crate) fn relay(signals: impl IntoIterator<Item = Signal>, pid: i32) {
+    static RECEIVER: AtomicI32 = AtomicI32::new(0);
+    extern "C" fn pass_on(signal: libc::c_int) {
+        // SAFETY: `kill` may be called in a signal handler, and takes no pointers.
+        unsafe { libc::kill(RECEIVER.load(SeqCst), signal) };
+    }
+    RECEIVER.store(pid, SeqCst);
+    for signal in signals {
+        // SAFETY: the handler only loads and signals.
+        unsafe { libc::signal(signal.as_raw(), pass_on as extern "C" fn(libc::c_int) as usize) };
+    }
+}
+
 /// Runs `body` in a copy of this process, which exits with its result, and returns the copy's id.
 ///
 /// # Safety

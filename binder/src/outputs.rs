@@ -73,9 +73,14 @@ pub(crate) struct Before(BTreeMap<String, i64>);
 impl Before {
     /// Looks in the workflow's folder, and leaves the list for whoever clears up after the attempt.
     pub(crate) fn save(place: &Place, order: &Order) -> io::Result<()> {
-        let items = list(&place.root, order, |_, _| true)?;
-        let times: BTreeMap<_, _> =
-            items.into_iter().map(|(path, item)| (path, stamp::changed(&item.found))).collect();
+        let times: BTreeMap<_, _> = match order.continues {
+            // What a chain has written so far is its own.
+            Some(last) => Self::load(place, last)?.0,
+            None => {
+                let items = list(&place.root, order, |_, _| true)?;
+                items.into_iter().map(|(path, item)| (path, stamp::changed(&item.found))).collect()
+            }
+        };
         if times.is_empty() {
             return Ok(());
         }

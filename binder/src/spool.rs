@@ -14,7 +14,7 @@ use ecost_record::{Usage, Verdict};
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
-use crate::attempt::{AttemptId, Outcome, Report};
+use crate::attempt::{AttemptId, Checkpointed, Outcome, Report};
 use crate::json::json_line;
 use crate::os;
 
@@ -40,6 +40,9 @@ pub(crate) struct Started {
     pub pid: i32,
     pub host: String,
     pub start: f64,
+    /// The state of the checkpoint, if there was one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<String>,
 }
 
 /// What a record says so far.
@@ -80,6 +83,10 @@ impl Record {
     pub(crate) fn into_outcome(self) -> Outcome {
         self.outcome.unwrap_or_else(|| Outcome {
             start: self.started.as_ref().map(|started| started.start),
+            checkpoint: Checkpointed {
+                resumed: self.started.as_ref().is_some_and(|by| by.checkpoint.is_some()),
+                advanced: false,
+            },
             host: self.started.map(|started| started.host),
             usage: self.sample.unwrap_or_default(),
             ..Outcome::of(Verdict::Lost, "its supervisor died")

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ecost_units::{Interval, Result};
-use ecost_workflow::Package;
+use ecost_workflow::{CheckpointSignal, Package};
 use serde::{Deserialize, Serialize};
 
 use crate::batch::BatchQueue;
@@ -36,6 +36,8 @@ pub struct TaskSpec {
     pub retries: Option<u32>,
     /// A file that lets a new attempt go on from an old one.
     pub checkpoint: Option<String>,
+    /// How it is told to save that file.
+    pub checkpoint_signal: CheckpointSignal,
     /// Source code that is built for it on the target.
     pub package: Option<Package>,
     /// Whether it is started through `mpirun`.

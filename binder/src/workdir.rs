@@ -18,6 +18,7 @@ use crate::spool::Place;
 pub(crate) fn prepare(place: &Place, order: &Order) -> io::Result<()> {
     let folder = place.folder(order.id, order.private);
     match order.private {
+        None if order.continues.is_some() => Before::save(place, order)?,
         None => outputs::clear(place, order).and_then(|()| Before::save(place, order))?,
         Some(levels) => {
             let (top, private) = (place.top(levels), place.file(order.id, "private"));

@@ -18,6 +18,11 @@ pub struct Directive {
 }
 
 impl Directive {
+    /// An option with a value, as if from a command line.
+    pub fn new(name: &str, value: impl ToString) -> Self {
+        Self { name: name.into(), value: Some(value.to_string()), line: 0, words: 0..0 }
+    }
+
     /// Its value, or nothing.
     pub fn text(&self) -> &str {
         self.value.as_deref().unwrap_or_default()

@@ -23,6 +23,39 @@ const ALONE: &str = "contiguous exclusive get-user-env help:h hold:H ignore-pbs 
 const ALIASES: [(&str, &str); 3] =
     [("cluster", "clusters"), ("tasks-per-node", "ntasks-per-node"), ("workdir", "chdir")];
 
+/// The variables that stand for the options which ecost reads, with the later winning.
+pub const VARIABLES: [(&str, &str); 19] = [
+    ("SBATCH_TIMELIMIT", "time"),
+    ("SBATCH_MEM_PER_GPU", "mem-per-gpu"),
+    ("SBATCH_MEM_PER_CPU", "mem-per-cpu"),
+    ("SBATCH_MEM_PER_NODE", "mem"),
+    ("SBATCH_ARRAY_INX", "array"),
+    ("SBATCH_SIGNAL", "signal"),
+    ("SBATCH_WAIT", "wait"),
+    ("SBATCH_JOB_NAME", "job-name"),
+    ("SBATCH_PARTITION", "partition"),
+    ("SLURM_CLUSTERS", "clusters"),
+    ("SBATCH_CLUSTERS", "clusters"),
+    ("SBATCH_ACCOUNT", "account"),
+    ("SBATCH_QOS", "qos"),
+    ("SBATCH_RESERVATION", "reservation"),
+    ("SBATCH_CONSTRAINT", "constraint"),
+    ("SBATCH_WCKEY", "wckey"),
+    ("SBATCH_GRES", "gres"),
+    ("SBATCH_GPUS", "gpus"),
+    ("SBATCH_GPUS_PER_NODE", "gpus-per-node"),
+];
+
+/// The options that these [`VARIABLES`] give, which override a script and yield to flags.
+pub fn of_environment(value_of: impl Fn(&str) -> Option<String>) -> Vec<Directive> {
+    let option = |(variable, name): (&str, &str)| match (name, value_of(variable)?) {
+        ("wait", value) if value == "0" || value == "no" => None,
+        ("wait", _) => Some(Directive { value: None, ..Directive::new(name, "") }),
+        (_, value) => (!value.is_empty()).then(|| Directive::new(name, value)),
+    };
+    VARIABLES.into_iter().filter_map(option).collect()
+}
+
 /// An option that `sbatch` knows.
 #[derive(Clone, Copy, Debug)]
 pub struct Known {

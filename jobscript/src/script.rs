@@ -131,6 +131,17 @@ impl JobScript {
         self.edited(&edit.0)
     }
 
+    /// The script without the options of these names.
+    pub fn without(&self, names: &[&str]) -> Result<Self> {
+        let kept = self.directives.iter().filter(|option| !names.contains(&option.name.as_str()));
+        self.edited(&kept.cloned().collect::<Vec<_>>())
+    }
+
+    /// The option of this name that counts.
+    pub fn option(&self, name: &str) -> Option<&Directive> {
+        directive::last(&self.directives, name)
+    }
+
     /// The words on its `#ECOST` lines.
     pub fn own_options(&self) -> Result<Vec<String>> {
         let lines = (1..).zip(&self.lines);

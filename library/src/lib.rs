@@ -41,6 +41,10 @@ pub fn supervise_if_asked() -> Option<Result<()>> {
     match words.iter().map(|word| word.to_str()).collect::<Option<Vec<_>>>()?[..] {
         [ecost_profiler::KEEPER_COMMAND] => Some(ecost_profiler::keep()),
         ["supervise"] => Some(ecost_binder::serve()),
+        ["supervise", "--job", folder] => Some(ecost_binder::submit::run_job(folder.as_ref())),
+        ["supervise", "--follow-up", folder] => {
+            Some(ecost_binder::submit::follow_up(folder.as_ref()))
+        }
         // A stage of a pipeline ended with this status, which is forgiven if it lost its reader.
         ["supervise", "--stage", status] => {
             std::process::exit((!ecost_binder::died_of_closed_pipe(status.parse().ok()?)).into())

@@ -87,12 +87,7 @@ pub(crate) fn examples(text: &str) -> String {
 
 /// Warns the user of each, with its code.
 pub(crate) fn warn_all(warnings: &Warnings) {
-    coded(warnings).into_iter().for_each(warn);
-}
-
-/// Each warning's text, and its code in brackets.
-pub(crate) fn coded(warnings: &Warnings) -> Vec<String> {
-    warnings.iter().map(|(code, text)| format!("{text} [{code}]")).collect()
+    warnings.coded().into_iter().for_each(warn);
 }
 
 /// A count to four significant digits: `1234`, `1.235e7`.

@@ -127,7 +127,7 @@ impl<'a> Checker<'a> {
                 alone || placement.hosts.iter().all(|host| nodes.insert((&resource.name, host)));
             need(apart, "uses a node twice")?;
             requirements(task, placement, resource)?;
-            limits(placement, resource)?;
+            limits(placement, task, resource)?;
             self.timing(task, variant, entry)?;
         }
         Ok(())
@@ -256,12 +256,16 @@ fn requirements(task: &Task, copy: &Placement, resource: &Resource) -> Verdict {
     need(gamma.into_iter().chain(predicted_gamma).all(|gamma| gamma > 1.0), "is on a slow network")
 }
 
-fn limits(copy: &Placement, resource: &Resource) -> Verdict {
+fn limits(copy: &Placement, task: &Task, resource: &Resource) -> Verdict {
     let within = |seconds: f64| no_later(copy.end, copy.start + seconds);
     let hosts = copy.hosts.len() as u32;
     need(copy.hosts.iter().all(|host| *host < resource.node_count()), "is on an unknown node")?;
     need(resource.max_nodes.is_none_or(|most| hosts <= most), "has too many nodes")?;
-    need(resource.max_time.is_none_or(|most| within(most.0)), "exceeds the time limit")?;
+    let is_chained = task.checkpoint.is_some() && copy.slot.is_none();
+    need(
+        is_chained || resource.max_time.is_none_or(|most| within(most.0)),
+        "exceeds the time limit",
+    )?;
     let node_hours = resource.max_node_hours.is_none_or(|h| within(h * 3600.0 / f64::from(hosts)));
     need(node_hours, "exceeds the limit on node-hours")?;
     if resource.slots.is_empty() && copy.slot.is_none() {

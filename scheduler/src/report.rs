@@ -169,7 +169,11 @@ fn warnings(timeline: &Timeline<'_>) -> Vec<String> {
     let timed = timeline.order.iter().filter(|task| problem.is_timed(**task));
     let mut cut_short = timed.filter_map(|&task| {
         let (seconds, limit) = (timeline.bookings[task].run.seconds, tasks[task].time_limit?);
-        (seconds > limit.0).then_some((&tasks[task].id, Seconds(seconds), limit))
+        (seconds > limit.0 && tasks[task].checkpoint.is_none()).then_some((
+            &tasks[task].id,
+            Seconds(seconds),
+            limit,
+        ))
     });
     let overrun = cut_short.next().map(|(id, seconds, limit)| {
         format!(

@@ -85,6 +85,11 @@ impl Warnings {
         let codes = self.codes.iter().copied().chain(std::iter::repeat(Code::Measurement));
         codes.zip(self.texts.iter().cloned())
     }
+
+    /// Each warning as users are shown it: its text, and its code in brackets.
+    pub fn coded(&self) -> Vec<String> {
+        self.iter().map(|(code, text)| format!("{text} [{code}]")).collect()
+    }
 }
 
 impl Extend<Warning> for Warnings {

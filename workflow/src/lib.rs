@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod aliases;
+mod checkpoint;
 mod command;
 mod dag;
 mod grid;
@@ -15,6 +16,7 @@ mod workflow;
 mod written;
 
 pub use aliases::Locate;
+pub use checkpoint::{CheckpointSignal, Signal};
 pub use command::Command;
 pub use grid::{GridKind, GridRequest};
 pub use resources::{Backend, Link, Network, Resource, Resources, Slot, Waiting};

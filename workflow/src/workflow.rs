@@ -88,6 +88,8 @@ pub struct Task {
     pub retries: Option<u32>,
     /// The file from which it resumes.
     pub checkpoint: Option<String>,
+    /// How it is told to save that file.
+    pub checkpoint_signal: crate::CheckpointSignal,
     /// Source to build on the target first.
     pub package: Option<Box<Package>>,
     /// Its sub-workflow, as an index into [`Workflow::groups`].

@@ -9,8 +9,10 @@ pub(crate) mod package;
 
 use std::fs;
 use std::io::{self, BufReader, Read, Write};
+use std::path::PathBuf;
 
 use ecost_units::{Error, Result};
+use ecost_workflow::CheckpointSignal;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +23,7 @@ use crate::batch::queue::Queue;
 use crate::json::json_line;
 use crate::os::Signals;
 use crate::spool::Place;
+use crate::supervisor::checkpoint;
 use crate::transport::files;
 use crate::transport::link::GREETING;
 
@@ -38,6 +41,8 @@ pub(crate) enum Role {
     Job(Batch),
     /// Checks or builds a package.
     Build(package::Build),
+    /// Asks the attempt with this record to save its checkpoint, on one node of its job.
+    Signal(PathBuf, CheckpointSignal),
 }
 
 /// Serves a controller, or runs a job, as standard input directs. The process must have one thread.
@@ -54,6 +59,10 @@ pub fn serve() -> Result<()> {
     match role {
         Role::Job(batch) => direct::run_job(batch),
         Role::Build(build) => return build.run(),
+        Role::Signal(record, how) => {
+            checkpoint::signal_node(&record, &how);
+            Ok(())
+        }
         Role::Files => greet().and_then(|()| files::serve(BufReader::new(input.into_reader()))),
         Role::Direct(place) => fs::create_dir_all(place.attempts())
             .and_then(|()| greet())

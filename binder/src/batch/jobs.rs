@@ -6,7 +6,6 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 
 use super::Cluster;
-use super::layout::Ranks;
 use crate::attempt::{AttemptId, Grant, Order};
 use crate::json::json_line;
 use crate::shell::quote;
@@ -32,9 +31,6 @@ pub(crate) struct Batch {
     /// What each job of it asks for.
     pub grant: Grant,
     pub orders: Vec<Order>,
-    /// Its processes, unless they follow from the grant.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ranks: Option<Ranks>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -164,7 +160,7 @@ impl Batch {
     /// A job for each of these orders, of which there is at least one.
     pub(crate) fn of(place: &Place, orders: Vec<Order>) -> Self {
         let shape = if orders.len() > 1 { Shape::Array } else { Shape::Single };
-        Self { place: place.clone(), shape, grant: largest(&orders), orders, ranks: None }
+        Self { place: place.clone(), shape, grant: largest(&orders), orders }
     }
 
     /// The first attempt, after which the batch's files are named.

@@ -1,12 +1,11 @@
 //! How the ranks of one job are spread over nodes.
 
 use ecost_machine::START_UP_BYTES;
-use serde::{Deserialize, Serialize};
 
 use super::limits::Node;
 
 /// The processes of a job.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Ranks {
     pub count: u32,
     /// The cores of each.

@@ -45,8 +45,6 @@ pub(crate) trait BatchSystem {
     fn closed_partitions(&self, queue: &BatchQueue, run: Runner<'_>) -> HashMap<String, String>;
     /// The clusters that the user's arguments or the environment name.
     fn stated_clusters(&self, queue: &BatchQueue) -> Option<String>;
-    /// The fewest nodes that the user's arguments ask for.
-    fn stated_nodes(&self, queue: &BatchQueue) -> Option<u32>;
     /// Removes the variables that would filter the system's answers or override a script.
     fn clean_environment(&self, command: &mut Command);
 
@@ -100,13 +98,16 @@ pub(crate) trait Allocation {
     fn step_processes(&mut self, own: &[i32], record: &Path) -> Vec<i32>;
     /// Whether all its work was on this node, and the step of each launcher was seen.
     fn was_seen_whole(&self) -> bool;
+    /// The seconds until its time limit, if the system says.
+    fn seconds_left(&self) -> Option<f64>;
+    /// If it has several nodes: the words that run the command after them once on each.
+    fn on_each_node(&self) -> Option<Vec<String>>;
 }
 
-/// For messages: a system's name, and its commands that submit, and list jobs and partitions.
+/// For messages: a system's name, and its commands that submit and that list partitions.
 pub(crate) struct Names {
     pub system: &'static str,
     pub submit: &'static str,
-    pub jobs: &'static str,
     pub partitions: &'static str,
 }
 
@@ -129,7 +130,7 @@ pub(crate) enum JobState {
 }
 
 impl JobState {
-    fn is_final(self) -> bool {
+    pub(crate) fn is_final(self) -> bool {
         !matches!(self, Self::Pending | Self::Active)
     }
 }

@@ -195,6 +195,7 @@ impl Controller<'_> {
         let attempt = &self.fsm.attempts[&id];
         match self.past.attempts.get(&id).map(|(start, _)| &start.order) {
             Some(order) if order.private.is_some() => workdir::discard(&self.home.place, id),
+            Some(_) if self.fsm.nodes[attempt.assignment.task].continues == Some(id) => {}
             Some(order) if attempt.start.is_some() => {
                 outputs::set_aside(&self.home.place, order);
                 // An attempt that was given up may still write there.

@@ -237,7 +237,7 @@ pub(super) fn check(fsm: &StateMachine<'_>, assignment: &Assignment, staged: boo
         );
     }
     let seconds = task.time_limit.or(assignment.forecast.seconds.map(|s| s.estimate));
-    match over_limit(&limits, seconds, assignment) {
+    match over_limit(&limits, seconds.filter(|_| task.checkpoint.is_none()), assignment) {
         Some(cause) => refuse(
             cause,
             "use another partition, or state the resource's `max_time`, `cores` and `memory` so that the plan avoids it",

@@ -75,6 +75,8 @@ impl Orders<'_> {
             outputs: task.outputs.clone(),
             others: self.files.others(attempt.assignment.task, &task.outputs),
             checkpoint: task.checkpoint.clone(),
+            checkpoint_signal: task.checkpoint_signal,
+            continues: node.continues.filter(|last| self.endpoint(*last) == self.endpoint(id)),
             private: self.private(attempt),
             after: attempt
                 .relies
@@ -84,13 +86,13 @@ impl Orders<'_> {
                 .filter(|parent| queued_behind && self.endpoint(*parent) == self.endpoint(id))
                 .collect(),
             grant: attempt.grant,
-            timed: task.time_limit.is_some(),
+            timed: task.time_limit.is_some() || task.checkpoint.is_some(),
             mpi: task.mpi,
             expected: attempt
                 .assignment
                 .forecast
                 .seconds
-                .filter(|_| attempt.is_first && !attempt.private)
+                .filter(|_| attempt.is_first && !attempt.private && task.checkpoint.is_none())
                 .map(|seconds| seconds.estimate),
             ..Order::default()
         }

@@ -118,7 +118,7 @@ impl Controller<'_> {
     pub(super) fn clear_way(&mut self, order: &Order) -> io::Result<()> {
         let task = self.fsm.attempts[&order.id].assignment.task;
         let is_rival = |id: &_| *id < order.id && self.fsm.live.contains(id);
-        if !self.fsm.nodes[task].attempts.iter().any(is_rival) {
+        if order.continues.is_none() && !self.fsm.nodes[task].attempts.iter().any(is_rival) {
             let stale = self.stale_checkpoint(order);
             for replaced in in_the_way(&mut self.files, &self.past, order)?.into_iter().chain(stale)
             {

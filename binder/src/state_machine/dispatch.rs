@@ -188,6 +188,9 @@ impl StateMachine<'_> {
         let asked = self.tasks[assignment.task]
             .time_limit
             .or(guess.map(|seconds| (seconds / 60.0).ceil() * 60.0));
+        // The signal for a checkpoint needs a limit to come before.
+        let is_chained = self.tasks[assignment.task].checkpoint.is_some();
+        let asked = asked.or((is_chained && most_seconds.is_finite()).then_some(most_seconds));
         let bytes = if is_batch { forecast.request_bytes } else { forecast.least_bytes };
         Grant {
             nodes: assignment.sites.len() as u32,

@@ -109,6 +109,8 @@ pub(crate) struct Node {
     /// Its places, each with whether an attempt has been started there.
     pub assignments: Vec<(Assignment, bool)>,
     pub attempts: Vec<AttemptId>,
+    /// The attempt whose checkpoint and unfinished outputs the next takes over.
+    pub continues: Option<AttemptId>,
     pub children: Vec<usize>,
     /// The parents that it only streams from.
     streamed: BTreeSet<usize>,

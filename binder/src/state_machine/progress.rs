@@ -40,6 +40,10 @@ impl StateMachine<'_> {
     pub(super) fn review(&mut self, id: AttemptId, ended: bool) {
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
         let Some(predicted) = attempt.assignment.forecast.seconds else { return };
+        // The rest of a chain is not the work that was predicted.
+        if attempt.outcome.as_ref().is_some_and(|outcome| outcome.checkpoint.resumed) {
+            return;
+        }
         // A consumer of a stream is meant to wait for its producer.
         let waits = !self.tasks[attempt.assignment.task].streams.is_empty();
         let flag = diagnose(predicted, attempt.usage, attempt.grant.cores, ended);

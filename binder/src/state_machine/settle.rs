@@ -6,10 +6,9 @@ use ecost_record::{TaskState, Verdict};
 
 use super::{Action, Attempt, Done, Phase, StateMachine};
 use crate::attempt::{AttemptId, Outcome};
+use crate::retry::{MOST_CHAINED, RETRIES_FOR_MORE, raised};
 use crate::stamp::Stamp;
 
-/// Retries with twice the time or memory, unless the task states its `retries`.
-const RETRIES_FOR_MORE: u32 = 3;
 /// Retries after the loss of a host, which is not the task's fault.
 const RETRIES_FOR_LOSS: u32 = 5;
 /// Retries after a job that was lost before it started the task, which points at a lasting fault.
@@ -23,6 +22,7 @@ const MOST_WITHDRAWALS: u32 = 100;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Tries {
     failed: u32,
+    chained: u32,
     lost: u32,
     withdrawn: u32,
     resubmitted: u32,
@@ -170,10 +170,22 @@ impl StateMachine<'_> {
         if node.final_state.is_some() || others {
             return self.offers.push(task);
         }
-        match self.objection_to_retry(id) {
+        let objection = self.objection_to_retry(id);
+        self.hand_over(id, objection.is_none());
+        match objection {
             Some(reason) => self.fail(task, reason),
             None => self.reopen(task),
         }
+    }
+
+    /// Leaves the work of an attempt that was cut short to the next, if the task `goes_on`.
+    fn hand_over(&mut self, id: AttemptId, goes_on: bool) {
+        let Attempt { assignment, outcome, start, .. } = &self.attempts[&id];
+        let Some(outcome) = outcome.as_ref().filter(|_| start.is_some()) else { return };
+        let (node, saved) = (&mut self.nodes[assignment.task], outcome.checkpoint);
+        let is_cut_short = matches!(outcome.verdict, Verdict::OutOfTime | Verdict::OutOfMemory);
+        let resumes = goes_on && !self.halted && is_cut_short && (saved.resumed || saved.advanced);
+        node.continues = resumes.then_some(id);
     }
 
     pub(super) fn reopen(&mut self, task: usize) {
@@ -185,33 +197,27 @@ impl StateMachine<'_> {
 
     /// Why the task of a failed attempt is not to be tried again. Otherwise prepares the next try.
     fn objection_to_retry(&mut self, id: AttemptId) -> Option<String> {
-        let Attempt { assignment, grant, usage, outcome, job, start, .. } = &self.attempts[&id];
+        let Attempt { assignment, grant, outcome, job, start, .. } = &self.attempts[&id];
         let (outcome, stated) = (outcome.as_ref()?, self.tasks[assignment.task].retries);
-        let (most_seconds, most_bytes) = self.ceiling(assignment.sites[0]);
+        let ceiling = self.ceiling(assignment.sites[0]);
         let node = &mut self.nodes[assignment.task];
         let reason = outcome.reason.clone().unwrap_or_else(|| outcome.verdict.to_string());
         let (count, most) = match outcome.verdict {
             Verdict::Cancelled | Verdict::Withdrawn if self.halted => return None,
-            Verdict::OutOfTime if grant.seconds.is_some_and(|seconds| seconds >= most_seconds) => {
-                return Some(format!(
-                    "{reason}, and `{}` allows no more",
-                    self.sites[assignment.sites[0]].resource
-                ));
-            }
-            Verdict::OutOfMemory if grant.bytes.is_some_and(|bytes| bytes >= most_bytes) => {
-                return Some(format!(
-                    "{reason}, and `{}` has no more",
-                    self.sites[assignment.sites[0]].resource
-                ));
-            }
-            Verdict::OutOfTime => {
-                node.least.seconds = Some(2.0 * grant.seconds.unwrap_or(usage.seconds.max(60.0)));
-                (&mut node.tries.failed, stated.unwrap_or(RETRIES_FOR_MORE))
-            }
-            Verdict::OutOfMemory => {
-                node.least.bytes =
-                    Some(grant.bytes.unwrap_or(256 << 20).max(usage.peak_bytes).saturating_mul(2));
-                (&mut node.tries.failed, stated.unwrap_or(RETRIES_FOR_MORE))
+            Verdict::OutOfTime | Verdict::OutOfMemory => {
+                let more = match raised(outcome, *grant, ceiling) {
+                    Ok(more) => more,
+                    Err(why) => {
+                        let resource = &self.sites[assignment.sites[0]].resource;
+                        return Some(format!("{reason}, and `{resource}` {why}"));
+                    }
+                };
+                node.least.seconds = more.seconds.or(node.least.seconds);
+                node.least.bytes = more.bytes.or(node.least.bytes);
+                match outcome.is_link() {
+                    true => (&mut node.tries.chained, MOST_CHAINED - 1),
+                    false => (&mut node.tries.failed, stated.unwrap_or(RETRIES_FOR_MORE)),
+                }
             }
             Verdict::Lost if job.is_some() && start.is_none() => {
                 node.tries.back_off = Some(FIRST_BACK_OFF * f64::from(1 << node.tries.resubmitted));

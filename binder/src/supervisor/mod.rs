@@ -1,5 +1,6 @@
 //! The process that runs one attempt, measures it and records how it ended.
 
+pub(crate) mod checkpoint;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod seek;
 mod sensor;
@@ -18,7 +19,7 @@ use ecost_record::{Usage, Verdict};
 use ecost_units::Seconds;
 use rustix::process::Signal;
 
-use crate::attempt::{Order, Outcome, now};
+use crate::attempt::{Checkpointed, Order, Outcome, now};
 use crate::os::{self, Reaped, Signals};
 use crate::outputs::{self, Before};
 use crate::spool::{self, Line, Place, Started};
@@ -30,6 +31,9 @@ use stream::Streams;
 const GRACE: Duration = Duration::from_secs(3);
 /// How long what a command leaves behind, such as the `gzip` of `> >(gzip)`, has to finish.
 const LINGER: Duration = Duration::from_secs(1);
+/// What a script's user may send to its job with `scancel --batch`.
+const RELAYED: [Signal; 6] =
+    [Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2, Signal::ALARM, Signal::XCPU];
 /// How long an outcome waits for room on a full disk.
 const PATIENCE_FOR_DISK: Duration = Duration::from_secs(3600);
 
@@ -40,7 +44,7 @@ pub(crate) fn supervise(place: &Place, order: &Order) -> i32 {
         let signals = Signals::install()?;
         let Some(record) = place.claim(order.id)? else { return Ok(0) };
         let _heartbeat = Heartbeat::start(record.try_clone()?)?;
-        let mut supervisor = Supervisor { place, order, signals, record };
+        let mut supervisor = Supervisor { place, order, signals, record, saving: None };
         let outcome = supervisor.attempt()?;
         let status = if outcome.succeeded() { 0 } else { 1 };
         supervisor.conclude(outcome).map(|()| status)
@@ -55,6 +59,8 @@ struct Supervisor<'a> {
     order: &'a Order,
     signals: Signals,
     record: File,
+    /// Once the checkpoint is asked for: the processes that are saving it.
+    saving: Option<checkpoint::Saving>,
 }
 
 impl Supervisor<'_> {
@@ -70,20 +76,51 @@ impl Supervisor<'_> {
             return Ok(Outcome::of(Verdict::Failed, reason));
         }
         // Consumers of streams wait for this line, which says that no old output is left.
-        let started = Started { pid: std::process::id() as i32, host: host_name(), start: now() };
+        let (pid, checkpoint) = (std::process::id() as i32, self.checkpoint_state());
+        let started = Started { pid, host: host_name(), start: now(), checkpoint };
         spool::append(&mut self.record, &Line::Started(started.clone()))?;
         let mut outcome = self.run(&folder).unwrap_or_else(|error| Outcome {
             exit_code: Some(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }),
             ..Outcome::of(Verdict::Failed, format!("cannot start `{}`: {error}", order.command[0]))
         });
         (outcome.host, outcome.start) = (Some(started.host), Some(started.start));
+        outcome = self.judge_checkpoint(outcome, started.checkpoint);
         if outcome.succeeded() {
             outcome = stamp_outputs(place, order, outcome);
         }
-        if !outcome.succeeded() && order.private.is_none() {
+        // Whether a later attempt takes over the outputs is for the controller to say.
+        let may_go_on = order.checkpoint.is_some() && outcome.verdict != Verdict::Failed;
+        if !outcome.succeeded() && order.private.is_none() && !may_go_on {
             outputs::set_aside(place, order);
         }
         Ok(outcome)
+    }
+
+    fn checkpoint_state(&self) -> Option<String> {
+        let folder = self.place.folder(self.order.id, self.order.private);
+        checkpoint::state(&folder.join(self.order.checkpoint.as_ref()?))
+    }
+
+    /// A program that ends when asked to save has not finished, unless it removed its checkpoint.
+    fn judge_checkpoint(&self, mut outcome: Outcome, before: Option<String>) -> Outcome {
+        let after = self.checkpoint_state();
+        // What is saved in a private folder goes with that folder.
+        let advanced = after.is_some() && after != before && self.order.private.is_none();
+        outcome.checkpoint = Checkpointed { resumed: before.is_some(), advanced };
+        let asked = self.saving.as_ref().filter(|saving| saving.was_heard);
+        let was_removed = after.is_none() && asked.is_some_and(|saving| saving.had_checkpoint);
+        let was_stopped = match outcome.verdict {
+            Verdict::Succeeded => asked.is_some() && !was_removed,
+            Verdict::Failed => asked.is_some(),
+            verdict => verdict == Verdict::OutOfTime,
+        };
+        let Some(path) = self.order.checkpoint.as_ref().filter(|_| was_stopped) else {
+            return outcome;
+        };
+        let limit = Seconds(self.order.grant.seconds.unwrap_or_default());
+        let fate = if advanced { "has advanced" } else { "has not advanced" };
+        let reason = format!("it reached its limit of {limit}; its checkpoint `{path}` {fate}");
+        outcome.judged(Verdict::OutOfTime, reason)
     }
 
     fn conclude(&mut self, outcome: Outcome) -> io::Result<()> {
@@ -100,11 +137,11 @@ impl Supervisor<'_> {
     fn command(&self, words: &[String], folder: &Path) -> io::Result<Command> {
         let (order, grant) = (self.order, self.order.grant);
         let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).stdin(Stdio::null()).process_group(0);
-        if !order.unlogged {
+        command.args(&words[1..]).process_group(0);
+        if !order.is_script {
             let log =
                 File::options().append(true).create(true).open(self.place.file(order.id, "log"))?;
-            command.stdout(log.try_clone()?).stderr(log);
+            command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         }
         std::env::set_current_dir(folder)?;
         command.env("PWD", folder).env("ECOST_TASK", &order.task);
@@ -146,6 +183,9 @@ impl Supervisor<'_> {
         let guarded = shell::with_pipefail(&self.order.command);
         let whole = || spawn(guarded.as_ref().unwrap_or(&self.order.command));
         let child = direct.map_or_else(whole, Ok)?;
+        if self.order.is_script {
+            os::relay(RELAYED.into_iter().chain(self.order.awaited.map(os::signal)), child);
+        }
         let ending = self.watch(child, &mut sensor, &streams);
         let seconds = sensor.elapsed();
         let (stopped, exit_code) = match ending {
@@ -169,7 +209,7 @@ impl Supervisor<'_> {
             (None, code) if (in_job || code == Some(137)) && sensor.saw_memory_kill() => {
                 outcome.judged(Verdict::OutOfMemory, "the kernel killed it for its memory")
             }
-            (None, Some(0)) => outcome,
+            (None, Some(0)) if !(self.order.is_script && self.signals.told_to_stop()) => outcome,
             (None, _) if self.signals.told_to_stop() => outcome.judged(Verdict::Cancelled, STOPPED),
             (None, code) => outcome.judged(Verdict::Failed, self.failure(code.unwrap_or(1))),
         })
@@ -200,18 +240,25 @@ impl Supervisor<'_> {
         streams: &Streams,
     ) -> Result<i32, (Verdict, String)> {
         let limit = self.order.grant.seconds.filter(|_| self.order.timed).unwrap_or(f64::INFINITY);
-        let (mut logged, mut due) = (Usage::default(), 0.01);
+        let left = sensor.job().map(|job| job.seconds_left());
+        let (ask_at, stop_at) = checkpoint::times(self.order, limit, left);
+        let (mut logged, mut due, mut ended) = (Usage::default(), 0.01, None);
         loop {
             self.signals.wait(None, Duration::from_secs_f64((due - sensor.elapsed()).max(0.0)));
             while let Reaped::Child(pid, status) = os::reap() {
-                if pid == child {
-                    return Ok(status);
-                }
+                ended = ended.or((pid == child).then_some(status));
+            }
+            // A shell may leave before the program that it started has saved.
+            let is_saving = || self.saving.as_ref().is_some_and(checkpoint::Saving::goes_on);
+            if let Some(status) = ended.filter(|_| !is_saving()) {
+                return Ok(status);
             }
             if let Some(fault) = streams.fault() {
                 return Err(fault);
             }
-            if self.signals.told_to_stop() || self.place.file(self.order.id, "cancel").exists() {
+            // The batch system signals a script's processes itself, and says how long they have.
+            let is_told = self.signals.told_to_stop() && !self.order.is_script;
+            if is_told || self.place.file(self.order.id, "cancel").exists() {
                 return Err((Verdict::Cancelled, STOPPED.to_owned()));
             }
             if sensor.elapsed() < due {
@@ -223,7 +270,13 @@ impl Supervisor<'_> {
                 return Err((Verdict::Withdrawn, reason));
             }
             let usage = sensor.sample();
-            if usage.seconds >= limit {
+            if usage.seconds >= ask_at && self.saving.is_none() {
+                let (how, had) = (&self.order.checkpoint_signal, self.checkpoint_state().is_some());
+                let record = self.place.file(self.order.id, "record");
+                self.saving = Some(checkpoint::ask(sensor, child, &record, how, had));
+                continue;
+            }
+            if usage.seconds >= stop_at {
                 return Err((
                     Verdict::OutOfTime,
                     format!("it reached its limit of {}", Seconds(limit)),
@@ -235,7 +288,7 @@ impl Supervisor<'_> {
                 let _ = spool::append(&mut self.record, &Line::Sample(usage));
                 logged = usage;
             }
-            due = limit.min(usage.seconds + sensor.period());
+            due = stop_at.min(usage.seconds + sensor.period());
         }
     }
 

@@ -110,6 +110,18 @@ impl Sensor {
         self.steps.0.clone()
     }
 
+    /// The job that the attempt is in.
+    pub(super) fn job(&self) -> Option<&dyn Allocation> {
+        self.job.as_deref()
+    }
+
+    /// All the attempt's processes on this host.
+    pub(super) fn processes(&mut self) -> Vec<i32> {
+        let own = self.tree.descendants();
+        let steps = self.job.as_mut().map(|job| job.step_processes(&own, &self.record));
+        [own, steps.unwrap_or_default()].concat()
+    }
+
     fn tally_steps(&mut self, stats: &[Stat]) {
         let parents: HashMap<i32, i32> = stats.iter().map(|stat| (stat.pid, stat.ppid)).collect();
         let mut totals: HashMap<i32, Usage> = HashMap::new();

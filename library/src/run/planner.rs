@@ -57,6 +57,7 @@ pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::TaskSpec>> 
             time_limit: task.time_limit.map(|limit| limit.0),
             retries: task.retries,
             checkpoint: task.checkpoint.clone(),
+            checkpoint_signal: task.checkpoint_signal,
             package: task.package.as_deref().cloned(),
             mpi: task.mpi,
             sized_late: is_sized_late(task),

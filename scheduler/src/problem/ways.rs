@@ -26,6 +26,8 @@ pub(crate) struct Way {
     memory: Option<u64>,
     disk: u64,
     seconds: f64,
+    /// Whether it has a checkpoint, and so can run as a chain of jobs.
+    resumes: bool,
     /// By class of pool; shared by the tasks of one kind.
     predicted: Option<Arc<[Option<Cost>]>>,
     /// By resource; shared by the tasks with the same requirements.
@@ -83,7 +85,9 @@ impl Way {
             _ if least > pool.memory => Misfit::Memory(least),
             _ if self.disk > pool.disk => Misfit::Disk,
             Some(gamma) if gamma <= 1.0 && self.hosts > 1 => Misfit::Gamma(gamma),
-            _ if seconds > pool.max_seconds => Misfit::Time(seconds),
+            _ if seconds > pool.max_seconds && !(self.resumes && pool.slot.is_none()) => {
+                Misfit::Time(seconds)
+            }
             _ if node_seconds > pool.max_node_seconds => Misfit::NodeHours(node_seconds / 3600.0),
             _ => {
                 let cores = if pool.cores.is_some() { self.cores } else { 1 };
@@ -157,6 +161,7 @@ impl Tables<'_> {
                     memory: task.memory.map(|memory| memory.0).max(share),
                     disk: task.disk.unwrap_or_default().0,
                     seconds: plausible(stated_seconds(&task, hosts).unwrap_or(ASSUMED_SECONDS))?,
+                    resumes: task.checkpoint.is_some(),
                     predicted: self.predicted(&task, variant, hosts)?,
                     allowed: allowed.clone(),
                 });

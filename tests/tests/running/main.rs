@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod accounting;
+mod chains;
 mod failures;
 mod freshness;
 mod harness;
@@ -12,4 +13,5 @@ mod slurm;
 mod ssh;
 mod steps;
 mod streams;
+mod submit;
 mod tracking;

@@ -77,7 +77,7 @@ fn a_failed_parent_stops_its_queued_child(flow: &Flow<'_>) {
 }
 
 /// Fits a model of a program that takes `n` seconds, from timings.
-fn write_model(scratch: &Scratch) {
+pub(crate) fn write_model(scratch: &Scratch) {
     let timings: String = (1..=6).map(|n| format!("{n},{n},{}\n", n * 1_000_000)).collect();
     scratch.write("t.csv", format!("n,seconds,peak_bytes\n{timings}"));
     scratch.ok(&["import", "t.csv", "-o", "p.json"]);

@@ -298,6 +298,11 @@ fn single(written: &WrittenTask, gather: &Sweep<'_>, lookup: Lookup<'_>) -> Resu
         time_limit: written.time_limit,
         retries: written.retries,
         checkpoint: written.checkpoint.as_ref().map(path),
+        checkpoint_signal: crate::CheckpointSignal {
+            signal: written.checkpoint_signal,
+            lead: written.checkpoint_lead,
+            to_shell: false,
+        },
         package: written.package.clone().map(Box::new),
         ..Task::default()
     })

@@ -113,6 +113,11 @@ struct WrittenTask {
     retries: Option<u32>,
     /// The file from which it resumes.
     checkpoint: Option<String>,
+    /// The signal on which it saves that file, such as `USR1`.
+    #[schemars(with = "Option<String>")]
+    checkpoint_signal: Option<crate::Signal>,
+    /// How long before each time limit it gets that signal.
+    checkpoint_lead: Option<Seconds>,
     /// Source to build on the target first.
     package: Option<Package>,
     /// Its sub-workflow.

@@ -65,7 +65,7 @@ pub(crate) fn refusal(error: &str) -> Option<Refusal> {
 }
 
 /// Whether a command failed for want of an answer. It may have had its effect all the same.
-pub(super) fn is_passing(error: &str) -> bool {
+pub(crate) fn is_passing(error: &str) -> bool {
     let signs = [
         "Unable to contact",
         "timed out",

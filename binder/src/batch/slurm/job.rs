@@ -11,6 +11,7 @@ use std::path::Path;
 use ecost_os::cgroup::Cgroup;
 use ecost_os::process;
 
+use crate::attempt::now;
 use crate::batch::Allocation;
 use crate::spool::marked;
 
@@ -101,9 +102,31 @@ impl Allocation for Job {
     }
 
     fn was_seen_whole(&self) -> bool {
-        let nodes = std::env::var("SLURM_JOB_NUM_NODES").ok().and_then(|count| count.parse().ok());
-        nodes.unwrap_or(1u32) == 1 && self.steps.len() >= self.launchers.len()
+        nodes() == 1 && self.steps.len() >= self.launchers.len()
     }
+
+    fn seconds_left(&self) -> Option<f64> {
+        Some(number("SLURM_JOB_END_TIME")? as f64 - now()).filter(|left| *left > 0.0)
+    }
+
+    fn on_each_node(&self) -> Option<Vec<String>> {
+        let nodes = Some(nodes()).filter(|nodes| *nodes > 1)?;
+        let words = format!(
+            "srun --quiet --overlap --immediate=20 --mpi=none --gres=none --export=ALL \
+             --nodes={nodes} --ntasks={nodes} --ntasks-per-node=1 --cpus-per-task=1"
+        );
+        Some(words.split(' ').map(String::from).collect())
+    }
+}
+
+/// A number in the job's environment.
+pub(crate) fn number(variable: &str) -> Option<u64> {
+    std::env::var(variable).ok()?.parse().ok()
+}
+
+/// How many nodes the job has.
+pub(crate) fn nodes() -> u64 {
+    number("SLURM_JOB_NUM_NODES").unwrap_or(1)
 }
 
 #[cfg(test)]

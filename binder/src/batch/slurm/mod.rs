@@ -2,7 +2,8 @@
 
 mod access;
 pub(crate) mod client;
-mod job;
+pub(crate) mod job;
+pub(crate) mod script;
 pub(crate) mod site;
 
 use std::collections::HashMap;
@@ -37,7 +38,7 @@ pub(super) fn dependency_flag(dependency: &Dependency) -> String {
 
 impl BatchSystem for Slurm {
     fn names(&self) -> Names {
-        Names { system: "Slurm", submit: "sbatch", jobs: "squeue", partitions: "sinfo" }
+        Names { system: "Slurm", submit: "sbatch", partitions: "sinfo" }
     }
 
     fn nodes(&self, queue: &BatchQueue, run: Runner<'_>, hidden: bool) -> Result<Vec<Node>> {
@@ -54,10 +55,6 @@ impl BatchSystem for Slurm {
 
     fn stated_clusters(&self, queue: &BatchQueue) -> Option<String> {
         sbatch::take(&queue.args, "clusters").0.or_else(client::inherited_clusters)
-    }
-
-    fn stated_nodes(&self, queue: &BatchQueue) -> Option<u32> {
-        sbatch::take(&queue.args, "nodes").0?.split('-').next()?.parse().ok()
     }
 
     fn clean_environment(&self, command: &mut Command) {
@@ -85,20 +82,11 @@ impl BatchSystem for Slurm {
         let mut flags = vec![format!("--job-name={}", batch.name(&cluster.run))];
         let partition = cluster.queue.partition.iter().filter(|_| cluster.queue.validate().is_ok());
         flags.extend(partition.map(|name| format!("--partition={name}")));
-        let (per_node, threads) = match batch.ranks {
-            Some(ranks) => (ranks.per_node, ranks.threads),
-            None if batch.orders[0].mpi => (Some(cores), 1),
-            None => (Some(1), cores),
-        };
-        flags.extend(per_node.map(|_| format!("--nodes={nodes}")));
-        flags.extend(batch.ranks.map(|ranks| format!("--ntasks={}", ranks.count)));
-        flags.extend(per_node.map(|ranks| format!("--ntasks-per-node={ranks}")));
+        let (per_node, threads) = if batch.orders[0].mpi { (cores, 1) } else { (1, cores) };
+        flags.extend([format!("--nodes={nodes}"), format!("--ntasks-per-node={per_node}")]);
         flags.push(format!("--cpus-per-task={threads}"));
         flags.extend(seconds.map(|seconds| format!("--time={}", (seconds / 60.0).ceil().max(1.0))));
-        flags.extend(bytes.map(|bytes| bytes.div_ceil(1 << 20).max(1)).map(|all| match per_node {
-            Some(_) => format!("--mem={all}M"),
-            None => format!("--mem-per-cpu={}M", all.div_ceil(cores.max(1).into())),
-        }));
+        flags.extend(bytes.map(|bytes| format!("--mem={}M", bytes.div_ceil(1 << 20).max(1))));
         flags.extend(
             (batch.shape == Shape::Array).then(|| format!("--array=0-{}", batch.orders.len() - 1)),
         );
@@ -119,12 +107,8 @@ impl BatchSystem for Slurm {
         target: Option<&str>,
     ) -> Vec<String> {
         let element = if batch.shape == Shape::Array { "%a" } else { "0" };
-        let output = match batch.orders[0].unlogged {
-            true => output_pattern(&cluster.place.root, "slurm-%j.out"),
-            false => {
-                output_pattern(&cluster.place.jobs(), &format!("{}.{element}.out", batch.id()))
-            }
-        };
+        let output =
+            output_pattern(&cluster.place.jobs(), &format!("{}.{element}.out", batch.id()));
         let (named, mut arguments) = sbatch::take(&cluster.queue.args, "clusters");
         arguments.insert(0, self.names().submit.into());
         arguments.extend(target.or(named.as_deref()).map(|name| format!("--clusters={name}")));

@@ -30,7 +30,7 @@ impl Command {
             Self::Logs(args) => logs::run(&args),
             Self::Cancel(args) => cancel::run(&args),
             Self::History(args) => history::run(&args),
-            Self::Submit(args) => submit::run(&args),
+            Self::Submit(_) => submit::run(),
             Self::Resources(args) => discover::run(args),
         }
     }

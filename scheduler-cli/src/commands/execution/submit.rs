@@ -2,77 +2,239 @@
 
 use std::path::PathBuf;
 
-use ecost::submit::submit;
-use ecost_binder::BatchQueue;
-use ecost_units::{Bytes, Result};
+use clap::{Args as _, FromArgMatches, Parser};
+use ecost::submit::{Options, Script, Signal, Submission, Tuned, Work, submit};
+use ecost_jobscript::sbatch;
+use ecost_units::{Bytes, Error, Result, Seconds};
 
 use super::status;
 use crate::args::At;
 use crate::output;
 
-/// Submit one Slurm job, with the time and memory that a model predicts
+const EXAMPLES: &str = "\
+Any other flag before the script is sbatch's, such as -p or --partition, --time, --mem, --array,
+--dependency, --parsable or --wait. The words after the script are its arguments, but for the flags
+above, which `--` ends. A line `#ECOST FLAGS` in the script gives defaults for those.
+
+Examples:
+  ecost submit job.sh
+  ecost submit -p long --checkpoint restart.dat job.sh input.deck
+  ecost submit matmul.model.json --at n=4000 -- ./matmul {n}";
+
+/// Submit a Slurm job, and again with more time or memory if it is killed
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  ecost submit matmul.model.json --at n=4000 --partition long -- ./matmul {n}"
-)]
+#[command(after_help = output::examples(EXAMPLES))]
+#[command(override_usage = "ecost submit [OPTIONS] SCRIPT [ARGUMENT]...\n       \
+    ecost submit [OPTIONS] MODEL -- COMMAND...")]
 pub(crate) struct Args {
-    /// A model from `ecost fit` or `ecost estimate`
-    model: PathBuf,
+    #[command(flatten)]
+    _own: Own,
+    /// A job script and its arguments, or a model, `--` and a command
+    #[arg(
+        required = true,
+        trailing_var_arg = true,
+        allow_hyphen_values = true,
+        value_name = "SCRIPT"
+    )]
+    _words: Vec<String>,
+}
+
+#[derive(clap::Args)]
+struct Own {
+    /// The script's model, from which the time and memory then come
+    #[arg(long, value_name = "FILE")]
+    model: Option<PathBuf>,
     #[command(flatten)]
     at: At,
-    /// The partition [default: the cluster's]
-    #[arg(short, long, value_name = "NAME", value_parser = partition)]
-    partition: Option<String>,
     /// The nodes' machine: a built-in name or a machine file [default: this]
     #[arg(long, value_name = "NAME|FILE")]
     machine: Option<String>,
-    /// Another argument for sbatch, as in --sbatch-arg=--account=runner; may be repeated
+    /// The file or folder from which the program resumes; jobs are then chained until it ends
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<String>,
+    /// The signal on which it saves that [default: the script's --signal, or TERM, or USR1]
+    #[arg(long, value_name = "SIGNAL")]
+    checkpoint_signal: Option<Signal>,
+    /// How long before each limit it gets the signal [default: a tenth of the limit, 10s to 10m]
+    #[arg(long, value_name = "TIME")]
+    checkpoint_lead: Option<Seconds>,
+    /// How often it is submitted again with twice the time or memory [default: 3]
+    #[arg(long, value_name = "COUNT")]
+    retries: Option<u32>,
+    /// Leave earlier jobs out of the request
+    #[arg(long)]
+    no_history: bool,
+    /// An argument for sbatch, for a flag that ecost has too; may be repeated
     #[arg(long = "sbatch-arg", value_name = "ARGUMENT", allow_hyphen_values = true)]
     sbatch_args: Vec<String>,
-    /// Print the script, and submit nothing
+    /// Print the script with its request, and submit nothing
     #[arg(long)]
     dry_run: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// The program and its arguments
-    #[arg(last = true, required = true, value_name = "COMMAND")]
-    command: Vec<String>,
+    #[arg(long, hide = true)]
+    tuned: Option<Tuned>,
 }
 
-fn partition(name: &str) -> Result<String> {
-    BatchQueue { partition: Some(name.to_owned()), ..BatchQueue::default() }
-        .validate()
-        .map(|()| name.to_owned())
+impl Own {
+    fn command() -> clap::Command {
+        Self::augment_args(
+            clap::Command::new("submit").no_binary_name(true).args_override_self(true),
+        )
+    }
+
+    fn of(words: &[String]) -> Result<Self> {
+        let matches = Self::command().try_get_matches_from(words);
+        matches.and_then(|found| Self::from_arg_matches(&found)).map_err(|error| {
+            let text = error.to_string();
+            let cause = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
+            Error::new(cause, "see `ecost submit --help`").with_exit_code(2)
+        })
+    }
+
+    fn options(&self) -> Result<Options> {
+        Ok(Options {
+            model: self.model.clone(),
+            at: self.at.point()?,
+            machine: self.machine.clone(),
+            tuned: self.tuned,
+            flags: sbatch::options(&self.sbatch_args)?,
+            checkpoint: self.checkpoint.clone(),
+            checkpoint_signal: self.checkpoint_signal,
+            checkpoint_lead: self.checkpoint_lead,
+            retries: self.retries,
+            no_history: self.no_history,
+            dry_run: self.dry_run,
+        })
+    }
 }
 
-pub(super) fn run(args: &Args) -> Result<()> {
-    let queue = BatchQueue {
-        partition: args.partition.clone(),
-        args: args.sbatch_args.clone(),
-        ..BatchQueue::default()
+/// A command line, by whom each word is for.
+#[derive(Default)]
+struct Words {
+    own: Vec<String>,
+    sbatch: Vec<String>,
+    file: Option<(String, Option<Script>)>,
+    rest: Vec<String>,
+}
+
+impl Words {
+    fn sort(mut words: &[String]) -> Result<Self> {
+        let (mut sorted, own) = (Self::default(), Own::command());
+        while let Some(word) = words.first() {
+            let (name, has_value) =
+                word.split_once('=').map_or((&**word, false), |it| (it.0, true));
+            let is_named = |flag: &&clap::Arg| {
+                flag.get_long().is_some_and(|it| Some(it) == name.strip_prefix("--"))
+            };
+            // A model has no arguments, so what follows it is still for sbatch.
+            let in_script = matches!(sorted.file, Some((_, Some(_))));
+            let (list, count) = match own.get_arguments().find(is_named) {
+                _ if word == "--" && sorted.file.is_some() => {
+                    sorted.rest.extend_from_slice(&words[1..]);
+                    break;
+                }
+                _ if word == "--help" || word == "-h" && !in_script => {
+                    crate::Cli::try_parse_from(["ecost", "submit", "--help"])
+                        .err()
+                        .inspect(|help| help.exit());
+                    break;
+                }
+                Some(flag) => {
+                    let takes_next = flag.get_action().takes_values() && !has_value;
+                    (&mut sorted.own, 1 + usize::from(takes_next))
+                }
+                None if in_script => (&mut sorted.rest, 1),
+                None if word == "--" => (&mut sorted.sbatch, 0),
+                None if word.starts_with('-') && word != "-" => {
+                    (&mut sorted.sbatch, 1 + usize::from(sbatch::leading(&words[..1]).is_err()))
+                }
+                None if sorted.file.is_some() => {
+                    let remedy = "put `--` between the model and the command";
+                    return Err(Error::new(format!("`{word}` follows a model"), remedy));
+                }
+                None => {
+                    sorted.file = Some((word.clone(), Script::read(word.as_ref())?));
+                    (&mut sorted.rest, 0)
+                }
+            };
+            list.extend(words.iter().take(count).cloned());
+            words = words.get(count.max(1)..).unwrap_or_default();
+        }
+        Ok(sorted)
+    }
+}
+
+pub(super) fn run() -> Result<()> {
+    // clap has read ecost's flags only up to the first word that is none, so all are read again.
+    let line: Vec<_> =
+        std::env::args_os().skip(2).map(|word| word.to_string_lossy().into_owned()).collect();
+    let words = Words::sort(&line)?;
+    let own = Own::of(&words.own)?;
+    let mut options = own.options()?;
+    options.flags.extend(sbatch::options(&words.sbatch)?);
+    let wrapped = options.flags.extract_if(.., |flag| flag.name == "wrap").last();
+    let work = match (words.file, wrapped) {
+        (None, Some(command)) => Work::Script(Script::wrapping(command.text()), words.rest),
+        (Some((_, Some(script))), None) => {
+            let lines = Own::of(&script.own_options()?).and_then(|own| own.options());
+            let lines = lines.map_err(|error| error.context("#ECOST").in_file(script.path()))?;
+            options = options.or(lines, &script)?;
+            Work::Script(script, words.rest)
+        }
+        (Some((model, None)), None) => {
+            options.model = Some(model.into());
+            Work::Command(words.rest)
+        }
+        _ => {
+            return Err(Error::new(
+                "there is not one thing to submit",
+                "name a job script, or use --wrap",
+            ));
+        }
     };
-    let (at, machine) = (args.at.point()?, args.machine.as_deref());
-    let (job, submitted) = submit(&args.model, &at, machine, &args.command, queue, args.dry_run)?;
-    let predicted = job.assignment.forecast.seconds.map(|seconds| seconds.estimate);
-    if args.json {
-        let (id, script) = (&submitted.id, &submitted.step.script);
-        let request = serde_json::json!({ "seconds": submitted.seconds, "bytes": submitted.bytes, "cores": job.assignment.cores, "nodes": submitted.nodes });
+    let submission = submit(&work, &options)?;
+    report(&submission, own.json)?;
+    match submission.script.option("wait").map(|_| submission.submitted.wait()) {
+        None | Some(0) => Ok(()),
+        Some(code) => Err(Error::new("the job has failed", "see its output").with_exit_code(code)),
+    }
+}
+
+fn report(
+    Submission { script, predicted_seconds, submitted }: &Submission,
+    json: bool,
+) -> Result<()> {
+    let (request, has) = (submitted.request, |flag| script.option(flag).is_some());
+    submitted.notes.iter().for_each(output::note);
+    if json {
+        let asked = serde_json::json!({ "seconds": request.seconds, "bytes": request.bytes, "cores": request.cores, "nodes": request.nodes });
         return output::print_json(
-            &serde_json::json!({ "job": id, "predicted_seconds": predicted, "request": request, "script": script }),
+            &serde_json::json!({ "job": submitted.id, "predicted_seconds": predicted_seconds, "predicted_jobs": request.jobs, "request": asked, "script": submitted.script }),
         );
     }
-    let memory =
-        submitted.bytes.map_or("the default memory".to_owned(), |bytes| Bytes(bytes).to_string());
-    let nodes = submitted.nodes.filter(|nodes| *nodes > 1);
-    let each = nodes.map(|nodes| format!(" on each of {nodes} nodes")).unwrap_or_default();
-    output::note(format_args!(
-        "predicted {}; asking for {} and {memory}{each}",
-        status::seconds(predicted),
-        status::seconds(submitted.seconds)
-    ));
-    match submitted.id {
-        Some(id) => output::print(format_args!("Submitted batch job {id}")),
-        None => super::run::print_steps(&[submitted.step], false),
+    if !has("quiet") {
+        let predicted = predicted_seconds
+            .map(|_| format!("predicted {}; ", status::seconds(*predicted_seconds)));
+        let time = request.seconds.map_or("the default time".into(), |it| Seconds(it).to_string());
+        let memory = request.bytes.map_or("the default memory".into(), |it| Bytes(it).to_string());
+        let nodes =
+            request.nodes.filter(|nodes| *nodes > 1).map(|n| format!(" on each of {n} nodes"));
+        let jobs =
+            request.jobs.filter(|jobs| *jobs > 1).map(|n| format!(", in about {n} such jobs"));
+        let [predicted, nodes, jobs] = [predicted, nodes, jobs].map(Option::unwrap_or_default);
+        output::note(format_args!("{predicted}asking for {time} and {memory}{nodes}{jobs}"));
+    }
+    let cluster =
+        |joint| submitted.cluster.iter().map(|name| format!("{joint}{name}")).collect::<String>();
+    match &submitted.id {
+        None if has("test-only") => Ok(()),
+        None => output::print(submitted.script.trim_end()),
+        Some(_) if has("quiet") && !has("parsable") => Ok(()),
+        Some(id) if has("parsable") => output::print(format_args!("{id}{}", cluster(";"))),
+        Some(id) => {
+            output::print(format_args!("Submitted batch job {id}{}", cluster(" on cluster ")))
+        }
     }
 }

@@ -109,7 +109,7 @@ impl Report {
                     .iter()
                     .filter(|(code, _)| refusal.is_none() || *code != Code::NoRequest),
             );
-            output::coded(&warnings)
+            warnings.coded()
         };
         let warnings: Vec<_> = predictions.iter().map(coded).collect();
         output::warn_once(predictions.iter().map(|p| &p.machine).zip(&warnings));
