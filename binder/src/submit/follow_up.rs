@@ -38,9 +38,11 @@ struct Retry {
 fn retry(round: &Round, shape: &Shape, entry: &Entry, outcome: &Outcome) -> Result<Retry, String> {
     let (grant, is_link) = (entry.start.order.grant, outcome.is_link());
     let (most_seconds, most_bytes) = shape.ceiling();
-    // A job that names no limit has its partition's default, which may be the most.
+    // A job that names no time has had its partition's default.
     let seconds = grant.seconds.or(Some((outcome.usage.seconds / 60.0).floor().max(1.0) * 60.0));
-    let more = raised(outcome, Grant { seconds, ..grant }, (most_seconds, most_bytes))
+    // One without a limit of memory has had its nodes' whole.
+    let bytes = grant.bytes.or(Some(most_bytes));
+    let more = raised(outcome, Grant { seconds, bytes, ..grant }, (most_seconds, most_bytes))
         .map_err(|why| format!("the partition {why}"))?;
     match is_link {
         true if round.chained + 1 >= MOST_CHAINED => {

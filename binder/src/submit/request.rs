@@ -168,9 +168,11 @@ pub(super) fn first(job: &Job, nodes: &[&Node], limits: Limits) -> Result<JobScr
         let remedy = format!("name another partition with --partition{chain}");
         Err(Error::new(format!("the job is refused: {cause}"), remedy))
     };
+    // What kills alone suggest is a guess, and no ground for a refusal.
+    let has_model = forecast.subject.base_seconds.is_some();
     let is_chained = job.checkpoint.is_some();
     let needed = match forecast.request_seconds {
-        Some(_) => forecast.seconds.map(|seconds| seconds.estimate),
+        Some(_) => forecast.seconds.filter(|_| has_model).map(|seconds| seconds.estimate),
         None => shape.seconds(),
     };
     let needed = needed.filter(|_| !is_chained);
@@ -179,7 +181,7 @@ pub(super) fn first(job: &Job, nodes: &[&Node], limits: Limits) -> Result<JobScr
         sites: vec![0; shape.nodes().min(1 << 20) as usize],
         cores: shape.fullest().saturating_mul(shape.stated.cores.unwrap_or(1)),
         forecast: Forecast {
-            least_bytes: bytes.and(forecast.least_bytes).map(share),
+            least_bytes: bytes.and(forecast.least_bytes).filter(|_| has_model).map(share),
             ..Forecast::default()
         },
         ..Assignment::default()

@@ -137,7 +137,8 @@ fn signal(mut processes: Vec<i32>, how: &CheckpointSignal) -> Vec<i32> {
     processes.sort_unstable();
     processes.dedup();
     let signals = how.signal.map_or(vec![Signal::TERM, Signal::USR1], |it| vec![os::signal(it)]);
-    for wanted in [Reaction::Catches, Reaction::Unknown] {
+    // Only the user can say that a shell which catches everything has a use for one signal.
+    for wanted in [Reaction::Catches].into_iter().chain(how.signal.map(|_| Reaction::Unknown)) {
         for &signal in &signals {
             let mut chosen = processes.to_vec();
             chosen.retain(|pid| reaction(*pid, signal) == wanted);

@@ -4,6 +4,7 @@ mod expectation;
 mod options;
 mod script;
 
+use std::fmt::Display;
 use std::path::Path;
 
 use ecost_binder::submit::{Checkpoint, Job, script_of, signal_of};
@@ -66,22 +67,15 @@ pub fn submit(work: &Work, options: &Options) -> Result<Submission> {
     {
         return Err(refusal);
     }
-    let whole_minutes = stated.time.map(|time| (time.0 / 60.0).ceil() * 60.0);
+    // `--time=0` and `--mem=0` ask for all that there is.
+    let unlimited = |name| script.option(name).map(|_| f64::INFINITY);
+    let seconds = stated.time.map(|time| (time.0 / 60.0).ceil() * 60.0).or(unlimited("time"));
+    let bytes = stated.total_memory().map(|bytes| bytes.0 as f64).or(unlimited("mem"));
+    let keeps_time = time.keeps(seconds, killed_seconds.map(|at| (at, Seconds(at))));
+    let keeps_memory = memory.keeps(bytes, killed_bytes.map(|at| (at, Bytes(at as u64))));
     let forecast = Forecast {
-        request_seconds: time.request(
-            forecast.request_seconds,
-            whole_minutes,
-            *killed_seconds,
-            |at| format!("a time limit of {}", Seconds(at)),
-        ),
-        request_bytes: memory
-            .request(
-                forecast.request_bytes.map(|bytes| bytes as f64),
-                stated.total_memory().map(|bytes| bytes.0 as f64),
-                *killed_bytes,
-                |at| format!("{} of memory", Bytes(at as u64)),
-            )
-            .map(|bytes| bytes as u64),
+        request_seconds: forecast.request_seconds.filter(|_| !keeps_time),
+        request_bytes: forecast.request_bytes.filter(|_| !keeps_memory),
         ..forecast.clone()
     };
     let job = Job {
@@ -111,24 +105,18 @@ enum Source {
 }
 
 impl Source {
-    /// What to ask for in place of the `stated` limit, if anything.
-    fn request(
-        self,
-        advised: Option<f64>,
-        stated: Option<f64>,
-        killed: Option<f64>,
-        show: impl Fn(f64) -> String,
-    ) -> Option<f64> {
-        match (self, killed.filter(|killed| stated.is_none_or(|stated| stated <= *killed))) {
-            (Self::Model, _) => advised,
-            (_, None) => None,
-            (Self::Script, Some(killed)) => {
-                log::info!("this job has been killed with {}, so it asks for more", show(killed));
-                advised
+    /// Whether the `stated` limit stands, given the highest at which the job has been `killed`.
+    fn keeps(self, stated: Option<f64>, killed: Option<(f64, impl Display)>) -> bool {
+        match (self, killed.filter(|(killed, _)| stated <= Some(*killed))) {
+            (Self::Model, _) => false,
+            (_, None) => true,
+            (Self::Script, Some((_, limit))) => {
+                log::info!("this job has been killed at {limit}, so it asks for more");
+                false
             }
-            (Self::Flag, Some(killed)) => {
-                stated.inspect(|_| log::warn!("this job has been killed with {}", show(killed)));
-                None
+            (Self::Flag, Some((_, limit))) => {
+                log::warn!("this job has been killed at {limit}");
+                true
             }
         }
     }

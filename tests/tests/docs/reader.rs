@@ -16,7 +16,7 @@ const ASSUMED: [(&str, &str); 3] = [
         r#"printf '[[task]]\nname = "t"\nforeach = { i = "1..3" }\ncommand = "true"' > workflow.toml"#,
     ),
 ];
-const ON_A_CLUSTER: [&str; 5] = ["srun", "sbatch", "--ssh", "--slurm", "resources.toml"];
+const ON_A_CLUSTER: [&str; 6] = ["srun", "sbatch", "submit", "--ssh", "--slurm", "resources.toml"];
 
 pub(crate) struct Reader<'a> {
     service: Option<Child>,

@@ -97,9 +97,9 @@ fn a_job_killed_for_memory_finishes_and_its_next_request_is_right(
         "sbatch -o /dev/null -d afterok:{id} --wrap '{after}'; scontrol release {id}"
     ));
     flow.await_ran(1);
+    eventually("the note", || flow.read("log").contains("for its memory; it goes on as job"));
     let log = flow.read("log");
-    assert!(log.starts_with("100 kept\n") && log.ends_with("200 kept\n"), "{log}");
-    assert!(log.contains("killed it for its memory; it goes on as job"), "{log}");
+    assert!(log.starts_with("100 kept\n") && log.matches(" kept\n").count() == 2, "{log}");
     let request = &flow.submit("--wait job.sh")["request"];
     assert!((150 << 20..500 << 20).contains(&request["bytes"].as_u64().unwrap()), "{request}");
     assert_eq!(request["seconds"], 120.0);
@@ -134,9 +134,10 @@ fn a_failure_is_not_retried_and_retries_end(flow: &Flow<'_>, _: &Testbed) {
         status(&["--wrap", "echo 'error: memory limit, DUE TO TIME LIMIT'; exit 3"]),
         Some(3)
     );
+    let hog = r#"python3 -c "import time; x = b'x' * ($ECOST_MEMORY_MB << 20); time.sleep(600)""#;
     flow.write(
         "job.sh",
-        format!("#!/bin/sh\n#SBATCH --mem=60 -o log\n#ECOST --retries 1\n{HOG}\n"),
+        format!("#!/bin/sh\n#SBATCH --mem=60 -o log\n#ECOST --retries 1\n{hog}\n"),
     );
     assert_ne!(status(&["job.sh"]), Some(0));
     assert_eq!(each(&flow.attempts(), "verdict"), ["failed", "out of memory", "out of memory"]);
@@ -174,7 +175,7 @@ fn a_model_sets_the_limits_unless_the_user_has() {
     };
     flow.write("job.sh", "#!/bin/sh\n#SBATCH -t 600 --mem-per-cpu=9G\nn=1; echo {n} ${n}\n");
     let script = dry("job.sh --model m.json --at n=5")["script"].as_str().unwrap().to_owned();
-    assert!(script.contains("--time=00:02:00") && script.ends_with("echo 5 ${n}\n"), "{script}");
+    assert!(script.contains("--time=00:01:00") && script.ends_with("echo 5 ${n}\n"), "{script}");
     assert!(
         flow.fails(&["submit", "job.sh", "--model", "m.json"])
             .contains("job.sh:3: {n} has no value")
@@ -191,7 +192,7 @@ fn a_model_sets_the_limits_unless_the_user_has() {
     };
     assert_eq!(tuned("gone.json", 10), (600.0, true));
     assert_eq!(tuned("../m.json", 30), (1800.0, false));
-    assert_eq!(tuned("../m.json", 10), (120.0, false));
+    assert_eq!(tuned("../m.json", 10), (60.0, false));
     assert_eq!(dry("-t 3 sub/t.sh")["request"]["seconds"], 180.0);
     assert!(flow.fails(&["submit", "sub/t.sh", "--at", "n=6"]).contains("tuned for n=5"));
 
@@ -217,5 +218,7 @@ fn a_script_that_slurm_would_not_run_as_meant_is_refused() {
         let stderr = flow.fails(&["submit", "--dry-run", "job.sh"]);
         assert!(stderr.contains(said), "{stderr}");
     }
+    let late = flow.fails(&["submit", "--dry-run", "job.sh", "--partition=slow"]);
+    assert!(late.contains("--partition follows the script"), "{late}");
     assert!(flow.ok(&["submit", "job.sh", "--help"]).contains("--checkpoint-lead"));
 }

@@ -145,7 +145,15 @@ impl Words {
                     let takes_next = flag.get_action().takes_values() && !has_value;
                     (&mut sorted.own, 1 + usize::from(takes_next))
                 }
-                None if in_script => (&mut sorted.rest, 1),
+                None if in_script => {
+                    if sbatch::known().any(|flag| Some(flag.name) == name.strip_prefix("--")) {
+                        output::warn(format_args!(
+                            "{name} follows the script, so it is the script's argument; put it \
+                             before the script for sbatch, or after `--` to keep it"
+                        ));
+                    }
+                    (&mut sorted.rest, 1)
+                }
                 None if word == "--" => (&mut sorted.sbatch, 0),
                 None if word.starts_with('-') && word != "-" => {
                     (&mut sorted.sbatch, 1 + usize::from(sbatch::leading(&words[..1]).is_err()))
