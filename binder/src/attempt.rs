@@ -72,7 +72,7 @@ pub(crate) struct Order {
     #[serde(rename = "unlogged")]
     pub is_script: bool,
     /// A signal that the script has asked the batch system for.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub awaited: Option<Signal>,
     /// Whether other attempts run in its job. The job sets this.
     #[serde(skip)]

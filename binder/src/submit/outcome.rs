@@ -9,7 +9,7 @@ use ecost_units::Result;
 use super::round::{ATTEMPT, Entry, Folder, entries};
 use crate::attempt::{Outcome, now};
 use crate::batch::slurm::Slurm;
-use crate::batch::slurm::script::Inside;
+use crate::batch::slurm::script::{Inside, tells_of_cancellation};
 use crate::batch::{BatchSystem, JobState};
 use crate::controller::history_writer;
 use crate::history::History;
@@ -27,13 +27,14 @@ pub(super) fn judge(entry: &Entry, state: &str) -> Outcome {
     let record = entry.place.read(ATTEMPT);
     let was_killed = record.outcome.is_none();
     let (outcome, grant) = (record.into_outcome(), entry.start.order.grant);
+    let order = &entry.start.order;
     let messages = entry.inside.as_ref().and_then(|job| job.messages());
     let was_told = outcome.verdict == Verdict::Cancelled;
     let is_full = grant.bytes.is_some_and(|bytes| outcome.usage.peak_bytes >= bytes);
     let is_late = grant.seconds.is_some_and(|seconds| outcome.usage.seconds >= seconds);
     let ended_as = Slurm.state(state);
     match Slurm.intervention(state, messages.as_deref().unwrap_or_default()) {
-        _ if ended_as == JobState::Cancelled && !outcome.succeeded() => {
+        _ if ended_as == JobState::Cancelled => {
             outcome.judged(Verdict::Cancelled, "it was cancelled")
         }
         // One step was killed, and then the user cancelled the rest.
@@ -49,6 +50,14 @@ pub(super) fn judge(entry: &Entry, state: &str) -> Outcome {
         }
         None if was_told && is_late && state.is_empty() && messages.is_none() => {
             outcome.judged(Verdict::OutOfTime, "it was stopped at its time limit")
+        }
+        // A script may catch TERM and exit with 0 before its supervisor gets the signal. Slurm
+        // announces a TERM that the script has asked for in the same words.
+        None if !was_killed
+            && order.awaited.is_none()
+            && messages.is_some_and(|it| tells_of_cancellation(&it)) =>
+        {
+            outcome.judged(Verdict::Cancelled, "it was cancelled")
         }
         None => outcome,
     }

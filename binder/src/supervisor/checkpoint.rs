@@ -117,8 +117,7 @@ pub(super) fn ask(
 ) -> Saving {
     if let Some(named) = how.signal.filter(|_| how.to_shell) {
         // Whatever the shell passes it on to may outlive it.
-        let mut processes = sensor.processes();
-        processes.retain(|pid| reaction(*pid, os::signal(named)) == Reaction::Catches);
+        let processes = sensor.processes();
         os::kill(shell, os::signal(named));
         return Saving { was_heard: true, had_checkpoint, processes };
     }

@@ -100,6 +100,11 @@ fn messages_about(job: u64, output: &str) -> String {
     output.lines().filter(is_about).collect::<Vec<_>>().join("\n")
 }
 
+/// Whether Slurm's messages say that it has stopped the whole job.
+pub(crate) fn tells_of_cancellation(messages: &str) -> bool {
+    messages.lines().any(|line| line.contains("*** JOB ") && line.contains(" CANCELLED "))
+}
+
 /// Makes the user's jobs that wait for the success of the job `old` wait for the `new` ones.
 pub(crate) fn redirect_dependants(old: &JobId, new: &[String]) {
     let (cluster, user) = (old.cluster.as_deref(), rustix::process::getuid().as_raw());
