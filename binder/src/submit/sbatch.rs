@@ -111,7 +111,9 @@ fn places(round: &Round, script: &JobScript) -> Vec<Vec<String>> {
 
 /// Queues the job that starts if the job `id` fails. If it cannot, it says so.
 pub(super) fn queue_follow_up(round: &Round, folder: &Folder, id: &JobId) -> Option<String> {
-    let script = round.script().ok().filter(|_| round.retries > 0 || round.checkpoint.is_some())?;
+    // After the last retry it only says why there is no other.
+    let is_wanted = round.retries + round.earlier > 0 || round.checkpoint.is_some();
+    let script = round.script().ok().filter(|_| is_wanted)?;
     let batch = folder.0.join("follow-up.sh");
     let mut flags = vec![
         format!("--job-name=ecost-after-{}", id.number),
