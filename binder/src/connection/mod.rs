@@ -51,7 +51,7 @@ pub(crate) enum Message {
     /// Cancel attempts of an earlier session.
     Disown(Vec<Launch>),
     /// Fetch the outputs from a host that is not shared.
-    Collect(Order, BTreeMap<String, Stamp>),
+    Collect(Box<Order>, BTreeMap<String, Stamp>),
     /// Clear the work folder, which mirrors so many levels above the workflow's, and say what stays.
     ClearUp(usize, Sender<io::Result<Vec<PathBuf>>>),
     Staged(Vec<Order>),

@@ -140,7 +140,9 @@ impl Controller<'_> {
             .map(|outcome| outcome.outputs.clone())
             .unwrap_or_default();
         match self.connections.get(&start.endpoint).filter(|connection| !connection.host.shared) {
-            Some(connection) => connection.send(Message::Collect(start.order.clone(), outputs)),
+            Some(connection) => {
+                connection.send(Message::Collect(Box::new(start.order.clone()), outputs))
+            }
             None => {
                 let result = staging::collect(&self.home.place, None, &start.order, &outputs);
                 self.fsm.handle(Event::Collected(id, result));
