@@ -23,6 +23,7 @@ mod paths;
 mod program;
 mod prune;
 mod record;
+mod retry;
 mod shell;
 mod spool;
 mod stamp;
@@ -40,6 +41,7 @@ pub use controller::{
     dry_run, is_up_to_date, run,
 };
 pub use folder::RunFolder;
+pub use retry::RETRIES_FOR_MORE;
 pub use shell::died_of_closed_pipe;
 pub use stamp::{bytes_in, digest};
 pub use transport::{Access, Ssh};

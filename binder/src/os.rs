@@ -6,7 +6,10 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::SeqCst;
 
+use ecost_os::signal::Signal;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::{process, stdio};
 
@@ -15,6 +18,27 @@ pub(crate) fn stdout_has_no_reader() -> bool {
     let mut watched = [PollFd::from_borrowed_fd(stdio::stdout(), PollFlags::OUT)];
     poll(&mut watched, Some(&Timespec::default())).is_ok()
         && watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+}
+
+/// A signal under its number on this system.
+pub(crate) fn signal(named: ecost_workflow::Signal) -> Signal {
+    let name = format!("SIG{}", named.name());
+    let number = (1..32).find(|n| signal_hook::low_level::signal_name(*n) == Some(&name));
+    number.and_then(Signal::from_named_raw).expect("every system has these signals")
+}
+
+/// From now on, passes these signals on to the process `pid`, and takes no notice of them.
+pub(crate) fn relay(signals: impl IntoIterator<Item = Signal>, pid: i32) {
+    static RECEIVER: AtomicI32 = AtomicI32::new(0);
+    extern "C" fn pass_on(signal: libc::c_int) {
+        // SAFETY: `kill` may be called in a signal handler, and takes no pointers.
+        unsafe { libc::kill(RECEIVER.load(SeqCst), signal) };
+    }
+    RECEIVER.store(pid, SeqCst);
+    for signal in signals {
+        // SAFETY: the handler only loads and signals.
+        unsafe { libc::signal(signal.as_raw(), pass_on as extern "C" fn(libc::c_int) as usize) };
+    }
 }
 
 /// Leaves the process group, and lets go of the terminal and the standard streams.

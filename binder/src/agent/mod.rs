@@ -9,9 +9,11 @@ pub(crate) mod package;
 
 use std::fs;
 use std::io::{self, BufRead, BufReader, Stdin, Write};
+use std::path::PathBuf;
 
 use ecost_os::signal::Signals;
 use ecost_units::{Error, Result};
+use ecost_workflow::CheckpointSignal;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +23,7 @@ use crate::batch::jobs::Batch;
 use crate::batch::queue::Queue;
 use crate::json::json_line;
 use crate::spool::Place;
+use crate::supervisor::checkpoint;
 use crate::transport::files;
 use crate::transport::link::GREETING;
 
@@ -38,6 +41,8 @@ pub(crate) enum Role {
     Job(Batch),
     /// Checks or builds a package.
     Build(package::Build),
+    /// Asks the attempt with this record to save its checkpoint, on one node of its job.
+    Signal(PathBuf, CheckpointSignal),
 }
 
 /// Serves a controller, or runs a job, as standard input directs. The process must have one thread.
@@ -55,6 +60,10 @@ pub fn serve() -> Result<()> {
     match role.map_err(failed)? {
         Role::Job(batch) => direct::run_job(batch),
         Role::Build(build) => return build.run(),
+        Role::Signal(record, how) => {
+            checkpoint::signal_node(&record, &how);
+            Ok(())
+        }
         Role::Files => greet().and_then(|()| files::serve(input)),
         Role::Direct(place) => fs::create_dir_all(place.attempts())
             .and_then(|()| greet())

@@ -75,6 +75,8 @@ impl Orders<'_> {
             outputs: task.outputs.clone(),
             others: self.files.others(attempt.assignment.task, &task.outputs),
             checkpoint: task.checkpoint.clone(),
+            checkpoint_signal: task.checkpoint_signal,
+            continues: node.continues.filter(|last| self.endpoint(*last) == self.endpoint(id)),
             private: self.private(attempt),
             after: attempt
                 .relies
@@ -87,13 +89,13 @@ impl Orders<'_> {
             extras: attempt.assignment.extras.clone(),
             devices: attempt.devices.clone(),
             is_sized_alone: task.is_sized_alone,
-            timed: task.time_limit.is_some(),
+            timed: task.time_limit.is_some() || task.checkpoint.is_some(),
             mpi: task.mpi,
             expected: attempt
                 .assignment
                 .forecast
                 .seconds
-                .filter(|_| attempt.is_first && !attempt.private)
+                .filter(|_| attempt.is_first && !attempt.private && task.checkpoint.is_none())
                 .map(|seconds| seconds.estimate),
             ..Order::default()
         }

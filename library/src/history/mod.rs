@@ -68,6 +68,29 @@ impl Reader {
         ModelHistory::of(path, model, |program| self.read(|h| h.of_program(program, MOST_ROWS)))
     }
 
+    /// Like [`predict`], for a job in this `partition`, or else in the default one.
+    pub(crate) fn predict_job(
+        &self,
+        model_path: &Path,
+        model: &Model,
+        at: &Point,
+        machine: &Machine,
+        partition: Option<&str>,
+    ) -> Result<(Prediction, Expectation)> {
+        let (alone, place) = (crate::predict(model, at, machine)?, machine.identity());
+        let history = self.of_model(model_path, model);
+        let prediction =
+            history.correct(&alone, (model, machine), place, Partition::Known(partition));
+        let subject = Subject {
+            member: digest(&alone.at),
+            base_seconds: Some(alone.seconds.estimate),
+            model: Some(history.filing(&alone.at, place, partition)),
+            ..Subject::default()
+        };
+        let expectation = Expectation::of(&prediction, subject);
+        Ok((prediction, expectation))
+    }
+
     /// The runs without a model of the workflow or job script whose [`key`] is `origin`.
     pub(crate) fn of_commands(&self, origin: &str) -> CommandHistory {
         CommandHistory::of(self.read(|history| history.rows(Some(origin), None, MOST_ROWS)))
@@ -142,32 +165,6 @@ pub fn predict(
     let alone = crate::predict(model, at, machine)?;
     let history = Reader::open().of_model(model_path, model);
     Ok(history.correct(&alone, (model, machine), machine.identity(), Partition::Unknown))
-}
-
-/// Like [`predict`], for a job in this `partition`, or else in the default one.
-pub fn predict_job(
-    model_path: &Path,
-    model: &Model,
-    at: &Point,
-    machine: &Machine,
-    partition: Option<&str>,
-) -> Result<(Prediction, Expectation)> {
-    let (alone, place) = (crate::predict(model, at, machine)?, machine.identity());
-    let history = Reader::open().of_model(model_path, model);
-    let prediction = history.correct(&alone, (model, machine), place, Partition::Known(partition));
-    let subject = Subject {
-        member: digest(&alone.at),
-        base_seconds: Some(alone.seconds.estimate),
-        model: Some(history.filing(&alone.at, place, partition)),
-        ..Subject::default()
-    };
-    let expectation = Expectation::of(&prediction, subject);
-    Ok((prediction, expectation))
-}
-
-/// What a job without a model should take, by the earlier ones that came from the same `origin`.
-pub fn predict_command(origin: &str, subject: Subject) -> Expectation {
-    Reader::open().of_commands(origin).expect(subject, None)
 }
 
 /// The waits of past jobs in their queues, oldest first.

@@ -18,8 +18,9 @@ use ecost_units::{Bytes, Error, Point, Result};
 use tempfile::TempDir;
 
 use crate::estimate::{Estimate, Question, study};
+use crate::history::Reader;
 use crate::measure::{Trials, Watcher};
-use crate::{files, history, machines};
+use crate::{files, machines};
 pub use cores::{Choice, Cores, Count};
 use job::Job;
 pub use partition::run_on;
@@ -97,15 +98,13 @@ pub fn tune(
     let partition = partition::find(&job, tuning.partition.as_deref());
     machine.cores = partition.as_ref().map_or(machine.cores, |partition| partition.cores);
     let queue = job.stated.partition.as_deref().or(tuning.partition.as_deref());
+    let reader = if tuning.ignores_history { Reader::default() } else { Reader::open() };
     let predict = |count: u32| {
         let machine =
             Machine { cores: machine.cores.max(workers.on_one_node(count)), ..machine.clone() };
         let at = workers.point(&job.at, count);
-        let prediction = match tuning.ignores_history {
-            true => crate::predict(&model, &at, &machine),
-            false => history::predict_job(&model_path, &model, &at, &machine, queue).map(|it| it.0),
-        };
-        prediction.map_err(|error| error.in_file(&model_path))
+        let found = reader.predict_job(&model_path, &model, &at, &machine, queue);
+        found.map(|(prediction, _)| prediction).map_err(|error| error.in_file(&model_path))
     };
     let most = partition.as_ref().map(|partition| partition.most(&workers));
     let choice = (tuning.cores == Some(Cores::Auto))
@@ -114,7 +113,7 @@ pub fn tune(
     let count = choice.as_ref().map_or(workers.count, |choice| choice.recommended);
     let prediction = predict(count)?;
     let request = prediction.request().inspect_err(|_| {
-        prediction.warnings.iter().for_each(|(code, text)| log::warn!("{text} [{code}]"));
+        prediction.warnings.coded().iter().for_each(|warning| log::warn!("{warning}"));
     })?;
     let at = workers.point(&job.at, count).and(&prediction.at);
     let (text, filled_decks) = decks::fill(&job, &workers.placed(&job.text), &at)?;

@@ -16,7 +16,7 @@ const ASSUMED: [(&str, &str); 3] = [
         r#"printf '[[task]]\nname = "t"\nforeach = { i = "1..3" }\ncommand = "true"' > workflow.toml"#,
     ),
 ];
-const ON_A_CLUSTER: [&str; 5] = ["srun", "sbatch", "--ssh", "--slurm", "resources.toml"];
+const ON_A_CLUSTER: [&str; 6] = ["srun", "sbatch", "submit", "--ssh", "--slurm", "resources.toml"];
 
 pub(crate) struct Reader<'a> {
     service: Option<Child>,
@@ -48,6 +48,7 @@ impl<'a> Reader<'a> {
         path.push(path_with_ecost());
         let mut shell = self.scratch.program("bash");
         shell.env("PATH", path).env("HOME", self.scratch.path(""));
+        shell.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]);
         shell.envs(self.testbed.map(|testbed| ("SLURM_CONF", testbed.path("slurm.conf"))));
         shell.args(["-euxo", "pipefail", "-c", script]);
         shell

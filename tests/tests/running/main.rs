@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod accounting;
+mod chains;
 mod failures;
 mod freshness;
 mod gpus;
@@ -15,5 +16,6 @@ mod slurm;
 mod ssh;
 mod steps;
 mod streams;
+mod submit;
 mod tracking;
 mod tune;

@@ -142,6 +142,11 @@ pub(super) fn single(
         time_limit: unit(&written.time_limit, lookup)?,
         retries: written.retries,
         checkpoint: written.checkpoint.as_ref().map(path),
+        checkpoint_signal: crate::CheckpointSignal {
+            signal: written.checkpoint_signal,
+            lead: written.checkpoint_lead,
+            to_shell: false,
+        },
         package: written.package.clone().map(Box::new),
         ..Task::default()
     })

@@ -127,7 +127,7 @@ impl Report {
                     .iter()
                     .filter(|(code, _)| refusal.is_none() || *code != Code::NoRequest),
             );
-            output::coded(&warnings)
+            warnings.coded()
         };
         let warnings: Vec<_> = predictions.iter().map(coded).collect();
         let place = |p: &Prediction| match (models.len(), machines.len()) {
