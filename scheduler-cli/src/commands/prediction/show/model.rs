@@ -29,7 +29,7 @@ pub(in super::super) fn each_totals(model: &Model) -> String {
 
 /// Gives the warnings of each combination of names.
 pub(in super::super) fn warn(model: &Model) {
-    let warnings: Vec<_> = model.each().iter().map(|m| output::coded(&m.warnings)).collect();
+    let warnings: Vec<_> = model.each().iter().map(|m| m.warnings.coded()).collect();
     output::warn_once(model.each().iter().map(|model| &model.names).zip(&warnings));
 }
 
