@@ -11,7 +11,6 @@ use ecost_workflow::{CheckpointSignal, Signal};
 use serde::{Deserialize, Serialize};
 
 use crate::stamp::Stamp;
-use crate::work::Extras;
 
 /// The session of the controller that made an attempt, and its number in that session.
 ///
@@ -108,6 +107,23 @@ impl Order {
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// What a task asks for besides cores, memory and time.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Extras {
+    /// GPUs on each node.
+    pub gpus: u32,
+    /// Bytes of scratch space on each node.
+    pub disk: u64,
+    /// Arguments for the command that submits it, after those of its resource.
+    pub args: Vec<String>,
+}
+
+impl Extras {
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// A stream, as its consumer sees it.

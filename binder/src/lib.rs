@@ -35,6 +35,7 @@ mod work;
 mod workdir;
 
 pub use agent::serve;
+pub use attempt::Extras;
 pub use batch::{BatchQueue, ShortJob};
 pub use controller::{
     Expected, Hold, Observer, Origin, Replaced, Settings, Step, Summary, cancel, command_line,
@@ -46,6 +47,6 @@ pub use shell::died_of_closed_pipe;
 pub use stamp::{bytes_in, digest};
 pub use transport::{Access, Ssh};
 pub use work::{
-    Assignment, Endpoint, Extras, Forecast, ModelId, ModelRun, Planner, Progress, Site, Subject,
-    TaskSpec, TaskStatus,
+    Assignment, Endpoint, Forecast, ModelId, ModelRun, Planner, Progress, Site, Subject, TaskSpec,
+    TaskStatus,
 };

@@ -6,6 +6,7 @@ use ecost_units::{Interval, Point, Result};
 use ecost_workflow::{CheckpointSignal, Package};
 use serde::{Deserialize, Serialize};
 
+use crate::attempt::Extras;
 use crate::batch::BatchQueue;
 use crate::transport::Access;
 
@@ -104,23 +105,6 @@ pub struct Assignment {
     /// What else it needs there.
     #[serde(default, skip_serializing_if = "Extras::is_empty")]
     pub extras: Extras,
-}
-
-/// What a task asks for besides cores, memory and time.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Extras {
-    /// GPUs on each node.
-    pub gpus: u32,
-    /// Bytes of scratch space on each node.
-    pub disk: u64,
-    /// Arguments for the command that submits it, after those of its resource.
-    pub args: Vec<String>,
-}
-
-impl Extras {
-    pub(crate) fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
 }
 
 /// What a task should take on a site, as far as that is known.

@@ -1,8 +1,60 @@
 //! What the user asks of a plan.
 
-use ecost_workflow::GridRequest;
+use std::str::FromStr;
 
-use crate::Policy;
+use ecost_units::{Error, Result, text};
+use ecost_workflow::GridRequest;
+use strum::{Display, IntoStaticStr, VariantArray};
+
+/// A way to choose where and in what order tasks run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Policy {
+    /// The list heuristics, then local search from the shortest.
+    #[default]
+    Best,
+    /// HEFT with insertion.
+    Heft,
+    /// The shortest of the next three.
+    Grads,
+    /// GrADS's min-min.
+    MinMin,
+    /// GrADS's max-min.
+    MaxMin,
+    /// GrADS's sufferage.
+    Sufferage,
+    /// First come, first served.
+    Fcfs,
+    /// TITAN's genetic algorithm, planning anew as each sub-workflow arrives.
+    Titan,
+    /// TITAN's broker: each sub-workflow whole on the resource that finishes it first.
+    Broker,
+    /// The least sum of node-hours and the price of waiting, as in ISS.
+    Cost,
+}
+
+impl Policy {
+    /// Every policy.
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::VARIANTS.iter().copied()
+    }
+
+    /// What `--policy` calls it.
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+}
+
+impl FromStr for Policy {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let bare = |name: &str| name.to_lowercase().replace(['-', '_'], "");
+        let text = if text.eq_ignore_ascii_case("iss") { Self::Cost.name() } else { text };
+        let found = Self::all().find(|policy| bare(policy.name()) == bare(text));
+        found.ok_or_else(|| text::unknown("policy", text, Self::all().map(Self::name)))
+    }
+}
 
 /// How to plan.
 #[derive(Clone, Debug, PartialEq)]

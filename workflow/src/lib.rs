@@ -26,6 +26,5 @@ pub use grid::{GridKind, GridRequest};
 pub use paths::holders;
 pub use resources::{Backend, Link, Network, Resource, Resources, Slot, Waiting};
 pub use sources::{Sheet, Sources};
-pub use stages::Deferred;
-pub use workflow::{Edge, Group, Package, Priority, Task, Variant, Workflow};
+pub use workflow::{Deferred, Edge, Group, Package, Priority, Task, Variant, Workflow};
 pub use written::WorkflowFile;

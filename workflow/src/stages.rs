@@ -1,22 +1,7 @@
 //! Sweeps whose members other tasks decide, and the stages in which a workflow with them is run.
 
-use std::ops::Range;
-
 use crate::dag::ancestors;
-use crate::{Edge, Workflow};
-
-/// A sweep over a sheet that a task writes, or over the files in a folder that one does.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Deferred {
-    /// The sheet or pattern.
-    pub source: String,
-    /// The tasks that write it.
-    pub writers: Vec<usize>,
-    /// The sweep's tasks. Until the source is read, they only stand in for its members.
-    pub members: Range<usize>,
-    /// Whether the source has been read.
-    pub is_read: bool,
-}
+use crate::{Deferred, Edge, Workflow};
 
 impl Workflow {
     /// The sweeps whose members are not known yet.

@@ -1,12 +1,13 @@
 //! A workflow as the scheduler and the binder see it: sweeps expanded, dependencies found.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use ecost_units::{Bytes, Error, Point, Result, Seconds, text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Command, Deferred};
+use crate::Command;
 
 /// Tasks whose dependencies form no cycle.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -193,6 +194,19 @@ pub enum Priority {
     Silver,
     /// Lateness counts a quarter.
     Bronze,
+}
+
+/// A sweep over a sheet that a task writes, or over the files in a folder that one does.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Deferred {
+    /// The sheet or pattern.
+    pub source: String,
+    /// The tasks that write it.
+    pub writers: Vec<usize>,
+    /// The sweep's tasks. Until the source is read, they only stand in for its members.
+    pub members: Range<usize>,
+    /// Whether the source has been read.
+    pub is_read: bool,
 }
 
 impl Workflow {

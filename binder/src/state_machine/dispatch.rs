@@ -4,8 +4,9 @@
 //! site allow, not at its planned time.
 
 use super::{Action, Attempt, Stage, StateMachine};
+use crate::attempt::Extras;
 use crate::attempt::{AttemptId, Grant};
-use crate::work::{Assignment, Extras};
+use crate::work::Assignment;
 
 /// How many cores a site may be overdrawn by consumers of streams, which mostly wait.
 const CORES_FOR_CONSUMERS: u64 = 8;

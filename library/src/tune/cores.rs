@@ -1,15 +1,13 @@
 //! Choosing the number of threads or ranks.
 
-use std::str::FromStr;
-
 use ecost_model::Model;
 use ecost_predictor::prediction::Prediction;
 use ecost_scheduler::queue::{DEFAULT_PROBABILITY, Horizon, Request, Waits};
-use ecost_units::{Error, Result, Seconds};
+use ecost_units::{Result, Seconds};
 use serde::Serialize;
 
 use super::Tuning;
-use super::workers::Workers;
+use super::workers::{Cores, Workers};
 use crate::{history, queue};
 
 /// The least share of each core that must do useful work, as computing centres commonly ask.
@@ -19,30 +17,6 @@ const WORTHWHILE: f64 = 1.1;
 /// How far beyond the measured counts others are shown, and how far one is recommended.
 const SHOWN: u32 = 4;
 const TRUSTED: u32 = 2;
-
-/// How many cores a job gets.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cores {
-    /// As many as are worth having.
-    Auto,
-    /// This many.
-    Exactly(u32),
-}
-
-impl FromStr for Cores {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text.parse() {
-            Ok(count @ 1..) => Ok(Self::Exactly(count)),
-            _ if text.eq_ignore_ascii_case("auto") => Ok(Self::Auto),
-            _ => Err(Error::new(
-                format!("`{text}` is no number of cores"),
-                "give `auto`, or 1 or more",
-            )),
-        }
-    }
-}
 
 /// The counts that were compared.
 #[derive(Clone, Debug, Serialize)]

@@ -11,8 +11,6 @@ use super::job::Job;
 use super::rehearsal::{Language, quoted};
 use crate::files;
 
-/// A larger file is taken for a template only if the user says so.
-const MOST_BYTES: u64 = 1 << 20;
 /// After these, a program may look for the deck under its own name.
 const COPIERS: [&str; 6] = ["cp", "mv", "ln", "rsync", "sbcast", "tar"];
 
@@ -92,26 +90,6 @@ impl Filled {
             if is_array { "" } else { undo }
         ))
     }
-}
-
-/// The files that the script names, which hold a parameter that nothing else has.
-pub(super) fn named_in(job: &Job) -> Vec<PathBuf> {
-    let has = |deck: &Path, name: &str| {
-        let is_small = deck.metadata().is_ok_and(|it| it.is_file() && it.len() <= MOST_BYTES);
-        let text =
-            is_small.then(|| fs::read(deck).ok()).flatten().filter(|text| !text.contains(&0));
-        text.is_some_and(|text| placeholders(&text).any(|(_, found)| found == name))
-    };
-    let is_open =
-        |name: &&str| !job.mentions(name) && !job.templates.iter().any(|deck| has(deck, name));
-    let open: Vec<&str> = job.at.texts().map(|(name, _)| name).filter(is_open).collect();
-    let folder = Path::new(job.stated.folder.as_deref().unwrap_or_default());
-    let mut found: Vec<PathBuf> =
-        words::words(&job.text).map(|(_, word)| folder.join(word)).collect();
-    found.sort_unstable();
-    found.dedup();
-    found.retain(|deck| open.iter().any(|name| has(deck, name)));
-    found
 }
 
 /// The script `text` as it finds its decks filled at `at`, and the copies that it needs.

@@ -8,13 +8,16 @@ use ecost_samples::Named;
 use ecost_units::template::{self, placeholders};
 use ecost_units::{Error, Point, Result};
 
-use super::{Tuning, decks};
+use super::Tuning;
 use crate::files;
+
+/// A larger file is taken for a template only if the user says so.
+const MOST_DECK_BYTES: u64 = 1 << 20;
 
 pub(super) const RANKS: &str = "ranks";
 pub(super) const THREADS: &str = "threads";
 
-pub(crate) struct Job {
+pub(super) struct Job {
     pub(super) path: PathBuf,
     pub(super) original: String,
     /// The script, with placeholders.
@@ -35,7 +38,7 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    pub(crate) fn read(tuning: &Tuning) -> Result<Self> {
+    pub(super) fn read(tuning: &Tuning) -> Result<Self> {
         let path = &tuning.script;
         let job = files::read_with(path, |text| Self::of(tuning, text))?;
         if let Some(output) = &tuning.output {
@@ -96,7 +99,7 @@ impl Job {
             is_tuned,
         };
         job.templates.retain(|deck| files::check_distinct(deck, &job.path).is_ok());
-        job.templates.extend(decks::named_in(&job));
+        job.templates.extend(named_decks(&job));
         job.check_placeholders()?;
         Ok(job)
     }
@@ -222,6 +225,26 @@ impl Job {
             None => Ok(template::fill(text, |name| self.value(name, at))),
         }
     }
+}
+
+/// The files that the script names, which hold a parameter that nothing else has.
+fn named_decks(job: &Job) -> Vec<PathBuf> {
+    let has = |deck: &Path, name: &str| {
+        let is_small = deck.metadata().is_ok_and(|it| it.is_file() && it.len() <= MOST_DECK_BYTES);
+        let text =
+            is_small.then(|| std::fs::read(deck).ok()).flatten().filter(|text| !text.contains(&0));
+        text.is_some_and(|text| placeholders(&text).any(|(_, found)| found == name))
+    };
+    let is_open =
+        |name: &&str| !job.mentions(name) && !job.templates.iter().any(|deck| has(deck, name));
+    let open: Vec<&str> = job.at.texts().map(|(name, _)| name).filter(is_open).collect();
+    let folder = Path::new(job.stated.folder.as_deref().unwrap_or_default());
+    let mut found: Vec<PathBuf> =
+        words::words(&job.text).map(|(_, word)| folder.join(word)).collect();
+    found.sort_unstable();
+    found.dedup();
+    found.retain(|deck| open.iter().any(|name| has(deck, name)));
+    found
 }
 
 /// The name in braces that stands for an input.

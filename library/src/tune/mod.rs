@@ -21,9 +21,10 @@ use crate::estimate::{Estimate, Question, study};
 use crate::history::Reader;
 use crate::measure::{Trials, Watcher};
 use crate::{files, machines};
-pub use cores::{Choice, Cores, Count};
+pub use cores::{Choice, Count};
 use job::Job;
 pub use partition::run_on;
+pub use workers::Cores;
 use workers::Workers;
 
 /// What to tune, and for which run.

@@ -63,7 +63,7 @@ pub(super) fn quoted(text: &str) -> String {
 
 /// Makes `trials` run the job's script, at the target `at` and the sizes of `scan`. The folder holds
 /// the stand-ins for the batch system, and must outlive the trials.
-pub(crate) fn prepare(
+pub(super) fn prepare(
     job: &Job,
     workers: &Workers,
     at: &Point,

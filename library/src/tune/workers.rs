@@ -1,18 +1,43 @@
 //! The threads or ranks of a job script, and what sets their number.
 
+use std::str::FromStr;
+
 use ecost_jobscript::{JobRequest, Stated, words};
 use ecost_model::Model;
 use ecost_predictor::prediction::Prediction;
 use ecost_units::{Error, Point, Result};
 
-use super::Cores;
 use super::job::{Job, RANKS, THREADS};
 use crate::measure::Scan;
 
 /// The most cores that a job may be tuned for.
 const MOST: u32 = 1 << 20;
 
-pub(crate) struct Workers {
+/// How many cores a job gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cores {
+    /// As many as are worth having.
+    Auto,
+    /// This many.
+    Exactly(u32),
+}
+
+impl FromStr for Cores {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.parse() {
+            Ok(count @ 1..) => Ok(Self::Exactly(count)),
+            _ if text.eq_ignore_ascii_case("auto") => Ok(Self::Auto),
+            _ => Err(Error::new(
+                format!("`{text}` is no number of cores"),
+                "give `auto`, or 1 or more",
+            )),
+        }
+    }
+}
+
+pub(super) struct Workers {
     pub(super) are_ranks: bool,
     /// Their number in the real run, unless another is chosen.
     pub(super) count: u32,
@@ -30,7 +55,7 @@ pub(crate) struct Workers {
 }
 
 impl Workers {
-    pub(crate) fn of(job: &Job, cores: Option<Cores>, model: Option<&Model>) -> Result<Self> {
+    pub(super) fn of(job: &Job, cores: Option<Cores>, model: Option<&Model>) -> Result<Self> {
         let (stated, launches) = (job.stated.clone(), words::launches(&job.text));
         let counts = || launches.iter().filter_map(|launch| Some(&job.text[launch.count.clone()?]));
         let parallel = model.and_then(|model| model.parallel.as_ref());

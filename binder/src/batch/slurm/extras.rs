@@ -3,8 +3,8 @@
 use ecost_jobscript::sbatch;
 use ecost_units::{Error, Result};
 
+use crate::attempt::Extras;
 use crate::batch::Cluster;
-use crate::work::Extras;
 
 /// The options by which jobs are started, found again and followed.
 const RESERVED: &str = "array chdir clusters dependency error job-name output test-only wait wrap";
