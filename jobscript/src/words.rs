@@ -73,9 +73,22 @@ pub fn launches(text: &str) -> Vec<Launch> {
             values += i32::from(*word == "\\");
             (before, end) = (word, place.end);
         }
-        Some(Launch { is_mpi, count })
+        Some(Launch { is_mpi, count: count.map(|place| assigned(text, place)) })
     };
     words.iter().enumerate().filter_map(launch).collect()
+}
+
+/// For a variable that the script sets to a number or a placeholder, the place of that value.
+fn assigned(text: &str, place: Range<usize>) -> Range<usize> {
+    let Some(name) = text[place.clone()].strip_prefix('$') else { return place };
+    let assignment = format!("{}=", name.trim_matches(['{', '}']));
+    let is_value = |(at, _): &(Range<usize>, &str)| {
+        let before = text[..at.start].trim_end_matches(['"', '\'']).strip_suffix(&assignment);
+        before.is_some_and(|before| before.is_empty() || before.ends_with(SEPARATORS))
+    };
+    let is_count = |word: &str| word.parse::<u32>().is_ok() || word.starts_with('{');
+    let value = words(&text[..place.start]).filter(is_value).last();
+    value.filter(|(_, word)| is_count(word)).map_or(place, |(value, _)| value)
 }
 
 #[cfg(test)]
@@ -89,6 +102,8 @@ mod tests {
             ("time /opt/mpi/mpiexec.hydra --bind-to none -n {p} prog", Some("{p}")),
             ("mpirun --mca btl self,vader -x A=1 -np \"$N\" prog", Some("$N")),
             ("srun --mpi=pmi2 --ntasks=8 prog", Some("8")),
+            ("NP=3; XNP=5\nmpirun -np ${NP} prog", Some("3")),
+            ("NP=$(nproc); mpirun -np $NP prog", Some("$NP")),
             ("srun -n2 prog", Some("2")),
             ("srun --mpi=pmi2 prog -n 9", None),
             ("srun prog -n 9", None),

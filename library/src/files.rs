@@ -63,16 +63,23 @@ pub fn named_after(source: &Path, kind: &str) -> PathBuf {
 /// over it.
 pub fn for_unfinished(path: PathBuf) -> PathBuf {
     let is_taken = |path: &Path| path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
-    let numbered = (2..).map(|number| path.with_extension(format!("{number}.json")));
-    let mut names = std::iter::once(path.clone()).chain(numbered);
-    names.find(|name| !is_taken(name)).expect("the numbers do not end")
+    numbered(path).find(|name| !is_taken(name)).expect("the numbers do not end")
+}
+
+/// `a.json`, `a.2.json`, `a.3.json` and so on.
+pub(crate) fn numbered(path: PathBuf) -> impl Iterator<Item = PathBuf> {
+    let first = std::iter::once(path.clone());
+    first.chain((2..).map(move |number| path.with_extension(format!("{number}.json"))))
 }
 
 /// Scripts share their interpreter's name, so the model at `path` may be of another command. It may
 /// also have names that `model` lacks. Then it is moved to a numbered name.
 pub fn set_aside(path: &Path, model: &Model) -> Result<()> {
     let is_renewed = |old: &Model| model.each().iter().any(|new| new.names == old.names);
-    let is_other = |old: Model| old.command != model.command || !old.each().iter().all(is_renewed);
+    let is_other = |old: Model| {
+        (&old.command, &old.job_script) != (&model.command, &model.job_script)
+            || !old.each().iter().all(is_renewed)
+    };
     if load_model(path).is_ok_and(is_other) {
         let kept = for_unfinished(path.to_owned());
         fs::rename(path, &kept).map_err(|error| Error::io("write", &kept, &error))?;

@@ -25,6 +25,7 @@ pub mod measure;
 pub mod plan;
 pub mod queue;
 pub mod run;
+mod seal;
 pub mod submit;
 pub mod tune;
 pub mod validate;

@@ -1,6 +1,7 @@
 //! Finds the file in a command that the work grows with, when the user gave no size.
 
 use std::fs;
+use std::io::Read;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -90,8 +91,12 @@ fn named_files(command: &[String]) -> Vec<&str> {
         let whole = Path::new(word).exists().then_some(word.as_str());
         whole.into_iter().chain(word.split(SEPARATORS).filter(move |_| whole.is_none()))
     });
+    let parts: Vec<&str> = parts.filter(|part| !part.is_empty()).collect();
+    let written = parts.windows(2).filter(|pair| [">", ">>", "2>", "tee"].contains(&pair[0]));
+    let written: Vec<&str> = written.map(|pair| pair[1]).collect();
+    let read = parts.iter().copied().filter(|name| !written.contains(name));
     let mut files: Vec<(u64, &str)> =
-        parts.filter_map(|name| Some((bytes_of(Path::new(name))?, name))).collect();
+        read.filter_map(|name| Some((bytes_of(Path::new(name))?, name))).collect();
     files.retain(|(bytes, _)| *bytes >= LEAST_BYTES);
     files.sort_by(|a, b| b.cmp(a));
     files.dedup();
@@ -104,8 +109,14 @@ fn bytes_of(path: &Path) -> Option<u64> {
     let here = std::env::current_dir().ok()?;
     match found.is_dir() {
         true => (!here.starts_with(path.canonicalize().ok()?)).then_some(LEAST_BYTES),
-        false => found.is_file().then_some(found.len()),
+        false => (found.is_file() && !is_program(path)).then_some(found.len()),
     }
+}
+
+fn is_program(path: &Path) -> bool {
+    let mut head = [0; 4];
+    fs::File::open(path).and_then(|mut file| file.read_exact(&mut head)).is_ok()
+        && head == *b"\x7fELF"
 }
 
 /// Each name by itself, except that two which differ only in a `1` for a `2` are a pair of mates.

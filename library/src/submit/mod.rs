@@ -54,7 +54,7 @@ pub fn submit(work: &Work, options: &Options) -> Result<Submission> {
 
     let has =
         |among: &[Directive], names: &[&str]| among.iter().any(|it| names.contains(&&*it.name));
-    let (as_written, tuned) = (own.stated()?, options.tuned);
+    let (as_written, tuned) = (own.stated()?, options.tuned.as_ref());
     let source = |names: &[&str], is_edited: bool| match () {
         () if has(&options.flags, names) => Source::Flag,
         () if has(&flags, names) || is_edited || !expected.has_model => Source::Script,

@@ -7,6 +7,7 @@ use ecost_units::{Error, Point, Result, Seconds};
 use ecost_workflow::Signal;
 
 use super::script::{Script, Tuned};
+use crate::seal;
 
 /// What to run.
 pub enum Work {
@@ -61,8 +62,20 @@ impl Options {
             }
             is_there
         };
-        let mut model =
-            self.model.clone().or_else(|| Some(folder.join(lines.model?)).filter(is_there));
+        let sealed = |path: PathBuf| {
+            let Some(seal) = lines.tuned.as_ref().and_then(|it| it.seal.as_ref()) else {
+                return Some(path);
+            };
+            let found = seal::model(&path, &script.text, seal, &at);
+            if found.is_none() {
+                log::warn!(
+                    "the script or its model has changed since it was tuned, so the script's own limits stand"
+                );
+            }
+            found
+        };
+        let named = || Some(folder.join(lines.model?)).filter(is_there).and_then(sealed);
+        let mut model = self.model.clone().or_else(named);
         let machine = lines.machine.filter(|_| self.machine.is_none()).map(|name| {
             let (path, is_file) = (folder.join(&name), name.contains(['/', '.']));
             let is_file = ecost_machine::builtin(&name).is_err() && (is_file || path.exists());

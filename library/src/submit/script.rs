@@ -10,10 +10,12 @@ use ecost_units::{Bytes, Error, Point, Result, Seconds, template, text};
 use crate::files;
 
 /// The limits that `ecost tune` wrote. Any other is the user's own.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Tuned {
     pub(super) time: Option<Seconds>,
     pub(super) memory: Option<Bytes>,
+    /// What ties the script to its model.
+    pub(super) seal: Option<String>,
 }
 
 impl FromStr for Tuned {
@@ -24,18 +26,23 @@ impl FromStr for Tuned {
             "" => Some(None),
             text => text.parse::<f64>().ok().map(|limit| Some(limit).filter(|limit| *limit > 0.0)),
         };
-        let limits = text.split_once(',').and_then(|(time, memory)| limit(time).zip(limit(memory)));
+        let mut fields = text.split(',');
+        let limits = fields.next().and_then(limit).zip(fields.next().and_then(limit));
         let (time, memory) = limits.ok_or_else(|| {
             Error::new("it is not SECONDS,BYTES", "make the script anew with `ecost tune`")
         })?;
-        Ok(Self { time: time.map(Seconds), memory: memory.map(|bytes| Bytes(bytes as u64)) })
+        Ok(Self {
+            time: time.map(Seconds),
+            memory: memory.map(|bytes| Bytes(bytes as u64)),
+            seal: fields.next().map(Into::into),
+        })
     }
 }
 
 /// A script for Slurm as it was when read, with its placeholders.
 pub struct Script {
     pub(super) path: PathBuf,
-    text: String,
+    pub(super) text: String,
 }
 
 impl Script {

@@ -8,7 +8,8 @@ use ecost_units::template::{fill_bytes, placeholders};
 use ecost_units::{Error, Point, Result};
 
 use super::job::Job;
-use super::rehearsal::{Language, quoted};
+use super::rehearsal::Language;
+use super::swap;
 use crate::files;
 
 /// After these, a program may look for the deck under its own name.
@@ -72,24 +73,6 @@ impl Filled {
             |_, word: &str| is_deck(word).then(|| word[..word.len() - old.len()].to_owned() + new);
         Some(words::replace(text, renamed)).filter(|renamed| renamed != text)
     }
-
-    /// Commands that let the copy take the template's place while the job runs. They only rename and
-    /// link, so a killed job loses nothing. The elements of an array share the link, and leave it.
-    fn swap(&self, is_array: bool) -> Result<String> {
-        let absolute = std::path::absolute(&self.template)
-            .map_err(|e| Error::io("read", &self.template, &e))?;
-        let deck = quoted(&absolute.to_string_lossy());
-        let copy = quoted(&self.path.file_name().unwrap_or_default().to_string_lossy());
-        let undo = "trap 'mv \"$ecost_deck.template\" \"$ecost_deck\"' EXIT\n";
-        Ok(format!(
-            "# The program finds the filled deck under the template's name while the job runs.\n\
-             ecost_deck={deck}\n\
-             [ -e \"$ecost_deck.template\" ] || {{ mv \"$ecost_deck\" \"$ecost_deck.template\" && ln -s {copy} \"$ecost_deck\"; }}\n\
-             [ \"$(readlink \"$ecost_deck\")\" = {copy} ] || {{ echo \"another job has moved the template to $ecost_deck.template; when none runs, move it back\" >&2; exit 1; }}\n\
-             {}",
-            if is_array { "" } else { undo }
-        ))
-    }
 }
 
 /// The script `text` as it finds its decks filled at `at`, and the copies that it needs.
@@ -102,7 +85,7 @@ pub(super) fn fill(job: &Job, text: &str, at: &Point) -> Result<(String, Vec<Fil
         }
         match filled.named_in(&text) {
             Some(renamed) => text = renamed,
-            None => swaps.push((template, filled.swap(job.stated.first_index.is_some())?)),
+            None => swaps.push((template, swap::commands(template, &filled.path)?)),
         }
         copies.push(filled);
     }

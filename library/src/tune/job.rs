@@ -8,8 +8,8 @@ use ecost_samples::Named;
 use ecost_units::template::{self, placeholders};
 use ecost_units::{Error, Point, Result};
 
-use super::Tuning;
-use crate::files;
+use super::{Tuning, swap};
+use crate::{files, seal};
 
 /// A larger file is taken for a template only if the user says so.
 const MOST_DECK_BYTES: u64 = 1 << 20;
@@ -60,10 +60,21 @@ impl Job {
             let joined = word.split_once('=').map(|(_, value)| value.to_owned());
             joined.or_else(|| (index < options.len()).then(|| options.remove(index)))
         };
-        let (model, machine) = (take("--model"), take("--machine"));
-        let (at, is_tuned) =
-            (take("--at").map(|at| at.parse::<Point>()), take("--tuned").is_some());
-        let at = match at.transpose()? {
+        let beside = |name: String| files::folder_of(&tuning.script).join(name);
+        let (mut model, machine) = (take("--model").map(beside), take("--machine"));
+        let (mut at, tuned) =
+            (take("--at").map(|at| at.parse::<Point>()).transpose()?, take("--tuned"));
+        let mut is_tuned = tuned.is_some();
+        if let Some((seal, path)) =
+            tuned.as_ref().and_then(|it| it.split(',').nth(2)).zip(model.as_ref())
+        {
+            model = seal::model(path, text, seal, &at.clone().unwrap_or_default());
+            if model.is_none() {
+                log::info!("the script or its model has changed since it was tuned");
+                (at, is_tuned) = (None, false);
+            }
+        }
+        let at = match at {
             Some(at) if tuning.at.is_empty() || tuning.at == at => at,
             Some(at) if is_tuned => {
                 let cause = format!("the script has {at} filled in already");
@@ -71,7 +82,6 @@ impl Job {
             }
             _ => tuning.at.clone(),
         };
-        let beside = |name: String| files::folder_of(&tuning.script).join(name);
         let file_or_name = |name: String| match beside(name.clone()) {
             file if file.is_file() => file.to_string_lossy().into_owned(),
             _ => name,
@@ -83,22 +93,27 @@ impl Job {
         if script.commands().next().is_none() {
             return Err(Error::new("the script has no command", "check that it is the job script"));
         }
+        let stated = script.stated()?;
         let mut job = Self {
             path: tuning.script.clone(),
             original: text.to_owned(),
             text: text.to_owned(),
-            stated: script.stated()?,
+            stated: Stated {
+                first_index: stated.first_index.map(|first| tuning.element.unwrap_or(first)),
+                ..stated
+            },
             script,
             arguments: tuning.arguments.clone(),
             at,
             templates: tuning.templates.clone(),
             inputs: tuning.inputs.clone(),
-            model: tuning.model.clone().or(model.map(beside)),
+            model: tuning.model.clone().or(model),
             machine: tuning.machine.clone().or(machine.map(file_or_name)),
             other_options: options,
             is_tuned,
         };
         job.templates.retain(|deck| files::check_distinct(deck, &job.path).is_ok());
+        job.named_files().iter().chain(&job.templates).try_for_each(|deck| swap::restore(deck))?;
         job.templates.extend(named_decks(&job));
         job.check_placeholders()?;
         Ok(job)
@@ -108,6 +123,49 @@ impl Job {
     pub(super) fn mentions(&self, name: &str) -> bool {
         let texts = [&self.text].into_iter().chain(&self.arguments);
         texts.flat_map(|text| placeholders(text.as_bytes())).any(|(_, found)| found == name)
+    }
+
+    /// The words of the script and its arguments, as paths.
+    fn named_files(&self) -> Vec<PathBuf> {
+        let folder = Path::new(self.stated.folder.as_deref().unwrap_or_default());
+        let words = words::words(&self.text).map(|(_, word)| word);
+        let all = words.chain(self.arguments.iter().map(String::as_str));
+        let mut paths: Vec<PathBuf> = all.map(|word| folder.join(word)).collect();
+        paths.sort_unstable();
+        paths.dedup();
+        paths
+    }
+
+    /// Refuses a size or an input that would never reach the job. `workers` is their parameter.
+    pub(super) fn check_size(&self, workers: &str) -> Result<()> {
+        let decks: Vec<_> = self.templates.iter().filter_map(|it| std::fs::read(it).ok()).collect();
+        let is_filled = |name: &str| {
+            let mut found = decks.iter().flat_map(|deck| placeholders(deck));
+            self.is_tuned || self.mentions(name) || found.any(|(_, found)| found == name)
+        };
+        let is_named = |file: &Named| {
+            self.named_files().iter().any(|named| files::check_distinct(named, &file.path).is_err())
+        };
+        let sizes = self.at.parameters();
+        let is_open = |name: &&String| {
+            ![workers, THREADS, Point::INPUT].contains(&name.as_str()) && !is_filled(name)
+        };
+        let unread =
+            self.real_inputs().find(|file| !is_filled(placeholder_of(file)) && !is_named(file));
+        let error = match (sizes.iter().find(is_open), unread) {
+            (Some(name), _) => Error::new(
+                format!("the script has no {{{name}}}, so every size would do the same work"),
+                format!(
+                    "write {{{name}}} where the value goes, in the script or in a file given with --template"
+                ),
+            ),
+            (_, Some(file)) => Error::new(
+                format!("the script does not name {}", file.path.display()),
+                format!("write {{{}}} where it reads that file", placeholder_of(file)),
+            ),
+            _ => return Ok(()),
+        };
+        Err(error.in_file(&self.path))
     }
 
     /// A program that is given `{n}` may well take it for 0, and end at once.
@@ -158,6 +216,11 @@ impl Job {
                 "the job asks for GPUs, and its trials run here; --on PARTITION runs them on a node"
             );
         }
+        if let Some(index) = self.stated.first_index {
+            log::warn!(
+                "the trials run element {index} of the array, and all get its limits; --element names the largest"
+            );
+        }
         let has_modules =
             ["MODULESHOME", "LMOD_CMD"].iter().any(|it| std::env::var_os(it).is_some());
         if !has_modules && words::words(&self.text).any(|(_, word)| word == "module") {
@@ -191,6 +254,7 @@ impl Job {
     pub(super) fn adopt(&mut self, model: &Model) -> Result<()> {
         if self.templates.is_empty() && !self.is_tuned {
             self.templates = model.templates.iter().map(PathBuf::from).collect();
+            self.templates.iter().try_for_each(|deck| swap::restore(deck))?;
         }
         if !self.inputs.is_empty() && self.at.get(Point::INPUT).is_none() {
             let paths: Vec<PathBuf> = self.real_inputs().map(|file| file.path.clone()).collect();
@@ -238,11 +302,7 @@ fn named_decks(job: &Job) -> Vec<PathBuf> {
     let is_open =
         |name: &&str| !job.mentions(name) && !job.templates.iter().any(|deck| has(deck, name));
     let open: Vec<&str> = job.at.texts().map(|(name, _)| name).filter(is_open).collect();
-    let folder = Path::new(job.stated.folder.as_deref().unwrap_or_default());
-    let mut found: Vec<PathBuf> =
-        words::words(&job.text).map(|(_, word)| folder.join(word)).collect();
-    found.sort_unstable();
-    found.dedup();
+    let mut found = job.named_files();
     found.retain(|deck| open.iter().any(|name| has(deck, name)));
     found
 }

@@ -5,6 +5,7 @@ mod decks;
 mod job;
 mod partition;
 mod rehearsal;
+mod swap;
 mod workers;
 
 use std::path::{Path, PathBuf};
@@ -14,18 +15,22 @@ use ecost_machine::{Machine, START_UP_BYTES};
 use ecost_model::Model;
 use ecost_predictor::prediction::Prediction;
 use ecost_samples::Named;
-use ecost_units::{Bytes, Error, Point, Result};
+use ecost_units::warning::Code;
+use ecost_units::{Bytes, Error, Point, Result, Seconds};
 use tempfile::TempDir;
 
 use crate::estimate::{Estimate, Question, study};
 use crate::history::Reader;
 use crate::measure::{Trials, Watcher};
-use crate::{files, machines};
+use crate::{files, machines, seal};
 pub use cores::{Choice, Count};
 use job::Job;
 pub use partition::run_on;
 pub use workers::Cores;
 use workers::Workers;
+
+/// Nobody submits a job that is meant to end sooner.
+const BRIEFEST_SECONDS: f64 = 0.5;
 
 /// What to tune, and for which run.
 #[derive(Default)]
@@ -44,6 +49,8 @@ pub struct Tuning {
     pub model: Option<PathBuf>,
     /// Where a new model goes, if not to `SCRIPT.model.json`.
     pub save_model: Option<PathBuf>,
+    /// The element of an array that is measured, if not the first.
+    pub element: Option<u32>,
     /// The nodes' machine, if it is not this one.
     pub machine: Option<String>,
     /// The partition of the node that this process runs on, if it was sent there.
@@ -95,6 +102,10 @@ pub fn tune(
     };
     let own = model.select(&job.at)?;
     job.adopt(own)?;
+    // The model of a plain command may be given the size that a script has written out.
+    if own.job_script.is_some() || !job.inputs.is_empty() {
+        job.check_size(&workers.parameter)?;
+    }
     let mut machine = other.map_or_else(|| machines::this_beside(own.machine.as_ref()), Ok)?;
     let partition = partition::find(&job, tuning.partition.as_deref());
     machine.cores = partition.as_ref().map_or(machine.cores, |partition| partition.cores);
@@ -112,7 +123,14 @@ pub fn tune(
         .then(|| cores::choose(own, &workers, most, &predict, waits.as_ref(), queue))
         .transpose()?;
     let count = choice.as_ref().map_or(workers.count, |choice| choice.recommended);
-    let prediction = predict(count)?;
+    let mut prediction = predict(count)?;
+    if prediction.seconds.estimate < BRIEFEST_SECONDS {
+        let time = Seconds(prediction.seconds.estimate);
+        let text = format!(
+            "the whole job takes {time}; check that it does not skip work whose results exist"
+        );
+        prediction.warnings.extend([(Code::Measurement, text)]);
+    }
     let request = prediction.request().inspect_err(|_| {
         prediction.warnings.coded().iter().for_each(|warning| log::warn!("{warning}"));
     })?;
@@ -127,7 +145,8 @@ pub fn tune(
     if let Some(partition) = &partition {
         limits = partition.fit(limits, &prediction, &counted.stated()?);
     }
-    let script = signed(tuning, &job, counted.with_request(&limits)?, &model_path, &at, &machine)?;
+    let script =
+        signed(tuning, &job, counted.with_request(&limits)?, (&model_path, &model), &at, &machine)?;
     filled_decks.iter().try_for_each(decks::Filled::write)?;
     if let Some(path) = &tuning.output {
         files::write_like(path, script.text().as_bytes(), &tuning.script)?;
@@ -152,7 +171,8 @@ pub(crate) fn rehearse(model: &Model, at: &Point, trials: &mut Trials) -> Result
         ..Tuning::default()
     })?;
     let workers = Workers::of(&job, None, Some(model.select(at)?))?;
-    rehearsal::prepare(&job, &workers, at, &Default::default(), trials).map(Some)
+    job.check_size(&workers.parameter)?;
+    rehearsal::prepare(&job, &workers, &Default::default(), trials).map(Some)
 }
 
 /// Measures the script, and saves its model.
@@ -169,8 +189,9 @@ fn measure(
     job.check_distinct(&path)?;
     workers.vary(&mut question.scan, tuning.cores == Some(Cores::Auto))?;
     question.at = workers.point(&job.at, workers.count);
+    job.check_size(&workers.parameter)?;
     job.warn_of_what_trials_lack(tuning.partition.is_some());
-    let _stand_ins = rehearsal::prepare(job, workers, &question.at, &question.scan, &mut trials)?;
+    let _stand_ins = rehearsal::prepare(job, workers, &question.scan, &mut trials)?;
     let Estimate { target, model, .. } = study(trials, question, false, watcher)?;
     let model = job.own(model?, (!workers.is_varied).then(|| workers.cores(workers.count)));
     job.at = target
@@ -190,7 +211,7 @@ fn signed(
     tuning: &Tuning,
     job: &Job,
     mut script: JobScript,
-    model: &Path,
+    (model_path, model): (&Path, &Model),
     at: &Point,
     machine: &Machine,
 ) -> Result<JobScript> {
@@ -220,12 +241,12 @@ fn signed(
     let stated = script.stated()?;
     let (seconds, bytes) =
         (stated.time.unwrap_or_default(), stated.total_memory().unwrap_or_default());
-    let mut words = vec![format!("--model={}", seen_from_script(model)?)];
+    let mut words = vec![format!("--model={}", seen_from_script(model_path)?)];
     words.extend((!at.is_empty()).then(|| format!("--at={at}")));
     if let Some(name) = described {
         let file = Path::new(&name).is_file().then(|| seen_from_script(Path::new(&name)));
         words.push(format!("--machine={}", file.unwrap_or(Ok(name))?));
     }
-    words.push(format!("--tuned={},{}", seconds.0, bytes.0));
+    words.push(format!("--tuned={},{},{}", seconds.0, bytes.0, seal::of(&script.text(), model)));
     script.with_own_options(&[words, job.other_options.clone()].concat())
 }

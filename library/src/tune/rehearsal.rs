@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 
 use ecost_jobscript::{JobScript, sbatch, words};
 use ecost_profiler::THREAD_VARIABLES;
-use ecost_units::{Error, Point, Result};
+use ecost_units::{Error, Result};
 use tempfile::TempDir;
 
 use super::job::{Job, placeholder_of};
+use super::swap::quoted;
 use super::workers::Workers;
 use crate::measure::{Scan, Trials};
 
@@ -56,17 +57,11 @@ fn name_of(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// `text` as one word of a shell.
-pub(super) fn quoted(text: &str) -> String {
-    shlex::try_quote(text).unwrap_or_default().into_owned()
-}
-
-/// Makes `trials` run the job's script, at the target `at` and the sizes of `scan`. The folder holds
+/// Makes `trials` run the job's script, with the counts of workers in `scan` too. The folder holds
 /// the stand-ins for the batch system, and must outlive the trials.
 pub(super) fn prepare(
     job: &Job,
     workers: &Workers,
-    at: &Point,
     scan: &Scan,
     trials: &mut Trials,
 ) -> Result<TempDir> {
@@ -106,24 +101,7 @@ pub(super) fn prepare(
     };
     trials.options.templates.extend(shown);
     trials.command = [&enter.map(String::from)[..], &command, &job.arguments].concat();
-    check_parameters(job, at, trials).map(|()| folder)
-}
-
-/// The profiler would say the same of a command that the user has never seen.
-fn check_parameters(job: &Job, at: &Point, trials: &Trials) -> Result<()> {
-    let is_missing = |name: &&str| {
-        let placeholder = format!("{{{name}}}");
-        *name != Point::INPUT && !trials.command.iter().any(|word| word.contains(&placeholder))
-    };
-    let files = job.inputs.iter().map(placeholder_of);
-    match at.texts().map(|(name, _)| name).chain(files).find(is_missing) {
-        Some(name) if trials.options.templates.is_empty() && name != super::job::THREADS => Err(Error::new(
-            format!("the script has no {{{name}}}, so every size would do the same work"),
-            format!("write {{{name}}} where the value goes, in the script or in a file given with --template"),
-        )
-        .in_file(&job.path)),
-        _ => Ok(()),
-    }
+    Ok(folder)
 }
 
 /// The script's commands on their own lines, with placeholders for its inputs and its workers.

@@ -1,6 +1,6 @@
 //! `ecost tune`, on scripts as people have them.
 
-use ecost_tests::{Scratch, have, root, succeed};
+use ecost_tests::{Scratch, have, path_with_ecost, root, succeed};
 use serde_json::Value;
 
 use crate::harness::Testbed;
@@ -72,7 +72,8 @@ fn a_script_gets_its_size_and_limits_and_its_trials_touch_nothing() {
 fn a_script_that_would_give_a_false_figure_or_be_overwritten_is_refused() {
     for (commands, more, said) in [
         ("python3 lost.py {n}\necho done", &[][..], "line 3: this command ended with status 2"),
-        ("srun python3 lost.py {n} | tee log", &[], "line 3: this command ended with status 2"),
+        ("srun python3 lost.py {n} 2>&1 | tee log", &[], "lost.py"),
+        ("python3 lost.py {n} &\nwait", &[], "line 4: a job in the background ended with status 2"),
         ("python3 work.py {n} {steps}", &[], "job.sh:3: {steps} has no value"),
         ("python3 work.py 5", &[], "the script has no {n}"),
         ("python3 work.py {n}", &["-o", "job.sh"], "would replace the input"),
@@ -96,13 +97,58 @@ fn the_real_run_finds_a_deck_that_it_opens_by_a_fixed_name() {
         succeed(scratch.program("sh").arg(script));
         assert_eq!([scratch.read("result"), scratch.read("INCAR")], [size, "{n}\n"]);
     }
-    // A job that is killed leaves its link, which a job of another size must not read.
+    // A job that is killed leaves its link, which neither a job of another size nor `tune` may read.
     scratch.write("solver", "kill -9 $PPID\n");
-    assert!(!scratch.program("sh").arg("tuned.sh").status().unwrap().success());
-    scratch.write("solver", "python3 work.py $(cat INCAR)\n");
-    assert!(!scratch.program("sh").arg("small.sh").output().unwrap().status.success());
+    for next in [
+        &["sh", "small.sh"][..],
+        &["ecost", "tune", "job.sh", "--model", "job.model.json", "--at", "n=9"],
+    ] {
+        let solver = scratch.read("solver");
+        assert!(!scratch.program("sh").arg("tuned.sh").status().unwrap().success());
+        assert_eq!(scratch.read("INCAR"), "100\n");
+        scratch.write("solver", "python3 work.py $(cat INCAR)\n");
+        succeed(scratch.program(next[0]).args(&next[1..]).env("PATH", path_with_ecost()));
+        assert_eq!([scratch.read("result"), scratch.read("INCAR")], ["7", "{n}\n"]);
+        scratch.write("solver", solver);
+    }
+    assert_eq!(scratch.read("INCAR.n9"), "9\n");
+    // While a job runs, one of its size leaves the deck in place, and one of another is refused.
+    let others = "[ -z \"$INNER\" ] || exit 0; export INNER=1; sh tuned.sh && ! sh small.sh && cp INCAR result\n";
+    scratch.write("solver", others);
     succeed(scratch.program("sh").arg("tuned.sh"));
-    assert_eq!([scratch.read("result"), scratch.read("INCAR")], ["100", "{n}\n"]);
+    assert_eq!([scratch.read("result"), scratch.read("INCAR")], ["100\n", "{n}\n"]);
+}
+
+#[test]
+fn a_tuned_script_never_gets_the_request_of_another_job() {
+    let script =
+        |factor| format!("#!/bin/bash\n#SBATCH -t 1\npython3 work.py $(({{n}} * {factor}))\n");
+    let scratch = with_script(&script(3));
+    let large = mebibytes(&tune(&scratch, &SIZES));
+    scratch.write("large.sh", scratch.read("tuned.sh"));
+    scratch.write("job.sh", script(1));
+    assert!(mebibytes(&tune(&scratch, &SIZES)) < large);
+    let submitted = |script| scratch.json(&["submit", "--dry-run", "--json", script]);
+    let found = submitted("large.sh");
+    assert!(
+        found["predicted_seconds"].is_number() && mebibytes(&found).abs_diff(large) <= 1,
+        "{found}"
+    );
+    scratch.write("edited.sh", scratch.read("tuned.sh").replace("100 * 1", "900 * 1"));
+    assert!(submitted("edited.sh")["predicted_seconds"].is_null());
+}
+
+#[test]
+fn a_script_without_a_size_is_run_as_it_is_and_validated() {
+    let scratch = with_script(
+        "#!/bin/bash\n#SBATCH -a 3-9\nsrun python3 work.py ${SLURM_ARRAY_TASK_ID}0 > log\n",
+    );
+    scratch.write("log", "an old line\n".repeat(10_000));
+    let tuned = tune(&scratch, &["--no-trace", "--element", "9"]);
+    let prediction = &tuned["predictions"][0];
+    assert_eq!(prediction["at"], serde_json::json!({}));
+    assert!(prediction["peak_bytes"]["estimate"].as_f64().unwrap() > 90e6, "{tuned}");
+    scratch.ok(&["validate", "job.model.json"]);
 }
 
 #[test]
@@ -117,6 +163,8 @@ fn an_input_that_the_script_names_is_sampled() {
     assert_eq!(tuned["predictions"][0]["at"]["input"], size as f64);
     assert!(scratch.read("tuned.sh").ends_with("sort --parallel=1 ./lines.txt > sorted\n"));
     assert!(!scratch.path("sorted").exists());
+    let other = ["tune", "job.sh", "--model", "job.model.json", "--input", "work.py"];
+    assert!(scratch.fails(&other).contains("the script does not name work.py"));
 }
 
 #[test]

@@ -98,7 +98,7 @@ impl Own {
             model: self.model.clone(),
             at: self.at.point()?,
             machine: self.machine.clone(),
-            tuned: self.tuned,
+            tuned: self.tuned.clone(),
             flags: sbatch::options(&self.sbatch_args)?,
             checkpoint: self.checkpoint.clone(),
             checkpoint_signal: self.checkpoint_signal,

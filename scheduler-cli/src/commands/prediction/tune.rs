@@ -50,6 +50,9 @@ pub(crate) struct Args {
     /// A log of the queue, for the waits of --cores auto [default: your own past jobs]
     #[arg(long, value_name = "FILE", requires = "cores")]
     queue_log: Option<PathBuf>,
+    /// The element of an array to measure [default: the first]
+    #[arg(long, value_name = "INDEX")]
+    element: Option<u32>,
     /// Leave out what earlier jobs have shown
     #[arg(long)]
     no_history: bool,
@@ -86,6 +89,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         machine: args.machine.clone(),
         partition: args.on.clone(),
         cores: args.cores,
+        element: args.element,
         queue_log: args.queue_log.clone(),
         ignores_history: args.no_history,
         output: args.output.clone(),
