@@ -1,6 +1,6 @@
 //! `.ecost`, beside a workflow: the lock of the folder, and each workflow's journal and logs.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
@@ -66,6 +66,17 @@ impl RunFolder {
     /// The log of the attempt with this id.
     pub fn log(&self, attempt: &str) -> PathBuf {
         self.place.attempts().join(format!("{attempt}.log"))
+    }
+
+    /// The last few lines of that log, if it exists.
+    pub fn log_tail(&self, attempt: &str) -> Option<String> {
+        Some(self.log(attempt)).filter(|log| log.is_file()).map(|log| crate::logs::tail(&log))
+    }
+
+    /// The variables that were set for each attempt, by its id.
+    pub fn environments(&self) -> Result<HashMap<String, BTreeMap<String, String>>> {
+        let attempts = Past::read(&self.journal())?.attempts.into_iter();
+        Ok(attempts.map(|(id, (start, _))| (id.to_string(), start.order.env)).collect())
     }
 
     /// The ids of each task's attempts in all runs so far, oldest first.

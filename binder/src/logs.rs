@@ -14,6 +14,10 @@ pub(crate) fn tail(path: &Path) -> String {
         file.take(BYTES).read_to_end(&mut bytes)
     });
     let text = String::from_utf8_lossy(&bytes[..read.unwrap_or(0)]);
-    let lines: Vec<&str> = text.trim_end().lines().collect();
+    // What is left of a word that was cut in two may be most of a secret.
+    let is_cut = bytes.len() as u64 == BYTES;
+    let text = text.trim_end();
+    let text = text.split_once(char::is_whitespace).filter(|_| is_cut).map_or(text, |cut| cut.1);
+    let lines: Vec<&str> = text.lines().collect();
     lines[lines.len().saturating_sub(LINES)..].join("\n")
 }

@@ -14,6 +14,11 @@ pub(crate) fn attempt_run(start: &Start, end: Option<&End>, began: f64) -> Attem
         resource: start.resource.clone(),
         cores: start.order.grant.cores,
         nodes: start.order.grant.nodes,
+        node_names: if start.endpoint.queue.is_none() { start.sites.clone() } else { Vec::new() },
+        memory: start.order.grant.bytes,
+        gpus: Some(start.order.extras.gpus).filter(|gpus| *gpus > 0),
+        disk: Some(start.order.extras.disk).filter(|disk| *disk > 0),
+        not_before: Some(start.assignment.not_before).filter(|at| *at > 0.0).map(|at| at - began),
         submitted: start.at - began,
         ..AttemptRun::default()
     };

@@ -2,93 +2,272 @@
 
 use std::collections::HashMap;
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-/// When and where one task ran.
-#[derive(Clone, Debug, Default)]
-pub struct Span<'a> {
-    /// Its resource and node.
-    pub place: (&'a str, u32),
-    /// When it was let go, which is before its start if it had to queue.
-    pub released: f64,
-    /// When it ended.
-    pub end: f64,
-    /// Indices of other spans.
-    pub parents: Vec<usize>,
-}
+use crate::Plan;
+
+/// The share of a time that rounding may change.
+const ROUNDING: f64 = 1e-9;
 
 /// What a task on the path waited for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Wait {
-    /// It is the first.
+    /// It started at the outset.
+    #[default]
     Nothing,
-    /// The last of its parents.
+    /// The arrival of its sub-workflow.
+    Arrival,
+    /// The opening of its slot, or of a node that was busy.
+    Slot,
+    /// The time that a run's plan set for it, which is one of those two.
+    Due,
+    /// The data of a parent.
     Parent,
-    /// The cores of the task before it.
+    /// The producer of a stream that it reads.
+    Stream,
+    /// The end of its own earlier attempt.
+    Retry,
+    /// Free cores.
     Cores,
+    /// Free memory.
+    Memory,
+    /// Free GPUs.
+    Gpus,
+    /// Free scratch space.
+    Disk,
+    /// Its turn behind another task, though no shortage is known.
+    Turn,
 }
 
-/// The path, first task first. Walking back from the last end, a task waited for cores if another
-/// ended on its node within `slack` seconds before its release, and after all its parents.
-pub fn path(spans: &[Span], slack: f64) -> Vec<(usize, Wait)> {
-    let by_end = |a: &usize, b: &usize| spans[*a].end.total_cmp(&spans[*b].end);
-    let mut ordered: Vec<usize> = (0..spans.len()).collect();
-    ordered.sort_by(by_end);
-    let mut by_place = HashMap::<_, Vec<usize>>::new();
-    ordered.iter().for_each(|index| by_place.entry(spans[*index].place).or_default().push(*index));
+/// One task on the path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Step {
+    /// Its index among the tasks.
+    pub task: usize,
+    /// Why it started no sooner.
+    pub waits_for: Wait,
+}
 
-    let (mut path, mut seen, mut next) = (Vec::new(), vec![false; spans.len()], ordered.pop());
-    while let Some(index) = next {
-        seen[index] = true;
-        let span = &spans[index];
-        let parent = span.parents.iter().copied().filter(|parent| !seen[*parent]).max_by(by_end);
-        let neighbours = &by_place[&span.place];
-        let ended = neighbours.partition_point(|other| spans[*other].end <= span.released + 1e-9);
-        let freed =
-            neighbours[..ended].iter().copied().rfind(|other| !seen[*other]).filter(|other| {
-                let end = spans[*other].end;
-                end >= span.released - slack && parent.is_none_or(|parent| spans[parent].end < end)
-            });
-        let wait = freed.map(|_| Wait::Cores).or(parent.map(|_| Wait::Parent));
-        path.push((index, wait.unwrap_or(Wait::Nothing)));
-        next = freed.or(parent);
+/// Cores, bytes of memory, GPUs and bytes of scratch space, on one node.
+pub type Amounts = [u64; 4];
+const SHORTAGES: [Wait; 4] = [Wait::Cores, Wait::Memory, Wait::Gpus, Wait::Disk];
+
+/// When and where one task held its share of some nodes.
+#[derive(Clone, Debug, Default)]
+pub struct Span {
+    /// The numbers of its nodes.
+    pub nodes: Vec<usize>,
+    /// What it held on each.
+    pub holds: Amounts,
+    /// From when.
+    pub start: f64,
+    /// Until when.
+    pub end: f64,
+}
+
+/// When a task could have started on empty nodes, and why not sooner.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ready {
+    /// The time.
+    pub at: f64,
+    /// The cause.
+    pub waits_for: Wait,
+    /// The span behind that cause, if there is one.
+    pub after: Option<usize>,
+}
+
+impl Ready {
+    /// The later of the two, or this one if they are level.
+    #[must_use]
+    pub fn or_later(self, other: Self) -> Self {
+        if other.at > self.at { other } else { self }
     }
-    path.reverse();
-    path
+}
+
+/// Tasks on nodes, as simulated or as they ran.
+pub struct Schedule<'a> {
+    /// The tasks.
+    pub spans: &'a [Span],
+    /// What each node has, if that is known.
+    pub capacity: &'a dyn Fn(usize) -> Option<Amounts>,
+    /// When each span was ready. It is asked only of those on the path.
+    pub ready: &'a dyn Fn(usize) -> Ready,
+    /// How long a start may lag behind its cause. Where it is 0, times are exact, and a task may
+    /// be seen to take its turn behind one on any node.
+    pub lag: f64,
+}
+
+impl Schedule<'_> {
+    /// The path, first task first.
+    pub fn critical_path(&self) -> Vec<Step> {
+        let mut walk = Walk::new(self);
+        let (mut path, mut next) = (Vec::new(), walk.by_end.last().copied());
+        while let Some(task) = next {
+            walk.seen[task] = true;
+            let (waits_for, after) = walk.cause(task);
+            path.push(Step { task, waits_for });
+            next = after.filter(|after| !walk.seen[*after]);
+        }
+        path.reverse();
+        path
+    }
+}
+
+/// The state of a walk back from the last end.
+struct Walk<'a> {
+    schedule: &'a Schedule<'a>,
+    by_start: Vec<usize>,
+    by_end: Vec<usize>,
+    loads: HashMap<usize, Load>,
+    seen: Vec<bool>,
+}
+
+/// The running totals of what has been taken from a node and of what has been given back.
+#[derive(Default)]
+struct Load {
+    taken: Totals,
+    returned: Totals,
+}
+
+#[derive(Default)]
+struct Totals(Vec<(f64, [u128; 4])>);
+
+impl Totals {
+    fn before(&self, time: f64) -> [u128; 4] {
+        let earlier = &self.0[..self.0.partition_point(|(at, _)| *at < time)];
+        earlier.last().map_or([0; 4], |(_, total)| *total)
+    }
+
+    fn add(&mut self, time: f64, amounts: Amounts) {
+        let total = self.0.last().map_or([0; 4], |(_, total)| *total);
+        self.0.push((time, std::array::from_fn(|kind| total[kind] + u128::from(amounts[kind]))));
+    }
+}
+
+impl<'a> Walk<'a> {
+    fn new(schedule: &'a Schedule<'a>) -> Self {
+        let (spans, mut loads) = (schedule.spans, HashMap::<usize, Load>::new());
+        let mut sorted = |time: fn(&Span) -> f64, totals: fn(&mut Load) -> &mut Totals| {
+            let mut order: Vec<usize> = (0..spans.len()).collect();
+            order.sort_by(|a, b| time(&spans[*a]).total_cmp(&time(&spans[*b])));
+            for span in order.iter().map(|index| &spans[*index]) {
+                for node in &span.nodes {
+                    totals(loads.entry(*node).or_default()).add(time(span), span.holds);
+                }
+            }
+            order
+        };
+        let by_start = sorted(|span| span.start, |load| &mut load.taken);
+        let by_end = sorted(|span| span.end, |load| &mut load.returned);
+        Self { schedule, by_start, by_end, loads, seen: vec![false; spans.len()] }
+    }
+
+    /// Why `task` started no sooner, and the span to blame.
+    fn cause(&self, task: usize) -> (Wait, Option<usize>) {
+        let Schedule { spans, lag, .. } = *self.schedule;
+        let (span, ready) = (&spans[task], (self.schedule.ready)(task));
+        let rounding = span.start.abs() * ROUNDING;
+        let (from, to) = (span.start - lag - rounding, span.start);
+        let from = from.max(ready.at + rounding);
+        let just_before = |order: &'_ [usize], time: fn(&Span) -> f64| -> Vec<usize> {
+            let order = &order[..order.partition_point(|other| time(&spans[*other]) <= to)];
+            let recent = &order[order.partition_point(|other| time(&spans[*other]) <= from)..];
+            recent.iter().copied().filter(|other| !self.seen[*other]).collect()
+        };
+        let shared = |other: usize| spans[other].nodes.iter().filter(|n| span.nodes.contains(n));
+        let ended = just_before(&self.by_end, |span| span.end);
+        let shortage = ended.iter().rev().find_map(|&other| {
+            let lacking = shared(other).find_map(|node| self.shortage(*node, span, &spans[other]));
+            Some((lacking?, Some(other)))
+        });
+        let turn = || {
+            let is_beside = |other: &usize| shared(*other).next().is_some();
+            let anywhere = || {
+                let started = || just_before(&self.by_start, |span| span.start).first().copied();
+                ended.last().copied().or_else(started).filter(|_| lag == 0.0)
+            };
+            let is_late = span.start > ready.at + lag + rounding;
+            let ahead = is_late.then(|| ended.iter().copied().rfind(is_beside).or_else(anywhere));
+            Some((Wait::Turn, Some(ahead??)))
+        };
+        shortage.or_else(turn).unwrap_or((ready.waits_for, ready.after))
+    }
+
+    /// What `node` lacked for `span` just before `holder` ended, and `holder` had.
+    fn shortage(&self, node: usize, span: &Span, holder: &Span) -> Option<Wait> {
+        let (capacity, load) = ((self.schedule.capacity)(node)?, &self.loads[&node]);
+        let (taken, returned) = (load.taken.before(holder.end), load.returned.before(holder.end));
+        let is_short = |kind: &usize| {
+            let wanted =
+                taken[*kind].saturating_sub(returned[*kind]) + u128::from(span.holds[*kind]);
+            span.holds[*kind].min(holder.holds[*kind]) > 0 && wanted > u128::from(capacity[*kind])
+        };
+        (0..SHORTAGES.len()).find(is_short).map(|kind| SHORTAGES[kind])
+    }
+}
+
+/// The path that the simulator found. For a plan that was stored without one, it is inferred from
+/// the times, which cannot tell what a node lacked.
+pub fn of_plan(plan: &Plan) -> Vec<Step> {
+    if !plan.critical_path.is_empty() {
+        return plan.critical_path.clone();
+    }
+    let (mut nodes, mut last_copy) = (HashMap::new(), HashMap::new());
+    let spans = plan.tasks.iter().enumerate().map(|(index, task)| {
+        last_copy.insert(&task.id, index);
+        let number = |host: &u32| {
+            let unused = nodes.len();
+            *nodes.entry((&task.resource, *host)).or_insert(unused)
+        };
+        let nodes = task.hosts.iter().map(number).collect();
+        Span { nodes, start: task.start, end: task.end, ..Span::default() }
+    });
+    let spans: &Vec<Span> = &spans.collect();
+    let ready = |index: usize| {
+        let task = &plan.tasks[index];
+        let after = task.after.as_ref().and_then(|parent| last_copy.get(parent).copied());
+        let (at, waits_for) = match after.map(|parent| &spans[parent]) {
+            Some(parent) if parent.end > task.start => (parent.start, Wait::Stream),
+            Some(parent) => (parent.end, Wait::Parent),
+            None => (0.0, Wait::Nothing),
+        };
+        Ready { at: at + task.wait.unwrap_or(0.0), waits_for, after }
+    };
+    Schedule { spans, capacity: &|_| None, ready: &ready, lag: 0.0 }.critical_path()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn span<'a>(node: &'a str, released: f64, end: f64, parents: &[usize]) -> Span<'a> {
-        Span { place: (node, 0), released, end, parents: parents.to_vec() }
+    /// The path of one-core tasks on a node of two cores, from their times and their parents.
+    fn path(tasks: &[(f64, f64, Option<usize>)], lag: f64) -> Vec<(usize, Wait)> {
+        let span = |&(start, end, _)| Span { nodes: vec![0], holds: [1, 0, 0, 0], start, end };
+        let spans: &Vec<Span> = &tasks.iter().map(span).collect();
+        let behind = |p: usize| Ready { at: spans[p].end, waits_for: Wait::Parent, after: Some(p) };
+        let ready = &|task: usize| tasks[task].2.map(behind).unwrap_or_default();
+        let path =
+            Schedule { spans, capacity: &|_| Some([2, 0, 0, 0]), ready, lag }.critical_path();
+        path.into_iter().map(|step| (step.task, step.waits_for)).collect()
     }
 
     #[test]
-    fn the_path_follows_the_later_parent_and_a_busy_node() {
-        let spans = [
-            span("a", 0.0, 1.0, &[]),
-            span("a", 1.0, 3.0, &[0]),
-            span("b", 1.0, 2.0, &[0]),
-            span("a", 3.0, 7.0, &[0]),
-            span("b", 8.0, 9.0, &[1, 2, 3]),
-        ];
-        let expected = [(0, Wait::Nothing), (1, Wait::Parent), (3, Wait::Cores), (4, Wait::Parent)];
-        assert_eq!(path(&spans, 1e-6), expected);
+    fn a_task_that_ends_between_a_parent_and_its_child_holds_nothing_up() {
+        let tasks = [(0.0, 1.0, None), (0.0, 1.01, None), (1.02, 3.0, Some(0))];
+        assert_eq!(path(&tasks, 2.0), [(0, Wait::Nothing), (2, Wait::Parent)]);
     }
 
     #[test]
-    fn a_task_that_ends_during_a_transfer_holds_nothing_up() {
-        let spans = [span("a", 0.0, 1.0, &[]), span("b", 0.0, 3.0, &[]), span("b", 5.0, 6.0, &[0])];
-        assert_eq!(path(&spans, 1e-6), [(0, Wait::Nothing), (2, Wait::Parent)]);
+    fn the_task_that_made_room_is_found_behind_one_that_ended_later() {
+        let tasks = [(0.0, 1.0, None), (0.0, 1.01, None), (1.02, 3.0, None)];
+        assert_eq!(path(&tasks, 2.0), [(0, Wait::Nothing), (2, Wait::Cores)]);
     }
 
     #[test]
     fn tasks_without_length_and_circular_parents_end_the_walk() {
-        let spans = [span("a", 0.0, 0.0, &[1]), span("a", 0.0, 0.0, &[0])];
-        assert_eq!(path(&spans, 1e-6).len(), 2);
+        assert_eq!(path(&[(0.0, 0.0, Some(1)), (0.0, 0.0, Some(0))], 0.0).len(), 2);
         assert_eq!(path(&[], 0.0), []);
     }
 }

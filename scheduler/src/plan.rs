@@ -7,6 +7,8 @@ use ecost_units::{Bytes, Error, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::critical::Step;
+
 /// What `ecost schedule` writes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
@@ -40,6 +42,9 @@ pub struct Plan {
     /// How each sub-workflow fares, if there are several or one has a deadline.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<GroupOutcome>,
+    /// The chain of placements, each held up by the one before, that ends last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub critical_path: Vec<Step>,
     /// The placements, by start time.
     pub tasks: Vec<Placement>,
 }
@@ -157,6 +162,10 @@ impl Stored for Plan {
     const MADE_BY: &'static str = "ecost schedule -o";
 
     fn validate(&self) -> Result<()> {
+        if self.critical_path.iter().any(|step| step.task >= self.tasks.len()) {
+            let cause = "the critical path names a task that the plan lacks";
+            return Err(Error::new(cause, "make the plan anew with `ecost schedule -o`"));
+        }
         let in_order =
             |p: &&Placement| 0.0 <= p.start && p.start <= p.end && p.end <= self.makespan;
         match self.tasks.iter().find(|placement| !in_order(placement)) {

@@ -10,15 +10,16 @@ use crate::simulator::Timeline;
 
 pub(crate) fn plan(timeline: &Timeline<'_>, policy: &str, lower_bound: f64) -> Plan {
     let problem = timeline.problem;
-    let copies = |&task: &usize| {
-        timeline.copies(task).zip(0..).map(move |(copy, replica)| {
-            let after = last_parent(timeline, task, copy)
-                .map(|parent| problem.workflow.tasks[parent].id.clone());
-            Placement { replica, after, ..placement(problem, task, copy) }
-        })
+    let of_task = |&task: &usize| {
+        timeline.copies(task).zip(0..).map(move |(copy, replica)| (task, replica, copy))
     };
-    let mut tasks: Vec<Placement> = timeline.order.iter().flat_map(copies).collect();
-    tasks.sort_by(|a, b| a.start.total_cmp(&b.start));
+    let mut copies: Vec<_> = timeline.order.iter().flat_map(of_task).collect();
+    copies.sort_by(|a, b| a.2.start.total_cmp(&b.2.start));
+    let tasks = copies.iter().map(|&(task, replica, copy)| {
+        let after = last_parent(timeline, task, copy)
+            .map(|parent| problem.workflow.tasks[parent].id.clone());
+        Placement { replica, after, ..placement(problem, task, copy) }
+    });
     let resources = &problem.resources.resources;
     let can_fail = resources.iter().any(|resource| resource.failure_rate.is_some());
     Plan {
@@ -30,7 +31,8 @@ pub(crate) fn plan(timeline: &Timeline<'_>, policy: &str, lower_bound: f64) -> P
         reliability: can_fail.then(|| chance_of_success(timeline)),
         warnings: warnings(timeline),
         groups: groups(timeline),
-        tasks,
+        critical_path: timeline.critical_path(&copies),
+        tasks: tasks.collect(),
         ..Plan::default()
     }
 }

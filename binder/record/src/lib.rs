@@ -3,7 +3,7 @@
 //! Times are seconds after [`Run::started_at`], and sizes are bytes.
 #![forbid(unsafe_code)]
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use ecost_units::stored::Stored;
@@ -31,8 +31,57 @@ pub struct Run {
     pub remaining: Option<f64>,
     /// How often the tasks not yet started were planned again.
     pub replans: u32,
+    /// What each node has, by its name, unless a batch system shares it out.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub capacities: BTreeMap<String, Capacity>,
     /// The tasks, in the workflow's order.
     pub tasks: Vec<TaskRun>,
+}
+
+impl Run {
+    /// When an attempt ran, unless it never started or belongs to an earlier run.
+    pub fn times(&self, task: &TaskRun, attempt: &AttemptRun) -> Option<(f64, f64)> {
+        let start = attempt.start.filter(|_| task.state != TaskState::UpToDate)?;
+        let unfinished = if attempt.verdict.is_none() { self.makespan } else { start };
+        Some((start, attempt.end.unwrap_or(unfinished).max(start)))
+    }
+
+    /// If every task was up to date: the earlier attempts that made the outputs, as one run. The
+    /// pauses between the runs that they belong to are left out.
+    pub fn earlier_work(&self) -> Option<Self> {
+        let is_idle = self.tasks.iter().all(|task| task.state == TaskState::UpToDate);
+        let mut run = is_idle.then(|| self.clone())?;
+        run.tasks.iter_mut().for_each(|task| task.state = TaskState::Finished);
+        let mut attempts = Vec::from_iter(run.tasks.iter_mut().flat_map(|task| &mut task.attempts));
+        attempts.sort_by(|a, b| a.submitted.total_cmp(&b.submitted));
+        let (mut shift, mut last_end) = (-attempts.first()?.submitted, 0.0f64);
+        // An attempt's name begins with the number of the controller that made it.
+        for session in
+            attempts.chunk_by_mut(|a, b| a.id.split('-').next() == b.id.split('-').next())
+        {
+            shift = shift.min(last_end - session[0].submitted);
+            for attempt in session {
+                attempt.submitted += shift;
+                let times = [&mut attempt.not_before, &mut attempt.start, &mut attempt.end];
+                times.into_iter().flatten().for_each(|time| *time += shift);
+                last_end = last_end.max(attempt.end.unwrap_or(0.0));
+            }
+        }
+        Some(Self { makespan: last_end, ..run })
+    }
+}
+
+/// What one node has for tasks to share.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Capacity {
+    /// Its cores; 1 if it runs one task at a time.
+    pub cores: u32,
+    /// Its memory, if that is limited.
+    pub memory: Option<u64>,
+    /// Its GPUs.
+    pub gpus: u32,
+    /// Its scratch space, if that is limited.
+    pub disk: Option<u64>,
 }
 
 /// How far a run got.
@@ -70,6 +119,9 @@ pub struct TaskRun {
     pub parents: Vec<String>,
     /// The files that it reads, streams among them.
     pub inputs: Vec<FileRun>,
+    /// The paths of those streams.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub streams: Vec<String>,
     /// The files that it writes.
     pub outputs: Vec<FileRun>,
     /// Where and when it was to run. Absent if there was nothing to do.
@@ -153,6 +205,21 @@ pub struct AttemptRun {
     /// The number of its nodes.
     #[serde(default = "one")]
     pub nodes: u32,
+    /// Their names in [`Run::capacities`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub node_names: Vec<String>,
+    /// The memory that it was granted on each.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<u64>,
+    /// Its GPUs on each.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<u32>,
+    /// Its scratch space on each.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disk: Option<u64>,
+    /// The time that it had to wait for: an arrival, a slot, or the end of the pause before a retry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<f64>,
     /// When it was sent.
     pub submitted: f64,
     /// When its command started.

@@ -1,11 +1,12 @@
 //! The record of a run, from the journal and the state machine.
 
-use ecost_record::{FileRun, Run, RunState, TaskRun, TaskState};
+use ecost_record::{Capacity, FileRun, Run, RunState, TaskRun, TaskState};
 
 use super::Controller;
 use crate::attempt::now;
 use crate::journal::{End, Start};
 use crate::record::{attempt_run, recent};
+use crate::work::Site;
 
 impl Controller<'_> {
     pub(super) fn record(&self, state: RunState) -> Run {
@@ -22,6 +23,10 @@ impl Controller<'_> {
             .flat_map(|task| &task.attempts)
             .filter_map(|attempt| attempt.end)
             .fold(0.0, f64::max);
+        let unqueued = self.settings.sites.iter().filter(|site| site.endpoint.queue.is_none());
+        let capacities = unqueued.map(|&Site { ref name, cores, memory, gpus, disk, .. }| {
+            (name.clone(), Capacity { cores: cores.unwrap_or(1), memory, gpus, disk })
+        });
         Run {
             workflow: self.settings.folder.name.clone(),
             started_at: self.began,
@@ -36,6 +41,7 @@ impl Controller<'_> {
             makespan: if state == RunState::Running { now() - self.began } else { last_end },
             remaining: None,
             replans: self.replans,
+            capacities: capacities.collect(),
             tasks,
         }
     }
@@ -89,6 +95,7 @@ impl Controller<'_> {
                 .map(|parent| self.settings.tasks[*parent].id.clone())
                 .collect(),
             inputs: task.inputs.iter().chain(&task.streams).map(file).collect(),
+            streams: task.streams.clone(),
             outputs: task.outputs.iter().map(file).collect(),
             planned: self.planned[index].clone(),
             attempts: known.iter().map(attempt).collect(),

@@ -1,5 +1,7 @@
 //! Running a workflow, and reading the record of its run.
 
+mod critical;
+mod failures;
 pub(crate) mod learned;
 mod planner;
 mod stages;
@@ -16,6 +18,8 @@ use ecost_units::{Error, Result};
 
 use crate::plan::{Loaded, local};
 use crate::{files, history};
+pub use critical::{Link, critical_path};
+pub use failures::{Failure, failures};
 use learned::Learned;
 use planner::WorkflowPlanner;
 use stages::{Stage, unfold};

@@ -2,6 +2,7 @@
 //! and which of two programs wins.
 
 mod axis;
+mod between;
 mod compare;
 mod crossings;
 mod explanation;
@@ -19,6 +20,7 @@ use ecost_units::{Point, Result};
 use crate::prediction::Prediction;
 
 pub use axis::Axis;
+pub use between::request_between;
 pub use compare::{Comparison, Crossover, Duel, Exponents, Side, compare};
 pub use crossings::{WorkingSet, miss_ratios, working_sets};
 pub use explanation::{Explanation, explain};

@@ -36,6 +36,11 @@ impl MachineArgs {
             .try_for_each(|name| resolve(name, Path::new(""))?.with_caches(&self.changes).map(drop))
     }
 
+    /// The same machines with their own caches, if any were to be changed.
+    pub(crate) fn unchanged(&self) -> Option<Self> {
+        (!self.changes.is_empty()).then(|| Self { names: self.names.clone(), changes: Vec::new() })
+    }
+
     /// Like [`Self::machines`], for measurements that were taken on `home`.
     pub(crate) fn beside(&self, home: Option<&Machine>) -> Result<Vec<Machine>> {
         let this = [THIS.to_owned()];

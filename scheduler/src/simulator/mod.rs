@@ -1,6 +1,7 @@
 //! The one simulator. Policies choose an order and places; this sets every time.
 
 mod calendar;
+mod causes;
 mod inputs;
 
 use crate::problem::{Booking, Pool, Problem, Run, Way};

@@ -1,6 +1,7 @@
 //! Seeded random problems with every feature. `plan` checks whatever it returns, so a plan that
 //! comes back is valid.
 
+use ecost_scheduler::critical::Wait;
 use ecost_scheduler::{Options, Policy, Started, State, explain, pareto, plan};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -96,6 +97,40 @@ fn every_policy_gives_a_valid_plan_and_best_beats_its_heuristics() {
         assert_eq!(*best, with(Policy::Best), "{seed}");
         let explained = explain(&case.problem().unwrap(), best, "t0").unwrap();
         assert_eq!(explained.alternatives.iter().filter(|a| a.chosen).count(), 1, "{seed}");
+    }
+}
+
+#[test]
+fn the_critical_path_leaves_no_time_without_a_cause() {
+    for (seed, case) in cases(200) {
+        for policy in [Policy::Heft, Policy::Fcfs, Policy::Best] {
+            let plan = case.try_plan(&brief(policy)).unwrap();
+            let mut before = None;
+            for step in &plan.critical_path {
+                let task = &plan.tasks[step.task];
+                let ready = task.start - task.wait.unwrap_or(0.0);
+                let is_near = |a: f64, b: f64| (a - b).abs() < 1e-6;
+                let is_child = |parent: &ecost_scheduler::Placement| {
+                    let edges = &case.0.tasks[case.0.find(&task.id).unwrap()].parents;
+                    edges.iter().any(|edge| case.0.tasks[edge.task].id == parent.id)
+                };
+                let holds = match (step.waits_for, before.replace(task)) {
+                    (Wait::Nothing, None) => is_near(ready, 0.0),
+                    (Wait::Arrival, None) => is_near(ready, 9.0),
+                    (Wait::Slot, None) => is_near(task.start, 3.0),
+                    (Wait::Parent | Wait::Stream, Some(parent)) => is_child(parent),
+                    (Wait::Turn, Some(_)) => policy != Policy::Heft,
+                    (Wait::Cores | Wait::Memory | Wait::Gpus | Wait::Disk, Some(holder)) => {
+                        is_near(holder.end, task.start)
+                            && holder.resource == task.resource
+                            && holder.hosts.iter().any(|host| task.hosts.contains(host))
+                    }
+                    _ => false,
+                };
+                assert!(holds, "{seed} {policy}: {step:?} of {plan:#?}");
+            }
+            assert_eq!(before.unwrap().end, plan.makespan, "{seed} {policy}");
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use ecost_tests::Scratch;
 
 /// Names that would be markup in a page and a formula in a spreadsheet.
 const AWKWARD_NAMES: [&str; 2] = ["</script><b>", "=1+1"];
+const SECRET: &str = "s3cr3t-value";
 
 /// A folder with `matmul.model.json`, a model of the real kernel, which is profiled once.
 fn with_matmul() -> Scratch {

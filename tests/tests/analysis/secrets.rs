@@ -6,9 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use ecost_tests::{Scratch, binary, succeed};
 use serde_json::{Value, json};
 
-use crate::{fit_timings, with_matmul};
-
-const SECRET: &str = "s3cr3t-value";
+use crate::{SECRET, fit_timings, with_matmul};
 
 fn mode(scratch: &Scratch, name: &str) -> u32 {
     scratch.path(name).metadata().unwrap().permissions().mode() & 0o777

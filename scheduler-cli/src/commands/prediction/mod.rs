@@ -9,6 +9,7 @@ mod tune;
 mod validate;
 
 use ecost_units::Result;
+pub(super) use predict::spelt;
 
 #[derive(clap::Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "a process holds one of these")]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use ecost::files;
 use ecost_jobscript::{BatchSystem, JobRequest};
 use ecost_model::{Measured, Model};
-use ecost_predictor::prediction::{Basis, Prediction};
+use ecost_predictor::prediction::{Basis, Prediction, Request};
 use ecost_predictor::{Options, TimeModel};
 use ecost_samples::Named;
 use ecost_units::warning::{Code, Warnings};
@@ -132,13 +132,17 @@ pub(super) fn to_json(prediction: &Prediction) -> Value {
 }
 
 fn request(prediction: &Prediction, system: BatchSystem) -> Option<String> {
-    let request = prediction.request().ok()?;
+    Some(spelt(prediction.request().ok()?, prediction, system))
+}
+
+/// `request` as a batch system's options, with the cores, ranks and nodes of `prediction`.
+pub(crate) fn spelt(request: Request, prediction: &Prediction, system: BatchSystem) -> String {
     let several = |count: u32| Some(count).filter(|count| *count > 1);
     let [cores, ranks, nodes] =
         [prediction.threads, prediction.ranks, prediction.nodes].map(several);
     let job =
         JobRequest { time: Some(request.seconds), memory: request.bytes, cores, ranks, nodes };
-    Some(job.arguments(system).join(" "))
+    job.arguments(system).join(" ")
 }
 
 /// The request, how sure it is, and then the figures.

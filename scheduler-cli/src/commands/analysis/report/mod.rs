@@ -62,7 +62,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
         Source::Plan(plan) => ("plan", assemble(&timeline::of_plan(plan, &name), TIMELINE), false),
         Source::Run(run) => {
             let prices = args.resources.as_ref().map(|f| files::read_with(f, Resources::parse));
-            let figures = timeline::of_run(run, prices.transpose()?.as_ref())?;
+            let figures = timeline::of_run(run, &args.file, prices.transpose()?.as_ref())?;
             ("run", assemble(&figures, TIMELINE), true)
         }
     };

@@ -1,13 +1,16 @@
 //! The figures that `page/model.js` draws, at each stop of its size slider.
 
-use ecost_machine::Cache;
+use ecost_jobscript::BatchSystem;
+use ecost_machine::{Cache, Machine, Ways};
 use ecost_model::{Measured, Model, Reference};
-use ecost_predictor::questions::{self, Axis, Subject, WorkingSet};
+use ecost_predictor::prediction::{Prediction, Request};
+use ecost_predictor::questions::{self, Axis, Hotspot, Subject, WorkingSet};
 use ecost_predictor::{ReferenceCost, breakdown};
 use ecost_units::{Bytes, Point, Result, significant};
 use serde_json::{Value, json};
 
 use crate::commands::analysis::target::TargetArgs;
+use crate::commands::prediction::spelt;
 
 /// The slider's stops, besides the measured sizes and the one asked about.
 const STOPS: usize = 48;
@@ -30,23 +33,28 @@ pub(super) fn draw(model: &Model, file: &str, target: &TargetArgs) -> Result<Val
         (40..=128).map(|q| Bytes((f64::from(q) / 4.0).exp2() as u64)).collect();
     let traced = points.iter().filter(|_| !model.code.references.is_empty());
     let miss_ratios = traced.map(|at| rounded(questions::miss_ratios(model, at, &cache_sizes)));
-    let measured = model.measured.iter().map(|run| measured(run, stop_of(&run.at)));
+    let measured = model.measured.iter().map(|run| measured(run, &at, axis.as_ref()));
     let reference = |Reference { place, class, store, .. }: &Reference| json!({ "place": place.to_string(), "class": class, "store": store });
-    let on = |machine| on_machine(Subject { model, at: &at, machine }, axis.as_ref(), &points);
     let machines = target.machines.machines(model)?;
+    let unchanged = target.machines.unchanged().map(|named| named.machines(model)).transpose()?;
+    let on = |(machine, unchanged)| {
+        on_machine(Subject { model, at: &at, machine }, unchanged, axis.as_ref(), &points)
+    };
+    let on_each = machines.iter().zip(unchanged.as_ref().unwrap_or(&machines)).map(on);
     Ok(json!({
         "title": if model.command.is_empty() { file.to_owned() } else { model.names.fill(&model.command.join(" ")) },
         // The parameter that the slider sets, and its value at each stop.
         "parameter": axis.as_ref().map(|axis| &axis.name),
         "sizes": sizes,
         "first_stop": stop_of(&at).unwrap_or(0),
+        "measured_range": axis.as_ref().and_then(|axis| measured_range(model, &at, axis)),
         "formulas": formulas(model),
         "measured": Value::from_iter(measured),
         "references": Value::from_iter(model.code.references.iter().map(reference)),
         // For each stop, the miss ratio at each of the cache sizes.
         "miss_ratios": Value::from_iter(miss_ratios),
         "cache_sizes": cache_sizes,
-        "machines": machines.iter().map(on).collect::<Result<Value>>()?,
+        "machines": on_each.collect::<Result<Value>>()?,
     }))
 }
 
@@ -63,6 +71,15 @@ fn sizes(model: &Model, at: &Point, axis: &Axis) -> Vec<f64> {
     sizes
 }
 
+/// The sizes that measurements span, unless another parameter lies outside its own.
+fn measured_range(model: &Model, at: &Point, axis: &Axis) -> Option<[f64; 2]> {
+    let is_within = |(name, value): (&str, f64)| {
+        let values = || model.measured.iter().filter_map(|run| run.at.get(name));
+        name == axis.name || values().any(|v| v <= value) && values().any(|v| v >= value)
+    };
+    at.iter().all(is_within).then_some([axis.least, axis.most])
+}
+
 fn formulas(model: &Model) -> Value {
     let in_use = model.totals.named().filter(|(name, fit)| {
         !fit.formula.is_zero() && (*name != "seconds" || model.code.loops.is_empty())
@@ -73,11 +90,13 @@ fn formulas(model: &Model) -> Value {
     rows.collect()
 }
 
-/// `stop` is the one with the same parameters, if there is one.
-fn measured(run: &Measured, stop: Option<usize>) -> Value {
+fn measured(run: &Measured, at: &Point, axis: Option<&Axis>) -> Value {
+    let is_fixed = |name: &str| axis.is_none_or(|axis| axis.name != name);
     json!({
         "at": run.at.to_string(),
-        "stop": stop,
+        "size": axis.and_then(|axis| run.at.get(&axis.name)),
+        // Whether its other parameters are those of the curves.
+        "is_on_curve": run.at.only(is_fixed) == at.only(is_fixed),
         "seconds": run.seconds(),
         "peak_bytes": run.peak_bytes(),
         "instructions": run.instructions,
@@ -85,32 +104,88 @@ fn measured(run: &Measured, stop: Option<usize>) -> Value {
     })
 }
 
-fn on_machine(subject: Subject, axis: Option<&Axis>, points: &[Point]) -> Result<Value> {
+/// `unchanged` is the subject's machine as it is without `--cache`.
+fn on_machine(
+    subject: Subject,
+    unchanged: &Machine,
+    axis: Option<&Axis>,
+    points: &[Point],
+) -> Result<Value> {
     let Subject { model, machine, .. } = subject;
     let sets = axis.into_iter().flat_map(|axis| questions::working_sets(subject, axis));
     let named = |set: WorkingSet| (set.place.as_ref().map(ToString::to_string), set);
     let fitted = model.measured.iter().map(|run| Subject { at: &run.at, ..subject }.predict());
     let caches = machine.caches.iter().enumerate();
+    let changes = caches.clone().zip(&unchanged.caches).filter(|((_, cache), old)| cache != old);
+    let changes = changes.map(|((level, cache), old)| {
+        format!("{} of {}, in place of {}", Cache::name(level), shape(cache), shape(old))
+    });
+    let changes: Vec<String> = changes.collect();
+    let is_like = |home: &Machine| home.identity() == machine.identity();
+    let gap = |axis: &Axis, pair: &[Point]| {
+        let [low, high] = [0, 1].map(|end| pair[end].get(&axis.name).unwrap_or_default());
+        let upper = Subject { at: &pair[1], ..subject }.predict()?;
+        Ok(request(questions::request_between(subject, axis, low, high), &upper))
+    };
+    let gaps = axis.into_iter().flat_map(|axis| points.windows(2).map(move |pair| gap(axis, pair)));
     Ok(json!({
         "name": machine.name,
+        "description": description(machine),
+        "changes": changes,
         // Whether the measured times were taken on its like.
-        "is_home": model.machine.as_ref().is_none_or(|home| home.identity() == machine.identity()),
+        "is_home": changes.is_empty() && model.machine.as_ref().is_none_or(is_like),
         "caches": Vec::from_iter(caches.map(|(level, cache)| (Cache::name(level), cache.size))),
         "working_sets": Vec::from_iter(sets.map(named)),
         "fitted_seconds": Vec::from_iter(fitted.map(|run| Some(run.ok()?.seconds.estimate))),
         "stops": points.iter().map(|at| stop(Subject { at, ..subject })).collect::<Result<Value>>()?,
+        // The request for any size between each stop and the next.
+        "gaps": gaps.collect::<Result<Value>>()?,
     }))
 }
 
+fn description(machine: &Machine) -> String {
+    let Machine { cores, clock_ghz, .. } = machine;
+    let noun = if *cores == 1 { "core" } else { "cores" };
+    let cores = format!("{cores} {noun} at {} GHz", significant(*clock_ghz, 3));
+    let caches = machine.caches.iter().enumerate();
+    let caches = caches.map(|(level, cache)| format!("{} {}", Cache::name(level), shape(cache)));
+    Vec::from_iter(machine.cpu.clone().into_iter().chain([cores]).chain(caches)).join(", ")
+}
+
+fn shape(cache: &Cache) -> String {
+    match cache.ways {
+        Ways::Full => format!("{} (fully associative)", cache.size),
+        Ways::Set(ways) => format!("{} ({ways}-way)", cache.size),
+    }
+}
+
+/// A request with its options for `sbatch`, or the reason why there is none.
+fn request(request: Result<Request>, prediction: &Prediction) -> Value {
+    match request {
+        Ok(request) => json!({
+            "seconds": request.seconds.0,
+            "bytes": request.bytes.map(|bytes| bytes.0),
+            "options": spelt(request, prediction, BatchSystem::Sbatch),
+        }),
+        Err(error) => json!({ "refusal": format!("{}; {}", error.cause(), error.remedy()) }),
+    }
+}
+
 fn stop(subject: Subject) -> Result<Value> {
-    const FUNCTIONS: usize = 6;
+    const HOTSPOTS: usize = 8;
     let prediction = subject.predict()?;
     let breakdown = breakdown(subject.model, subject.at, subject.machine)?;
-    let functions = questions::by_function(&breakdown).into_iter().take(FUNCTIONS);
+    let slowest = |spots: Vec<Hotspot>| {
+        Vec::from_iter(
+            spots.iter().take(HOTSPOTS).map(|spot| (spot.place.to_string(), spot.seconds)),
+        )
+    };
     Ok(json!({
         "prediction": prediction,
+        "request": request(prediction.request(), &prediction),
         "parts": breakdown.parts,
-        "functions": Vec::from_iter(functions.map(|spot| (spot.place.to_string(), spot.seconds))),
+        "functions": slowest(questions::by_function(&breakdown)),
+        "lines": slowest(questions::by_line(&breakdown)),
         "references": Vec::from_iter(breakdown.references.iter().map(reference_figures)),
     }))
 }

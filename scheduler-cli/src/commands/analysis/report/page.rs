@@ -6,7 +6,8 @@
 use serde::Serialize;
 
 pub(super) const MODEL: &str = include_str!("page/model.js");
-pub(super) const TIMELINE: &str = include_str!("page/timeline.js");
+pub(super) const TIMELINE: &str =
+    concat!(include_str!("page/gantt.js"), include_str!("page/timeline.js"));
 
 pub(super) fn assemble(data: &impl Serialize, script: &str) -> String {
     let json = serde_json::to_string(data).expect("a page's data has text keys");

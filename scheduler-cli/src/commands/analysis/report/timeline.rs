@@ -1,14 +1,20 @@
 //! The figures on the page of a plan or a run.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, HashMap};
+use std::collections::{BTreeMap, BinaryHeap};
+use std::path::Path;
 
-use ecost_record::{AttemptRun, Run, TaskRun, TaskState, Verdict};
-use ecost_scheduler::critical::{self, Span, Wait};
+use ecost::run::{Failure, Link, critical_path, failures};
+use ecost_profile::redact;
+use ecost_record::{Run, TaskRun, TaskState, Verdict};
+use ecost_scheduler::critical::{self, Step, Wait};
 use ecost_scheduler::{Placement, Plan, price_of_use};
 use ecost_units::{Result, Seconds};
 use ecost_workflow::Resources;
 use serde::Serialize;
+
+/// Up to so many bars, a task on several nodes is drawn on each of them.
+const MOST_BARS: usize = 100_000;
 
 #[derive(Default, Serialize)]
 pub(super) struct Timeline {
@@ -16,11 +22,24 @@ pub(super) struct Timeline {
     /// A label, a figure and a remark for each tile.
     facts: Vec<[String; 3]>,
     warnings: Vec<String>,
+    notice: Option<&'static str>,
+    failures: Vec<Failure>,
     tasks: Vec<TaskRow>,
     planned: Chart,
     actual: Option<Chart>,
-    path: Vec<(usize, Wait)>,
+    path: Vec<PathRow>,
     usage: BTreeMap<String, Usage>,
+}
+
+#[derive(Serialize)]
+struct PathRow {
+    task: usize,
+    /// Which of the task's attempts it is, counted from 1, if there are several.
+    attempt: Option<usize>,
+    start: f64,
+    end: f64,
+    waits_for: Wait,
+    queued: f64,
 }
 
 #[derive(Default, Serialize)]
@@ -61,19 +80,17 @@ struct Usage {
 }
 
 pub(super) fn of_plan(plan: &Plan, file: &str) -> Timeline {
-    let originals = plan.tasks.iter().enumerate().filter(|(_, task)| task.replica == 0);
-    let index: HashMap<&String, usize> = originals.map(|(index, task)| (&task.id, index)).collect();
-    let node = |task: &Placement| task.hosts.first().copied().unwrap_or(0);
-    let spans = plan.tasks.iter().map(|task| Span {
-        place: (&task.resource, node(task)),
-        released: task.start - task.wait.unwrap_or(0.0),
-        end: task.end,
-        parents: task.after.iter().filter_map(|parent| index.get(parent).copied()).collect(),
+    let count = plan.tasks.iter().filter(|task| task.replica == 0).count();
+    let is_few = plan.tasks.iter().map(|task| task.hosts.len()).sum::<usize>() <= MOST_BARS;
+    let bars = plan.tasks.iter().enumerate().flat_map(|(task, placed)| {
+        let bar = move || Bar { task, start: placed.start, end: placed.end, ..Bar::default() };
+        let hosts = placed.hosts.iter().take(if is_few { usize::MAX } else { 1 });
+        hosts.map(move |host| ((placed.resource.as_str(), *host), bar()))
     });
-    let spans: Vec<Span> = spans.collect();
-    let bars = plan.tasks.iter().zip(&spans).enumerate().map(|(task, (placement, span))| {
-        (span.place, Bar { task, start: placement.start, end: placement.end, ..Bar::default() })
-    });
+    let step = |Step { task, waits_for }| {
+        let Placement { start, end, wait, .. } = plan.tasks[task];
+        PathRow { task, attempt: None, start, end, waits_for, queued: wait.unwrap_or(0.0) }
+    };
     let mut usage = BTreeMap::<String, Usage>::new();
     for task in &plan.tasks {
         let cores = f64::from(task.cores) * task.hosts.len() as f64;
@@ -82,7 +99,7 @@ pub(super) fn of_plan(plan: &Plan, file: &str) -> Timeline {
     let bound = format!("no plan ends before {}", Seconds(plan.lower_bound));
     let mut facts = vec![
         fact("Makespan", Seconds(plan.makespan), bound),
-        fact("Tasks", index.len(), format!("placed by the policy {}", plan.policy)),
+        fact("Tasks", count, format!("placed by the policy {}", plan.policy)),
         core_time(&usage),
     ];
     facts.extend(plan.cost.map(|cost| {
@@ -95,9 +112,9 @@ pub(super) fn of_plan(plan: &Plan, file: &str) -> Timeline {
         warnings: plan.warnings.clone(),
         tasks: plan.tasks.iter().map(placed_row).collect(),
         planned: Chart::of(bars.collect()),
-        actual: None,
-        path: critical::path(&spans, 1e-6),
+        path: critical::of_plan(plan).into_iter().map(step).collect(),
         usage,
+        ..Timeline::default()
     }
 }
 
@@ -118,7 +135,12 @@ fn placed_row(task: &Placement) -> TaskRow {
     }
 }
 
-pub(super) fn of_run(run: &Run, prices: Option<&Resources>) -> Result<Timeline> {
+/// `path` is where `run` was read from.
+pub(super) fn of_run(run: &Run, path: &Path, prices: Option<&Resources>) -> Result<Timeline> {
+    const IDLE: &str = "The last run had nothing to do: every task was up to date. These are the \
+                        earlier attempts that made the outputs, without the pauses between runs.";
+    let earlier = run.earlier_work();
+    let run = earlier.as_ref().unwrap_or(run);
     let (mut planned, mut actual, mut usage) = (Vec::new(), Vec::new(), BTreeMap::new());
     for (task, record) in run.tasks.iter().enumerate() {
         planned.extend(record.planned.iter().map(|plan| {
@@ -126,7 +148,7 @@ pub(super) fn of_run(run: &Run, prices: Option<&Resources>) -> Result<Timeline> 
             ((plan.resource.as_str(), 0), bar)
         }));
         for attempt in &record.attempts {
-            let Some((start, end)) = times(run, record, attempt) else { continue };
+            let Some((start, end)) = run.times(record, attempt) else { continue };
             let failed = attempt.verdict.is_some_and(|verdict| verdict != Verdict::Succeeded);
             actual
                 .push(((attempt.resource.as_str(), 0), Bar { task, lane: 0, start, end, failed }));
@@ -139,7 +161,10 @@ pub(super) fn of_run(run: &Run, prices: Option<&Resources>) -> Result<Timeline> 
     }
     let count = |state| run.tasks.iter().filter(|task| task.state == state).count();
     let done = count(TaskState::Finished) + count(TaskState::UpToDate);
-    let foreseen = format!("planned {}", Seconds(run.planned_makespan));
+    let foreseen = match earlier {
+        Some(_) => "of the earlier attempts".to_owned(),
+        None => format!("planned {}", Seconds(run.planned_makespan)),
+    };
     let mut facts = vec![
         fact("Makespan", Seconds(run.makespan), foreseen),
         fact("Tasks done", format!("{done} of {}", run.tasks.len()), format!("run {}", run.state)),
@@ -153,28 +178,24 @@ pub(super) fn of_run(run: &Run, prices: Option<&Resources>) -> Result<Timeline> 
         title: format!("Run of {}", run.workflow),
         facts,
         warnings: Vec::new(),
+        notice: earlier.is_some().then_some(IDLE),
+        failures: failures(run, path),
         tasks: run.tasks.iter().map(|task| run_row(run, task)).collect(),
         planned: Chart::of(planned),
         actual: Some(Chart::of(actual)),
-        path: run_path(run),
+        path: critical_path(run).into_iter().filter_map(|link| path_row(run, link)).collect(),
         usage,
     })
 }
 
-/// When an attempt ran, unless it never started or belongs to an earlier run.
-fn times(run: &Run, task: &TaskRun, attempt: &AttemptRun) -> Option<(f64, f64)> {
-    let start = attempt.start.filter(|_| task.state != TaskState::UpToDate)?;
-    let unfinished = if attempt.verdict.is_none() { run.makespan } else { start };
-    Some((start, attempt.end.unwrap_or(unfinished).max(start)))
-}
-
 fn run_row(run: &Run, task: &TaskRun) -> TaskRow {
     let attempt = task.attempt();
-    let times = attempt.and_then(|attempt| times(run, task, attempt));
+    let times = attempt.and_then(|attempt| run.times(task, attempt));
     let resource = attempt.map(|a| &a.resource).or(task.planned.as_ref().map(|p| &p.resource));
+    let reason = attempt.and_then(|attempt| attempt.reason.as_ref()).or(task.reason.as_ref());
     let notes = [
         (task.attempts.len() > 1).then(|| format!("{} attempts", task.attempts.len())),
-        attempt.and_then(|attempt| attempt.reason.clone()),
+        reason.map(|reason| redact::text(reason, &task.command)),
         attempt.and_then(|attempt| attempt.flag).map(|flag| flag.to_string()),
     ];
     TaskRow {
@@ -188,23 +209,11 @@ fn run_row(run: &Run, task: &TaskRun) -> TaskRow {
     }
 }
 
-fn run_path(run: &Run) -> Vec<(usize, Wait)> {
-    /// How long a controller may take from one task's end to the release of the next.
-    const REACTION_SECONDS: f64 = 2.0;
-    let ran = run.tasks.iter().enumerate().filter_map(|(index, task)| {
-        let attempt = task.attempt()?;
-        Some((index, task, attempt, times(run, task, attempt)?.1))
-    });
-    let ran: Vec<_> = ran.collect();
-    let span_of: HashMap<_, _> = ran.iter().enumerate().map(|(span, r)| (&r.1.id, span)).collect();
-    let spans = ran.iter().map(|(_, task, attempt, end)| Span {
-        place: (&attempt.resource, 0),
-        released: task.attempts.first().map_or(0.0, |first| first.submitted),
-        end: *end,
-        parents: task.parents.iter().filter_map(|parent| span_of.get(parent).copied()).collect(),
-    });
-    let path = critical::path(&spans.collect::<Vec<_>>(), REACTION_SECONDS);
-    path.into_iter().map(|(span, wait)| (ran[span].0, wait)).collect()
+fn path_row(run: &Run, Link { task, attempt, waits_for, queued }: Link) -> Option<PathRow> {
+    let record = &run.tasks[task];
+    let (start, end) = run.times(record, &record.attempts[attempt])?;
+    let attempt = (record.attempts.len() > 1).then_some(attempt + 1);
+    Some(PathRow { task, attempt, start, end, waits_for, queued })
 }
 
 fn joined<const N: usize>(notes: [Option<String>; N]) -> Option<String> {

@@ -3,20 +3,33 @@
 // Up to this many tasks each get a row, with the plan above what happened.
 const MOST_NAMED_ROWS = 40;
 const isRun = data.actual !== null;
-const critical = new Set(data.path.map(([task]) => task));
-const bars = (gantt, isPlan) => gantt.bars.map((bar) => ({ ...bar, isPlan }));
+const critical = new Set(data.path.map(({ task, start }) => `${task} ${start}`));
+const bars = (gantt, isPlan) =>
+  gantt.bars.map((bar) => ({ ...bar, isPlan, isCritical: critical.has(`${bar.task} ${bar.start}`) }));
 const planned = bars(data.planned, true);
 const actual = isRun ? bars(data.actual, false) : [];
 const lastEnd = planned.concat(actual).reduce((last, bar) => Math.max(last, bar.end), 0) || 1;
 const isSmall = data.tasks.length <= MOST_NAMED_ROWS;
+const zoom = sharedZoom(lastEnd);
+const shortTask = shortener(data.tasks.map(({ id }) => id));
+const shortResource = shortener(new Set(data.tasks.map(({ resource }) => resource)));
+
+const ruler = Object.assign(element("canvas").getContext("2d"), { font: FONT });
+const widest = (texts) => [...new Set(texts)].reduce((most, text) => Math.max(most, ruler.measureText(text).width), 0);
+const GUTTER_SHARE = 0.3;
+const nameWidth = isSmall ? widest(data.tasks.map(({ id }) => id)) : 0;
+// A name that is too long to stand beside its bar gets a line above it.
+const namesAreAbove = nameWidth + 16 > GUTTER_SHARE * (main.clientWidth - 30);
 // All charts leave the same room for labels, so that their times line up.
-const longestLabel = data.tasks.reduce((most, { id, resource }) =>
-  Math.max(most, resource.length, isSmall ? id.length : 0), 0);
-const plots = [];
+const labelWidth = Math.max(widest(data.tasks.map(({ resource }) => resource)), namesAreAbove ? 0 : nameWidth);
+
+const filter = element("input", { type: "search", placeholder: "Filter by name, resource or state", ariaLabel: "Filter the tasks" });
+// The indices of the tasks that the filter matches, unless it is empty.
+let matches = null;
 
 function barColour(bar) {
   if (bar.isPlan && isRun) return "grey";
-  return bar.failed ? "purple" : critical.has(bar.task) ? "orange" : "blue";
+  return bar.failed ? "purple" : bar.isCritical ? "orange" : "blue";
 }
 
 function describe(bar) {
@@ -26,52 +39,52 @@ function describe(bar) {
   return `${id}: ${verb}, ${length} from ${start}${note ? ` (${note})` : ""}`;
 }
 
-// Shortens `text` until it is at most `room` wide.
-function fitted(ctx, text, room) {
-  let letters = [...text].slice(0, 60);
-  if (ctx.measureText(text).width <= room) return text;
-  while (letters.length && ctx.measureText(`${letters.join("")}…`).width > room) letters.pop();
-  return `${letters.join("")}…`;
-}
-
-// Each bar has `top` and `bottom` in rows. The critical path is painted last, so that it shows
-// even where bars are thinner than a pixel.
+// Each bar has `top` and `bottom` in rows. Failures, the critical path and what the filter matches
+// are painted last, so that they show even where bars are thinner than a pixel.
 function paintBars(plot, shapes, withNames) {
-  clipped(plot, (ctx) => {
+  clipped(plot, (ctx, box) => {
     const ratio = uPlot.pxRatio;
-    for (const name of ["grey", "blue", "purple", "orange"]) {
-      const [fill, ink] = [colour(name), colour("card")];
-      const least = (name === "orange" || name === "purple" ? 2 : 0.5) * ratio;
-      for (const bar of shapes.filter((each) => barColour(each) === name)) {
-        const [left, right] = [bar.start, bar.end].map((time) => plot.valToPos(time, "x", true));
-        const [top, bottom] = [bar.top, bar.bottom].map((row) => plot.valToPos(row, "y", true));
-        const width = right - left > 4 * ratio ? right - left - ratio : Math.max(right - left, least);
-        ctx.fillStyle = fill;
-        ctx.fillRect(left, top, width, Math.max(bottom - top, least));
-        if (withNames && width > 40 * ratio && bottom - top > 13 * ratio) {
-          ctx.fillStyle = ink;
-          ctx.fillText(fitted(ctx, data.tasks[bar.task].id, width - 6 * ratio), left + 3 * ratio, (top + bottom) / 2);
-        }
+    const { min, max } = plot.scales.x;
+    const layers = ["grey", "blue", "orange", "purple"];
+    const [fills, card, ink] = [layers.map(colour), colour("card"), colour("ink")];
+    const layer = (bar) => layers.indexOf(barColour(bar)) + (matches?.has(bar.task) ? layers.length : 0);
+    Object.assign(ctx, { strokeStyle: ink, lineWidth: 1.5 * ratio });
+    for (const bar of shapes.filter(({ start, end }) => start <= max && min <= end).sort((a, b) => layer(a) - layer(b))) {
+      const isMatch = matches?.has(bar.task);
+      const least = (isMatch || bar.failed ? 5 : bar.isCritical ? 2 : 0.5) * ratio;
+      const [from, right] = [Math.max(bar.start, min), Math.min(bar.end, max)].map((time) => plot.valToPos(time, "x", true));
+      const [top, bottom] = [bar.top, bar.bottom].map((row) => plot.valToPos(row, "y", true));
+      const width = Math.max(right - from - (right - from > 4 * ratio ? ratio : 0), least);
+      const left = Math.min(from, box.left + box.width - width);
+      ctx.globalAlpha = matches && !isMatch ? 0.2 : 1;
+      ctx.fillStyle = fills[layer(bar) % layers.length];
+      ctx.fillRect(left, top, width, Math.max(bottom - top, least));
+      if (isMatch) ctx.strokeRect(left, top, width, Math.max(bottom - top, least));
+      if (withNames && width > 40 * ratio && bottom - top > 13 * ratio) {
+        ctx.fillStyle = card;
+        ctx.fillText(shortTask(ctx, data.tasks[bar.task].id, width - 6 * ratio), left + 3 * ratio, (top + bottom) / 2);
       }
     }
   });
 }
 
-// Writes each label beside its rows, leaving out those that would overlap.
-function paintLabels(plot, labels) {
+// Writes each label beside its rows, or at their top, leaving out those that would overlap.
+function paintLabels(plot, { labels, shorten, areAbove }) {
   const { ctx, bbox } = plot;
   const ratio = uPlot.pxRatio;
+  const [x, room] = areAbove ? [0, ctx.canvas.width] : [bbox.left - 8 * ratio, bbox.left - 10 * ratio];
   ctx.save();
-  Object.assign(ctx, { font: FONT.replace("12", 12 * ratio), textAlign: "right", textBaseline: "middle" });
+  Object.assign(ctx, { font: FONT.replace("12", 12 * ratio), textAlign: areAbove ? "left" : "right", textBaseline: "middle" });
   let lastY = -Infinity;
   for (const { text, from, to } of labels) {
-    const y = plot.valToPos((from + to) / 2, "y", true);
+    const top = plot.valToPos(from, "y", true);
+    const y = areAbove ? top + 10 * ratio : plot.valToPos((from + to) / 2, "y", true);
     if (y - lastY < 14 * ratio) continue;
     lastY = y;
     ctx.fillStyle = colour("ink");
-    ctx.fillText(fitted(ctx, text, bbox.left - 10 * ratio), bbox.left - 8 * ratio, y);
+    ctx.fillText(shorten(ctx, text, room), x, y);
     ctx.fillStyle = colour("rule");
-    ctx.fillRect(0, Math.round(plot.valToPos(from, "y", true)), bbox.left + bbox.width, 1);
+    ctx.fillRect(0, Math.round(top), bbox.left + bbox.width, 1);
   }
   ctx.restore();
 }
@@ -90,16 +103,11 @@ function timeLabels(_plot, ticks, _axis, _room, step) {
   return ticks.map((tick) => `${Number((tick / size).toPrecision(9))} ${name}`);
 }
 
-function shareZoom(source, scale) {
-  const { min, max } = source.scales.x;
-  const differs = ({ scales }) => scales.x.min !== min || scales.x.max !== max;
-  if (scale === "x") plots.filter(differs).forEach((plot) => plot.setScale("x", { min, max }));
-}
-
-function gantt(box, title, { shapes, labels, rows, rowHeight, withNames }) {
+function gantt(box, title, layout) {
+  const { shapes, rows, rowHeight, withNames } = layout;
   const readout = element("p", { className: "readout" });
   box.append(element("h3", {}, title));
-  const gutter = (plot) => Math.min(16 + 7.4 * longestLabel, 220, plot.width * 0.3);
+  const gutter = (plot) => Math.min(16 + labelWidth, plot.width * GUTTER_SHARE);
   const point = (plot) => {
     const { left, top } = plot.cursor;
     const [from, to] = [left - 2, left + 2].map((x) => plot.posToVal(x, "x"));
@@ -108,7 +116,7 @@ function gantt(box, title, { shapes, labels, rows, rowHeight, withNames }) {
     const found = left < 0 ? undefined : shapes.findLast(isUnder);
     readout.textContent = found ? describe(found) : "";
   };
-  plots.push(chart(box, title, {
+  zoom.join(chart(box, title, {
     height: Math.min(Math.max(rows, 1) * rowHeight, withNames ? 420 : Infinity) + 42,
     padding: [8, 24, 0, 0],
     scales: { x: { time: false }, y: { dir: -1, range: [0, Math.max(rows, 1)] } },
@@ -119,9 +127,8 @@ function gantt(box, title, { shapes, labels, rows, rowHeight, withNames }) {
     series: [{}, { paths: () => null, points: { show: false } }],
     cursor: { y: false, points: { show: false } },
     hooks: {
-      draw: [(plot) => { paintLabels(plot, labels); paintBars(plot, shapes, withNames); }],
+      draw: [(plot) => { paintLabels(plot, layout); paintBars(plot, shapes, withNames); }],
       setCursor: [point],
-      setScale: [shareZoom],
     },
   }, [[0, lastEnd], [0, 0]]));
   box.append(readout);
@@ -130,54 +137,94 @@ function gantt(box, title, { shapes, labels, rows, rowHeight, withNames }) {
 function byTask() {
   const firstStart = data.tasks.map((task) => task.start ?? Infinity);
   const order = data.tasks.map((_, index) => index).sort((a, b) => firstStart[a] - firstStart[b] || a - b);
+  const [nameHeight, barHeight] = [namesAreAbove ? 15 : 0, isRun ? 28 : 22];
+  const rowHeight = nameHeight + barHeight;
+  const within = (share) => (nameHeight + share * barHeight) / rowHeight;
   const shape = (bar) => {
     const row = order.indexOf(bar.task);
     const [top, bottom] = !isRun ? [0.2, 0.85] : bar.isPlan ? [0.15, 0.38] : [0.42, 0.9];
-    return { ...bar, top: row + top, bottom: row + bottom };
+    return { ...bar, top: row + within(top), bottom: row + within(bottom) };
   };
   const labels = order.map((task, row) => ({ text: data.tasks[task].id, from: row, to: row + 1 }));
-  return { shapes: planned.concat(actual).map(shape), labels, rows: order.length, rowHeight: isRun ? 28 : 22 };
+  const shapes = planned.concat(actual).map(shape);
+  return { shapes, labels, shorten: shortTask, areAbove: namesAreAbove, rows: order.length, rowHeight };
 }
 
 function byLane({ resources, lanes }, laneBars) {
   const gap = lanes > 100 ? 0 : 0.08;
   const shapes = laneBars.map((bar) => ({ ...bar, top: bar.lane + gap, bottom: bar.lane + 1 - gap }));
   const labels = resources.map(([text, from], index) => ({ text, from, to: resources[index + 1]?.[1] ?? lanes }));
-  return { shapes, labels, rows: lanes, rowHeight: 22, withNames: true };
+  return { shapes, labels, shorten: shortResource, rows: lanes, rowHeight: 22, withNames: true };
 }
 
 function timeline() {
-  const box = section(isRun ? "Planned against actual" : "The plan", "");
+  const hasPlan = planned.length > 0;
+  const box = section(!isRun ? "The plan" : hasPlan ? "Planned against actual" : "What ran", "");
   const draw = (title, layout) => gantt(box, title, layout);
   box.append(key([
-    isRun && ["grey", "planned"],
+    isRun && hasPlan && ["grey", "planned"],
     ["blue", isRun ? "actual" : "task"],
     ["orange", "on the critical path"],
     actual.some((bar) => bar.failed) && ["purple", "did not succeed"],
-  ].filter(Boolean)));
+  ].filter(Boolean)), zoom.controls);
   if (isSmall) draw("By task", byTask());
-  if (!isSmall || !isRun) draw(isRun ? "Planned, by resource" : "By resource", byLane(data.planned, planned));
+  if (hasPlan && (!isSmall || !isRun)) draw(isRun ? "Planned, by resource" : "By resource", byLane(data.planned, planned));
   if (isRun) draw("Actual, by resource", byLane(data.actual, actual));
-  box.append(faint("Point at a bar for its times. Drag across to zoom, and double-click to go back."));
+  box.append(faint("Point at a bar, or tap it, for its name and times. Drag across or pinch to zoom."));
+}
+
+function failures() {
+  const PAGE = 5;
+  // What a terminal would not show as letters.
+  const plain = (log) => log.replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "").replace(/\r\n?/g, "\n");
+  const entry = ({ task, reason, log }) => {
+    const { id, resource } = data.tasks[task];
+    const onclick = () => {
+      filter.value = id;
+      ["input", "change"].forEach((type) => filter.dispatchEvent(new Event(type)));
+      zoom.controls.scrollIntoView({ block: "center" });
+    };
+    const absent = log === null ? "Its log is not on this page; ecost logs prints it." : "It printed nothing.";
+    return element("div", { className: "failure" },
+      element("h3", {}, id),
+      element("p", {}, resource ? `On ${resource}: ${reason} ` : `${reason} `, element("button", { onclick }, "Mark in the chart")),
+      log ? element("pre", {}, plain(log)) : faint(absent));
+  };
+  const count = data.failures.length;
+  const box = section(`${count} ${count === 1 ? "task" : "tasks"} failed`, "failures");
+  const more = box.appendChild(element("p", {}, element("button", { onclick: () => showMore() }, "Show more")));
+  let shown = 0;
+  function showMore() {
+    more.before(...data.failures.slice(shown, (shown = 5 * shown || PAGE)).map(entry));
+    more.hidden = shown >= count;
+  }
+  showMore();
 }
 
 function criticalPath() {
-  const WAITS = { nothing: "", parent: "its parent", cores: "free cores" };
-  const length = (task) => task.seconds ?? task.planned_seconds;
-  const steps = data.path.map(([index, wait]) => ({ ...data.tasks[index], wait }));
-  const busy = format.seconds(steps.reduce((sum, task) => sum + length(task), 0));
-  const note = faint(`The chain that ends last. Its tasks run for ${busy}; the rest is transfers and queues.`);
-  table(section("Critical path", "half", note), [
-    ["Task", (task) => task.id],
-    ["Start", (task) => task.start, format.seconds],
-    ["Time", length, format.seconds],
-    ["Waits for", (task) => WAITS[task.wait]],
-  ])(steps);
+  const WAITS = {
+    arrival: "its arrival", slot: "its slot", due: "its arrival or slot", parent: "its parent", stream: "its stream",
+    retry: "a retry", cores: "free cores", memory: "free memory", gpus: "a free GPU", disk: "free disk", turn: "its turn",
+  };
+  const cause = ({ waits_for, queued }) =>
+    [WAITS[waits_for], queued > 0 && `${format.seconds(queued)} in the queue`].filter(Boolean).join(", then ");
+  let [busy, reached] = [0, -Infinity];
+  for (const { start, end } of data.path) {
+    busy += Math.max(0, end - Math.max(start, reached));
+    reached = Math.max(reached, end);
+  }
+  const note = faint(`The chain that ends last: each task waits for the one above. Its tasks run for ${format.seconds(busy)} of ${format.seconds(Math.max(reached, 0))}.`);
+  table(section("Critical path", "", note), [
+    ["Task", ({ task, attempt }) => data.tasks[task].id + (attempt ? `, attempt ${attempt}` : "")],
+    ["Waits for", cause],
+    ["Start", (step) => step.start, format.seconds],
+    ["Time", (step) => step.end - step.start, format.seconds],
+  ])(data.path);
 }
 
 function cost() {
   const rows = Object.entries(data.usage).map(([name, used]) => ({ name, ...used }));
-  table(section("Cost by resource", "half"), [
+  table(section("Cost by resource", ""), [
     ["Resource", (row) => row.name],
     [isRun ? "Attempts" : "Tasks", (row) => row.starts, format.whole],
     ["Core time", (row) => row.core_seconds, format.seconds],
@@ -185,31 +232,41 @@ function cost() {
   ].filter(Boolean), { sortBy: 2 })(rows);
 }
 
-function tasks() {
-  const filter = element("input", { type: "search", placeholder: "Filter", ariaLabel: "Filter the tasks" });
+function tasks(status) {
   const ratio = (task) => (task.seconds !== null && task.planned_seconds > 0 ? task.seconds / task.planned_seconds : null);
-  const setRows = table(section("Tasks", "", element("p", {}, filter)), [
+  const setRows = table(section("Tasks", ""), [
     ["Task", (task) => task.id],
+    isRun && ["State", (task) => task.state],
     ["Resource", (task) => task.resource],
     ["Start", (task) => task.start, format.seconds],
     ["Planned", (task) => task.planned_seconds, format.seconds],
     isRun && ["Actual", (task) => task.seconds, format.seconds],
     isRun && ["Actual / planned", ratio, format.ratio],
-    isRun && ["State", (task) => task.state],
     ["Note", (task) => task.note],
   ].filter(Boolean), { sortBy: 2, descending: false, page: 20 });
   filter.oninput = () => {
-    const wanted = filter.value.toLowerCase();
+    const wanted = filter.value.trim().toLowerCase();
     const words = ({ id, resource, state, note }) => [id, resource, state, note].join("\n").toLowerCase();
-    setRows(data.tasks.filter((task) => words(task).includes(wanted)));
+    const found = [...data.tasks.keys()].filter((index) => words(data.tasks[index]).includes(wanted));
+    const wasFiltered = matches !== null;
+    matches = wanted ? new Set(found) : null;
+    status.textContent = matches ? `${found.length} of ${data.tasks.length} marked` : "";
+    setRows(found.map((index) => data.tasks[index]));
+    if (matches || wasFiltered) zoom.redraw();
   };
-  setRows(data.tasks);
+  filter.onchange = () => remember({ filter: filter.value });
+  filter.value = remembered.filter ?? "";
+  filter.oninput();
 }
 
 heading(data.title);
+add("div", { className: "warnings" }, ...(data.notice ? [element("p", {}, data.notice)] : []));
 showTiles(add("div", { className: "tiles" }), data.facts);
 showWarnings(add("div", { className: "warnings" }), data.warnings);
+if (data.failures.length) failures();
+const matchCount = element("output", { className: "faint" });
+add("div", { className: "controls" }, filter, matchCount);
 timeline();
 criticalPath();
 cost();
-tasks();
+tasks(matchCount);

@@ -7,9 +7,16 @@ const FONT = "12px system-ui, sans-serif";
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
+  // After Back, a browser would refill a control without telling the page.
+  if (tag === "input" || tag === "select") made.autocomplete = "off";
   made.append(...children);
   return made;
 }
+
+// What the reader had chosen, if they have come back to the page, and what notes it for then.
+const isReturn = performance.getEntriesByType("navigation")[0]?.type === "back_forward";
+const remembered = (isReturn && history.state) || {};
+const remember = (choices) => history.replaceState(choices, "");
 
 const faint = (text) => element("p", { className: "faint" }, text);
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
@@ -75,6 +82,9 @@ const format = {
   },
 };
 
+// A cell with more letters than this wraps.
+const LONG_TEXT = 24;
+
 // A table that sorts by any column and shows its rows a page at a time. A column is
 // [title, value of a row, format]; one without a format holds text. Returns what sets the rows.
 function table(box, columns, { sortBy = null, descending = true, page = 12 } = {}) {
@@ -108,7 +118,7 @@ function table(box, columns, { sortBy = null, descending = true, page = 12 } = {
   function cell(row, column) {
     const value = column[1](row);
     const text = value == null ? "" : (column[2] ?? String)(value);
-    return element("td", { className: className(column), title: text }, text);
+    return element("td", { className: text.length > LONG_TEXT ? "long" : className(column) }, text);
   }
 
   function draw() {
@@ -138,7 +148,7 @@ function chart(box, label, options, series) {
   const frame = box.appendChild(element("div", { className: "chart", role: "img", ariaLabel: label }));
   const plot = new uPlot({ width: frame.clientWidth, legend: { show: false }, ...options }, series, frame);
   const fit = () => plot.setSize({ width: frame.clientWidth, height: options.height });
-  new ResizeObserver(() => plot.width !== frame.clientWidth && fit()).observe(frame);
+  new ResizeObserver(() => frame.clientWidth && plot.width !== frame.clientWidth && fit()).observe(frame);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", fit);
   return plot;
 }
