@@ -166,33 +166,51 @@ impl<'a> Walk<'a> {
 
     /// Why `task` started no sooner, and the span to blame.
     fn cause(&self, task: usize) -> (Wait, Option<usize>) {
-        let Schedule { spans, lag, .. } = *self.schedule;
-        let (span, ready) = (&spans[task], (self.schedule.ready)(task));
+        let Schedule { spans, lag, capacity, ready } = *self.schedule;
+        let (span, ready, is_exact) = (&spans[task], ready(task), lag == 0.0);
         let rounding = span.start.abs() * ROUNDING;
-        let (from, to) = (span.start - lag - rounding, span.start);
-        let from = from.max(ready.at + rounding);
-        let just_before = |order: &'_ [usize], time: fn(&Span) -> f64| -> Vec<usize> {
-            let order = &order[..order.partition_point(|other| time(&spans[*other]) <= to)];
-            let recent = &order[order.partition_point(|other| time(&spans[*other]) <= from)..];
-            recent.iter().copied().filter(|other| !self.seen[*other]).collect()
-        };
+        let since_ready = ready.at + rounding;
+        let recently = since_ready.max(span.start - lag - rounding);
+        let ended = |from| self.within(&self.by_end, |span| span.end, from, span.start);
         let shared = |other: usize| spans[other].nodes.iter().filter(|n| span.nodes.contains(n));
-        let ended = just_before(&self.by_end, |span| span.end);
-        let shortage = ended.iter().rev().find_map(|&other| {
-            let lacking = shared(other).find_map(|node| self.shortage(*node, span, &spans[other]));
-            Some((lacking?, Some(other)))
-        });
-        let turn = || {
-            let is_beside = |other: &usize| shared(*other).next().is_some();
-            let anywhere = || {
-                let started = || just_before(&self.by_start, |span| span.start).first().copied();
-                ended.last().copied().or_else(started).filter(|_| lag == 0.0)
-            };
-            let is_late = span.start > ready.at + lag + rounding;
-            let ahead = is_late.then(|| ended.iter().copied().rfind(is_beside).or_else(anywhere));
-            Some((Wait::Turn, Some(ahead??)))
+        let shortage = |from| {
+            ended(from).rev().find_map(|other| {
+                let lacks = |node: &usize| self.shortage(*node, span, &spans[other]);
+                Some((shared(other).find_map(lacks)?, Some(other)))
+            })
         };
-        shortage.or_else(turn).unwrap_or((ready.waits_for, ready.after))
+        if let Some(cause) = shortage(recently) {
+            return cause;
+        }
+        if span.start <= since_ready + lag {
+            return (ready.waits_for, ready.after);
+        }
+        let beside = ended(recently).rfind(|other| shared(*other).next().is_some());
+        let anywhere = || {
+            let mut started = self.within(&self.by_start, |span| span.start, recently, span.start);
+            ended(recently).next_back().or_else(|| started.next()).filter(|_| is_exact)
+        };
+        match beside.or_else(anywhere) {
+            Some(ahead) => (Wait::Turn, Some(ahead)),
+            // In a simulation, only the policy is left to have held it back.
+            None if is_exact && span.nodes.iter().all(|node| capacity(*node).is_some()) => {
+                (Wait::Turn, ready.after)
+            }
+            // In a run, a task keeps its share until its outputs have been fetched.
+            None => shortage(since_ready).unwrap_or((ready.waits_for, ready.after)),
+        }
+    }
+
+    /// The spans off the path whose `time`, by which `order` is sorted, is after `from` and up to `to`.
+    fn within(
+        &self,
+        order: &'a [usize],
+        time: fn(&Span) -> f64,
+        from: f64,
+        to: f64,
+    ) -> impl DoubleEndedIterator<Item = usize> {
+        let count = |end| order.partition_point(|other| time(&self.schedule.spans[*other]) <= end);
+        order[count(from.min(to))..count(to)].iter().copied().filter(|other| !self.seen[*other])
     }
 
     /// What `node` lacked for `span` just before `holder` ended, and `holder` had.
@@ -204,7 +222,10 @@ impl<'a> Walk<'a> {
                 taken[*kind].saturating_sub(returned[*kind]) + u128::from(span.holds[*kind]);
             span.holds[*kind].min(holder.holds[*kind]) > 0 && wanted > u128::from(capacity[*kind])
         };
-        (0..SHORTAGES.len()).find(is_short).map(|kind| SHORTAGES[kind])
+        (0..SHORTAGES.len())
+            .find(is_short)
+            .filter(|_| holder.start < holder.end)
+            .map(|kind| SHORTAGES[kind])
     }
 }
 
@@ -262,6 +283,12 @@ mod tests {
     #[test]
     fn the_task_that_made_room_is_found_behind_one_that_ended_later() {
         let tasks = [(0.0, 1.0, None), (0.0, 1.01, None), (1.02, 3.0, None)];
+        assert_eq!(path(&tasks, 2.0), [(0, Wait::Nothing), (2, Wait::Cores)]);
+    }
+
+    #[test]
+    fn a_task_whose_outputs_take_long_to_fetch_still_held_its_core() {
+        let tasks = [(0.0, 1.0, None), (0.0, 20.0, None), (9.0, 30.0, None)];
         assert_eq!(path(&tasks, 2.0), [(0, Wait::Nothing), (2, Wait::Cores)]);
     }
 

@@ -362,3 +362,25 @@ impl Stored for Run {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_earlier_work_of_two_runs_is_joined() {
+        let task = |id: &str, start: f64| {
+            let (submitted, start, end) = (start, Some(start), Some(start + 2.0));
+            let attempt =
+                AttemptRun { id: id.to_owned(), submitted, start, end, ..Default::default() };
+            TaskRun { state: TaskState::UpToDate, attempts: vec![attempt], ..TaskRun::default() }
+        };
+        let tasks = vec![task("2-1", -50.0), task("1-1", -900.0), task("1-2", -897.0)];
+        let mut run = Run { tasks, ..Run::default() };
+        let earlier = run.earlier_work().unwrap();
+        let starts = Vec::from_iter(earlier.tasks.iter().flat_map(|task| task.attempts[0].start));
+        assert_eq!((starts, earlier.makespan), (vec![5.0, 0.0, 3.0], 7.0));
+        run.tasks[0].state = TaskState::Finished;
+        assert_eq!(run.earlier_work(), None);
+    }
+}

@@ -119,7 +119,7 @@ fn the_critical_path_leaves_no_time_without_a_cause() {
                     (Wait::Arrival, None) => is_near(ready, 9.0),
                     (Wait::Slot, None) => is_near(task.start, 3.0),
                     (Wait::Parent | Wait::Stream, Some(parent)) => is_child(parent),
-                    (Wait::Turn, Some(_)) => policy != Policy::Heft,
+                    (Wait::Turn, _) => policy != Policy::Heft,
                     (Wait::Cores | Wait::Memory | Wait::Gpus | Wait::Disk, Some(holder)) => {
                         is_near(holder.end, task.start)
                             && holder.resource == task.resource

@@ -39,7 +39,7 @@ fn browse(scratch: &Scratch, pages: &[&str]) -> Vec<Value> {
         assert_eq!(number(&view["brightness"]) < 128.0, view["scheme"] == "dark", "{name}");
         assert!(number(&view["elements"]) < 3000.0, "{name}");
         // A real task may be so short that its bar has only the least width.
-        let is_real = view["text"].as_str().unwrap().starts_with("Run of w.json");
+        let is_real = view["text"].as_str().unwrap().contains("Run of w.json");
         let least = if is_real { 2e-5 } else { 0.001 };
         let drawn = list(&view["charts"]).iter().filter(|share| number(share) > least).count();
         assert!(drawn >= 1.max(list(&view["charts"]).len() - 1), "{name}: {}", view["charts"]);
@@ -137,7 +137,7 @@ fn a_models_page_draws_slides_and_sorts() {
         assert_ne!(view["sorted"][0], view["sorted"][1]);
     }
     assert_shows(&views[4], &["xeon-8470", "Formulas"]);
-    assert_holds(&views[4]["back"]["machine"], &["Machine xeon-8470", "GHz, L1 48"]);
+    assert_holds(&views[4]["back"]["machine"], &["Machine “xeon-8470”", "GHz, L1 48"]);
     assert_shows(&views[8], &["What if: L2 of 4.00 MiB (16-way), in place of 512 KiB (8-way)"]);
     assert_shows(&views[12], &["measured; rings are at other m"]);
 }
@@ -309,7 +309,17 @@ fn real_runs_show_their_causes_their_failures_and_their_earlier_work() {
         {"name": "big", "foreach": {"i": [1, 2]}, "command": "sleep 0.1", "memory": "200M"},
         {"name": "flaky", "command": "test $ECOST_ATTEMPT = 2", "retries": 1, "after": ["big"]},
     ]);
-    draw_run(&scratch, None, "causes", node, tasks);
+    draw_run(&scratch, None, "causes", node.clone(), tasks);
+    // The producer ends only once its consumer has started, and the consumer once it has ended.
+    let started = scratch.path("started").display().to_string();
+    let tasks = json!([
+        {"name": "writer", "command": format!("until test -e {started}; do sleep 0.05; done; echo x > s"), "outputs": ["s"]},
+        {"name": "reader", "command": format!("touch {started}; cat s; sleep 0.2"), "streams": ["s"]},
+    ]);
+    draw_run(&scratch, None, "stream", node, tasks);
+    let stream = figures(&scratch, "stream.html");
+    let waits: Vec<&Value> = list(&stream["path"]).iter().map(|step| &step["waits_for"]).collect();
+    assert_eq!(waits, ["nothing", "stream"]);
     if !have("chromium") {
         return;
     }

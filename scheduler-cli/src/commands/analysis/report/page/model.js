@@ -112,7 +112,7 @@ function summary() {
       ...misses,
     ].filter(Boolean));
     const whatIf = machine.changes.length ? [element("strong", {}, `What if: ${machine.changes.join("; ")}.`)] : [];
-    about.replaceChildren(...whatIf, faint(`Machine ${machine.name}: ${machine.description}.`));
+    about.replaceChildren(...whatIf, faint(`Machine “${machine.name}”: ${machine.description}.`));
     showWarnings(warnings, prediction.warnings);
   });
 }
@@ -228,7 +228,7 @@ function growth(title, field, shape, ladders, asked) {
     const rings = `rings are at other ${otherParameters.map(([name]) => name).join(", ")}`;
     legend.replaceChildren(key([
       ["blue", isRanged ? "model, with its 90% interval" : "model"],
-      drawn[4].some(Boolean) && ["purple", "request"],
+      drawn[4].some(Boolean) && ["purple", "request, unrounded"],
       runs().length && ["orange", runs().every((run) => run.is_on_curve) ? "measured" : `measured; ${rings}`],
       ["shade", "extrapolated"],
     ].filter(Boolean)));

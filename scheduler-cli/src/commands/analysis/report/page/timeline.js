@@ -243,7 +243,7 @@ function tasks(status) {
     isRun && ["Actual", (task) => task.seconds, format.seconds],
     isRun && ["Actual / planned", ratio, format.ratio],
     ["Note", (task) => task.note],
-  ].filter(Boolean), { sortBy: 2, descending: false, page: 20 });
+  ].filter(Boolean), { sortBy: isRun ? 3 : 2, descending: false, page: 20 });
   filter.oninput = () => {
     const wanted = filter.value.trim().toLowerCase();
     const words = ({ id, resource, state, note }) => [id, resource, state, note].join("\n").toLowerCase();
