@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Timeline;
-use super::inputs::Inputs;
+use super::inputs::{ELSEWHERE, Inputs};
 use crate::critical::{Ready, Schedule, Span, Step, Wait};
 use crate::problem::{Booking, Run};
 
@@ -39,8 +39,12 @@ impl Timeline<'_> {
                 let mut input = Inputs::default();
                 input.add(copy, self.pool(copy.node).zone, edge.bytes.0 as f64, edge.streamed);
                 let latest = input.latest(problem, zone);
+                let on = |node| input.ready(problem, latest, node, &booking.run);
+                // The search for several hosts counts on none of them holding the data.
+                let afar = Some(on(ELSEWHERE))
+                    .filter(|at| !booking.others.is_empty() && *at <= booking.start);
                 Ready {
-                    at: input.ready(problem, latest, booking.node, &booking.run),
+                    at: afar.unwrap_or_else(|| on(booking.node)),
                     waits_for: if edge.streamed { Wait::Stream } else { Wait::Parent },
                     after: index.get(&(edge.task, replica)).copied(),
                 }

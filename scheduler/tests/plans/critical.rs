@@ -28,7 +28,7 @@ fn the_shortage_is_named() {
                 {{name = 'beside', seconds = 5}}]"
         );
         let found = causes(&plan(&tasks, node));
-        // Any task that ends gives back cores.
+        // Only in the case of cores does the third task hold any of what is short.
         let expected = format!("a Nothing, b {cause}");
         assert!(
             found == expected || cause == "Cores" && found == "beside Nothing, b Cores",

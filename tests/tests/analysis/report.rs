@@ -311,10 +311,10 @@ fn real_runs_show_their_causes_their_failures_and_their_earlier_work() {
     ]);
     draw_run(&scratch, None, "causes", node.clone(), tasks);
     // The producer ends only once its consumer has started, and the consumer once it has ended.
-    let started = scratch.path("started").display().to_string();
+    let here = scratch.path("").display().to_string();
     let tasks = json!([
-        {"name": "writer", "command": format!("until test -e {started}; do sleep 0.05; done; echo x > s"), "outputs": ["s"]},
-        {"name": "reader", "command": format!("touch {started}; cat s; sleep 0.2"), "streams": ["s"]},
+        {"name": "writer", "command": format!("until test -e {here}started || ! test -d {here}; do sleep 0.05; done; echo x > s"), "outputs": ["s"]},
+        {"name": "reader", "command": format!("touch {here}started; cat s; sleep 0.2"), "streams": ["s"]},
     ]);
     draw_run(&scratch, None, "stream", node, tasks);
     let stream = figures(&scratch, "stream.html");
