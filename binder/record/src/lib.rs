@@ -60,10 +60,13 @@ impl Run {
             attempts.chunk_by_mut(|a, b| a.id.split('-').next() == b.id.split('-').next())
         {
             shift = shift.min(last_end - session[0].submitted);
+            let begins = session[0].submitted + shift;
             for attempt in session {
                 attempt.submitted += shift;
                 let times = [&mut attempt.not_before, &mut attempt.start, &mut attempt.end];
                 times.into_iter().flatten().for_each(|time| *time += shift);
+                // No task of an earlier run held it back.
+                attempt.not_before = Some(attempt.not_before.unwrap_or(begins).max(begins));
                 last_end = last_end.max(attempt.end.unwrap_or(0.0));
             }
         }
@@ -380,6 +383,7 @@ mod tests {
         let earlier = run.earlier_work().unwrap();
         let starts = Vec::from_iter(earlier.tasks.iter().flat_map(|task| task.attempts[0].start));
         assert_eq!((starts, earlier.makespan), (vec![5.0, 0.0, 3.0], 7.0));
+        assert_eq!(earlier.tasks[0].attempts[0].not_before, Some(5.0));
         run.tasks[0].state = TaskState::Finished;
         assert_eq!(run.earlier_work(), None);
     }

@@ -203,8 +203,9 @@ function failures() {
 
 function criticalPath() {
   const WAITS = {
-    arrival: "its arrival", slot: "its slot", due: "its arrival or slot", parent: "its parent", stream: "its stream",
+    arrival: "its arrival", slot: "its slot", parent: "its parent", stream: "its stream",
     retry: "a retry", cores: "free cores", memory: "free memory", gpus: "a free GPU", disk: "free disk", turn: "its turn",
+    due: data.notice ? "a later run, or its arrival" : "its arrival or slot",
   };
   const cause = ({ waits_for, queued }) =>
     [WAITS[waits_for], queued > 0 && `${format.seconds(queued)} in the queue`].filter(Boolean).join(", then ");
