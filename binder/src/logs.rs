@@ -17,7 +17,12 @@ pub(crate) fn end(path: &Path, most: u64) -> String {
 /// Its last few lines.
 pub(crate) fn tail(path: &Path) -> String {
     const LINES: usize = 10;
-    let text = end(path, 4096);
-    let lines: Vec<&str> = text.trim_end().lines().collect();
+    const BYTES: u64 = 4096;
+    let text = end(path, BYTES);
+    // What is left of a word that was cut in two may be most of a secret.
+    let is_cut = text.len() as u64 >= BYTES;
+    let text = text.trim_end();
+    let text = text.split_once(char::is_whitespace).filter(|_| is_cut).map_or(text, |cut| cut.1);
+    let lines: Vec<&str> = text.lines().collect();
     lines[lines.len().saturating_sub(LINES)..].join("\n")
 }

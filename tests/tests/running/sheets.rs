@@ -48,8 +48,9 @@ fn twenty_paired_samples_each_get_their_own_request() {
         let (job, bytes) = line.split_once(' ').unwrap();
         let asked = testbed.slurm(&format!("squeue -h -t all -j {job} -o %m"));
         let asked: f64 = asked.trim().trim_end_matches('M').parse().unwrap();
-        let predicted =
-            flow.json(&["predict", "m.json", "--at", &format!("input={bytes}"), "--json"]);
+        // The jobs that have just run were not known when it was submitted.
+        let at = format!("input={bytes}");
+        let predicted = flow.json(&["predict", "m.json", "--at", &at, "--no-history", "--json"]);
         let wanted =
             predicted["predictions"][0]["request"]["bytes"].as_f64().unwrap() / f64::from(1 << 20);
         assert!((asked - wanted).abs() <= 1.0, "{bytes} bytes: {asked} MiB, not {wanted}");

@@ -240,3 +240,33 @@ fn a_simulation_is_measured_on_a_node_and_then_runs_there() {
     assert!(log.contains("on 2 procs for 40 steps with 2048 atoms"), "{log}");
     assert!(scratch.path("melt.restart").metadata().unwrap().len() > 100_000);
 }
+
+#[test]
+fn five_real_runs_make_a_poor_models_request_lean() {
+    let Some(testbed) = Testbed::start() else { return };
+    let scratch = with_script("#!/bin/sh\n#SBATCH -p slow\npython3 work.py {n}\n");
+    let runs = [1, 2, 4, 8].map(|n| format!("{n}0,{n}00,{n}00000000\n"));
+    scratch.write("runs.csv", format!("n,seconds,peak_bytes\n{}", runs.concat()));
+    scratch.ok(&["fit", "runs.csv", "-o", "m.json"]);
+    let ecost = |args: &[&str]| {
+        succeed(scratch.command(args).env("SLURM_CONF", testbed.path("slurm.conf")))
+    };
+    let tuned = |more: &[&str]| -> Value {
+        let args =
+            ["tune", "job.sh", "--model", "m.json", "--at", "n=200", "-o", "tuned.sh", "--json"];
+        serde_json::from_str(&ecost(&[&args, more].concat())).unwrap()
+    };
+    let first = tuned(&[]);
+    assert!(mebibytes(&first) > 1800, "{first}");
+    (0..5).for_each(|_| drop(ecost(&["submit", "--wait", "tuned.sh"])));
+    let last = tuned(&[]);
+    let prediction = &last["predictions"][0];
+    let [seconds, peak] =
+        ["seconds", "peak_bytes"].map(|key| prediction[key]["estimate"].as_f64().unwrap());
+    let peak = peak / f64::from(1 << 20);
+    assert!(prediction["real_runs"] == 5 && (200.0..230.0).contains(&peak), "{last}");
+    assert!((peak..=1.25 * peak + 64.0).contains(&(mebibytes(&last) as f64)), "{last}");
+    // Slurm's limits are whole minutes.
+    assert!(prediction["request"]["seconds"].as_f64().unwrap() <= 1.5 * seconds + 60.0, "{last}");
+    assert_eq!(tuned(&["--no-history"])["request"], first["request"]);
+}
