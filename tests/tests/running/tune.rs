@@ -8,7 +8,7 @@ use crate::harness::Testbed;
 /// Takes `n` mebibytes, waits a millisecond for each, and leaves its size in `result`.
 const WORK: &str = "import sys, time\nn = int(sys.argv[1])\nheld = b'x' * (n << 20)\n\
                     time.sleep(n / 1000)\nopen('result', 'w').write(str(n))\n";
-const SIZES: [&str; 6] = ["--no-trace", "-L", "n", "20,40,60,80", "--at", "n=100"];
+const SIZES: [&str; 6] = ["--no-trace", "-L", "n", "20,50,80,110", "--at", "n=100"];
 
 fn with_script(script: &str) -> Scratch {
     let scratch = Scratch::default();
