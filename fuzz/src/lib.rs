@@ -11,7 +11,7 @@ use ecost_os::kernel;
 use ecost_profile::{Profile, redact};
 use ecost_record::Run;
 use ecost_scheduler::Plan;
-use ecost_scheduler::queue::{Horizon, Waits};
+use ecost_scheduler::queue::{Horizon, Replay};
 use ecost_units::stored::Stored;
 use ecost_units::{Bandwidth, Bytes, Point, Seconds, text};
 use ecost_workflow::{GridRequest, Resources, Workflow};
@@ -152,7 +152,8 @@ pub fn record(text: &str) {
 /// A queue's log, and bounds from it.
 pub fn queue(text: &str) {
     let Ok(log) = Log::parse(text) else { return };
-    for bound in Waits::replay(&log.jobs, 0.5, Horizon::Now).unwrap().into_iter().flatten() {
+    let replay = Replay::of(&log.jobs, 0.5, Horizon::Now).unwrap();
+    for bound in replay.jobs.iter().filter_map(|job| job.bound) {
         assert!(bound.0.is_finite() && bound.0 >= 0.0);
     }
 }
