@@ -7,6 +7,7 @@
 //! | fit measurements that exist | [`fit::import`], then [`fit::fit`] |
 //! | predict, and get a request | [`predict`], then [`Prediction::request`] |
 //! | predict with what real jobs have shown | [`history::predict`] |
+//! | learn requests from past jobs, with no model | [`advise::advise`] |
 //! | plan a workflow | [`plan::Loaded`] |
 //! | run it | [`run::Launch`] |
 //!
@@ -14,6 +15,7 @@
 //! calling program, so one that measures or runs anything calls [`supervise_if_asked`] first.
 #![forbid(unsafe_code)]
 
+pub mod advise;
 pub mod compare;
 pub mod discover;
 pub mod estimate;

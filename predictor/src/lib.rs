@@ -1,6 +1,7 @@
 //! Predicts misses, time and memory from a model and a machine.
 #![forbid(unsafe_code)]
 
+pub mod advice;
 mod belief;
 mod breakdown;
 mod calibrate;

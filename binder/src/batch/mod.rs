@@ -73,6 +73,8 @@ pub(crate) trait BatchSystem {
     fn list(&self, cluster: Option<&str>) -> Result<HashMap<String, Listed>, String>;
     /// The last states of those jobs that have ended, as far as accounting answers.
     fn accounted(&self, cluster: Option<&str>, ids: &[String]) -> HashMap<String, String>;
+    /// The command that prints a table of the user's jobs of so many `days`, with requests and use.
+    fn past_jobs(&self, days: u32) -> Vec<String>;
     /// Cancels jobs, and says whether the system was there to hear it.
     fn cancel(&self, cluster: Option<&str>, ids: &[String]) -> bool;
     fn state(&self, name: &str) -> JobState;
@@ -214,7 +216,15 @@ impl BatchQueue {
 
     /// The command that runs its further arguments on a node, and waits for them.
     pub fn short_job(&self, job: ShortJob) -> Command {
-        let words = self.system().short_job(self, job);
+        self.command(&self.system().short_job(self, job))
+    }
+
+    /// The command that prints the accounting of the user's jobs of so many `days`.
+    pub fn past_jobs(&self, days: u32) -> Command {
+        self.command(&self.system().past_jobs(days))
+    }
+
+    fn command(&self, words: &[String]) -> Command {
         let mut command = Command::new(&words[0]);
         self.system().clean_environment(&mut command);
         command.args(&words[1..]);

@@ -3,6 +3,7 @@
 mod callgrind;
 mod dot;
 mod perfetto;
+pub mod requests;
 mod wfformat;
 
 pub use callgrind::Callgrind;

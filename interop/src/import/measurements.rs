@@ -131,6 +131,23 @@ impl Reading<'_> {
     }
 }
 
+/// Takes the times and peaks out of the `open` columns of a table that needs no parameters.
+pub(super) fn quantities(
+    table: &mut Table,
+    open: &mut Vec<usize>,
+    remarks: &mut Vec<String>,
+) -> Result<Vec<(usize, Quantity)>> {
+    // With parameters named, a bare `minutes` is the run time and not a size.
+    let selection = &Selection { parameters: vec![String::new()], ..Selection::default() };
+    let mut reading = Reading { table, selection, open: std::mem::take(open), remarks };
+    let found = reading.quantities()?;
+    *open = reading.open;
+    match open.iter().find_map(|column| slip(&table.headings[*column])) {
+        Some(error) => Err(error.at_line(table.line)),
+        None => Ok(found),
+    }
+}
+
 pub(super) fn read(
     mut table: Table,
     selection: &Selection,

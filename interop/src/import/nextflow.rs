@@ -1,10 +1,13 @@
 //! The trace that `nextflow run -with-trace` writes, readable or raw, and tables cut from it.
 
+use ecost_predictor::advice::{Ending, Job};
 use ecost_units::{Bytes, Error, Point, Result, Seconds};
 
 use super::cells::key;
+use super::jobs::plain::InputSize;
+use super::jobs::{JobReader, cores, moment, positive};
 use super::roles::{Roles, added_columns};
-use super::table::{Table, has_all, has_any};
+use super::table::{Row, Table, has_all, has_any};
 use super::{Sample, Selection, Sink};
 
 const SUCCEEDED: [&str; 2] = ["COMPLETED", "CACHED"];
@@ -53,6 +56,15 @@ fn last_sample(seconds: f64) -> f64 {
     if seconds < 560.0 { seconds - seconds % period } else { seconds - (seconds - 560.0) % 30.0 }
 }
 
+/// A task's process, from that column or else from its `name`.
+fn process_of<'a>(row: &Row<'a>, process: Option<usize>, name: Option<usize>) -> Option<&'a str> {
+    row.text(process).or_else(|| row.text(name)?.split(" (").next())
+}
+
+fn load_column(table: &Table) -> Option<usize> {
+    table.headings.iter().position(|heading| heading.eq_ignore_ascii_case("%cpu"))
+}
+
 pub(super) fn read(
     mut table: Table,
     selection: &Selection,
@@ -63,7 +75,7 @@ pub(super) fn read(
     let [name, tag, status, exit, realtime, peak, read, written] =
         ["name", "tag", "status", "exit", "realtime", "peakrss", "rchar", "wchar"]
             .map(|key| table.column(&[key]));
-    let load = table.headings.iter().position(|heading| heading.eq_ignore_ascii_case("%cpu"));
+    let load = load_column(&table);
     let process = table.column(&["process", "task"]);
     let chosen = selection.metric.as_deref().map(|metric| table.named(metric)).transpose()?;
     let time = chosen.or(realtime).ok_or_else(|| {
@@ -83,7 +95,7 @@ pub(super) fn read(
     let roles = Roles::new(&table, &open, true, selection, |_| true, remarks)?;
     for row in table.rows() {
         let mut sample = roles.sample(&row)?;
-        let program = row.text(process).or_else(|| row.text(name)?.split(" (").next());
+        let program = process_of(&row, process, name);
         sample.labels.insert(0, program.unwrap_or("task").to_owned());
         let tagged = || Some(format!("{} ({})", sample.labels[0], row.filled(tag)?));
         let wall = table.read(&row, time, duration)?.filter(|wall| wall.0 > 0.0);
@@ -97,6 +109,63 @@ pub(super) fn read(
             load: row.text(load).and_then(|cell| cell.trim_end_matches('%').parse().ok()),
             ..sample
         })?;
+    }
+    Ok(())
+}
+
+/// Why a task failed. 137 is SIGKILL, and 140 is the warning that schedulers give before a limit.
+fn failure(job: &Job, exit: Option<f64>) -> Ending {
+    match (exit.map(|status| status as i64), job.reached_time_limit()) {
+        (Some(137 | 140 | 143) | None, Some(true)) | (Some(140), None) => Ending::OutOfTime,
+        (Some(137 | 140), _) => Ending::OutOfMemory,
+        _ => Ending::Failed,
+    }
+}
+
+pub(super) fn jobs(mut table: Table, reader: &mut JobReader) -> Result<()> {
+    table.has_binary_sizes = true;
+    let [name, hash, status, exit, submit, realtime, peak, cpus, memory, limit] =
+        ["name", "hash", "status", "exit", "submit", "realtime", "peakrss", "cpus", "memory", "time"]
+            .map(|key| table.column(&[key]));
+    let (process, load) = (table.column(&["process", "task"]), load_column(&table));
+    if realtime.is_none() || process.or(name).is_none() {
+        let cause = "the trace needs the columns `realtime`, and `process` or `name`";
+        let remedy = "add them to trace.fields in nextflow.config";
+        return Err(Error::new(cause, remedy).at_line(table.line));
+    }
+    if memory.is_none() {
+        reader.remark("to see the waste, add cpus, memory and time to Nextflow's trace.fields");
+    }
+    let size = InputSize::of(&table);
+    for row in table.rows() {
+        let exit = table.number(&row, exit)?;
+        let has_succeeded = match status {
+            Some(_) => table.is_in_state(&row, status, &SUCCEEDED, &OTHER_STATES)?,
+            None => exit.is_none_or(|status| status == 0.0),
+        };
+        let is = |state: &str| row.text(status).is_some_and(|own| own.eq_ignore_ascii_case(state));
+        let has_ended = has_succeeded || status.is_none() || is("FAILED") || is("ABORTED");
+        let identity = [hash, name, process, realtime].map(|column| row.text(column));
+        if !has_ended || row.filled(hash).is_some() && !reader.is_new(identity) {
+            continue;
+        }
+        let time = |column| table.read(&row, column, |cell| Ok(duration(cell)?.0.max(0.0)));
+        let bytes = |column| table.size(&row, column).map(|b| positive(b.map(|b| b.0 as f64)));
+        let percent = |cell: &str| Point::parse_value(cell.trim_end_matches('%'));
+        let mut job = Job {
+            submitted: moment(row.filled(submit)),
+            seconds: time(realtime)?,
+            peak_bytes: bytes(peak)?,
+            busy_cores: positive(table.read(&row, load, percent)?).map(|percent| percent / 100.0),
+            asked_seconds: positive(time(limit)?),
+            asked_bytes: bytes(memory)?,
+            asked_cores: cores(table.number(&row, cpus)?),
+            ..InputSize::job(size.as_ref(), &table, &row)?
+        };
+        if !has_succeeded {
+            job.ending = if is("ABORTED") { Ending::Failed } else { failure(&job, exit) };
+        }
+        reader.add(process_of(&row, process, name).unwrap_or("task"), job)?;
     }
     Ok(())
 }

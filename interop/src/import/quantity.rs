@@ -181,6 +181,10 @@ impl Quantity {
         Ok(())
     }
 
+    pub(super) fn is_wall(&self) -> bool {
+        self.measure == Measure::Wall
+    }
+
     pub(super) fn is_main(&self) -> bool {
         matches!(self.measure, Measure::Wall | Measure::Peak)
     }

@@ -3,10 +3,13 @@
 
 use std::collections::BTreeMap;
 
+use ecost_predictor::advice::Job;
 use ecost_units::{Bytes, Error, Point, Result, Seconds, text};
 use serde_json::Value;
 
 use super::cells::key;
+use super::jobs::steps::of_benchmark;
+use super::jobs::{JobReader, cores, positive};
 use super::names::is_identifier;
 use super::roles::{Roles, added_columns};
 use super::table::{Table, has_all, has_any};
@@ -15,6 +18,7 @@ use super::{Sample, Selection, Sink};
 
 /// The parameter for the size on disk of a job's input files together, in mebibytes.
 pub(super) const INPUT_SIZE: &str = "input_size_mb";
+const MEBIBYTE: f64 = 1_048_576.0;
 /// How merged tables head the rule, and the benchmark's file.
 const RULE: [&str; 2] = ["rulename", "rule"];
 const FILE: [&str; 5] = ["benchmark", "benchmarkfile", "file", "filename", "path"];
@@ -39,7 +43,7 @@ fn measured(seconds: Option<f64>, max_rss: Option<f64>, path: &str, start: Sampl
     Sample {
         name: Some(path.to_owned()),
         wall: seconds.map(Seconds),
-        peak: max_rss.filter(|size| *size > 0.0).map(|size| Bytes((size * 1048576.0) as u64)),
+        peak: max_rss.filter(|size| *size > 0.0).map(|size| Bytes((size * MEBIBYTE) as u64)),
         last_sample: seconds.map(last_sample),
         ..start
     }
@@ -145,6 +149,71 @@ pub(super) fn json_lines(text: &str, path: &str, selection: &Selection, sink: Si
         start.input_mebibytes = input.transpose().map_err(|error| start.place(error))?;
         let sample = measured(field("s").as_f64(), field("max_rss").as_f64(), path, start);
         sink(complete(sample, selection)?)?;
+    }
+    Ok(())
+}
+
+/// The columns of a benchmark that hold the numbers that [`job`] takes.
+const JOB_FIELDS: [&str; 5] = ["s", "max_rss", "mean_load", "cpu_time", "threads"];
+
+/// A job from its [`JOB_FIELDS`], its dictionary of resources and the mebibytes of its input.
+fn job(fields: [Option<f64>; 5], resources: &str, input: Option<f64>) -> Job {
+    let [seconds, max_rss, load, cpu_seconds, threads] = fields.map(positive);
+    let resource = |wanted: &str, unit: f64| {
+        positive(numbers(resources).find(|(name, _)| *name == wanted).map(|(_, n)| n * unit))
+    };
+    // Each misses some processes that ended between samples.
+    let busy = [load.map(|load| load / 100.0), cpu_seconds.zip(seconds).map(|(cpu, s)| cpu / s)];
+    Job {
+        input_size: input.map(|size| (size * MEBIBYTE).round().clamp(0.0, u64::MAX as f64)),
+        seconds,
+        peak_bytes: positive(max_rss.map(|size| size * MEBIBYTE)),
+        is_barely_sampled: seconds.is_some_and(|seconds| seconds < 1.0),
+        busy_cores: positive(busy.into_iter().flatten().reduce(f64::max)),
+        asked_seconds: resource("runtime", 60.0),
+        asked_bytes: resource("mem_mib", MEBIBYTE).or(resource("mem_mb", 1e6)),
+        asked_cores: cores(threads),
+        ..Job::default()
+    }
+}
+
+/// Adds a job of the rule that its benchmark has `named`, or else of the `guessed` one.
+fn add_job(reader: &mut JobReader, named: Option<&str>, guessed: &str, job: Job) -> Result<()> {
+    if named.is_none() {
+        reader.remark(
+            "rules are guessed from the benchmarks' paths; `snakemake --benchmark-extended` records \
+             them, with their requests and their inputs' sizes",
+        );
+    }
+    reader.add(named.unwrap_or(guessed), job)
+}
+
+pub(super) fn jobs(table: &Table, guessed_rule: &str, reader: &mut JobReader) -> Result<()> {
+    let columns = JOB_FIELDS.map(|name| table.column(&[&key(name)]));
+    let [resources, input] = ["resources", "inputsizemb"].map(|key| table.column(&[key]));
+    let (rule, file) = (table.column(&RULE), table.column(&FILE));
+    for row in table.rows() {
+        let mut fields = [None; 5];
+        for (field, column) in fields.iter_mut().zip(columns) {
+            *field = table.number(&row, column)?;
+        }
+        let input = table.read(&row, input, input_size)?;
+        let job = job(fields, row.text(resources).unwrap_or_default(), input);
+        let listed = row.text(file).map(|path| of_benchmark(path.as_ref(), "".as_ref()));
+        add_job(reader, row.text(rule), listed.as_deref().unwrap_or(guessed_rule), job)?;
+    }
+    Ok(())
+}
+
+pub(super) fn json_jobs(text: &str, guessed_rule: &str, reader: &mut JobReader) -> Result<()> {
+    for line in super::json_lines::<BTreeMap<String, Value>>(text) {
+        let (record, number) = line?;
+        let field = |name: &str| record.get(name).unwrap_or(&Value::Null);
+        let input = record.get(INPUT_SIZE).map(|sizes| input_size(&sizes.to_string()));
+        let input = input.transpose().map_err(|error| error.at_line(number))?;
+        let fields = JOB_FIELDS.map(|name| field(name).as_f64());
+        let job = job(fields, &field("resources").to_string(), input);
+        add_job(reader, field("rule_name").as_str().or(field("rule").as_str()), guessed_rule, job)?;
     }
     Ok(())
 }

@@ -12,6 +12,7 @@ use ecost_units::{Interval, Point, Z_90};
 
 use crate::prediction::{START_UP_SECONDS, bound_99};
 use regression::Regression;
+pub(crate) use tail::median;
 use tail::{Scatter, Tail};
 
 /// Sizes within a factor of two are near each other.
@@ -47,7 +48,17 @@ pub enum Reading {
 }
 
 impl Reading {
-    fn finished(self) -> Option<f64> {
+    pub(crate) fn times(self, factor: f64) -> Self {
+        match self {
+            Self::Unknown => self,
+            Self::Exact(value) => Self::Exact(factor * value),
+            Self::Sampled(value) => Self::Sampled(factor * value),
+            Self::AtLeast(value) => Self::AtLeast(factor * value),
+            Self::Killed(limit) => Self::Killed(factor * limit),
+        }
+    }
+
+    pub(crate) fn finished(self) -> Option<f64> {
         match self {
             Self::Exact(value) | Self::Sampled(value) => Some(value).filter(|v| is_usable(*v)),
             _ => None,
@@ -89,6 +100,11 @@ impl Resource {
             (Self::Memory, false) => (0.05, 2.0, 0.005, 3.0 * START_UP_BYTES as f64),
         };
         Scatter { scale, weight, risk, slack }
+    }
+
+    /// All that is added to the request of a task with an input of its own, after so many `runs`.
+    pub(crate) fn allowance(self, runs: usize) -> f64 {
+        self.scatter(false).slack + self.start_up(runs)
     }
 
     /// The allowance for start-up. The times of real runs include it, and their peaks do not.
@@ -275,10 +291,11 @@ impl Target<'_> {
     }
 
     /// Whether a finished run of the same size shows how much a killed one lacked. Memory that
-    /// was measured well under a limit that killed has left something out.
+    /// was measured well under a limit that killed has left something out. A task with an input of
+    /// its own is explained only by one that took as much.
     fn is_explained(&self, killed: &Observation, limit: f64, past: &[Observation]) -> bool {
         let explains = |value: f64| {
-            self.resource == Resource::Time || value + self.resource.start_up(0) >= limit
+            self.resource == Resource::Time && killed.at.is_some() || value + self.resource.start_up(0) >= limit
         };
         past.iter().any(|run| run.at == killed.at && run.reading.finished().is_some_and(explains))
     }

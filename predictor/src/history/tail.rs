@@ -59,8 +59,8 @@ impl Tail {
     }
 }
 
-pub(super) fn median(values: &[f64]) -> Option<f64> {
+pub(crate) fn median(values: &[f64]) -> Option<f64> {
     let (mut values, last) = (values.to_vec(), values.len().checked_sub(1)?);
-    values.sort_by(f64::total_cmp);
+    values.sort_unstable_by(f64::total_cmp);
     Some((values[last / 2] + values[last.div_ceil(2)]) / 2.0)
 }

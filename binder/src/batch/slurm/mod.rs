@@ -174,6 +174,14 @@ impl BatchSystem for Slurm {
             .collect()
     }
 
+    fn past_jobs(&self, days: u32) -> Vec<String> {
+        let format = "--format=JobID,JobName,State,Submit,ElapsedRaw,TimelimitRaw,TotalCPU,MaxRSS,\
+            NTasks,AllocCPUS,NNodes,ReqMem,AllocTRES,Comment";
+        let user = format!("--user={}", rustix::process::getuid().as_raw());
+        let start = format!("--starttime=now-{days}days");
+        ["sacct", "--parsable2", &user, &start, format].map(String::from).into()
+    }
+
     fn cancel(&self, cluster: Option<&str>, ids: &[String]) -> bool {
         ids.chunks(IDS_IN_CALL).all(|ids| {
             let words: Vec<&str> =

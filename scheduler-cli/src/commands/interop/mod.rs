@@ -4,12 +4,16 @@ mod export;
 mod import;
 mod reference;
 
+use ecost_interop::export::requests::SNAKEMAKE_HELPER;
 use ecost_units::Result;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     Import(import::Args),
     Export(export::Args),
+    /// Print a module that gives Snakemake rules their resources
+    #[command(after_help = "Example:\n  ecost snakemake > ecost_resources.py")]
+    Snakemake,
     Schema(reference::Schema),
     Completions(reference::Completions),
     Man(reference::Man),
@@ -20,6 +24,7 @@ impl Command {
         match self {
             Self::Import(args) => args.run(),
             Self::Export(args) => args.run(),
+            Self::Snakemake => crate::output::print(SNAKEMAKE_HELPER.trim_end()),
             Self::Schema(args) => args.run(),
             Self::Completions(args) => args.run(),
             Self::Man(args) => args.run(),

@@ -1,5 +1,6 @@
 //! Commands that fit models and predict from them.
 
+mod advise;
 mod estimate;
 mod fit;
 mod machine;
@@ -13,6 +14,7 @@ use ecost_units::Result;
 #[derive(clap::Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "a process holds one of these")]
 pub(crate) enum Command {
+    Advise(advise::Args),
     Tune(tune::Args),
     Estimate(estimate::Args),
     Predict(predict::Args),
@@ -25,6 +27,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self) -> Result<()> {
         match self {
+            Self::Advise(args) => advise::run(args),
             Self::Tune(args) => tune::run(args),
             Self::Estimate(args) => estimate::run(args),
             Self::Predict(args) => predict::run(args),

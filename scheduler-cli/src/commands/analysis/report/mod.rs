@@ -6,6 +6,7 @@ mod timeline;
 
 use std::path::{Path, PathBuf};
 
+use ecost::advise::Advice;
 use ecost::files;
 use ecost::run::load_run;
 use ecost_model::Model;
@@ -19,14 +20,14 @@ use super::target::TargetArgs;
 use crate::output;
 use page::{MODEL, TIMELINE, assemble};
 
-/// Draw a model, a plan or a run as one HTML file that works offline
+/// Draw advice, a model, a plan or a run as one HTML file that works offline
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ecost report matmul.model.json --at n=2000 -o matmul.html
   ecost report plan.json
   ecost report workflow.toml        # its last run")]
 pub(crate) struct Args {
-    /// A model, a plan from `ecost schedule -o`, or a run: its workflow, folder or record
+    /// Saved advice, a model, a plan from `ecost schedule -o`, or a run: its workflow, folder or record
     file: PathBuf,
     /// Where to write the page [default: FILE's name with .html, in this folder]
     #[arg(short, long, value_name = "FILE")]
@@ -45,6 +46,7 @@ enum Source {
     Model(Box<Model>),
     Plan(Plan),
     Run(Run),
+    Advice(Advice),
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
@@ -59,6 +61,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
             let figures = model::draw(model, &name, &args.target)?;
             ("model", assemble(&figures, MODEL), model.is_private())
         }
+        Source::Advice(advice) => ("advice", assemble(advice, page::ADVICE), false),
         Source::Plan(plan) => ("plan", assemble(&timeline::of_plan(plan, &name), TIMELINE), false),
         Source::Run(run) => {
             let prices = args.resources.as_ref().map(|f| files::read_with(f, Resources::parse));
@@ -86,6 +89,7 @@ fn read(path: &Path) -> Result<Source> {
             Some(Model::FORMAT) => {
                 files::parse_model(text).map(|model| Source::Model(model.into()))
             }
+            Some(Advice::FORMAT) => Advice::from_json(text).map(Source::Advice),
             Some(Plan::FORMAT) => Plan::from_json(text).map(Source::Plan),
             Some(Run::FORMAT) => Run::from_json(text).map(Source::Run),
             Some(other) => Err(Error::new(
@@ -103,10 +107,10 @@ fn read(path: &Path) -> Result<Source> {
 fn refuse_unused(args: &Args, source: &Source) -> Result<()> {
     let refuse = |cause| Err(Error::new(cause, "leave it out").in_file(&args.file));
     match source {
-        Source::Model(_) | Source::Plan(_) if args.resources.is_some() => {
+        Source::Model(_) | Source::Plan(_) | Source::Advice(_) if args.resources.is_some() => {
             refuse("--resources prices a run, and this is not one")
         }
-        Source::Plan(_) | Source::Run(_) if !args.target.at.point()?.is_empty() => {
+        Source::Plan(_) | Source::Run(_) | Source::Advice(_) if !args.target.at.point()?.is_empty() => {
             refuse("--at is for a model, and this is not one")
         }
         _ => Ok(()),

@@ -5,6 +5,7 @@
 
 use serde::Serialize;
 
+pub(super) const ADVICE: &str = include_str!("page/advice.js");
 pub(super) const MODEL: &str = include_str!("page/model.js");
 pub(super) const TIMELINE: &str = include_str!("page/timeline.js");
 

@@ -1,5 +1,7 @@
 //! The times and memory in the output of Slurm's `sacct`.
 
+mod jobs;
+
 use std::collections::HashMap;
 
 use ecost_profile::Cutoff;
@@ -10,6 +12,7 @@ use super::roles::Roles;
 use super::table::{Row, Table, has_any};
 use super::workers::Counts;
 use super::{Sample, Selection, Sink};
+pub(super) use jobs::jobs;
 
 /// Slurm's default `JobAcctGatherFrequency`, in seconds.
 const MEMORY_PERIOD: f64 = 30.0;
@@ -62,6 +65,7 @@ struct Reader<'a> {
     id: Option<usize>,
     name: Option<usize>,
     state: Option<usize>,
+    elapsed: Option<usize>,
     exit_codes: [Option<usize>; 2],
     rss: Option<usize>,
     tasks: Option<usize>,
@@ -70,6 +74,31 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
+    fn new(table: &'a Table) -> Result<Self> {
+        let elapsed = table.column(&["elapsedraw", "elapsed"]);
+        let [name, state, rss, tasks] =
+            ["jobname", "state", "maxrss", "ntasks"].map(|key| table.column(&[key]));
+        let lacks = |what| Err(Error::new(format!("there is no {what}"), REMEDY).at_line(table.line));
+        if elapsed.is_none() {
+            return lacks("`Elapsed` column");
+        }
+        if state.is_none() {
+            return lacks("`State` column, which tells the jobs that finished from those cut short");
+        }
+        Ok(Self {
+            table,
+            id: table.column(&["jobid", "jobidraw"]),
+            name,
+            state,
+            elapsed,
+            exit_codes: ["exitcode", "derivedexitcode"].map(|key| table.column(&[key])),
+            rss,
+            tasks,
+            cpus: table.column(&["alloccpus", "ncpus", "reqcpus"]),
+            nodes: table.column(&["nnodes", "allocnodes"]),
+        })
+    }
+
     /// The job that `row` belongs to, and the step if it is one.
     fn job_of(&self, row: &Row<'a>) -> (&'a str, Option<&'a str>) {
         let id = row.text(self.id).unwrap_or_default();
@@ -158,28 +187,9 @@ pub(super) fn read(
     remarks: &mut Vec<String>,
     sink: Sink,
 ) -> Result<()> {
-    let elapsed = table.column(&["elapsedraw", "elapsed"]);
-    let [name, state, user, system, rss, tasks] =
-        ["jobname", "state", "usercpu", "systemcpu", "maxrss", "ntasks"]
-            .map(|key| table.column(&[key]));
-    let lacks = |what| Err(Error::new(format!("there is no {what}"), REMEDY).at_line(table.line));
-    if elapsed.is_none() {
-        return lacks("`Elapsed` column");
-    }
-    if state.is_none() {
-        return lacks("`State` column, which tells the jobs that finished from those cut short");
-    }
-    let reader = Reader {
-        table,
-        id: table.column(&["jobid", "jobidraw"]),
-        name,
-        state,
-        exit_codes: ["exitcode", "derivedexitcode"].map(|key| table.column(&[key])),
-        rss,
-        tasks,
-        cpus: table.column(&["alloccpus", "ncpus", "reqcpus"]),
-        nodes: table.column(&["nnodes", "allocnodes"]),
-    };
+    let reader = Reader::new(table)?;
+    let Reader { name, elapsed, tasks, .. } = reader;
+    let [user, system] = ["usercpu", "systemcpu"].map(|key| table.column(&[key]));
     // Only steps have `NTasks`.
     let is_tasks = |name: &String| name.eq_ignore_ascii_case("ntasks") && tasks.is_some();
     let tasks_parameter = selection.parameters.iter().find(|name| is_tasks(name));

@@ -1,0 +1,100 @@
+//! Advice from the jobs that have already run.
+
+mod sources;
+mod tasks;
+
+use std::path::PathBuf;
+
+use ecost_interop::export::requests;
+use ecost_jobscript::{BatchSystem, JobRequest};
+use ecost_predictor::advice::LEAST_REPLAYED;
+pub use ecost_predictor::advice::{Advice, Request, Step, Task};
+use ecost_units::{Bytes, Error, Result, Seconds};
+
+pub use tasks::{for_files, for_table, step};
+
+/// Where the past jobs are. With no paths and no history, they are the user's own in the batch
+/// system's accounting, or else in ecost's history.
+#[derive(Clone, Debug)]
+pub struct Sources {
+    /// Files and folders of records, or one file of saved advice.
+    pub paths: Vec<PathBuf>,
+    /// Whether ecost's own history counts too.
+    pub history: bool,
+    /// How far back the accounting is read.
+    pub days: u32,
+}
+
+/// What the jobs in `sources` wasted, what to ask for instead and, on request, a replay.
+pub fn advise(sources: &Sources, replays: bool) -> Result<Advice> {
+    if let Some(saved) = sources::saved_advice(sources)? {
+        if replays && saved.replay.is_none() {
+            let remedy = "give --replay the records that the advice was made from";
+            return Err(Error::new("saved advice has no jobs to replay", remedy));
+        }
+        return Ok(Advice { tasks: None, ..saved });
+    }
+    let advice = Advice::of(sources::read(sources)?, replays);
+    if advice.replay.is_some_and(|replay| replay.steps == 0) {
+        log::warn!("nothing was replayed: no step has {LEAST_REPLAYED} finished jobs");
+    }
+    Ok(advice)
+}
+
+/// A tool that takes requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// A configuration file.
+    Nextflow,
+    /// A profile.
+    Snakemake,
+    /// The directives of each step, or a line of arguments for each coming task.
+    Sbatch,
+}
+
+/// `advice` as a tool takes it.
+pub fn configuration(advice: &Advice, format: Format) -> Result<String> {
+    let steps = &advice.steps;
+    for step in steps.iter().filter(|step| step.rule.ranks_and_nodes.is_some()) {
+        if format != Format::Sbatch {
+            log::warn!("the request of `{}` is that of all its ranks together", step.name);
+        }
+    }
+    match (format, &advice.tasks) {
+        (Format::Nextflow, _) => Ok(requests::nextflow(steps)),
+        (Format::Snakemake, _) => {
+            for step in steps.iter().filter(|step| !requests::is_rule_name(&step.name)) {
+                log::warn!("`{}` is left out, since no rule can have that name", step.name);
+            }
+            Ok(requests::snakemake(steps))
+        }
+        (Format::Sbatch, Some(tasks)) => {
+            let finder = tasks::Finder::of(advice);
+            let line = |task: &Task| {
+                let step = finder.find(&task.step).ok_or_else(|| finder.unknown(&task.step))?;
+                Ok(sbatch(step, step.rule.at(task.input_size)).join(" ") + "\n")
+            };
+            tasks.iter().map(line).collect()
+        }
+        (Format::Sbatch, None) => {
+            let block = |step: &Step| {
+                let flags = sbatch(step, step.rule.request).into_iter();
+                let directives: String = flags.map(|flag| format!("#SBATCH {flag}\n")).collect();
+                format!("# {:?}\n{directives}", step.name)
+            };
+            Ok(steps.iter().map(block).collect::<Vec<_>>().join("\n"))
+        }
+    }
+}
+
+fn sbatch(step: &Step, request: Request) -> Vec<String> {
+    let (ranks, nodes) = step.rule.ranks_and_nodes.unzip();
+    let job = JobRequest {
+        time: request.seconds.map(Seconds),
+        memory: request.bytes.map(|bytes| Bytes(bytes as u64)),
+        cores: request.cores.map(|cores| (cores / ranks.unwrap_or(1)).max(1)),
+        ranks,
+        nodes,
+    };
+    job.arguments(BatchSystem::Sbatch)
+}

@@ -1,0 +1,197 @@
+//! Past jobs from files, folders, a batch system's accounting and ecost's history.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use ecost_binder::BatchQueue;
+use ecost_binder::history::{History, Row, default_path};
+use ecost_interop::import::jobs::JobReader;
+use ecost_predictor::advice::{Advice, Ending, Job, Past};
+use ecost_record::{Coverage, Verdict};
+use ecost_units::stored::Stored;
+use ecost_units::{Error, Point, Result};
+
+use super::Sources;
+use crate::{files, history};
+
+/// How much of a file is held at a time.
+const PART_BYTES: u64 = 4 << 20;
+/// The most that is read in search of a line's end.
+const MOST_BYTES: u64 = 1 << 30;
+const MOST_HISTORY_ROWS: usize = 200_000;
+
+/// The start of a regular file. A pipe can be read only once, so it is not looked at.
+fn start_of(path: &Path) -> String {
+    let mut start = Vec::new();
+    if path.is_file() {
+        // Whatever fails here fails again, and is reported, when the file is read.
+        let _ = File::open(path).and_then(|file| file.take(64).read_to_end(&mut start));
+    }
+    String::from_utf8_lossy(&start).into_owned()
+}
+
+/// The advice in `sources`, if they name a file of it.
+pub(super) fn saved_advice(sources: &Sources) -> Result<Option<Advice>> {
+    let is_advice = |path: &&PathBuf| start_of(path).contains(&format!("\"{}\"", Advice::FORMAT));
+    let Some(path) = sources.paths.iter().find(is_advice) else { return Ok(None) };
+    if sources.paths.len() > 1 || sources.history {
+        let remedy = "give it alone, or give the records that it was made from";
+        return Err(Error::new("saved advice cannot be mixed with records", remedy).in_file(path));
+    }
+    files::load(path).map(Some)
+}
+
+pub(super) fn read(sources: &Sources) -> Result<Past> {
+    let (mut reader, mut seen) = (JobReader::default(), HashSet::new());
+    let mut is_new = |path: &Path| seen.insert(fs::canonicalize(path).unwrap_or(path.into()));
+    if sources.history {
+        default_path().inspect(|path| _ = is_new(path));
+        read_history(&mut reader, history::attempts(None, None, MOST_HISTORY_ROWS)?)?;
+    } else if sources.paths.is_empty() {
+        read_own_jobs(&mut reader, sources.days)?;
+    }
+    for path in &sources.paths {
+        if path.is_dir() {
+            read_folder(&mut reader, path, &mut is_new)?;
+        } else if is_new(path) && !read_file(&mut reader, path, path.parent().unwrap_or(path))? {
+            let remedy = "give a Nextflow trace, Snakemake benchmarks, the output of sacct, or a \
+                table headed `step,seconds,peak_bytes`";
+            return Err(Error::new("no jobs were found", remedy).in_file(path));
+        }
+    }
+    let (past, remarks) = reader.finish();
+    remarks.iter().for_each(|remark| log::warn!("{remark}"));
+    if past.is_empty() {
+        let remedy = "give traces, benchmarks, sacct dumps or tables of jobs that have ended; \
+            on a cluster, --days looks further back";
+        let error = Error::new("no job that has ended was found", remedy);
+        return Err(sources.paths.iter().take(1).fold(error, Error::in_file));
+    }
+    Ok(past)
+}
+
+/// The bytes of `source`, in parts that end with whole lines.
+fn parts(source: impl Read, path: &Path) -> impl Iterator<Item = Result<Vec<u8>>> {
+    let mut source = BufReader::new(source);
+    let mut next = move || -> io::Result<Vec<u8>> {
+        let mut part = Vec::new();
+        source.by_ref().take(PART_BYTES).read_to_end(&mut part)?;
+        let mut rest = source.by_ref().take(MOST_BYTES);
+        // In UTF-16, which starts with one of these bytes, a line does not end with the byte 10.
+        match part.first() {
+            Some(0xfe | 0xff) => rest.read_to_end(&mut part)?,
+            _ => rest.read_until(b'\n', &mut part)?,
+        };
+        if rest.limit() == 0 { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(part) }
+    };
+    std::iter::from_fn(move || match next() {
+        Ok(part) if part.is_empty() => None,
+        read => Some(read.map_err(|error| Error::io("read", path, &error))),
+    })
+}
+
+/// Whether the file is of a known format.
+fn read_file(reader: &mut JobReader, path: &Path, folder: &Path) -> Result<bool> {
+    let unreadable = |error| Error::io("read", path, &error);
+    if start_of(path).starts_with("SQLite format 3") {
+        // Opening a history may upgrade it, and this file may be none.
+        let copy = tempfile::NamedTempFile::new().map_err(unreadable)?;
+        fs::write(copy.path(), fs::read(path).map_err(unreadable)?).map_err(unreadable)?;
+        let rows = History::open(copy.path()).and_then(|h| h.rows(None, None, MOST_HISTORY_ROWS));
+        return rows.map_or(Ok(false), |rows| read_history(reader, rows).map(|()| true));
+    }
+    let file = File::open(path).map_err(unreadable)?;
+    reader.read(parts(file, path), path, folder).map_err(|error| error.in_file(path))
+}
+
+/// Reads the records at any depth, and passes over hidden files, linked folders and other files.
+fn read_folder(
+    reader: &mut JobReader,
+    folder: &Path,
+    is_new: &mut impl FnMut(&Path) -> bool,
+) -> Result<()> {
+    let (mut waiting, mut others) = (vec![folder.to_owned()], Vec::new());
+    while let Some(path) = waiting.pop() {
+        if path.is_dir() && (path == folder || !path.is_symlink()) {
+            let listed = fs::read_dir(&path).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+            let mut entries = listed.map_err(|error| Error::io("read", &path, &error))?;
+            entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+            entries.sort_by_cached_key(fs::DirEntry::file_name);
+            waiting.extend(entries.iter().rev().map(fs::DirEntry::path));
+        } else if path.is_file() && is_new(&path) {
+            let is_named_as_record = path.extension().is_none_or(|extension| {
+                let known = ["tsv", "csv", "txt", "jsonl", "psv", "out", "bench", "benchmark", "bmk"];
+                known.iter().any(|known| extension.eq_ignore_ascii_case(known))
+            });
+            let is_text = || !start_of(&path).starts_with(['\0', '\x7f', '\x1f']);
+            if !(is_named_as_record && is_text() && read_file(reader, &path, folder)?) {
+                others.push(path);
+            }
+        }
+    }
+    if let Some(first) = others.first() {
+        let more = if others.len() > 1 { format!(" and {} more", others.len() - 1) } else { "".into() };
+        log::warn!("left out, as no record of jobs: {}{more}", first.display());
+    }
+    Ok(())
+}
+
+/// The user's jobs in the batch system's accounting, or else in ecost's history.
+fn read_own_jobs(reader: &mut JobReader, days: u32) -> Result<()> {
+    let mut command = BatchQueue::default().past_jobs(days);
+    let program = PathBuf::from(command.get_program());
+    let failed = |error| Error::io("run", &program, &error);
+    let mut dump = tempfile::tempfile().map_err(failed)?;
+    command.stdin(Stdio::null()).stdout(dump.try_clone().map_err(failed)?);
+    let complaint = match command.output() {
+        Ok(output) if output.status.success() => {
+            dump.rewind().map_err(failed)?;
+            let read = reader.read(parts(dump, &program), &program, &program);
+            return read.map(drop).map_err(|error| error.in_file(&program));
+        }
+        Ok(output) => format!("failed: {}", String::from_utf8_lossy(&output.stderr).trim()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => "is not installed".into(),
+        Err(error) => return Err(failed(error)),
+    };
+    let cause = format!("`{}` {complaint}", program.display());
+    let rows = history::attempts(None, None, MOST_HISTORY_ROWS)?;
+    if rows.is_empty() {
+        let remedy = "name a Nextflow trace, a folder of Snakemake benchmarks, or a table of jobs";
+        return Err(Error::new(cause, remedy));
+    }
+    log::warn!("reading ecost's own history, since {cause}");
+    read_history(reader, rows)
+}
+
+fn read_history(reader: &mut JobReader, rows: Vec<Row>) -> Result<()> {
+    for row in rows {
+        let (used, is) = (row.measured, |verdict: Verdict| row.verdict == verdict.to_string());
+        let is_whole = used.coverage == Coverage::Whole;
+        let ending = match () {
+            () if is(Verdict::Succeeded) => Ending::Finished,
+            () if is(Verdict::OutOfMemory) => Ending::OutOfMemory,
+            // A segment of a checkpointed run is meant to reach its limit.
+            () if is(Verdict::OutOfTime) && row.checkpointed => continue,
+            () if is(Verdict::OutOfTime) => Ending::OutOfTime,
+            () => Ending::Failed,
+        };
+        let job = Job {
+            submitted: row.submitted,
+            ending,
+            input_size: row.at.as_ref().and_then(|at| at.get(Point::INPUT)),
+            is_uncompressed: true,
+            seconds: Some(used.seconds),
+            peak_bytes: (is_whole && used.peak_bytes > 0).then_some(used.peak_bytes as f64),
+            busy_cores: (is_whole && used.seconds > 0.0).then(|| used.cpu_seconds / used.seconds),
+            asked_seconds: row.requested_seconds,
+            asked_bytes: row.requested_bytes.map(|bytes| bytes as f64),
+            asked_cores: Some(row.cores.max(1)),
+            ..Job::default()
+        };
+        reader.add(row.task.split(':').next().unwrap_or_default(), job)?;
+    }
+    Ok(())
+}
