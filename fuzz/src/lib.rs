@@ -1,13 +1,14 @@
 //! What each fuzz target does: parse, use the result as ecost would, and check what must hold.
 
 use ecost_interop::export;
-use ecost_interop::import::{Importer, Selection, merge};
+use ecost_interop::import::{Importer, Selection, jobs, merge};
 use ecost_interop::queue_log::Log;
 use ecost_jobscript::{JobRequest, JobScript, words};
 use ecost_machine as machine;
 use ecost_machine::{CacheChange, Machine};
 use ecost_model::{Formula, Model};
 use ecost_os::kernel;
+use ecost_predictor::advice::Advice;
 use ecost_profile::{Profile, redact};
 use ecost_record::Run;
 use ecost_scheduler::Plan;
@@ -165,6 +166,19 @@ pub fn import(text: &str) {
     let read = importer.add(marked.map_or(text, |(_, rest)| rest), "bench/n=100.tsv");
     if let Ok(profile) = read.and_then(|()| importer.finish()) {
         assert_eq!(Profile::from_json(&profile.to_json()), Ok(profile));
+    }
+}
+
+/// Past jobs in any format, coming tasks, and saved advice.
+pub fn advice(text: &str) {
+    let _ = jobs::coming_tasks(text);
+    let (mut reader, parts) = (jobs::JobReader::default(), [Ok(text.into())]);
+    let read = reader.read(parts.into_iter(), "benchmarks/a.tsv".as_ref(), "".as_ref());
+    let made = read.map(|_| Advice::of(reader.finish().0, true));
+    for advice in made.into_iter().chain(Advice::from_json(text)) {
+        let config = export::requests::nextflow(&advice.steps);
+        assert_eq!(config.matches('{').count(), config.matches('}').count());
+        assert!(!export::requests::snakemake(&advice.steps).contains('\0'));
     }
 }
 

@@ -41,6 +41,16 @@ impl Curve {
         (within * beyond + self.added).min(self.ceiling)
     }
 
+    /// The same, with no more than `most` for the sizes that have run, none of which took more than
+    /// `most / headroom`.
+    pub(super) fn within(self, most: f64, headroom: f64) -> Self {
+        if self.at(self.largest_size) <= most {
+            return self;
+        }
+        let added = self.added.min(most - most / headroom);
+        Self { added, level: self.level.min(most - added), ..self }
+    }
+
     pub(super) fn is_valid(&self) -> bool {
         let Self { base, slope, level, largest_size, exponent, added, ceiling } = *self;
         [base, slope, level, exponent, added].iter().all(|v| v.is_finite() && *v >= 0.0)

@@ -65,19 +65,24 @@ impl Job {
         self.seconds.unwrap_or(0.0) / 3600.0
     }
 
+    pub(super) fn asked(&self, resource: Resource) -> Option<f64> {
+        match resource {
+            Resource::Time => self.asked_seconds,
+            Resource::Memory => self.asked_bytes,
+        }
+    }
+
     pub(super) fn reading(&self, resource: Resource) -> Reading {
-        let (used, asked, kill) = match resource {
+        let (used, kill) = match resource {
             // Some tools count whole seconds, so that a short job took 0.
-            Resource::Time => {
-                (self.seconds.map(|s| s.max(1.0)), self.asked_seconds, Ending::OutOfTime)
-            }
-            Resource::Memory => (self.peak_bytes, self.asked_bytes, Ending::OutOfMemory),
+            Resource::Time => (self.seconds.map(|s| s.max(1.0)), Ending::OutOfTime),
+            Resource::Memory => (self.peak_bytes, Ending::OutOfMemory),
         };
         let reading = match self.ending {
             Ending::Failed => None,
             Ending::Finished => used.map(Reading::Sampled),
             own if own == kill => {
-                used.into_iter().chain(asked).reduce(f64::max).map(Reading::Killed)
+                used.into_iter().chain(self.asked(resource)).reduce(f64::max).map(Reading::Killed)
             }
             _ => used.map(Reading::AtLeast),
         };

@@ -4,12 +4,14 @@ use serde::{Deserialize, Serialize};
 
 use super::curve::{self, Curve};
 use super::{Ending, Job};
-use crate::history::Resource;
+use crate::history::{Reading, Resource};
 
 /// How many of a step's latest jobs its requests rest on.
 const RECENT: usize = 2000;
 /// What a peak is multiplied by if no job ran long enough to be sampled twice.
 const BARELY_SAMPLED: f64 = 2.0;
+/// A request that exceeded all use by this factor, and never killed, is not raised.
+const HEADROOM: f64 = 1.25;
 /// The share of the run time in which jobs kept no more cores busy than are provided for.
 const BUSY_QUANTILE: f64 = 0.9;
 /// Cores are kept for this many times the average load, which hides bursts. A load of up to the
@@ -87,9 +89,12 @@ impl Rule {
             && sized().all(|job| job.is_uncompressed == is_uncompressed);
         let [(seconds, time), (bytes, memory)] = [Resource::Time, Resource::Memory].map(|resource| {
             let curve = has_sizes.then(|| Curve::fit(resource, &jobs)).flatten();
+            let enough = always_enough(resource, &jobs);
+            let curve = curve.map(|curve| enough.map_or(curve, |most| curve.within(most, HEADROOM)));
             let largest = sized().filter_map(|job| job.input_size).fold(0.0, f64::max);
             let request = curve.map(|curve| curve.at(largest));
-            (request.or_else(|| curve::request(resource, &jobs)).map(f64::ceil), curve)
+            let flat = || Some(curve::request(resource, &jobs)?.min(enough.unwrap_or(f64::MAX)));
+            (request.or_else(flat).map(f64::ceil), curve)
         });
         Self {
             request: Request { seconds, bytes, cores },
@@ -97,6 +102,19 @@ impl Rule {
             ranks_and_nodes: widest.and_then(|job| job.ranks_and_nodes),
         }
     }
+}
+
+/// The highest request so far, with headroom, unless a job ran out. Its owner may know the limits of
+/// the program and of the site, so a wide margin is no reason to go above it.
+fn always_enough(resource: Resource, jobs: &[Job]) -> Option<f64> {
+    let asked = jobs.iter().filter_map(|job| job.asked(resource)).reduce(f64::max)?;
+    jobs.iter().try_fold(asked, |enough, job| match job.reading(resource) {
+        Reading::Killed(_) => None,
+        Reading::Unknown => Some(enough),
+        Reading::Exact(used) | Reading::Sampled(used) | Reading::AtLeast(used) => {
+            Some(enough.max(HEADROOM * used))
+        }
+    })
 }
 
 /// Whether there are peaks, and all are of jobs that ended before a second sample.

@@ -86,6 +86,15 @@ fn a_kill_is_a_lower_bound_unless_it_is_rare() {
 }
 
 #[test]
+fn a_request_that_was_always_ample_is_not_raised() {
+    let seconds = |asked_seconds| {
+        Rule::of(&[Job { asked_seconds, ..job(3600.0, 1.0) }]).request.seconds.unwrap()
+    };
+    assert!(seconds(None) > 10_000.0);
+    assert_eq!([7200.0, 3700.0].map(|asked| seconds(Some(asked))), [7200.0, 4500.0]);
+}
+
+#[test]
 fn idle_cores_are_given_up_and_the_time_allows_for_it() {
     let request = |busy: f64, ranks_and_nodes| {
         let job = Job { asked_cores: Some(12), busy_cores: Some(busy), ..job(3600.0, 1.0) };

@@ -1,5 +1,6 @@
 //! `ecost explain`, `compare`, `report` and `serve`.
 
+mod advice_page;
 mod explain;
 mod report;
 mod secrets;

@@ -7,7 +7,7 @@ use crate::{AWKWARD_NAMES, fit_timings, list, number, with_matmul};
 
 /// What `report_probe.html` sees of each page in each of its four views, all of which have to fit
 /// their width, follow their colour scheme, draw their charts and keep names as text.
-fn browse(scratch: &Scratch, pages: &[&str]) -> Vec<Value> {
+pub(crate) fn browse(scratch: &Scratch, pages: &[&str]) -> Vec<Value> {
     std::fs::copy(root().join("tests/programs/report_probe.html"), scratch.path("probe.html"))
         .unwrap();
     let mut chromium = scratch.program("chromium");
@@ -33,12 +33,15 @@ fn browse(scratch: &Scratch, pages: &[&str]) -> Vec<Value> {
         assert_eq!(number(&view["brightness"]) < 128.0, view["scheme"] == "dark", "{name}");
         assert!(number(&view["elements"]) < 3000.0, "{name}");
         let drawn = list(&view["charts"]).iter().filter(|share| number(share) > 0.001).count();
-        assert!(drawn >= 1.max(list(&view["charts"]).len() - 1), "{name}: {}", view["charts"]);
+        let is_drawn = drawn >= 1.max(list(&view["charts"]).len().saturating_sub(1));
+        // A page of advice has bars, and no canvas.
+        let has_bars = view["file"] == "advice.html" && number(&view["bars"]) > 0.0;
+        assert!(is_drawn || has_bars, "{name}: {}", view["charts"]);
     }
     list(&seen).to_vec()
 }
 
-fn assert_shows(view: &Value, texts: &[&str]) {
+pub(crate) fn assert_shows(view: &Value, texts: &[&str]) {
     let shown = view["text"].as_str().unwrap();
     texts.iter().for_each(|text| assert!(shown.contains(text), "{text}: {shown}"));
 }

@@ -1,5 +1,6 @@
 //! Queue logs, imports, exports and workflow managers, as a user meets them.
 
+mod advice;
 mod exports;
 mod imports;
 mod managers;

@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use ecost_tests::{Scratch, have, path_with_ecost, root, succeed};
+use ecost_tests::{Scratch, Testbed, have, path_with_ecost, root, succeed};
 use serde_json::Value;
 
 /// The example in `folder`, with the model that it needs.
@@ -39,6 +39,7 @@ fn snakemake_takes_its_resources_from_a_model_and_gives_its_benchmarks_back() {
         return;
     }
     let scratch = example("snakemake", "Snakefile");
+    scratch.write("snakemake/ecost_resources.py", scratch.ok(&["snakemake"]));
     succeed(manager(&scratch, "snakemake").args(["--cores", "1", "--config", "sizes=[300,500]"]));
     let (minutes, bytes) = request(&scratch, "snakemake", 500);
     let granted = format!("granted {minutes} min and {} MB", (bytes / 1e6).ceil());
@@ -51,6 +52,98 @@ fn snakemake_takes_its_resources_from_a_model_and_gives_its_benchmarks_back() {
     let planned = String::from_utf8([planned.stdout, planned.stderr].concat()).unwrap();
     let (minutes, _) = request(&scratch, "snakemake", 9000);
     assert!(minutes > 5.0 && planned.contains(&format!("runtime={minutes}")), "{planned}");
+}
+
+const SNAKEFILE: &str = r#"
+from ecost_resources import resources
+
+NOTE = "echo {rule} $SLURM_MEM_PER_NODE {resources.runtime} >> granted; "
+
+rule all:
+    input: "by_model", "by_advice", "by_profile"
+
+rule mate:
+    localrule: True
+    output: "r{i}.gz"
+    shell: "head -c 3000000 /dev/zero | gzip > {output}"
+
+rule modelled:
+    input: r1="r1.gz", r2="r2.gz", other="Snakefile"
+    output: "by_model"
+    resources: **resources("model.json", inputs=["r1", "r2"])
+    shell: NOTE + "touch {output}"
+
+rule advised:
+    input: "r1.gz", "r2.gz"
+    output: "by_advice"
+    resources: **resources("advice.json")
+    shell: NOTE + "touch {output}"
+
+rule on:
+    input: "r1.gz"
+    output: "by_profile"
+    benchmark: "benchmarks/on.tsv"
+    shell: NOTE + "mkdir tried && exit 1; touch {output}"
+"#;
+
+#[test]
+fn snakemake_asks_slurm_for_what_a_model_advice_and_a_profile_give() {
+    if !have("snakemake") || !crate::have_module("snakemake_executor_plugin_slurm") {
+        return;
+    }
+    let Some(testbed) = Testbed::with_accounting() else { return };
+    let scratch = Scratch::default();
+    let table = |headings: &str, row: fn(u64) -> String| {
+        (1..=8).fold(format!("{headings}\n"), |text, n| text + &row(n) + "\n")
+    };
+    let used = |n| format!("{n}e6,{},{}e6", 40 * n, 300 + 20 * n);
+    scratch.write("runs.csv", table("input,seconds,peak_bytes", used));
+    scratch.ok(&["fit", "runs.csv", "-o", "model.json"]);
+    let used = |n| format!("advised,{n}e6,{},{}e6", 30 * n, 200 + 30 * n);
+    scratch.write("a.csv", table("step,uncompressed_size,seconds,peak_bytes", used));
+    scratch.ok(&["advise", "a.csv", "-o", "advice.json"]);
+    let used = |n| format!("on,{n}e3,{},{}e6", 50 * n, 100 + 40 * n);
+    scratch.write("b.csv", table("step,input_size,seconds,peak_bytes", used));
+    let profile = scratch.ok(&["advise", "b.csv", "--format", "snakemake"]);
+    scratch.write("profile/config.yaml", profile);
+    scratch.write("ecost_resources.py", scratch.ok(&["snakemake"]));
+    scratch.write("Snakefile", SNAKEFILE);
+
+    let mut snakemake = manager(&scratch, "snakemake");
+    snakemake.current_dir(scratch.path("")).env("SLURM_CONF", testbed.path("slurm.conf"));
+    snakemake.args(["--executor", "slurm", "--jobs", "3", "--workflow-profile", "profile"]);
+    snakemake.args(["--default-resources", "slurm_partition=slow", "slurm_account=lab"]);
+    snakemake.args(["--slurm-init-seconds-before-status-checks", "2", "--benchmark-extended"]);
+    succeed(&mut snakemake);
+
+    scratch.write("pair.csv", "step,input_size\nadvised,6e6\n");
+    let requests = [
+        ("modelled", 1.0, "predict model.json --at input=6e6", "/predictions/0/request"),
+        ("advised", 1.0, "advise a.csv --for pair.csv", "/tasks/0/request"),
+        ("on", 1.0, "advise b.csv --step on --input r1.gz", "/tasks/0/request"),
+        ("on", 2.0, "advise b.csv --step on --input r1.gz", "/tasks/0/request"),
+    ];
+    let granted = scratch.read("granted");
+    for (rule, attempt, command, place) in requests {
+        let answer = scratch.json(&Vec::from_iter(command.split(' ').chain(["--json"])));
+        let whole = |field: &str, unit: f64| {
+            attempt * (answer.pointer(place).unwrap()[field].as_f64().unwrap() / unit).ceil()
+        };
+        let expected = format!("{rule} {} {}", whole("bytes", 1e6), whole("seconds", 60.0));
+        assert!(granted.lines().any(|line| line == expected), "{expected}: {granted}");
+    }
+
+    let benchmarked = &scratch.json(&["advise", "benchmarks", "--json"])["steps"][0];
+    assert_eq!((benchmarked["name"].as_str(), benchmarked["runs"].as_u64()), (Some("on"), Some(1)));
+    assert!(benchmarked["asked"]["bytes"].as_f64().unwrap() > 4e8, "{benchmarked}");
+
+    // Snakemake has seen these jobs end in the accounting, which is all that `advise` reads.
+    let mut advise = scratch.command(&["advise", "--json"]);
+    let own = succeed(advise.env("SLURM_CONF", testbed.path("slurm.conf")));
+    let step = &serde_json::from_str::<Value>(&own).unwrap()["steps"][0];
+    assert_eq!((step["runs"].as_u64(), step["failed"].as_u64()), (Some(3), Some(1)), "{own}");
+    assert!(step["asked"]["bytes"].as_f64().unwrap() > 4e8, "{own}");
+    assert!(step["asked"]["seconds"].as_f64().unwrap() >= 120.0, "{own}");
 }
 
 /// Runs the script of one process in the Nextflow example, with its inputs filled in.
