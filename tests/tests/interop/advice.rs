@@ -53,7 +53,7 @@ fn files_folders_and_the_history_are_read_together() {
     assert_eq!(found, ["align", "index", "sort", "touch"]);
     assert_eq!(advice["steps"][0]["runs"], 17);
 
-    let without_slurm = succeed(scratch.command(&["advise", "--json"]).env("PATH", ""));
+    let without_slurm = succeed(scratch.command(&["advise", "--json"]).env("PATH", "/nowhere"));
     assert_eq!(names(&serde_json::from_str(&without_slurm).unwrap()), ["touch"]);
 }
 

@@ -88,7 +88,7 @@ rule on:
 
 #[test]
 fn snakemake_asks_slurm_for_what_a_model_advice_and_a_profile_give() {
-    if !have("snakemake") || !crate::have_module("snakemake_executor_plugin_slurm") {
+    if !have("snakemake") || !crate::have_module("snakemake_executor_plugin_cluster_generic") {
         return;
     }
     let Some(testbed) = Testbed::with_accounting() else { return };
@@ -111,9 +111,11 @@ fn snakemake_asks_slurm_for_what_a_model_advice_and_a_profile_give() {
 
     let mut snakemake = manager(&scratch, "snakemake");
     snakemake.current_dir(scratch.path("")).env("SLURM_CONF", testbed.path("slurm.conf"));
-    snakemake.args(["--executor", "slurm", "--jobs", "3", "--workflow-profile", "profile"]);
-    snakemake.args(["--default-resources", "slurm_partition=slow", "slurm_account=lab"]);
-    snakemake.args(["--slurm-init-seconds-before-status-checks", "2", "--benchmark-extended"]);
+    // Snakemake's own Slurm executor would spend a minute between its looks at the queue.
+    let submit = "sbatch --parsable -p slow -J {rule} --mem={resources.mem_mb} -t {resources.runtime}";
+    snakemake.args(["--executor", "cluster-generic", "--cluster-generic-submit-cmd", submit]);
+    snakemake.args(["--jobs", "3", "--workflow-profile", "profile", "--benchmark-extended"]);
+    snakemake.args(["--seconds-between-status-checks", "1"]);
     succeed(&mut snakemake);
 
     scratch.write("pair.csv", "step,input_size\nadvised,6e6\n");
@@ -137,11 +139,12 @@ fn snakemake_asks_slurm_for_what_a_model_advice_and_a_profile_give() {
     assert_eq!((benchmarked["name"].as_str(), benchmarked["runs"].as_u64()), (Some("on"), Some(1)));
     assert!(benchmarked["asked"]["bytes"].as_f64().unwrap() > 4e8, "{benchmarked}");
 
-    // Snakemake has seen these jobs end in the accounting, which is all that `advise` reads.
+    testbed.slurm("timeout 120 sh -c 'until [ $(sacct -nX -s CD,F -S now-1days -E now | wc -l) = 4 ]; do sleep 0.2; done'");
     let mut advise = scratch.command(&["advise", "--json"]);
     let own = succeed(advise.env("SLURM_CONF", testbed.path("slurm.conf")));
-    let step = &serde_json::from_str::<Value>(&own).unwrap()["steps"][0];
-    assert_eq!((step["runs"].as_u64(), step["failed"].as_u64()), (Some(3), Some(1)), "{own}");
+    let own: Value = serde_json::from_str(&own).unwrap();
+    let step = own["steps"].as_array().unwrap().iter().find(|step| step["name"] == "on").unwrap();
+    assert_eq!((step["runs"].as_u64(), step["failed"].as_u64()), (Some(1), Some(1)), "{own}");
     assert!(step["asked"]["bytes"].as_f64().unwrap() > 4e8, "{own}");
     assert!(step["asked"]["seconds"].as_f64().unwrap() >= 120.0, "{own}");
 }

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use crate::import::names::is_identifier;
 
+/// The step of the jobs whose names are nothing but numbers.
+pub(in crate::import) const UNNAMED: &str = "unnamed";
 const SEPARATORS: [char; 7] = ['_', '-', '.', ' ', ':', ',', '/'];
 
 /// `name` without its digits, and without the words that only number something: `s3`, `n=200`,
@@ -35,7 +37,7 @@ pub fn of_job_name(name: &str) -> String {
         let letters = name.replace(|c: char| c.is_ascii_digit(), "");
         Some(letters.trim_matches(SEPARATORS).to_owned()).filter(|letters| !letters.is_empty())
     };
-    without_numbers(name).or_else(letters).filter(|_| !is_uuid).unwrap_or_else(|| "unnamed".into())
+    without_numbers(name).or_else(letters).filter(|_| !is_uuid).unwrap_or_else(|| UNNAMED.into())
 }
 
 /// The rule of the benchmark at `path`, which was found in `folder`: its first subfolder that is not

@@ -4,6 +4,7 @@ use ecost_predictor::advice::{Ending, Job};
 use ecost_units::{Bytes, Result, Seconds};
 
 use super::{MEMORY_PERIOD, Reader, Steps};
+use crate::import::jobs::steps::UNNAMED;
 use crate::import::jobs::{JobReader, moment, of_job_name, positive};
 use crate::import::table::{Row, Table};
 use crate::import::workers::Counts;
@@ -123,9 +124,6 @@ impl Columns {
 
 pub(in crate::import) fn jobs(table: &Table, found: &mut JobReader) -> Result<()> {
     let (reader, columns) = (Reader::new(table)?, Columns::of(table));
-    if reader.name.is_none() {
-        found.remark("sacct's output has no JobName, so all jobs count as one step");
-    }
     if columns.memory.or(columns.resources).is_none() {
         found.remark("to see the waste, add ReqMem, Timelimit and TotalCPU to sacct's --format");
     }
@@ -142,7 +140,11 @@ pub(in crate::import) fn jobs(table: &Table, found: &mut JobReader) -> Result<()
         if row.text(reader.name).is_some_and(|name| table.may_be_cut(name)) {
             found.remark("sacct cut some names short, so steps may be merged; run it with -P");
         }
-        found.add(&columns.step(&reader, &row), columns.job(&reader, &row, steps)?)?;
+        let step = columns.step(&reader, &row);
+        if step == UNNAMED {
+            found.remark("`unnamed` holds all jobs with no word in a JobName, whatever they ran");
+        }
+        found.add(&step, columns.job(&reader, &row, steps)?)?;
     }
     Ok(())
 }
