@@ -52,7 +52,9 @@ def waste(request: float, task: Task) -> float:
     return (lost + request - task.peak_bytes) * task.seconds / 3600 / 2**30
 
 
-def outcomes(binary: str, records: list[Row], past: list[Task], coming: list[Task]) -> list[Outcome]:
+def outcomes(
+    binary: str, records: list[Row], past: list[Task], coming: list[Task]
+) -> list[Outcome]:
     """ecost sees the `records` of the past, and only the step and the size of what is coming."""
     largest: dict[str, float] = defaultdict(lambda: 1.0)
     for task in past:
@@ -116,7 +118,9 @@ def line(name: str, found: list[Outcome], aims: tuple[float, float] | None = Non
 
 
 def report(binary: str, traces: Path) -> bool:
-    print("| Traces | Tasks | Waste / rule's | Killed: memory | time | Time / (3 runs + 1 min) | Aim |")
+    print(
+        "| Traces | Tasks | Waste / rule's | Killed: memory | time | Time / (3 runs + 1 min) | Aim |"
+    )
     print("|---|---|---|---|---|---|---|")
     whole: list[Outcome] = []
     for trace in sorted(traces.glob("nextflow/*.csv")):
@@ -127,7 +131,7 @@ def report(binary: str, traces: Path) -> bool:
 
     files = {tuple(path.stem.split("-")): path for path in sorted(traces.glob("lotaru/*.csv"))}
     runs = {name: cut_down(binary, path, "train", 1) for name, path in files.items()}
-    groups = defaultdict(list)
+    groups: dict[str, list[Outcome]] = defaultdict(list)
     for (pipeline, machine), found in runs.items():
         group = "tuned on" if machine in TUNED_MACHINES else "other machines"
         groups[group if pipeline in TUNED_PIPELINES else "another pipeline"] += found

@@ -14,12 +14,18 @@ STEPS = [f"step_{first}{second}" for first in "ghijk" for second in "mnopqrstuv"
 
 # For each format: its headings, the rows of one job, and awk's separator, step and peak.
 FORMATS = {
-    "table": ("step,seconds,peak_bytes,input_size", "{step},{seconds},{kib}000,{size}", (",", 1, 3)),
+    "table": (
+        "step,seconds,peak_bytes,input_size",
+        "{step},{seconds},{kib}000,{size}",
+        (",", 1, 3),
+    ),
     "sacct": (
         "JobID|JobName|State|Submit|ElapsedRaw|TimelimitRaw|TotalCPU|MaxRSS|NTasks|AllocCPUS|ReqMem",
-        "{id}|{step}_{id}|COMPLETED|2025-03-01T09:00:00|{seconds}|240|01:00:00|||4|16G\n"
-        "{id}.batch|batch|COMPLETED|2025-03-01T09:00:00|{seconds}||01:00:00|{kib}K|1|4|\n"
-        "{id}.extern|extern|COMPLETED|2025-03-01T09:00:00|{seconds}||00:00:00|100K|1|4|",
+        (
+            "{id}|{step}_{id}|COMPLETED|2025-03-01T09:00:00|{seconds}|240|01:00:00|||4|16G\n"
+            "{id}.batch|batch|COMPLETED|2025-03-01T09:00:00|{seconds}||01:00:00|{kib}K|1|4|\n"
+            "{id}.extern|extern|COMPLETED|2025-03-01T09:00:00|{seconds}||00:00:00|100K|1|4|"
+        ),
         ("|", 2, 8),
     ),
 }

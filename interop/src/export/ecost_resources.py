@@ -13,9 +13,17 @@ import json
 import math
 import os
 import subprocess
+from collections.abc import Callable
+from typing import Any
 
 
-def resources(source, *, inputs=None, at=None, step=None):
+def resources(
+    source: str,
+    *,
+    inputs: str | list[str] | None = None,
+    at: str | None = None,
+    step: str | None = None,
+) -> dict[str, Callable[..., Any]]:
     """`mem_mb` and `runtime` for each job of a rule. Each retry doubles them.
 
     source: a model, or the file that `ecost advise -o` wrote.
@@ -26,7 +34,7 @@ def resources(source, *, inputs=None, at=None, step=None):
     """
     source = os.path.abspath(source)
 
-    def request(wildcards, input, rulename):
+    def request(wildcards: Any, input: Any, rulename: str) -> Any:
         files = _files(input, inputs) if inputs or not at else []
         # For a file that is still to be made, this raises the error that makes Snakemake ask again.
         versions = tuple((os.stat(file).st_size, os.stat(file).st_mtime_ns) for file in files)
@@ -37,8 +45,8 @@ def resources(source, *, inputs=None, at=None, step=None):
         point = [f"--at={at.format_map(dict(wildcards.items()))}"] if at else []
         return _ask(("predict", source, *point, *sized), versions)["predictions"][0]["request"]
 
-    def resource(field, unit):
-        def amount(wildcards, input, attempt, rulename):
+    def resource(field: str, unit: float) -> Callable[..., Any]:
+        def amount(wildcards: Any, input: Any, attempt: int, rulename: str) -> Any:
             found = request(wildcards, input, rulename)
             if found is None:
                 raise ValueError(f"{source} gives no request for {rulename}; see ecost's warning")
@@ -50,7 +58,7 @@ def resources(source, *, inputs=None, at=None, step=None):
     return {"mem_mb": resource("bytes", 1e6), "runtime": resource("seconds", 60)}
 
 
-def _files(input, names):
+def _files(input: Any, names: str | list[str] | None) -> list[str]:
     if names is None:
         return [str(file) for file in input]
     named = [input[name] for name in ([names] if isinstance(names, str) else names)]
@@ -58,12 +66,12 @@ def _files(input, names):
 
 
 @functools.cache
-def _is_advice(source):
+def _is_advice(source: str) -> bool:
     with open(source, encoding="utf-8") as file:
-        return json.load(file).get("format") == "ecost-advice"
+        return bool(json.load(file).get("format") == "ecost-advice")
 
 
 @functools.cache
-def _ask(words, versions):
+def _ask(words: tuple[str, ...], versions: object) -> Any:
     """What ecost answers. It is asked again only if the `versions` of the files have changed."""
     return json.loads(subprocess.check_output(["ecost", words[0], "--json", *words[1:]]))

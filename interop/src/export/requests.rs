@@ -75,7 +75,8 @@ fn expression(amount: f64, curve: Option<Curve>, unit: f64) -> String {
         Some(Curve { base, slope, level, largest_size, exponent, added, ceiling }) => {
             let [base, slope, level, added, ceiling] =
                 [base, slope, level, added, ceiling].map(|value| short(value / unit));
-            let within = format!("min({level}, {base} + {slope} * min(input.size, {largest_size}))");
+            let within =
+                format!("min({level}, {base} + {slope} * min(input.size, {largest_size}))");
             let beyond = format!("max(1, input.size / {largest_size}) ** {}", short(exponent));
             format!("int(1 + min({ceiling}, {within} * {beyond} + {added}))")
         }

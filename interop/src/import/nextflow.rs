@@ -124,9 +124,10 @@ fn failure(job: &Job, exit: Option<f64>) -> Ending {
 
 pub(super) fn jobs(mut table: Table, reader: &mut JobReader) -> Result<()> {
     table.has_binary_sizes = true;
-    let [name, hash, status, exit, submit, realtime, peak, cpus, memory, limit] =
-        ["name", "hash", "status", "exit", "submit", "realtime", "peakrss", "cpus", "memory", "time"]
-            .map(|key| table.column(&[key]));
+    let [name, hash, status, exit, submit, realtime, peak, cpus, memory, limit] = [
+        "name", "hash", "status", "exit", "submit", "realtime", "peakrss", "cpus", "memory", "time",
+    ]
+    .map(|key| table.column(&[key]));
     let (process, load) = (table.column(&["process", "task"]), load_column(&table));
     if realtime.is_none() || process.or(name).is_none() {
         let cause = "the trace needs the columns `realtime`, and `process` or `name`";

@@ -123,7 +123,8 @@ fn read_folder(
             waiting.extend(entries.iter().rev().map(fs::DirEntry::path));
         } else if path.is_file() && is_new(&path) {
             let is_named_as_record = path.extension().is_none_or(|extension| {
-                let known = ["tsv", "csv", "txt", "jsonl", "psv", "out", "bench", "benchmark", "bmk"];
+                let known =
+                    ["tsv", "csv", "txt", "jsonl", "psv", "out", "bench", "benchmark", "bmk"];
                 known.iter().any(|known| extension.eq_ignore_ascii_case(known))
             });
             let is_text = || !start_of(&path).starts_with(['\0', '\x7f', '\x1f']);
@@ -133,7 +134,8 @@ fn read_folder(
         }
     }
     if let Some(first) = others.first() {
-        let more = if others.len() > 1 { format!(" and {} more", others.len() - 1) } else { "".into() };
+        let more =
+            if others.len() > 1 { format!(" and {} more", others.len() - 1) } else { "".into() };
         log::warn!("left out, as no record of jobs: {}{more}", first.display());
     }
     Ok(())

@@ -174,7 +174,11 @@ impl Step {
             most_used: amounts(&used, |values| values.iter().copied().reduce(f64::max)),
             wasted: jobs.iter().map(Waste::of).sum(),
             saved: jobs.iter().map(|job| Waste::saved(job, rule.at(job.input_size))).sum(),
-            notes: notes.iter().filter(|(holds, _)| *holds).map(|(_, note)| (*note).into()).collect(),
+            notes: notes
+                .iter()
+                .filter(|(holds, _)| *holds)
+                .map(|(_, note)| (*note).into())
+                .collect(),
         }
     }
 

@@ -87,18 +87,25 @@ impl Rule {
         let is_uncompressed = sized().any(|job| job.is_uncompressed);
         let has_sizes = 2 * sized().count() > jobs.len()
             && sized().all(|job| job.is_uncompressed == is_uncompressed);
-        let [(seconds, time), (bytes, memory)] = [Resource::Time, Resource::Memory].map(|resource| {
-            let curve = has_sizes.then(|| Curve::fit(resource, &jobs)).flatten();
-            let enough = always_enough(resource, &jobs);
-            let curve = curve.map(|curve| enough.map_or(curve, |most| curve.within(most, HEADROOM)));
-            let largest = sized().filter_map(|job| job.input_size).fold(0.0, f64::max);
-            let request = curve.map(|curve| curve.at(largest));
-            let flat = || Some(curve::request(resource, &jobs)?.min(enough.unwrap_or(f64::MAX)));
-            (request.or_else(flat).map(f64::ceil), curve)
-        });
+        let [(seconds, time), (bytes, memory)] =
+            [Resource::Time, Resource::Memory].map(|resource| {
+                let curve = has_sizes.then(|| Curve::fit(resource, &jobs)).flatten();
+                let enough = always_enough(resource, &jobs);
+                let curve =
+                    curve.map(|curve| enough.map_or(curve, |most| curve.within(most, HEADROOM)));
+                let largest = sized().filter_map(|job| job.input_size).fold(0.0, f64::max);
+                let request = curve.map(|curve| curve.at(largest));
+                let flat =
+                    || Some(curve::request(resource, &jobs)?.min(enough.unwrap_or(f64::MAX)));
+                (request.or_else(flat).map(f64::ceil), curve)
+            });
         Self {
             request: Request { seconds, bytes, cores },
-            by_size: time.or(memory).map(|_| BySize { is_uncompressed, seconds: time, bytes: memory }),
+            by_size: time.or(memory).map(|_| BySize {
+                is_uncompressed,
+                seconds: time,
+                bytes: memory,
+            }),
             ranks_and_nodes: widest.and_then(|job| job.ranks_and_nodes),
         }
     }

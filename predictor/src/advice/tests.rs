@@ -18,7 +18,8 @@ fn gib_at(rule: &Rule, size: f64) -> f64 {
 }
 
 fn any_job() -> impl Strategy<Value = Job> {
-    let amount = || prop::option::weighted(0.9, (-2.0..13.0f64).prop_map(|power| 10f64.powf(power)));
+    let amount =
+        || prop::option::weighted(0.9, (-2.0..13.0f64).prop_map(|power| 10f64.powf(power)));
     let endings = [Ending::OutOfMemory, Ending::OutOfTime, Ending::Failed, Ending::Finished];
     ([amount(), amount(), amount(), amount(), amount()], 0..9usize, 1..9u32).prop_map(
         move |([input_size, seconds, peak_bytes, asked_seconds, asked_bytes], ending, cores)| Job {
@@ -79,7 +80,8 @@ fn a_kill_is_a_lower_bound_unless_it_is_rare() {
     assert!((14_400.0..14_402.0).contains(&seconds(10)));
     assert!(seconds(1000) < 700.0);
 
-    let killed = Job { ending: Ending::OutOfMemory, asked_bytes: Some(64.0 * GIB), ..job(5.0, 1.0) };
+    let killed =
+        Job { ending: Ending::OutOfMemory, asked_bytes: Some(64.0 * GIB), ..job(5.0, 1.0) };
     let mut jobs = sized(|size| job(60.0, size));
     jobs.push(Job { input_size: Some(30.0 * GIB), ..killed });
     assert!(gib_at(&Rule::of(&jobs), 30.0) > 127.0);

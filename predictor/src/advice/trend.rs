@@ -38,7 +38,9 @@ impl Trend {
     pub(super) fn of(resource: Resource, points: &[(f64, f64)]) -> Self {
         let prior = match resource {
             Resource::Time => Prior { exponent: 1.0, noise: 0.2, caution: 2.0, usual_limit: 1.25 },
-            Resource::Memory => Prior { exponent: 0.3, noise: 0.05, caution: 1.0, usual_limit: 1.0 },
+            Resource::Memory => {
+                Prior { exponent: 0.3, noise: 0.05, caution: 1.0, usual_limit: 1.0 }
+            }
         };
         let (count, largest) = (points.len(), points[points.len() - 1].0);
         let in_window = count - points.partition_point(|(size, _)| *size < largest / WINDOW.0);
@@ -78,7 +80,8 @@ struct LeastSquares {
 
 impl LeastSquares {
     fn of(points: &[(f64, f64)]) -> Self {
-        let sum = |term: &dyn Fn(f64, f64) -> f64| points.iter().map(|p| term(p.0, p.1)).sum::<f64>();
+        let sum =
+            |term: &dyn Fn(f64, f64) -> f64| points.iter().map(|p| term(p.0, p.1)).sum::<f64>();
         let count = points.len() as f64;
         let (x0, y0) = (sum(&|x, _| x) / count, sum(&|_, y| y) / count);
         let spread = sum(&|x, _| (x - x0).powi(2));

@@ -295,7 +295,8 @@ impl Target<'_> {
     /// its own is explained only by one that took as much.
     fn is_explained(&self, killed: &Observation, limit: f64, past: &[Observation]) -> bool {
         let explains = |value: f64| {
-            self.resource == Resource::Time && killed.at.is_some() || value + self.resource.start_up(0) >= limit
+            self.resource == Resource::Time && killed.at.is_some()
+                || value + self.resource.start_up(0) >= limit
         };
         past.iter().any(|run| run.at == killed.at && run.reading.finished().is_some_and(explains))
     }

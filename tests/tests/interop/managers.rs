@@ -112,7 +112,8 @@ fn snakemake_asks_slurm_for_what_a_model_advice_and_a_profile_give() {
     let mut snakemake = manager(&scratch, "snakemake");
     snakemake.current_dir(scratch.path("")).env("SLURM_CONF", testbed.path("slurm.conf"));
     // Snakemake's own Slurm executor would spend a minute between its looks at the queue.
-    let submit = "sbatch --parsable -p slow -J {rule} --mem={resources.mem_mb} -t {resources.runtime}";
+    let submit =
+        "sbatch --parsable -p slow -J {rule} --mem={resources.mem_mb} -t {resources.runtime}";
     snakemake.args(["--executor", "cluster-generic", "--cluster-generic-submit-cmd", submit]);
     snakemake.args(["--jobs", "3", "--workflow-profile", "profile", "--benchmark-extended"]);
     snakemake.args(["--seconds-between-status-checks", "1"]);

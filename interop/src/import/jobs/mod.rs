@@ -7,13 +7,14 @@ pub(super) mod steps;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
 use ecost_predictor::advice::{Job, Past};
 use ecost_units::{Error, Point, Result, text};
 
+use super::cells::key;
 use super::table::{Row, Table};
 use super::{Selection, measurements, nextflow, sacct, snakemake};
 pub use plain::coming_tasks;
@@ -64,7 +65,9 @@ impl JobReader {
                 }
                 Err(Fault::Layout(error))
                     if !is_last && error.line().is_some_and(|at| at + LONGEST_ROW > lines) => {}
-                Err(Fault::Layout(error) | Fault::Cell(error)) => return Err(moved(error, dropped)),
+                Err(Fault::Layout(error) | Fault::Cell(error)) => {
+                    return Err(moved(error, dropped));
+                }
             }
         }
         Ok(is_known)
@@ -138,7 +141,16 @@ impl JobReader {
     }
 
     /// The jobs, and what was left out or guessed.
-    pub fn finish(self) -> (Past, Vec<String>) {
+    pub fn finish(mut self) -> (Past, Vec<String>) {
+        let mut spellings = HashMap::from([("total".to_owned(), None)]);
+        for name in self.past.keys() {
+            self.remarks.extend(spellings.insert(key(name), Some(name)).map(|other| match other {
+                Some(other) => {
+                    format!("`{other}` and `{name}` are spelt alike, but count as two steps")
+                }
+                None => format!("`{name}` counts as a step; remove it if it is a row of sums"),
+            }));
+        }
         (self.past, self.remarks)
     }
 }

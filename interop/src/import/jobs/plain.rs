@@ -142,7 +142,8 @@ pub fn coming_tasks(text: &str) -> Result<Vec<(String, Option<f64>)>> {
     let table = Table::of_text(text, score)?.ok_or_else(empty)?;
     let (name, size) = (step_column(&table)?, InputSize::of(&table));
     let keys: Vec<String> = table.headings.iter().map(|heading| key(heading)).collect();
-    let is_near = |key: &String| key.ends_with("size") || strsim::osa_distance(key, "inputsize") < 3;
+    let is_near =
+        |key: &String| key.ends_with("size") || strsim::osa_distance(key, "inputsize") < 3;
     if let Some(near) = keys.iter().position(is_near).filter(|_| size.is_none()) {
         let cause = format!("unknown column `{}`", table.headings[near]);
         return Err(Error::new(cause, "did you mean `input_size`?").at_line(table.line));

@@ -95,6 +95,16 @@ fn a_plain_table_may_have_units_requests_and_outcomes() {
 }
 
 #[test]
+fn a_step_that_may_be_a_slip_is_pointed_out() {
+    let mut reader = JobReader::default();
+    for step in ["sort", "Sort.", "align", "Total"] {
+        reader.add(step, Job::default()).unwrap();
+    }
+    let (_, remarks) = reader.finish();
+    assert!(remarks.len() == 2 && remarks[1].starts_with("`Sort.` and `sort`"), "{remarks:?}");
+}
+
+#[test]
 fn names_lose_their_numbers() {
     for (name, step) in [
         ("align_12", "align"),

@@ -44,7 +44,8 @@ struct Columns {
 impl Columns {
     fn of(table: &Table) -> Self {
         let total = table.column(&["totalcpu"]).map(|column| vec![column]);
-        let parts = || ["usercpu", "systemcpu"].iter().filter_map(|key| table.column(&[key])).collect();
+        let parts =
+            || ["usercpu", "systemcpu"].iter().filter_map(|key| table.column(&[key])).collect();
         Self {
             submit: table.column(&["submit", "start"]),
             comment: table.column(&["comment"]),

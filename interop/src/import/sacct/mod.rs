@@ -78,12 +78,15 @@ impl<'a> Reader<'a> {
         let elapsed = table.column(&["elapsedraw", "elapsed"]);
         let [name, state, rss, tasks] =
             ["jobname", "state", "maxrss", "ntasks"].map(|key| table.column(&[key]));
-        let lacks = |what| Err(Error::new(format!("there is no {what}"), REMEDY).at_line(table.line));
+        let lacks =
+            |what| Err(Error::new(format!("there is no {what}"), REMEDY).at_line(table.line));
         if elapsed.is_none() {
             return lacks("`Elapsed` column");
         }
         if state.is_none() {
-            return lacks("`State` column, which tells the jobs that finished from those cut short");
+            return lacks(
+                "`State` column, which tells the jobs that finished from those cut short",
+            );
         }
         Ok(Self {
             table,

@@ -110,7 +110,9 @@ fn refuse_unused(args: &Args, source: &Source) -> Result<()> {
         Source::Model(_) | Source::Plan(_) | Source::Advice(_) if args.resources.is_some() => {
             refuse("--resources prices a run, and this is not one")
         }
-        Source::Plan(_) | Source::Run(_) | Source::Advice(_) if !args.target.at.point()?.is_empty() => {
+        Source::Plan(_) | Source::Run(_) | Source::Advice(_)
+            if !args.target.at.point()?.is_empty() =>
+        {
             refuse("--at is for a model, and this is not one")
         }
         _ => Ok(()),

@@ -111,7 +111,8 @@ fn notes(steps: &[(&str, &Step)]) -> String {
 fn total(advice: &Advice) -> String {
     let spelt = |waste: Waste| {
         let parts = [(waste.gib_hours, "GiB-hours"), (waste.core_hours, "core-hours")];
-        let part = |(value, unit): (Option<f64>, _)| value.map(|_| format!("{} {unit}", amount(value)));
+        let part =
+            |(value, unit): (Option<f64>, _)| value.map(|_| format!("{} {unit}", amount(value)));
         parts.into_iter().filter_map(part).collect::<Vec<_>>().join(" and ")
     };
     match (spelt(advice.wasted), spelt(advice.saved)) {
@@ -119,7 +120,9 @@ fn total(advice: &Advice) -> String {
             "The records do not have both requests and use, so the waste is not known.".into()
         }
         (wasted, saved) if saved.is_empty() => format!("These jobs wasted {wasted}."),
-        (wasted, saved) => format!("These jobs wasted {wasted}. The advice would have saved {saved}."),
+        (wasted, saved) => {
+            format!("These jobs wasted {wasted}. The advice would have saved {saved}.")
+        }
     }
 }
 
@@ -133,7 +136,8 @@ fn tasks(tasks: &[Task]) -> Table {
 }
 
 fn replay(replay: &Replay) -> String {
-    let mut table = Table::new(["requests", "GiB-h wasted", "killed for memory", "killed for time"]);
+    let mut table =
+        Table::new(["requests", "GiB-h wasted", "killed for memory", "killed for time"]);
     let share = |count: usize| format!("{:.1}%", 100.0 * count as f64 / replay.jobs as f64);
     let row = |name: &str, score: Score| {
         let kills = [score.killed_for_memory, score.killed_for_time].map(share);
