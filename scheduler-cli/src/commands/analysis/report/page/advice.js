@@ -28,7 +28,7 @@ function bars(step, [title, field, shape]) {
 
 function summary(step) {
   const kills = [[step.killed_for_memory, "memory"], [step.killed_for_time, "time"]].filter(([count]) => count);
-  const counts = [`Runs: ${step.runs}`, ...kills.map(([count, why]) => `killed for ${why}: ${count}`)];
+  const counts = [`${step.runs} ${step.runs === 1 ? "run" : "runs"}`, ...kills.map(([count, why]) => `${count} killed for ${why}`)];
   const waste = [["gib_hours", "GiB-hours"], ["core_hours", "core-hours"]]
     .filter(([field]) => step.wasted[field] != null)
     .map(([field, unit]) => ` ${hours(step.wasted[field])} ${unit} wasted, ${hours(step.saved[field] ?? 0)} to save.`);
