@@ -47,11 +47,13 @@ def resources(
 
     def resource(field: str, unit: float) -> Callable[..., Any]:
         def amount(wildcards: Any, input: Any, attempt: int, rulename: str) -> Any:
-            found = request(wildcards, input, rulename)
+            found = (request(wildcards, input, rulename) or {}).get(field)
             if found is None:
-                raise ValueError(f"{source} gives no request for {rulename}; see ecost's warning")
-            # Snakemake leaves a resource of None unset.
-            return found.get(field) and math.ceil(found[field] / unit) * 2 ** (attempt - 1)
+                raise ValueError(
+                    f"{source} gives {rulename} no request in {field}; set that resource yourself, "
+                    'and take only the other, as in runtime=resources(FILE)["runtime"]'
+                )
+            return math.ceil(found / unit) * 2 ** (attempt - 1)
 
         return amount
 

@@ -54,6 +54,22 @@ fn snakemake_takes_its_resources_from_a_model_and_gives_its_benchmarks_back() {
     assert!(minutes > 5.0 && planned.contains(&format!("runtime={minutes}")), "{planned}");
 }
 
+#[test]
+fn a_rule_is_told_when_its_advice_lacks_a_resource() {
+    if !have("snakemake") {
+        return;
+    }
+    let scratch = Scratch::default();
+    scratch.write("jobs.csv", "step,seconds\nquick,100\n");
+    scratch.write("snakemake/ecost_resources.py", scratch.ok(&["snakemake"]));
+    scratch.ok(&["advise", "jobs.csv", "-o", "snakemake/a.json"]);
+    let rule = "rule quick:\n  resources: **resources('a.json')\n  shell: 'true'\n";
+    scratch.write("snakemake/Snakefile", format!("from ecost_resources import resources\n{rule}"));
+    let output = manager(&scratch, "snakemake").args(["--cores", "1"]).output().unwrap();
+    let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(!output.status.success() && said.contains("gives quick no request in bytes"), "{said}");
+}
+
 const SNAKEFILE: &str = r#"
 from ecost_resources import resources
 
