@@ -10,7 +10,7 @@ use crate::{AWKWARD_NAMES, SECRET, fit_timings, list, number, with_matmul};
 /// What `report_probe.html` sees of each page in each of its four views, all of which have to fit
 /// their width, follow their colour scheme, draw their charts, keep names whole and as text, and
 /// be as they were left after Back.
-fn browse(scratch: &Scratch, pages: &[&str]) -> Vec<Value> {
+pub(crate) fn browse(scratch: &Scratch, pages: &[&str]) -> Vec<Value> {
     std::fs::copy(root().join("tests/programs/report_probe.html"), scratch.path("probe.html"))
         .unwrap();
     scratch.write("elsewhere.html", "<!doctype html>");
@@ -42,12 +42,15 @@ fn browse(scratch: &Scratch, pages: &[&str]) -> Vec<Value> {
         let is_real = view["text"].as_str().unwrap().contains("Run of w.json");
         let least = if is_real { 2e-5 } else { 0.001 };
         let drawn = list(&view["charts"]).iter().filter(|share| number(share) > least).count();
-        assert!(drawn >= 1.max(list(&view["charts"]).len() - 1), "{name}: {}", view["charts"]);
+        let is_drawn = drawn >= 1.max(list(&view["charts"]).len().saturating_sub(1));
+        // A page of advice has bars, and no canvas.
+        let has_bars = view["file"] == "advice.html" && number(&view["bars"]) > 0.0;
+        assert!(is_drawn || has_bars, "{name}: {}", view["charts"]);
     }
     list(&seen).to_vec()
 }
 
-fn assert_shows(view: &Value, texts: &[&str]) {
+pub(crate) fn assert_shows(view: &Value, texts: &[&str]) {
     assert_holds(&view["text"], texts);
 }
 
