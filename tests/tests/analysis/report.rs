@@ -14,8 +14,8 @@ pub(crate) fn browse(scratch: &Scratch, pages: &[&str]) -> Vec<Value> {
     std::fs::copy(root().join("tests/programs/report_probe.html"), scratch.path("probe.html"))
         .unwrap();
     scratch.write("elsewhere.html", "<!doctype html>");
-    let mut chromium = scratch.program("chromium");
-    chromium.args(["--headless", "--disable-gpu", "--no-first-run"]);
+    let mut chromium = scratch.program("timeout");
+    chromium.args(["180", "chromium", "--headless", "--disable-gpu", "--no-first-run"]);
     chromium.args(["--disable-sync", "--disable-quic"]);
     chromium.args(["--disable-background-networking", "--disable-component-update"]);
     chromium.args(["--host-resolver-rules=MAP * ~NOTFOUND", "--allow-file-access-from-files"]);
