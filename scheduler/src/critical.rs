@@ -5,8 +5,6 @@ use std::collections::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Plan;
-
 /// The share of a time that rounding may change.
 const ROUNDING: f64 = 1e-9;
 
@@ -227,36 +225,6 @@ impl<'a> Walk<'a> {
             .filter(|_| holder.start < holder.end)
             .map(|kind| SHORTAGES[kind])
     }
-}
-
-/// The path that the simulator found. For a plan that was stored without one, it is inferred from
-/// the times, which cannot tell what a node lacked.
-pub fn of_plan(plan: &Plan) -> Vec<Step> {
-    if !plan.critical_path.is_empty() {
-        return plan.critical_path.clone();
-    }
-    let (mut nodes, mut last_copy) = (HashMap::new(), HashMap::new());
-    let spans = plan.tasks.iter().enumerate().map(|(index, task)| {
-        last_copy.insert(&task.id, index);
-        let number = |host: &u32| {
-            let unused = nodes.len();
-            *nodes.entry((&task.resource, *host)).or_insert(unused)
-        };
-        let nodes = task.hosts.iter().map(number).collect();
-        Span { nodes, start: task.start, end: task.end, ..Span::default() }
-    });
-    let spans: &Vec<Span> = &spans.collect();
-    let ready = |index: usize| {
-        let task = &plan.tasks[index];
-        let after = task.after.as_ref().and_then(|parent| last_copy.get(parent).copied());
-        let (at, waits_for) = match after.map(|parent| &spans[parent]) {
-            Some(parent) if parent.end > task.start => (parent.start, Wait::Stream),
-            Some(parent) => (parent.end, Wait::Parent),
-            None => (0.0, Wait::Nothing),
-        };
-        Ready { at: at + task.wait.unwrap_or(0.0), waits_for, after }
-    };
-    Schedule { spans, capacity: &|_| None, ready: &ready, lag: 0.0 }.critical_path()
 }
 
 #[cfg(test)]

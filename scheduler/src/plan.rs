@@ -1,5 +1,7 @@
 //! A plan: where and when each task runs. Times are seconds from the plan's start.
 
+use std::collections::HashMap;
+
 use std::collections::BTreeMap;
 
 use ecost_units::stored::Stored;
@@ -7,7 +9,7 @@ use ecost_units::{Bytes, Error, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::critical::Step;
+use crate::critical::{Ready, Schedule, Span, Step, Wait};
 
 /// What `ecost schedule` writes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -175,6 +177,38 @@ impl Stored for Plan {
             )),
             None => Ok(()),
         }
+    }
+}
+
+impl Plan {
+    /// The path that the simulator found. For a plan that was stored without one, it is inferred from
+    /// the times, which cannot tell what a node lacked.
+    pub fn critical_steps(&self) -> Vec<Step> {
+        if !self.critical_path.is_empty() {
+            return self.critical_path.clone();
+        }
+        let (mut nodes, mut last_copy) = (HashMap::new(), HashMap::new());
+        let spans = self.tasks.iter().enumerate().map(|(index, task)| {
+            last_copy.insert(&task.id, index);
+            let number = |host: &u32| {
+                let unused = nodes.len();
+                *nodes.entry((&task.resource, *host)).or_insert(unused)
+            };
+            let nodes = task.hosts.iter().map(number).collect();
+            Span { nodes, start: task.start, end: task.end, ..Span::default() }
+        });
+        let spans: &Vec<Span> = &spans.collect();
+        let ready = |index: usize| {
+            let task = &self.tasks[index];
+            let after = task.after.as_ref().and_then(|parent| last_copy.get(parent).copied());
+            let (at, waits_for) = match after.map(|parent| &spans[parent]) {
+                Some(parent) if parent.end > task.start => (parent.start, Wait::Stream),
+                Some(parent) => (parent.end, Wait::Parent),
+                None => (0.0, Wait::Nothing),
+            };
+            Ready { at: at + task.wait.unwrap_or(0.0), waits_for, after }
+        };
+        Schedule { spans, capacity: &|_| None, ready: &ready, lag: 0.0 }.critical_path()
     }
 }
 

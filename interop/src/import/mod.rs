@@ -8,6 +8,7 @@ mod columns;
 mod extrap;
 mod gather;
 mod hint;
+mod job_files;
 pub mod jobs;
 mod measurements;
 mod merge;

@@ -1,6 +1,6 @@
 //! The critical path and its causes.
 
-use ecost_scheduler::critical::{Step, of_plan};
+use ecost_scheduler::critical::Step;
 use ecost_scheduler::{Plan, Policy};
 
 use crate::Case;
@@ -11,7 +11,7 @@ fn plan(workflow: &str, resource: &str) -> Plan {
 
 fn causes(plan: &Plan) -> String {
     let step = |step: Step| format!("{} {:?}", plan.tasks[step.task].id, step.waits_for);
-    Vec::from_iter(of_plan(plan).into_iter().map(step)).join(", ")
+    Vec::from_iter(plan.critical_steps().into_iter().map(step)).join(", ")
 }
 
 #[test]

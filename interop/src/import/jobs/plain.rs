@@ -13,7 +13,7 @@ use crate::import::{Sample, measurements};
 const STEP: [&str; 7] = ["step", "process", "rule", "task", "jobname", "name", "program"];
 
 /// Whether these are the headings that ecost itself asks for, whatever others they resemble.
-pub(super) fn is_meant(headings: &[String]) -> bool {
+pub(crate) fn is_meant(headings: &[String]) -> bool {
     has_any(headings, &["step"]) && has_any(headings, &["seconds", "peakbytes"])
 }
 
@@ -82,7 +82,7 @@ fn kill(heading: &str, cell: &str) -> Option<Ending> {
     })
 }
 
-pub(super) fn jobs(mut table: Table, reader: &mut JobReader) -> Result<()> {
+pub(crate) fn jobs(mut table: Table, reader: &mut JobReader) -> Result<()> {
     let (name, size) = (step_column(&table)?, InputSize::of(&table));
     let [asked_seconds, asked_bytes, asked_cores, cpu] =
         [&["requestedseconds"][..], &["requestedbytes"], &["cores", "cpus"], &["cpuseconds"]]

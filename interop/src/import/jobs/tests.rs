@@ -1,6 +1,8 @@
 use ecost_predictor::advice::Ending::{Failed, Finished, OutOfMemory, OutOfTime};
 use proptest::prelude::*;
 
+use std::path::Path;
+
 use super::*;
 
 const GIB: f64 = 1_073_741_824.0;

@@ -7,7 +7,7 @@ use std::path::Path;
 use ecost::run::{Failure, Link, critical_path, failures};
 use ecost_profile::redact;
 use ecost_record::{Run, TaskRun, TaskState, Verdict};
-use ecost_scheduler::critical::{self, Step, Wait};
+use ecost_scheduler::critical::{Step, Wait};
 use ecost_scheduler::{Placement, Plan, price_of_use};
 use ecost_units::{Result, Seconds};
 use ecost_workflow::Resources;
@@ -112,7 +112,7 @@ pub(super) fn of_plan(plan: &Plan, file: &str) -> Timeline {
         warnings: plan.warnings.clone(),
         tasks: plan.tasks.iter().map(placed_row).collect(),
         planned: Chart::of(bars.collect()),
-        path: critical::of_plan(plan).into_iter().map(step).collect(),
+        path: plan.critical_steps().into_iter().map(step).collect(),
         usage,
         ..Timeline::default()
     }
