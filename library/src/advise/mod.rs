@@ -60,6 +60,12 @@ pub fn configuration(advice: &Advice, format: Format) -> Result<String> {
             log::warn!("the request of `{}` is that of all its ranks together", step.name);
         }
     }
+    let is_wanted = |step: &&Step| {
+        advice.tasks.as_ref().is_none_or(|tasks| tasks.iter().any(|task| task.step == step.name))
+    };
+    for step in steps.iter().filter(|step| !step.notes.is_empty()).filter(is_wanted) {
+        log::warn!("`{}`: {}", step.name, step.notes.join("; "));
+    }
     match (format, &advice.tasks) {
         (Format::Nextflow, _) => Ok(requests::nextflow(steps)),
         (Format::Snakemake, _) => {

@@ -12,7 +12,7 @@ use crate::files;
 /// An input this many times the largest so far is warned of.
 const FAR: f64 = 4.0;
 
-/// Finds a step by its name, or by the name of one of its jobs.
+/// Finds a step by its name, by that of one of its jobs, or by an end that only one process has.
 pub(super) struct Finder<'a>(HashMap<&'a str, &'a Step>);
 
 impl<'a> Finder<'a> {
@@ -21,7 +21,12 @@ impl<'a> Finder<'a> {
     }
 
     pub(super) fn find(&self, name: &str) -> Option<&'a Step> {
-        self.0.get(name).or_else(|| self.0.get(jobs::of_job_name(name).as_str())).copied()
+        let known = self.0.get(name).or_else(|| self.0.get(jobs::of_job_name(name).as_str()));
+        known.copied().or_else(|| {
+            let ending = format!(":{name}");
+            let mut found = self.0.values().filter(|step| step.name.ends_with(&ending));
+            found.next().copied().filter(|_| found.next().is_none())
+        })
     }
 
     pub(super) fn unknown(&self, name: &str) -> Error {

@@ -133,7 +133,7 @@ impl Stored for Advice {
 
 impl Step {
     fn of(name: String, jobs: &[Job]) -> Self {
-        let rule = Rule::of(jobs);
+        let mut rule = Rule::of(jobs);
         let count = |ending| jobs.iter().filter(|job| job.ending == ending).count();
         let column = |is_wanted: fn(&Job) -> bool, read: fn(&Job) -> Option<f64>| {
             jobs.iter().filter(|job| is_wanted(job)).filter_map(read).collect::<Vec<f64>>()
@@ -153,6 +153,12 @@ impl Step {
             Amounts { seconds, bytes, cores }
         };
         let finished = count(Ending::Finished);
+        if finished == 0 {
+            // Of a resource that did not run out, a killed job shows only a part.
+            let most = amounts(&asked, |values| values.iter().copied().reduce(f64::max));
+            rule.request.seconds = rule.request.seconds.or(most.seconds);
+            rule.request.bytes = rule.request.bytes.or(most.bytes);
+        }
         let notes = [
             (finished == 0, "no job finished, so any request is a guess"),
             ((1..FEW).contains(&finished), "few jobs finished, so the margin is wide"),

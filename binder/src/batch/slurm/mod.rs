@@ -159,7 +159,7 @@ impl BatchSystem for Slurm {
     }
 
     fn past_jobs(&self, days: u32) -> Vec<String> {
-        let format = "--format=JobID,JobName,State,Submit,ElapsedRaw,TimelimitRaw,TotalCPU,MaxRSS,\
+        let format = "--format=JobID,JobName,State,Submit,Start,ElapsedRaw,TimelimitRaw,TotalCPU,MaxRSS,\
             NTasks,AllocCPUS,NNodes,ReqMem,AllocTRES,Comment";
         let user = format!("--user={}", rustix::process::getuid().as_raw());
         let start = format!("--starttime=now-{days}days");

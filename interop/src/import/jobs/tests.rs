@@ -143,3 +143,12 @@ proptest! {
         prop_assert_eq!(read_in(&damaged, lines).unwrap_err().line(), Some(12));
     }
 }
+
+#[test]
+fn steps_that_ran_side_by_side_hold_their_memory_together() {
+    let steps: String = (0..4).map(|n| format!("1.{n}|py|COMPLETED|3600|8G|1|1\n")).collect();
+    let text = format!(
+        "JobID|JobName|State|ElapsedRaw|MaxRSS|NTasks|AllocCPUS\n1|farm|COMPLETED|3600|||4\n{steps}"
+    );
+    assert_eq!(read_in(&text, 100).unwrap()["farm"][0].peak_bytes, Some((32u64 << 30) as f64));
+}

@@ -1,23 +1,26 @@
 //! The times and memory in the output of Slurm's `sacct`.
 
 mod jobs;
+mod overlap;
 
 use std::collections::HashMap;
 
 use ecost_profile::Cutoff;
 use ecost_units::{Bytes, Error, Result, Seconds};
 
+use super::jobs::moment;
 use super::outcomes::{is_zero, left_out};
 use super::roles::Roles;
 use super::table::{Row, Table, has_any};
 use super::workers::Counts;
 use super::{Sample, Selection, Sink};
 pub(super) use jobs::jobs;
+use overlap::Overlap;
 
 /// Slurm's default `JobAcctGatherFrequency`, in seconds.
 const MEMORY_PERIOD: f64 = 30.0;
-const REMEDY: &str =
-    "run `sacct -P -o JobID,JobName,State,ElapsedRaw,MaxRSS,NTasks,AllocCPUS,NNodes`";
+const REMEDY: &str = "run `sacct -P -o JobID,JobName,State,ElapsedRaw,MaxRSS,NTasks,AllocCPUS,NNodes,\
+                      Start,ReqMem,Timelimit,TotalCPU`";
 const OTHER_STATES: [&str; 16] = [
     "BOOT_FAIL",
     "CANCELLED",
@@ -50,6 +53,7 @@ struct Steps {
     /// The largest step's memory. `MaxRSS` is that of its largest task, so it counts for each.
     peak: u64,
     largest_task: u64,
+    launched: Overlap,
     /// The tasks of the widest step.
     tasks: u32,
     /// The CPUs on the first node, where the batch script runs.
@@ -66,6 +70,7 @@ struct Reader<'a> {
     name: Option<usize>,
     state: Option<usize>,
     elapsed: Option<usize>,
+    start: Option<usize>,
     exit_codes: [Option<usize>; 2],
     rss: Option<usize>,
     tasks: Option<usize>,
@@ -94,6 +99,7 @@ impl<'a> Reader<'a> {
             name,
             state,
             elapsed,
+            start: table.column(&["start"]),
             exit_codes: ["exitcode", "derivedexitcode"].map(|key| table.column(&[key])),
             rss,
             tasks,
@@ -111,6 +117,10 @@ impl<'a> Reader<'a> {
     fn count(&self, row: &Row, column: Option<usize>) -> Result<Option<u32>> {
         let count = self.table.count(row, column)?;
         Ok(count.and_then(|count| u32::try_from(count).ok()).filter(|count| *count > 0))
+    }
+
+    fn seconds(&self, row: &Row) -> Result<f64> {
+        Ok(self.table.parse(row, self.elapsed)?.map_or(0.0, |Seconds(seconds)| seconds))
     }
 
     fn is_completed(&self, row: &Row) -> Result<bool> {
@@ -145,6 +155,11 @@ impl<'a> Reader<'a> {
             let name = step.and(row.text(self.name)).unwrap_or_default();
             steps.has_mpi_daemons |= MPI_DAEMONS.iter().any(|daemon| begins(name, daemon));
             steps.tasks = steps.tasks.max(tasks.unwrap_or_default());
+            if step.is_some() {
+                let bytes = rss.saturating_mul(tasks.unwrap_or(1).into());
+                let start = Some(moment(row.text(self.start))).filter(|start| *start > 0.0);
+                steps.launched.add(start, self.seconds(row)?, bytes, cpus.unwrap_or(1));
+            }
         }
         steps.peak = steps.peak.max(rss.saturating_mul(tasks.unwrap_or(1).into()));
         steps.largest_task = steps.largest_task.max(rss);
@@ -180,6 +195,7 @@ impl<'a> Reader<'a> {
         let ranks = if is_hidden { cpus } else { Some(steps.tasks).filter(|tasks| *tasks > 0) };
         let on_each = steps.largest_task.saturating_mul(nodes.unwrap_or(1).into());
         let peak = if is_hidden { steps.peak.max(on_each) } else { steps.peak };
+        let peak = peak.max(steps.launched.peak(self.seconds(row)?, cpus));
         Ok((Counts([ranks, None, cpus, nodes]), Some(Bytes(peak)).filter(|peak| peak.0 > 0)))
     }
 }
