@@ -94,3 +94,12 @@ fn a_nextflow_configuration_selects_each_process_and_raises_what_ran_out() {
     groovy.arg(root().join("tests/programs/nextflow_config.groovy")).arg("requests.config");
     assert_eq!(succeed(groovy.args(&steps)), (expected.join(", ") + "\n").repeat(steps.len()));
 }
+
+#[test]
+fn a_step_that_was_only_killed_keeps_its_other_request_and_has_a_short_name() {
+    let scratch = Scratch::default();
+    let headings = "step,status,seconds,peak_bytes,requested_seconds,requested_bytes";
+    scratch.write("jobs.csv", format!("{headings}\nNF:RNA:ASM,oom,60,8G,14400,8G\n"));
+    let line = scratch.ok(&["advise", "jobs.csv", "--step", "ASM", "--format", "sbatch"]);
+    assert!(line.starts_with("--time=04:00:00 --mem=16"), "{line}");
+}
