@@ -210,8 +210,8 @@ impl JobScript {
             let is_emptied = !old.is_empty() && options.iter().all(|option| option.line != number);
             match line.get(prefix.len()..).map(str::trim_start).filter(|_| is_emptied) {
                 Some("") => {}
-                Some(comment) => text.extend([comment, "\n"]),
-                None => text.extend([&line, "\n"]),
+                Some(comment) if comment.starts_with('#') => text.extend([comment, "\n"]),
+                _ => text.extend([&line, "\n"]),
             }
             text.extend((end == number).then_some(added.as_str()));
         }

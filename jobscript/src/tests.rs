@@ -87,6 +87,12 @@ fn other_systems_get_their_own_directives() {
 }
 
 #[test]
+fn a_stray_word_on_an_emptied_line_does_not_become_a_command() {
+    let script = JobScript::parse("#PBS stray -l mem=1gb\n#PBS -l mem=2gb\n").unwrap();
+    assert_eq!(script.with_request(&LIMITS).unwrap().commands().count(), 0);
+}
+
+#[test]
 fn only_the_lines_that_sbatch_reads_count() {
     let text =
         "#!/bin/bash -l\n\n##SBATCH -t 1\n #SBATCH -t 2\n#SBATCH -t 3 --mem=2G\nls\n#SBATCH -t 4\n";
