@@ -110,6 +110,8 @@ pub struct Task {
     pub package: Option<Box<Package>>,
     /// The image that it runs in. Any file of that is among its inputs.
     pub container: Option<Box<crate::Container>>,
+    /// The name that it shares with the tasks that start at the same moment.
+    pub together: Option<String>,
     /// Its sub-workflow, as an index into [`Workflow::groups`].
     pub group: usize,
 }
@@ -237,6 +239,7 @@ impl Workflow {
         self.tasks.extend(other.tasks.into_iter().map(|mut task| {
             task.id = format!("{prefix}/{}", task.id);
             task.name = format!("{prefix}/{}", task.name);
+            task.together = task.together.map(|name| format!("{prefix}/{name}"));
             task.group += groups;
             task.parents.iter_mut().for_each(|edge| edge.task += tasks);
             task

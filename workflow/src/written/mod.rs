@@ -135,6 +135,8 @@ struct WrittenTask {
     /// The image that Apptainer runs it in: a SIF file, a sandbox folder, or a URI such as
     /// `docker://debian:12`.
     container: Option<String>,
+    /// A name that it shares with the tasks that must start at the same moment.
+    together: Option<String>,
     /// Its sub-workflow.
     group: Option<String>,
 }
@@ -152,7 +154,7 @@ impl WrittenTask {
         let needs = (software, resources, gamma, checkpoint, group, os, arch, self.submit_args());
         format!(
             "{work:?}{needs:?}{:?}",
-            (&self.seconds_by_hosts, &self.hosts_parameter, &self.container)
+            (&self.seconds_by_hosts, &self.hosts_parameter, &self.container, &self.together)
         )
     }
 }

@@ -154,6 +154,7 @@ pub(super) fn single(
         },
         package: written.package.clone().map(Box::new),
         container,
+        together: written.together.as_ref().map(text),
         ..Task::default()
     })
 }
