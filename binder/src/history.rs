@@ -2,6 +2,8 @@
 //!
 //! No task opens it, and it has a rollback journal: WAL needs shared memory, which NFS lacks.
 
+mod traces;
+
 use std::fs::File;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -14,8 +16,9 @@ use rusqlite::{Connection, OpenFlags, params};
 use serde::Serialize;
 
 use crate::work::{ModelRun, Subject};
+pub(crate) use traces::Detail;
 
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 /// The tables of version 1.
 const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS attempts (
@@ -40,11 +43,13 @@ const MIGRATION: &str = "
     ALTER TABLE attempts ADD COLUMN model TEXT;
     CREATE INDEX by_program ON attempts (program, submitted);
     PRAGMA user_version = 2;";
+/// What leads from each version to the next.
+const MIGRATIONS: [&str; VERSION as usize] = [SCHEMA, MIGRATION, traces::MIGRATION];
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// How many of the latest rows each table keeps.
-const KEPT_ROWS: [(&str, u32); 3] =
-    [("attempts", 200_000), ("coverage", 200_000), ("samples", 1_000_000)];
+const KEPT_ROWS: [(&str, u32); 4] =
+    [("attempts", 200_000), ("coverage", 200_000), ("traces", 200_000), ("samples", 1_000_000)];
 
 /// One attempt that is over.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -154,8 +159,8 @@ impl History {
         let version: u32 = history.with(|connection| {
             let version = version(connection)?;
             if version == 0 {
-                connection
-                    .execute_batch(&format!("BEGIN IMMEDIATE; {SCHEMA} {MIGRATION} COMMIT;"))?;
+                let tables = MIGRATIONS.concat();
+                connection.execute_batch(&format!("BEGIN IMMEDIATE; {tables} COMMIT;"))?;
             }
             Ok(version)
         })?;
@@ -187,13 +192,13 @@ impl History {
         done.map_err(|error| unusable(path, &error))
     }
 
-    /// Adds attempts, and samples by run and attempt. Adding one again changes nothing.
-    pub(crate) fn add(&mut self, rows: &[Row], samples: &[(String, String, Usage)]) -> Result<()> {
+    /// Adds attempts, and details by run and attempt. Adding one again changes nothing.
+    pub(crate) fn add(&mut self, rows: &[Row], details: &[(String, String, Detail)]) -> Result<()> {
         self.with(|connection| {
             let batch =
                 connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
-            if version(&batch)? == 1 {
-                batch.execute_batch(MIGRATION)?;
+            for migration in MIGRATIONS.iter().skip(version(&batch)? as usize) {
+                batch.execute_batch(migration)?;
             }
             let mut insert = batch.prepare(&format!(
                 "INSERT OR IGNORE INTO attempts VALUES (?{})",
@@ -244,17 +249,8 @@ impl History {
                     row.measured.coverage == Coverage::Whole
                 ])?;
             }
-            insert = batch.prepare("INSERT OR IGNORE INTO samples VALUES (?,?,?,?,?,?,?)")?;
-            for (run, attempt, used) in samples {
-                insert.execute(params![
-                    run,
-                    attempt,
-                    used.seconds,
-                    used.cpu_seconds,
-                    used.peak_bytes,
-                    used.read_bytes,
-                    used.written_bytes
-                ])?;
+            for (run, attempt, detail) in details {
+                traces::add(&batch, run, attempt, detail)?;
             }
             drop(insert);
             for (table, kept) in KEPT_ROWS {
@@ -363,6 +359,7 @@ fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
                 Some(false) => Coverage::Partial,
                 None => Coverage::Unknown,
             },
+            counters: None,
         },
         subject: Subject {
             family: row.get(25)?,
@@ -375,6 +372,9 @@ fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
 
 #[cfg(test)]
 mod tests {
+    use ecost_record::{Counters, Flag};
+    use ecost_signature::{KEPT_RUNS, Trace};
+
     use super::*;
     use crate::work::ModelId;
 
@@ -442,8 +442,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let mut history = History::open(&folder.path().join("history")).unwrap();
         let add = |history: &mut History, id: &str| {
-            let sample = (String::new(), id.to_owned(), Usage::default());
-            history.add(&[row(id, "a", 1.0, 1.0, "succeeded")], &[sample]).unwrap();
+            let details =
+                [Detail::Sample(Usage::default()), Detail::Trace("s".into(), Box::default())];
+            let details = details.map(|detail| (String::new(), id.to_owned(), detail));
+            history.add(&[row(id, "a", 1.0, 1.0, "succeeded")], &details).unwrap();
         };
         add(&mut history, "old");
         add(&mut history, "kept");
@@ -470,8 +472,38 @@ mod tests {
         assert_eq!(history.of_program("p", 9).unwrap(), []);
         assert_eq!(history.with(|c| version(c)).unwrap(), 1);
         history.add(&[modelled("new")], &[]).unwrap();
-        assert_eq!(history.with(|c| version(c)).unwrap(), 2);
+        assert_eq!(history.with(|c| version(c)).unwrap(), VERSION);
         assert_eq!(history.rows(None, None, 9).unwrap(), [vec![modelled("new")], old].concat());
+    }
+
+    #[test]
+    fn the_second_version_keeps_its_rows_and_samples_when_it_gains_traces() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut history =
+            from_sample(folder.path(), include_str!("../../tests/samples/history-v2.sql"));
+        let old = history.rows(None, None, 9).unwrap();
+        assert_eq!(history.traces("s").unwrap(), []);
+        let counters = Some(Counters { queued_seconds: 0.5, ..Counters::default() });
+        let sample = Usage { seconds: 1.0, runnable_seconds: 0.9, counters, ..Usage::default() };
+        let trace = |run: &str, flag| Trace {
+            session: run.into(),
+            flag,
+            samples: vec![sample],
+            ..Trace::default()
+        };
+        let (healthy, flagged) = (trace("a", None), trace("b", Some(Flag::WaitingOnIo)));
+        let traces = [vec![healthy.clone()], vec![flagged.clone(); 100]].concat();
+        let details = traces.into_iter().enumerate().flat_map(|(id, trace)| {
+            let run = trace.session.clone();
+            [Detail::Sample(sample), Detail::Trace("s".into(), trace.into())]
+                .map(|detail| (run.clone(), id.to_string(), detail))
+        });
+        history.add(&[], &Vec::from_iter(details)).unwrap();
+        let latest = [vec![healthy], vec![flagged; KEPT_RUNS]].concat();
+        assert_eq!(history.traces("s").unwrap(), latest);
+        assert_eq!(history.rows(None, None, 9).unwrap(), old);
+        let peak = "SELECT peak_bytes FROM samples WHERE run = '1733de43'";
+        assert_eq!(history.with(|c| c.query_row(peak, [], |row| row.get(0))).ok(), Some(1_843_200));
     }
 
     #[test]
@@ -483,7 +515,7 @@ mod tests {
         let model = rows[0].subject.model.as_ref().unwrap();
         assert_eq!(history.of_program(&model.model.program, 9).unwrap(), rows);
         assert_eq!(model.at.to_string(), "n=5");
-        history.with(|c| c.execute_batch("PRAGMA user_version = 3")).unwrap();
+        history.with(|c| c.pragma_update(None, "user_version", VERSION + 1)).unwrap();
         assert_eq!(History::open(&history.path).err().unwrap().remedy(), "upgrade ecost");
     }
 }

@@ -13,7 +13,7 @@ use std::thread;
 use std::time::Duration;
 
 use ecost_os::atomic::replace;
-use ecost_record::{Flag, Verdict};
+use ecost_record::{Departure, Flag, Verdict};
 use ecost_units::{Error, Result, stored};
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -83,6 +83,8 @@ pub(crate) struct End {
     pub outcome: Outcome,
     pub job: Option<String>,
     pub flag: Option<Flag>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub departure: Option<Departure>,
     /// Present if the attempt finished its task.
     pub fingerprint: Option<String>,
     /// What the task read that neither its recipe nor its parents' outputs cover, as it left it.
@@ -93,7 +95,8 @@ pub(crate) struct End {
 impl End {
     /// The end of an attempt that finishes no task.
     pub(crate) fn of(id: AttemptId, outcome: Outcome) -> Self {
-        Self { id, outcome, job: None, flag: None, fingerprint: None, also_read: BTreeMap::new() }
+        let (job, flag, departure, fingerprint, also_read) = Default::default();
+        Self { id, outcome, job, flag, departure, fingerprint, also_read }
     }
 
     /// When its command ended, in seconds since 1970.

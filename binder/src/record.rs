@@ -23,7 +23,7 @@ pub(crate) fn attempt_run(start: &Start, end: Option<&End>, began: f64) -> Attem
         ..AttemptRun::default()
     };
     if let Some(end) = end {
-        (attempt.job, attempt.flag) = (end.job.clone(), end.flag);
+        (attempt.job, attempt.flag, attempt.departure) = (end.job.clone(), end.flag, end.departure);
         conclude(&mut attempt, &end.outcome, began);
     }
     attempt

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use procfs_core::{FromRead, ProcessCGroups};
 
@@ -88,6 +89,11 @@ impl Cgroup {
     /// How many of its processes the kernel has killed for memory, if that is counted.
     pub fn oom_kills(&self) -> Option<u64> {
         field(&self.read(self.version.events), "oom_kill")
+    }
+
+    /// For how long some of its processes have waited for memory. Only version 2 counts that.
+    pub fn memory_pressure(&self) -> Option<Duration> {
+        crate::load::pressure_in(&self.mount.join(&self.path).join("memory.pressure"))
     }
 
     fn read(&self, file: &str) -> String {

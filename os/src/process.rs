@@ -41,16 +41,34 @@ pub fn io(pid: i32) -> Option<Io> {
     Io::from_file(format!("/proc/{pid}/io")).ok()
 }
 
+/// The bytes that went through its system calls, whether or not they reached storage.
+pub fn transferred(io: Io) -> u64 {
+    io.rchar + io.wchar
+}
+
+/// The same of the children that this process has collected, and of its other threads.
+pub fn transferred_by_collected() -> u64 {
+    let of = |whom| Io::from_file(format!("/proc/{whom}/io")).ok().map(transferred);
+    of("self").zip(of("thread-self")).map_or(0, |(all, own)| all.saturating_sub(own))
+}
+
 /// Its own CPU time, and that of the children it has collected.
 pub fn cpu_seconds(stat: &Stat) -> f64 {
     let ticks = (stat.utime + stat.stime) as f64 + (stat.cutime + stat.cstime) as f64;
     ticks / rustix::param::clock_ticks_per_second() as f64
 }
 
+/// The id and the state of each of its threads, which are read as they are asked for.
+pub fn thread_states(stat: &Stat) -> impl Iterator<Item = (i32, char)> {
+    let all = (stat.num_threads > 1).then_some(stat.pid).into_iter().flat_map(threads);
+    let state = |thread| Some((thread, thread_stat(stat.pid, thread)?.state));
+    let others = all.filter(|thread| *thread != stat.pid).filter_map(state);
+    [(stat.pid, stat.state)].into_iter().chain(others)
+}
+
 /// Whether any of its threads is running, or waiting for a core.
 pub fn is_runnable(stat: &Stat) -> bool {
-    let runs = |thread| thread_stat(stat.pid, thread).is_some_and(|stat| stat.state == 'R');
-    stat.state == 'R' || stat.num_threads > 1 && threads(stat.pid).any(runs)
+    thread_states(stat).any(|(_, state)| state == 'R')
 }
 
 /// The value that a variable had when the process started.

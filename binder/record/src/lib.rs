@@ -237,8 +237,11 @@ pub struct AttemptRun {
     pub reason: Option<String>,
     /// What the sensor measured.
     pub usage: Usage,
-    /// The likely cause, if it left its predicted interval.
+    /// The likely cause, if it left its step's signature or its predicted interval.
     pub flag: Option<Flag>,
+    /// How it left that signature.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub departure: Option<Departure>,
 }
 
 fn one() -> u32 {
@@ -283,6 +286,37 @@ pub struct Usage {
     /// How much of the task the figures cover. The wall time always covers all of it.
     #[serde(default, skip_serializing_if = "Coverage::is_unknown")]
     pub coverage: Coverage,
+    /// What else its signature is made of, if it ran long enough to be sampled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counters: Option<Counters>,
+}
+
+/// What a task has waited for, and what its host did meanwhile. What a kernel does not count is 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Counters {
+    /// The time of all its threads in the run queue.
+    pub queued_seconds: f64,
+    /// The wall time, weighted by the share of its active threads that waited for a device.
+    pub blocked_seconds: f64,
+    /// Bytes read and written by system calls, whether or not they reached storage.
+    pub transferred_bytes: u64,
+    /// The wall time in which something in its control group, or else its host, waited for memory.
+    pub memory_pressure_seconds: f64,
+    /// The wall time, weighted by the share of its host's cores that were busy.
+    pub host_busy_seconds: f64,
+}
+
+/// How a running attempt first left the signature of its step's healthy runs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Departure {
+    /// The likely cause.
+    pub cause: Flag,
+    /// How long the attempt had run.
+    pub seconds: f64,
+    /// How much of that it had lost, beyond what any healthy run would have.
+    pub lost_seconds: f64,
+    /// How many healthy runs it was compared with.
+    pub healthy_runs: usize,
 }
 
 /// How much of a task's work the sensor saw.
@@ -304,14 +338,18 @@ impl Coverage {
     }
 }
 
-/// Why a task's time left its predicted interval.
+/// Why a task left its signature or its predicted interval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Flag {
     /// It was ready to run, and got no core.
     StarvedOfCpu,
-    /// It slept.
+    /// Its pages were reclaimed, or neighbours took its share of the caches and the memory bus.
+    StarvedOfMemory,
+    /// It waited for a device or, if it has no signature to tell by, slept.
     WaitingOnIo,
+    /// It slept where healthy runs did not, and not on a device.
+    Unexplained,
     /// It computed for longer than predicted.
     MoreWork,
     /// It ended early.
@@ -344,6 +382,7 @@ words! {
     }
     Flag {
         StarvedOfCpu => "starved of CPU", WaitingOnIo => "waiting on I/O",
+        StarvedOfMemory => "starved of memory", Unexplained => "stalled, unexplained",
         MoreWork => "more work than modelled", LessWork => "less work than modelled"
     }
 }

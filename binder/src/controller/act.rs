@@ -164,6 +164,7 @@ impl Controller<'_> {
 
     /// Journals the end of an attempt, and adds it to the history.
     fn conclude(&mut self, id: AttemptId, finished: bool) {
+        self.end_trace(id);
         let attempt = &self.fsm.attempts[&id];
         let (Some(outcome), Some((start, slot))) =
             (&attempt.outcome, self.past.attempts.get_mut(&id))
@@ -188,6 +189,7 @@ impl Controller<'_> {
             outcome,
             job: attempt.job.clone(),
             flag: attempt.flag,
+            departure: attempt.departure,
             fingerprint: done.map(|done| done.fingerprint.clone()),
             also_read: self.also_read.remove(&id).unwrap_or_default(),
         };
@@ -263,6 +265,10 @@ impl Controller<'_> {
     fn flagged(&mut self, id: AttemptId) {
         let attempt = &self.fsm.attempts[&id];
         self.deviated = true;
+        if let Some(departure) = attempt.departure {
+            let task = &self.fsm.tasks[attempt.assignment.task].id;
+            return self.observer.notice(&super::diagnosis::notice(task, departure));
+        }
         if let (Some(flag), Some(predicted)) = (attempt.flag, attempt.assignment.forecast.seconds) {
             let (task, verb) = (
                 &self.fsm.tasks[attempt.assignment.task].id,

@@ -1,22 +1,25 @@
 //! Writes the history in batches, on a thread of its own, so that SQLite never delays a start.
+//! It reads the traces of steps there too.
 
 use std::path::PathBuf;
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use ecost_record::{Usage, Verdict};
+use ecost_record::Verdict;
+use ecost_signature::Trace;
 use ecost_units::Result;
 
 use crate::attempt::AttemptId;
-use crate::history::{History, Row};
+use crate::history::{Detail, History, Row};
 use crate::journal::{End, Start};
 
 const BETWEEN_WRITES: Duration = Duration::from_secs(2);
 
 enum Item {
     Row(Box<Row>),
-    Sample(String, String, Usage),
+    Detail(String, String, Detail),
+    Question(String, Sender<Vec<Trace>>),
 }
 
 pub(super) struct HistoryWriter(Option<(Sender<Item>, JoinHandle<Result<()>>)>);
@@ -27,7 +30,7 @@ impl HistoryWriter {
         Self(path.map(|path| {
             let write = move || {
                 let (mut history, mut result) = (History::open(&path)?, Ok(()));
-                let (mut rows, mut samples) = (Vec::new(), Vec::new());
+                let (mut rows, mut details) = (Vec::new(), Vec::new());
                 while let Ok(first) = items.recv() {
                     let until = Instant::now() + BETWEEN_WRITES;
                     let more = std::iter::from_fn(|| {
@@ -36,13 +39,17 @@ impl HistoryWriter {
                     for item in [first].into_iter().chain(more) {
                         match item {
                             Item::Row(row) => rows.push(*row),
-                            Item::Sample(run, attempt, usage) => {
-                                samples.push((run, attempt, usage))
+                            Item::Detail(run, attempt, detail) => {
+                                details.push((run, attempt, detail))
+                            }
+                            // Without them, a step is learnt from this run alone.
+                            Item::Question(step, answer) => {
+                                drop(answer.send(history.traces(&step).unwrap_or_default()))
                             }
                         }
                     }
                     result =
-                        history.add(&rows, &samples).map(|()| (rows, samples) = Default::default());
+                        history.add(&rows, &details).map(|()| (rows, details) = Default::default());
                 }
                 result
             };
@@ -55,8 +62,15 @@ impl HistoryWriter {
         let _ = self.0.as_ref().map(|(sender, _)| sender.send(item));
     }
 
-    pub(super) fn sample(&self, run: &str, id: AttemptId, usage: Usage) {
-        self.send(Item::Sample(run.to_owned(), id.to_string(), usage));
+    pub(super) fn detail(&self, run: &str, id: AttemptId, detail: Detail) {
+        self.send(Item::Detail(run.to_owned(), id.to_string(), detail));
+    }
+
+    /// Where the traces of a step will arrive, if there is a history.
+    pub(super) fn traces(&self, step: &str) -> Receiver<Vec<Trace>> {
+        let (answer, traces) = mpsc::channel();
+        self.send(Item::Question(step.to_owned(), answer));
+        traces
     }
 
     pub(super) fn attempt(&self, run: &str, workflow: &str, start: &Start, end: &End) {

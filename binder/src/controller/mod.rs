@@ -4,6 +4,7 @@ mod act;
 mod backups;
 pub(crate) mod bind;
 mod containers;
+mod diagnosis;
 mod dry_run;
 mod freshness;
 pub(crate) mod history_writer;
@@ -104,6 +105,7 @@ struct Controller<'a> {
     past: Past,
     journal: Journal,
     history: HistoryWriter,
+    diagnosis: diagnosis::Diagnosis,
     connections: HashMap<Endpoint, Connection>,
     builds: HashMap<(Endpoint, Package), Result<PathBuf>>,
     provisions: HashMap<(Endpoint, Container), Result<crate::container::Provision>>,
@@ -240,6 +242,7 @@ impl<'a> Controller<'a> {
                 Placer::Broker(_) => StateMachine::open(settings.sites, past.session),
             },
             history: HistoryWriter::start(settings.history.clone()),
+            diagnosis: Default::default(),
             began: past.unfinished_since.unwrap_or_else(now),
             planned: vec![None; settings.tasks.len()],
             due: Due { tick: start, record: start, replan: start, changed: true },
@@ -317,7 +320,7 @@ impl<'a> Controller<'a> {
         match news {
             Update::About(id, report) => {
                 if let Report::Sample(usage) = report {
-                    self.history.sample(&self.home.run, id, usage);
+                    self.sampled(id, usage);
                 }
                 let report = self.review(id, report);
                 self.fsm.handle(Event::About(id, report));

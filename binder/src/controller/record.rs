@@ -64,6 +64,7 @@ impl Controller<'_> {
             if let Some(live) = self.fsm.attempts.get(&start.order.id).filter(|_| end.is_none()) {
                 (run.job, run.host, run.usage, run.flag) =
                     (live.job.clone(), live.host.clone(), live.usage, live.flag);
+                run.departure = live.departure;
                 run.start = live.start.map(|start| start - self.began);
                 run.pending_reason = live.pending_reason.clone().filter(|_| live.start.is_none());
             }

@@ -12,7 +12,7 @@ mod tests;
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use ecost_record::{Flag, TaskState, Usage, Verdict};
+use ecost_record::{Departure, Flag, TaskState, Usage, Verdict};
 use ecost_workflow::holders;
 
 use crate::attempt::{AttemptId, Grant, Outcome, Report};
@@ -108,6 +108,7 @@ pub(crate) struct Attempt {
     pub start: Option<f64>,
     pub usage: Usage,
     pub flag: Option<Flag>,
+    pub departure: Option<Departure>,
     pub phase: Phase,
     pub outcome: Option<Outcome>,
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use ecost_record::{Coverage, Flag, Usage};
+use ecost_record::{Coverage, Departure, Flag, Usage};
 use ecost_units::Interval;
 
 use super::{Action, StateMachine};
@@ -36,6 +36,13 @@ pub(crate) fn diagnose(predicted: Interval, usage: Usage, cores: u32, ended: boo
 }
 
 impl StateMachine<'_> {
+    /// Flags an attempt that has left its signature. That cause stands, whatever its forecast says.
+    pub(crate) fn depart(&mut self, id: AttemptId, departure: Departure) {
+        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        (attempt.flag, attempt.departure) = (Some(departure.cause), Some(departure));
+        self.actions.push(Action::Flagged(id));
+    }
+
     /// Compares an attempt with its forecast.
     pub(super) fn review(&mut self, id: AttemptId, ended: bool) {
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
@@ -48,6 +55,7 @@ impl StateMachine<'_> {
         let waits = !self.tasks[attempt.assignment.task].streams.is_empty();
         let flag = diagnose(predicted, attempt.usage, attempt.grant.cores, ended);
         let flag = flag.filter(|flag| !waits || *flag != Flag::WaitingOnIo);
+        let flag = attempt.departure.map(|departure| departure.cause).or(flag);
         if std::mem::replace(&mut attempt.flag, flag).is_none() && flag.is_some() {
             self.actions.push(Action::Flagged(id));
         }
@@ -68,10 +76,10 @@ impl StateMachine<'_> {
             .filter(|a| a.flag.is_some() && a.outcome.is_none())
         {
             let pace = &mut paces[attempt.assignment.sites[0]];
-            *pace = (
-                pace.0 + attempt.assignment.forecast.seconds.map_or(0.0, |s| s.estimate),
-                pace.1 + attempt.usage.seconds,
-            );
+            let Some(predicted) = attempt.assignment.forecast.seconds else { continue };
+            // One that is flagged before its time is up will be late by what it has lost.
+            let late = predicted.estimate + attempt.departure.map_or(0.0, |it| it.lost_seconds);
+            *pace = (pace.0 + predicted.estimate, pace.1 + attempt.usage.seconds.max(late));
         }
         paces
             .into_iter()

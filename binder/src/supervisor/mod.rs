@@ -1,6 +1,7 @@
 //! The process that runs one attempt, measures it and records how it ended.
 
 pub(crate) mod checkpoint;
+mod counters;
 #[cfg(target_os = "linux")]
 mod seek;
 mod sensor;
@@ -306,7 +307,7 @@ impl Supervisor<'_> {
             let grew = usage.peak_bytes > (logged.peak_bytes * 5 / 4).max(32 << 20);
             if grew || usage.seconds > logged.seconds + between_samples(logged.seconds) {
                 // A sample is not worth a task.
-                let _ = spool::append(&mut self.record, &Line::Sample(usage));
+                let _ = spool::append(&mut self.record, &Line::Sample(sensor.with_counters()));
                 logged = usage;
             }
             due = stop_at.min(usage.seconds + sensor.period());

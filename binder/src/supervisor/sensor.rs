@@ -12,6 +12,7 @@ use ecost_os::process::{self, Stat};
 use ecost_os::tree::Tree;
 use ecost_record::{Coverage, Usage};
 
+use super::counters::Counting;
 use crate::attempt::{JobEvidence, Order};
 use crate::batch::{self, Allocation};
 
@@ -34,6 +35,9 @@ pub(super) struct Sensor {
     steps: (Vec<i32>, Instant),
     /// What each task of a step had used when last seen. Another process collects it.
     step_totals: HashMap<i32, Usage>,
+    /// The processes of the last sample.
+    seen: Vec<Stat>,
+    counting: Option<Counting>,
 }
 
 impl Sensor {
@@ -53,6 +57,8 @@ impl Sensor {
             job,
             steps: (Vec::new(), since),
             step_totals: HashMap::new(),
+            seen: Vec::new(),
+            counting: None,
         }
     }
 
@@ -88,7 +94,18 @@ impl Sensor {
         let grown = self.memory.rss_at_sum() + self.memory.rss_at_sum() / 20;
         let peak = self.memory.sample(&Footprint::of_all(&[own, steps].concat()), grown);
         let total = of_own.iter().map(used_by).fold(collected(), add);
+        self.seen = [of_own, of_steps].concat();
+        self.counting.get_or_insert_with(|| Counting::start(seconds)).glance(&self.seen, seconds);
         self.advance(Usage { peak_bytes: total.peak_bytes.max(peak), ..total }, seconds)
+    }
+
+    /// The last sample with its counters, which are read only for the samples that are recorded.
+    pub(super) fn with_counters(&mut self) -> Usage {
+        let traffic = self.seen.iter().filter_map(|stat| process::io(stat.pid));
+        let transferred = traffic.map(process::transferred).sum();
+        let read = |it: &mut Counting| it.read(&self.seen, transferred, self.usage.seconds);
+        self.usage.counters = self.counting.as_mut().map(read);
+        self.usage
     }
 
     /// The processes that work for the launchers among `own`, as far as they can be found.
@@ -137,7 +154,9 @@ impl Sensor {
     pub(super) fn finish(&mut self, seconds: f64) -> Usage {
         let total = collected();
         let peak_bytes = self.memory.peak_with(total.peak_bytes);
-        self.advance(Usage { peak_bytes, ..total }, seconds)
+        self.seen.clear();
+        let usage = self.advance(Usage { peak_bytes, ..total }, seconds);
+        if usage.counters.is_some() { self.with_counters() } else { usage }
     }
 
     fn advance(&mut self, own: Usage, seconds: f64) -> Usage {
@@ -152,6 +171,7 @@ impl Sensor {
             read_bytes: total.read_bytes.max(old.read_bytes),
             written_bytes: total.written_bytes.max(old.written_bytes),
             coverage: if is_whole { Coverage::Whole } else { Coverage::Partial },
+            counters: old.counters,
         };
         self.usage
     }

@@ -17,8 +17,8 @@ const TICK: Duration = Duration::from_millis(10);
 
 impl CpuTicks {
     pub(super) fn now() -> Self {
-        let ticks = load::cpu_ticks();
-        Self { idle: ticks.iter().skip(3).take(2).sum(), all: ticks.iter().sum() }
+        let (idle, all) = load::idle_and_all_ticks();
+        Self { idle, all }
     }
 
     pub(super) fn since(self, before: Self) -> Self {

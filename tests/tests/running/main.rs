@@ -4,6 +4,7 @@
 mod accounting;
 mod chains;
 mod containers;
+mod diagnosis;
 mod executor;
 mod failures;
 mod freshness;

@@ -89,7 +89,10 @@ fn row(task: &TaskRun) -> [String; 8] {
         task.reason.iter().flat_map(|reason| reason.lines().next()).map(String::from).collect();
     let pending = attempt.and_then(|attempt| attempt.pending_reason.as_ref()?.lines().last());
     remarks.extend(pending.map(|reason| format!("pending: {reason}")));
-    remarks.extend(attempt.and_then(|attempt| attempt.flag).map(|flag| flag.to_string()));
+    remarks.extend(attempt.and_then(|attempt| match attempt.departure {
+        Some(it) => Some(format!("{} (seen after {})", it.cause, Seconds(it.seconds))),
+        None => attempt.flag.map(|flag| flag.to_string()),
+    }));
     remarks.extend((task.attempts.len() > 1).then(|| format!("{} attempts", task.attempts.len())));
     remarks
         .extend(attempt.and_then(|attempt| attempt.job.as_ref()).map(|job| format!("job {job}")));
