@@ -126,7 +126,9 @@ class Recorder:
 
     def trace(self, attempt: str) -> Json:
         """The attempt as the history has it, in the form that the classifier reads."""
-        columns = ", ".join(f"round({name}, 3)" if "sec" in name else name for name in USAGE + COUNTERS)
+        columns = ", ".join(
+            f"round({name}, 3)" if "sec" in name else name for name in USAGE + COUNTERS
+        )
         with closing(sqlite3.connect(self.folder / "history")) as history:
             query = f"SELECT {columns} FROM samples WHERE attempt = ? ORDER BY seconds"
             rows = history.execute(query, [attempt]).fetchall()

@@ -43,7 +43,9 @@ def report(name: str, runs: list[Json]) -> bool:
     found = [run for run in clean if run["departure"] and run["truth"] in CAUSES.values()]
     if shares := [run["departure"]["seconds"] / run["usual_seconds"] for run in found]:
         early = f"{sum(share < 1 for share in shares)} of {len(shares)} before it was up"
-        print(f"  flagged after a median {statistics.median(shares):.0%} of the usual time; {early}")
+        print(
+            f"  flagged after a median {statistics.median(shares):.0%} of the usual time; {early}"
+        )
     met = min(balanced(harmed, "healthy".__eq__), balanced(harmed)) >= TARGET
     print(f"{'met   ' if met else 'MISSED'}  {TARGET:.0%} on healthy and harmed runs")
     return met

@@ -16,15 +16,16 @@ const SAMPLING_ERROR: f64 = 0.5;
 const OTHER_HOST: f64 = 2.0;
 /// The bytes a second of a slow disk, at which input that healthy runs found cached may be read.
 const COLD_READS: f64 = 50e6;
+/// The bytes a second from which an attempt is taken to be reading from storage.
+const BUSY_READS: f64 = 1e6;
+/// Read-ahead alone does not read this many times what is wanted.
+const REREAD: f64 = 1.5;
 /// The share of the lost time for which memory must have been short, to be the cause.
 const PRESSURE: f64 = 0.25;
 /// The share of a host's cores by which it must be busier, for neighbours to be the cause.
 const BUSIER: f64 = 0.25;
 /// Inputs within this ratio of each other should need about the same CPU time for each byte.
 const LIKE_SIZE: f64 = 1.25;
-
-/// The seconds of a window that were spent in one state.
-type TimeIn = fn(&Window) -> f64;
 
 /// A healthy run, scaled to the attempt in question.
 struct Reference<'a> {
@@ -41,6 +42,10 @@ struct Comparison<'a> {
     whole: Window,
     references: Vec<Reference<'a>>,
     is_on_new_host: bool,
+    /// The bytes that it has read from storage beyond any healthy run's.
+    more_read: f64,
+    /// Whether that is also more than it has asked for or mapped, so that it reads pages again.
+    rereads: bool,
     /// The fewest lost seconds that count.
     least: f64,
 }
@@ -50,8 +55,10 @@ pub(crate) fn departure(healthy: &[Trace], trace: &Trace) -> Option<Departure> {
     let (comparison, now) = (Comparison::new(healthy, trace)?, trace.samples.len());
     let windows = (0..now).map(|from| trace.window(from, now));
     let waits = windows.flat_map(|it| [comparison.starvation(&it), comparison.stall(&it)]);
-    let (lost_seconds, cause) =
-        waits.chain([comparison.slow_pace()]).flatten().max_by(|a, b| a.0.total_cmp(&b.0))?;
+    let (lost_seconds, cause) = waits
+        .chain([comparison.thrashing(), comparison.slow_pace()])
+        .flatten()
+        .max_by(|a, b| a.0.total_cmp(&b.0))?;
     let (seconds, healthy_runs) = (comparison.whole.seconds, healthy.len());
     Some(Departure { cause, seconds, lost_seconds, healthy_runs })
 }
@@ -68,7 +75,11 @@ impl<'a> Comparison<'a> {
         };
         let references: Vec<_> = healthy.iter().map(reference).collect();
         let expected = references.iter().map(|it| it.whole.seconds * it.growth).reduce(f64::min)?;
+        let usual = references.iter().map(|it| it.whole.read * it.growth).fold(0.0, f64::max);
+        let wanted = whole.transferred + trace.samples.last()?.peak_bytes as f64;
         Some(Self {
+            more_read: whole.read - usual,
+            rereads: whole.read > REREAD * usual.max(wanted),
             least: (LEAST_OF_WHOLE * expected.max(whole.seconds)).max(LEAST_SECONDS),
             is_on_new_host: healthy.iter().all(|run| run.host != trace.host),
             trace,
@@ -109,36 +120,41 @@ impl<'a> Comparison<'a> {
 
     fn stall(&self, window: &Window) -> Option<(f64, Flag)> {
         (!self.trace.is_fed).then_some(())?;
-        let more_read = self.whole.read - self.most(|it| it.whole.read * it.growth);
-        let rereads = more_read > self.whole.transferred + self.peak_bytes();
-        let is_short = |lost: f64| rereads || self.is_under_pressure(window, lost);
-        let cold = if is_short(self.least) { 0.0 } else { more_read.clamp(0.0, window.read) };
+        let is_short = |lost: f64| self.rereads || self.pressure(window) >= PRESSURE * lost;
+        let cold = if is_short(self.least) { 0.0 } else { self.more_read.clamp(0.0, window.read) };
         let error = SAMPLING_ERROR / window.seconds.sqrt();
         let lost = self.lost(window, cold / COLD_READS, |it| it.stalled(error))?;
-        // The state that it was found in more than usual. The run queue's delay leaves out a
-        // hypervisor's turns, and processes that came and went between two samples.
-        let states: [(TimeIn, Flag); 3] = [
-            (|it| (it.runnable - it.demand()).max(0.0), Flag::StarvedOfCpu),
-            (|it| (it.seconds - it.runnable - it.blocked).max(0.0), Flag::Unexplained),
-            (|it| it.blocked, Flag::WaitingOnIo),
-        ];
-        let excesses = states.map(|(seconds, flag)| {
-            let usual = self.most(|it| seconds(&it.whole) / it.whole.seconds);
-            (seconds(window) / window.seconds - usual, flag)
-        });
-        Some(match excesses.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))?.1 {
-            Flag::WaitingOnIo if is_short(lost) => (lost, Flag::StarvedOfMemory),
-            cause => (lost, cause),
-        })
+        // The state that it was found in more than usual.
+        let excess = |seconds: fn(&Window) -> f64| {
+            seconds(window) / window.seconds - self.most(|it| seconds(&it.whole) / it.whole.seconds)
+        };
+        let asleep = excess(|it| (it.seconds - it.runnable - it.blocked).max(0.0));
+        let blocked = excess(|it| it.blocked);
+        // The run queue's delay leaves out a hypervisor's turns, and processes that came and went
+        // between two samples. But a brief read also ends while the sensor has the task's core.
+        let ready = excess(|it| (it.runnable - it.demand()).max(0.0));
+        let cause = match () {
+            () if asleep > blocked.max(ready) => Flag::Unexplained,
+            () if ready > blocked && window.read < BUSY_READS * window.seconds => {
+                Flag::StarvedOfCpu
+            }
+            () if is_short(lost) => Flag::StarvedOfMemory,
+            () => Flag::WaitingOnIo,
+        };
+        Some((lost, cause))
     }
 
-    fn peak_bytes(&self) -> f64 {
-        self.trace.samples.last().map_or(0.0, |last| last.peak_bytes as f64)
-    }
-
-    fn is_under_pressure(&self, window: &Window, lost: f64) -> bool {
+    /// The seconds in which memory was short, beyond the usual.
+    fn pressure(&self, window: &Window) -> f64 {
         let usual = self.most(|it| it.whole.memory_pressure / it.whole.seconds);
-        window.memory_pressure - usual * window.seconds >= PRESSURE * lost
+        window.memory_pressure - usual * window.seconds
+    }
+
+    /// The pressure may be another's, unless the attempt's own pages are being evicted. Then it
+    /// is the attempt's loss, whether that was spent waiting or reclaiming.
+    fn thrashing(&self) -> Option<(f64, Flag)> {
+        let lost = self.pressure(&self.whole).min(self.whole.seconds);
+        (self.rereads && lost >= self.least).then_some((lost, Flag::StarvedOfMemory))
     }
 
     /// Reclaim, and neighbours in the caches and on the memory bus, show only as more CPU time for
@@ -155,7 +171,7 @@ impl<'a> Comparison<'a> {
         let lost = excess * whole.seconds / whole.demand().max(whole.seconds);
         let busier =
             whole.host_busy / whole.seconds - self.most(|it| it.whole.host_busy / it.whole.seconds);
-        let has_sign = busier >= BUSIER || self.is_under_pressure(whole, lost);
+        let has_sign = busier >= BUSIER || self.pressure(whole) >= PRESSURE * lost;
         (has_sign && self.counts(lost, whole.seconds)).then_some((lost, Flag::StarvedOfMemory))
     }
 }

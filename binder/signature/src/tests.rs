@@ -230,6 +230,24 @@ fn more_cpu_time_for_the_same_bytes_is_put_down_to_memory_only_among_neighbours(
 }
 
 #[test]
+fn pressure_is_a_fault_only_for_a_run_that_reads_its_pages_again() {
+    let signature = healthy(&[computing(30.0)]);
+    let mut trace = run(&[Phase { pressure: 0.2, ..computing(30.0) }], 1.0);
+    assert_eq!(cause(&signature, &trace), None);
+    trace.samples.iter_mut().for_each(|it| it.read_bytes = (1e8 * it.seconds) as u64);
+    assert_eq!(cause(&signature, &trace), Some(Flag::StarvedOfMemory));
+}
+
+#[test]
+fn time_that_no_counter_saw_goes_to_the_cores_unless_the_run_was_reading() {
+    for (read, expected) in [(0.0, Flag::StarvedOfCpu), (2e6, Flag::WaitingOnIo)] {
+        let mut trace = run(&[Phase { cpu: 0.4, read, ..computing(30.0) }], 1.0);
+        trace.samples.iter_mut().for_each(|it| it.runnable_seconds = it.seconds);
+        assert_eq!(cause(&healthy(&[computing(30.0)]), &trace), Some(expected));
+    }
+}
+
+#[test]
 fn work_out_of_sight_gives_no_verdict() {
     let mut trace = run(&[computing(9.0).held_up(Flag::Unexplained)], 1.0);
     let signature = healthy(&[computing(9.0)]);
