@@ -97,7 +97,12 @@ SETS = {
         Program("zstd", table, 115, "zstd -6 <in >out"),
         Program("bwa", DNA, 9, "bwa index -p out reference.fa && bwa mem -K1000000 out in >out"),
         Program("gawk", table, 200, "gawk '{ n[$1]++; print $2, n[$1], $5 }' in >out"),
-        Program("grep", table, 120, "for a in a b c d e f g h; do grep -c $a.q.z in; done >out"),
+        Program(
+            "grep",
+            table,
+            120,
+            "for a in a b c d e f g h i j k l m n; do grep -c $a.q.z in; done >out",
+        ),
         Program("samtools", alignments, 130, "samtools sort -m 20M -l 1 -o out.bam in"),
         Program("bzip2", table, 32, "bzip2 <in >out"),
         Program(

@@ -151,10 +151,10 @@ impl<'a> Comparison<'a> {
     }
 
     /// The pressure may be another's, unless the attempt's own pages are being evicted. Then it
-    /// is the attempt's loss, whether that was spent waiting or reclaiming.
+    /// is the attempt's loss, and only a part: it leaves out the work of reading them again.
     fn thrashing(&self) -> Option<(f64, Flag)> {
         let lost = self.pressure(&self.whole).min(self.whole.seconds);
-        (self.rereads && lost >= self.least).then_some((lost, Flag::StarvedOfMemory))
+        (self.rereads && lost >= self.least / 2.0).then_some((lost, Flag::StarvedOfMemory))
     }
 
     /// Reclaim, and neighbours in the caches and on the memory bus, show only as more CPU time for
