@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -99,3 +100,12 @@ def foreign_seconds() -> float:
             if int(stat.parent.name) != os.getpid() and not is_kernels:
                 ticks += sum(map(int, fields[11:15]))
     return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def await_idle(most: float, seconds: int) -> None:
+    """Gives other programs so many `seconds` to come to use less than `most` of a core."""
+    for _ in range(seconds // 2):
+        before = foreign_seconds()
+        time.sleep(2)
+        if foreign_seconds() - before < 2 * most:
+            return

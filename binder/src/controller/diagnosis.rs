@@ -1,6 +1,6 @@
 //! Follows running attempts against their steps' signatures, and learns from those that succeed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::mpsc::{Receiver, TryRecvError};
 
 use ecost_record::{Coverage, Departure, Usage};
@@ -12,11 +12,24 @@ use crate::attempt::AttemptId;
 use crate::history::Detail;
 use crate::stamp::digest;
 
+/// About so many steps that have nothing running stay in memory. The history has the rest.
+const IDLE_STEPS: usize = 256;
+
 #[derive(Default)]
 pub(super) struct Diagnosis {
     steps: HashMap<String, Step>,
     /// Each running attempt's step, and its trace so far.
     running: HashMap<AttemptId, (String, Trace)>,
+}
+
+impl Diagnosis {
+    fn follow(&mut self, id: AttemptId, step: String, trace: Trace) {
+        self.running.insert(id, (step, trace));
+        if self.steps.len() > IDLE_STEPS + 2 * self.running.len() {
+            let in_use: HashSet<_> = self.running.values().map(|(step, _)| step).collect();
+            self.steps.retain(|step, _| in_use.contains(step));
+        }
+    }
 }
 
 struct Step {
@@ -48,8 +61,8 @@ impl Controller<'_> {
     pub(super) fn sampled(&mut self, id: AttemptId, usage: Usage) {
         self.history.detail(&self.home.run, id, Detail::Sample(usage));
         if !self.diagnosis.running.contains_key(&id) {
-            let Some(begun) = self.begin_trace(id) else { return };
-            self.diagnosis.running.insert(id, begun);
+            let Some((step, trace)) = self.begin_trace(id) else { return };
+            self.diagnosis.follow(id, step, trace);
         }
         let Some((key, trace)) = self.diagnosis.running.get_mut(&id) else { return };
         let step = self.diagnosis.steps.entry(key.clone()).or_insert_with(|| Step {
