@@ -5,9 +5,15 @@ use ecost_units::{Bytes, Error, Result};
 use crate::{Directive, JobScript, dialect};
 
 /// The names that sites give to the resident memory of a slot.
-pub const RESIDENT: [&str; 6] = ["mem_free", "m_mem_free", "h_rss", "mem", "rmem", "mem_per_core"];
-/// Limits on the address space, which is larger than what is resident.
-pub const VIRTUAL: [&str; 3] = ["h_vmem", "h_data", "virtual_free"];
+pub const RESIDENT: [&str; 7] =
+    ["mem_free", "m_mem_free", "h_rss", "mem", "rmem", "ram_free", "mem_per_core"];
+/// The names for its address space, which is larger than what is resident.
+pub const VIRTUAL: [&str; 4] = ["h_vmem", "s_vmem", "h_data", "virtual_free"];
+
+/// Whether a job's address space is held to this resource. `virtual_free` only chooses its host.
+pub fn limits_address_space(name: &str) -> bool {
+    VIRTUAL.contains(&name) && name != "virtual_free"
+}
 
 /// The address space that a program on so many `cores` takes beside what is resident: its libraries,
 /// and for each core a thread's stack, its arena and a BLAS buffer.

@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use ecost_units::{Bytes, Error, Result, Seconds, text};
 
+use crate::{dialect, qsub};
+
 const MEBIBYTE: u64 = 1 << 20;
 
 /// A batch system.
@@ -29,6 +31,16 @@ impl BatchSystem {
     /// The command that submits its jobs.
     pub fn command(self) -> &'static str {
         ["sbatch", "qsub", "bsub", "condor_submit", "qsub"][self as usize]
+    }
+
+    /// The [`JobRequest::arguments`] as lines of a job script, or of a submit description.
+    pub fn lines(self, arguments: &[String]) -> String {
+        let line =
+            |flag: &[String]| match dialect::of(self).prefix().filter(|_| self != Self::Htcondor) {
+                Some(prefix) => format!("{prefix} {}\n", flag.join(" ")),
+                None => format!("{}\n", flag[1..].concat().replace('=', " = ")),
+            };
+        arguments.chunk_by(|_, next| !next.starts_with('-')).map(line).collect()
     }
 }
 
@@ -68,18 +80,30 @@ pub struct JobRequest {
     pub nodes: Option<u32>,
 }
 
+fn words(options: Vec<Option<String>>) -> Vec<String> {
+    options.iter().flatten().flat_map(|option| option.split(' ')).map(Into::into).collect()
+}
+
 impl JobRequest {
     /// The arguments for the system's command. None holds a space, so they can be joined with
     /// spaces and used in `$(…)`.
     pub fn arguments(&self, system: BatchSystem) -> Vec<String> {
-        let options = match system {
+        words(match system {
             BatchSystem::Sbatch => self.sbatch(),
             BatchSystem::Pbs => self.pbs(),
             BatchSystem::Lsf => self.lsf(),
             BatchSystem::Htcondor => self.htcondor(),
-            BatchSystem::GridEngine => self.grid_engine(),
-        };
-        options.iter().flatten().flat_map(|option| option.split(' ')).map(Into::into).collect()
+            BatchSystem::GridEngine => self.grid_engine(qsub::RESIDENT[0], None),
+        })
+    }
+
+    /// The same for a site of Grid Engine with its own name for `memory`, and a parallel
+    /// `environment`. A name that is not a plain word is left out: it would go into a shell's command.
+    pub fn qsub_arguments(&self, memory: Option<&str>, environment: Option<&str>) -> Vec<String> {
+        let is_plain =
+            |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
+        let memory = memory.filter(is_plain).unwrap_or(qsub::RESIDENT[0]);
+        words(self.grid_engine(memory, environment.filter(is_plain)))
     }
 
     /// Never 0, which asks for no limit.
@@ -168,11 +192,16 @@ impl JobRequest {
         ]
     }
 
-    /// Memory is for each slot. The slots are left out, since each site names their environment.
-    fn grid_engine(&self) -> Vec<Option<String>> {
+    /// Memory is for each slot. The slots can be asked for only in a named `environment`.
+    fn grid_engine(&self, memory: &str, environment: Option<&str>) -> Vec<Option<String>> {
         let each = self.mebibytes(1).map(|size| size.div_ceil(self.slots(1).unwrap_or(1).max(1)));
         let time = self.clock_time().map(|time| format!("-l h_rt={time}"));
-        vec![time, each.map(|size| format!("-l mem_free={size}M"))]
+        let slots = self.slots(self.processes()).unwrap_or(1);
+        vec![
+            time,
+            each.map(|size| format!("-l {memory}={size}M")),
+            environment.map(|name| format!("-pe {name} {slots}")),
+        ]
     }
 
     /// Memory and CPUs are for each machine, and only the parallel universe has several.
@@ -224,6 +253,20 @@ mod tests {
             ]
         );
         assert_eq!(lines(JobRequest::default()), [""; 5]);
+    }
+
+    #[test]
+    fn a_site_of_grid_engine_gets_its_own_names_if_they_are_plain() {
+        let job = JobRequest {
+            memory: Some(Bytes(800 * MEBIBYTE)),
+            cores: Some(2),
+            ..JobRequest::default()
+        };
+        let lines = |memory, environment| {
+            BatchSystem::GridEngine.lines(&job.qsub_arguments(Some(memory), Some(environment)))
+        };
+        assert_eq!(lines("h_vmem", "smp"), "#$ -l h_vmem=400M\n#$ -pe smp 2\n");
+        assert_eq!(lines("$(x)", "a;b"), "#$ -l mem_free=400M\n");
     }
 
     proptest! {

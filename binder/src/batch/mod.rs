@@ -44,6 +44,9 @@ const SYSTEMS: &[(Backend, &dyn BatchSystem)] = &[
     (Backend::GridEngine, &grid_engine::GridEngine),
 ];
 
+/// The most jobs that one command is given, so that it fits any limit on arguments.
+const IDS_IN_CALL: usize = 1000;
+
 /// Runs a command on the host from which jobs are submitted.
 pub(crate) type Runner<'a> = &'a mut dyn FnMut(&[&str]) -> io::Result<Ran>;
 
@@ -347,6 +350,12 @@ fn ask(run: Runner<'_>, words: &[&str]) -> Result<String, String> {
 /// The same on this host.
 fn ask_here(words: &[&str]) -> Result<String, String> {
     ask(&mut |words| Ok(run(words)), words)
+}
+
+/// Whether `program` has removed these jobs, or at least met no fault that `is_passing`.
+fn cancel_with(program: &str, ids: &[String], is_passing: fn(&str) -> bool) -> bool {
+    ids.chunks(IDS_IN_CALL)
+        .all(|ids| !is_passing(&run(&[&[program.to_owned()], ids].concat()).stderr))
 }
 
 /// The one job number among `lines`, which a site's notice may make ambiguous.

@@ -1,6 +1,6 @@
 //! A step's request in a batch system's spelling.
 
-use ecost_jobscript::{BatchSystem, JobRequest, qsub};
+use ecost_jobscript::{BatchSystem, JobRequest};
 use ecost_predictor::advice::{Request, Step};
 use ecost_units::{Bytes, Seconds};
 
@@ -20,36 +20,22 @@ pub fn arguments(system: BatchSystem, step: &Step, request: Request) -> Vec<Stri
     if system != BatchSystem::GridEngine {
         return job.arguments(system);
     }
-    // The names may come from any file, and go into a shell's command.
-    let is_plain =
-        |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
     let names = step.grid_engine.clone().unwrap_or_default();
-    let memory = names.memory.filter(is_plain).unwrap_or_else(|| qsub::RESIDENT[0].into());
-    let renamed = |word: String| word.replace(qsub::RESIDENT[0], &memory);
-    let mut words: Vec<String> = job.arguments(system).into_iter().map(renamed).collect();
+    let environment = names.environment.as_deref().filter(|_| !keeps_cores);
+    let words = job.qsub_arguments(names.memory.as_deref(), environment);
     let slots = job.cores.unwrap_or(1).saturating_mul(ranks.unwrap_or(1));
-    match names.environment.filter(is_plain) {
-        _ if keeps_cores => {}
-        Some(name) => words.extend(["-pe".into(), name, slots.to_string()]),
-        None if slots > 1 => log::warn!(
+    if slots > 1 && !keeps_cores && words.iter().all(|word| word != "-pe") {
+        log::warn!(
             "`{}` needs `-pe NAME {slots}`, with a name from `qconf -spl`; its memory is for each slot",
             step.name
-        ),
-        None => {}
+        );
     }
     words
 }
 
 /// The lines for a job script or a submit description, under the step's name.
 pub(super) fn block(system: BatchSystem, step: &Step) -> String {
-    let words = arguments(system, step, step.rule.request);
-    let line = |flag: &[String]| match system {
-        BatchSystem::Htcondor => format!("{}\n", flag[1].replace('=', " = ")),
-        BatchSystem::GridEngine => format!("#$ {}\n", flag.join(" ")),
-        _ => format!("#SBATCH {}\n", flag.join(" ")),
-    };
-    let lines: String = words.chunk_by(|_, next| !next.starts_with('-')).map(line).collect();
-    format!("# {:?}\n{lines}", step.name)
+    format!("# {:?}\n{}", step.name, system.lines(&arguments(system, step, step.rule.request)))
 }
 
 #[cfg(test)]

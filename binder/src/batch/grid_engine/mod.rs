@@ -25,7 +25,6 @@ use crate::attempt::{Extras, Grant};
 use crate::shell::quote_in_script;
 use site::Cell;
 
-const IDS_IN_CALL: usize = 1000;
 /// A variable that is set in every job, and nowhere else.
 const IN_JOB: &str = "SGE_JOB_SPOOL_DIR";
 /// What a job writes in its output when it is warned of its end.
@@ -163,8 +162,7 @@ impl BatchSystem for GridEngine {
     }
 
     fn cancel(&self, _: Option<&str>, ids: &[String]) -> bool {
-        ids.chunks(IDS_IN_CALL)
-            .all(|ids| !client::is_passing(&run(&[&["qdel".to_owned()], ids].concat()).stderr))
+        super::cancel_with("qdel", ids, client::is_passing)
     }
 
     fn state(&self, name: &str) -> JobState {

@@ -2,26 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use ecost_jobscript::qsub::{self, RESIDENT, VIRTUAL};
 use ecost_units::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::batch::limits::{Config, Node};
 use crate::batch::{Runner, ask, ask_here};
 
-/// The usual complexes of memory: first those that limit address space, which `true` marks.
-const MEMORY: [(&str, bool); 11] = [
-    ("h_vmem", true),
-    ("s_vmem", true),
-    ("h_data", true),
-    ("virtual_free", false),
-    ("mem_free", false),
-    ("m_mem_free", false),
-    ("h_rss", false),
-    ("mem", false),
-    ("rmem", false),
-    ("ram_free", false),
-    ("mem_per_core", false),
-];
 const GPUS: [&str; 7] = ["gpu", "gpus", "ngpus", "num_gpu", "gpu_card", "cuda", "nvidia_gpu"];
 
 /// The `key value` lines of one object.
@@ -150,7 +137,7 @@ fn counted_complexes(table: &str) -> HashMap<String, Complex> {
         let complex = Complex {
             name: name.to_owned(),
             is_per_slot: !["JOB", "HOST"].contains(&consumable),
-            is_address_space: MEMORY.contains(&(name, true)),
+            is_address_space: qsub::limits_address_space(name),
             is_forced: requestable == "FORCED",
             default: number(default).unwrap_or(0.0),
         };
@@ -173,8 +160,12 @@ impl Cell {
         let hosts = ask(run, &["qhost", "-xml", "-q", "-F", shown]).map_err(unanswered)?;
         let mut show =
             |flag: &str, name: &str| fields(&ask(run, &["qconf", flag, name]).unwrap_or_default());
-        let memory: Vec<Complex> =
-            MEMORY.iter().filter_map(|(name, _)| complexes.get(*name)).cloned().collect();
+        let memory: Vec<Complex> = VIRTUAL
+            .iter()
+            .chain(&RESIDENT)
+            .filter_map(|name| complexes.get(*name))
+            .cloned()
+            .collect();
         let (mut alike, mut instances, mut offers) =
             (HashMap::new(), Vec::new(), vec![show("-se", "global")]);
         for (attributes, host) in elements(&hosts, "host") {

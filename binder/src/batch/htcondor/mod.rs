@@ -24,7 +24,6 @@ use super::{
 use crate::attempt::{Extras, Grant};
 use pool::Settings;
 
-const IDS_IN_CALL: usize = 1000;
 /// The variable that names the file of a job's ClassAd, inside the job.
 const JOB_AD: &str = "_CONDOR_JOB_AD";
 const MACHINE_AD: &str = "_CONDOR_MACHINE_AD";
@@ -223,13 +222,12 @@ impl BatchSystem for Htcondor {
             }
             found
         };
-        let states = ids.chunks(IDS_IN_CALL).flat_map(ask).map(|(id, job)| (id, job.state));
+        let states = ids.chunks(super::IDS_IN_CALL).flat_map(ask).map(|(id, job)| (id, job.state));
         states.filter(|(_, state)| self.state(state).is_final()).collect()
     }
 
     fn cancel(&self, _: Option<&str>, ids: &[String]) -> bool {
-        ids.chunks(IDS_IN_CALL)
-            .all(|ids| !is_passing(&run(&[&["condor_rm".to_owned()], ids].concat()).stderr))
+        super::cancel_with("condor_rm", ids, is_passing)
     }
 
     fn state(&self, name: &str) -> JobState {

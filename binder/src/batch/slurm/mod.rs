@@ -25,8 +25,6 @@ use crate::attempt::{Extras, Grant};
 use client::{is_passing, output_pattern, parse_accounts, parse_queue, run_on};
 use site::Site;
 
-const IDS_IN_CALL: usize = 1000;
-
 pub(crate) struct Slurm;
 
 /// The value of `--dependency`.
@@ -173,14 +171,14 @@ impl BatchSystem for Slurm {
             let words = ["sacct", "--noheader", "--parsable2", "--format=JobID,State", &jobs];
             parse_accounts(&run_on(cluster, &words).stdout)
         };
-        ids.chunks(IDS_IN_CALL)
+        ids.chunks(super::IDS_IN_CALL)
             .flat_map(ask)
             .filter(|(_, state)| self.state(state).is_final())
             .collect()
     }
 
     fn cancel(&self, cluster: Option<&str>, ids: &[String]) -> bool {
-        ids.chunks(IDS_IN_CALL).all(|ids| {
+        ids.chunks(super::IDS_IN_CALL).all(|ids| {
             let words: Vec<&str> =
                 ["scancel"].into_iter().chain(ids.iter().map(String::as_str)).collect();
             !is_passing(&run_on(cluster, &words).stderr)
