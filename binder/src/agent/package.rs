@@ -57,6 +57,11 @@ impl Build {
     }
 
     fn build(&self) -> Result<()> {
+        if std::env::join_paths([&self.cache]).is_err() {
+            let cause =
+                format!("{}: a package built here cannot be put on the PATH", self.cache.display());
+            return Err(Error::new(cause, "use a folder whose path has no `:`"));
+        }
         let source = self.root.join(&self.package.source);
         let content =
             Stamp::of(&source, None).map_err(|error| io_failure("read", &source, &error))?;
@@ -156,4 +161,18 @@ fn copy_source(source: &Path, folder: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_that_no_path_can_hold_is_refused_before_the_build() {
+        let root = tempfile::tempdir().unwrap();
+        let package = Package { source: ".".into(), build: "true".into(), libraries: Vec::new() };
+        let build = Build { package, root: root.path().into(), cache: root.path().join("12:30") };
+        assert_eq!(build.build().unwrap_err().remedy(), "use a folder whose path has no `:`");
+        assert!(!build.cache.exists());
+    }
 }
