@@ -21,3 +21,6 @@ pub use flags::Manner;
 pub use request::{BatchSystem, JobRequest};
 pub use script::JobScript;
 pub use stated::{Limited, Memory, Stated};
+
+/// The name of the job that ecost queues behind a user's to retry it, before that job's number.
+pub const FOLLOW_UP: &str = "ecost-after";

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use ecost_jobscript::{Directive, JobScript};
+use ecost_jobscript::{Directive, FOLLOW_UP, JobScript};
 use ecost_record::Verdict;
 use ecost_units::Result;
 
@@ -79,7 +79,7 @@ impl Supervised for GridEngine {
         let (batch, mut why) = (batch.map_err(|error| error.cause().to_owned())?, String::new());
         let seconds = job.limits.seconds.unwrap_or(f64::MAX).min(300.0);
         let own = format!(
-            "-N ecost-after-{0} -hold_jid {0} -l h_rt={seconds} -S /bin/sh -wd / -o /dev/null -j y -b n -sync n -m n -r y",
+            "-N {FOLLOW_UP}-{0} -hold_jid {0} -l h_rt={seconds} -S /bin/sh -wd / -o /dev/null -j y -b n -sync n -m n -r y",
             id.number
         );
         // It has the variables that a retry takes from its submission, and asks for as little as the site lets it.

@@ -64,7 +64,7 @@ impl Supervised for Slurm {
 
     fn queue_follow_up(&self, job: &ScriptJob<'_>, id: &JobId) -> Result<Option<JobId>, String> {
         let mut flags = vec![
-            format!("--job-name=ecost-after-{}", id.number),
+            format!("--job-name={}-{}", ecost_jobscript::FOLLOW_UP, id.number),
             format!("--dependency=afternotok:{}", id.number),
             format!("--time={}", (job.limits.seconds.unwrap_or(f64::MAX).min(300.0) / 60.0).ceil()),
             format!("--output={}", output_pattern(job.folder, "follow-up.out")),

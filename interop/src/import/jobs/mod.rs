@@ -9,7 +9,7 @@ mod tests;
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use ecost_jobscript::BatchSystem;
+use ecost_jobscript::{BatchSystem, FOLLOW_UP};
 use ecost_predictor::advice::{Advice, Job, Past, SiteNames};
 use ecost_units::{Error, Point, Result};
 
@@ -40,8 +40,11 @@ pub struct JobReader {
 }
 
 impl JobReader {
-    /// Adds a job that was read elsewhere.
+    /// Adds a job that was read elsewhere, unless it is one of ecost's own.
     pub fn add(&mut self, step: &str, job: Job) -> Result<()> {
+        if step == FOLLOW_UP {
+            return Ok(());
+        }
         match self.past.get_mut(step) {
             Some(jobs) => jobs.push(job),
             None => drop(self.past.insert(step.to_owned(), vec![job])),

@@ -152,3 +152,10 @@ fn steps_that_ran_side_by_side_hold_their_memory_together() {
     );
     assert_eq!(read_in(&text, 100).unwrap()["farm"][0].peak_bytes, Some((32u64 << 30) as f64));
 }
+
+#[test]
+fn the_jobs_that_ecost_queues_to_retry_others_are_no_step() {
+    let text = "JobID|JobName|State|ElapsedRaw|MaxRSS\n1041|sim|COMPLETED|60|1G\n\
+        1042|ecost-after-1041|COMPLETED|1|\n";
+    assert_eq!(Vec::from_iter(read_in(text, 100).unwrap().into_keys()), ["sim"]);
+}
