@@ -7,7 +7,7 @@ use crate::attempt::{Reply, Request};
 use crate::batch::jobs::Batch;
 use crate::batch::limits::{Limits, of_partition};
 use crate::batch::slurm::{Slurm, client, site};
-use crate::batch::{BatchSystem, Cluster, JobId};
+use crate::batch::{BatchSystem, Cluster, JobId, grid_engine, htcondor};
 use crate::journal::Past;
 use crate::json::json_line;
 use crate::spool::{Line, Record};
@@ -53,6 +53,29 @@ pub fn sinfo(text: &str) {
         let limits = Limits::of(&of_partition(&nodes, Some(&node.partition)).unwrap());
         assert!(limits.cores >= Some(node.cores) && limits.nodes >= Some(1));
         assert!(limits.seconds.is_none_or(|most| node.seconds.is_some_and(|own| own <= most)));
+    }
+}
+
+/// What Grid Engine's `qstat` and `qacct` print about jobs.
+pub fn grid_engine(text: &str) {
+    for job in grid_engine::client::parse_queue(text).into_iter().flat_map(|it| it.into_values()) {
+        assert!(text.contains(&job.name));
+    }
+    for state in grid_engine::client::parse_accounts(text, |_| Some(60.0)).values() {
+        assert_ne!(grid_engine::GridEngine.state(state), crate::batch::JobState::Pending);
+    }
+}
+
+/// HTCondor's ClassAds of jobs, its list of machines, and a job's log of events.
+pub fn htcondor(text: &str) {
+    assert!(htcondor::ads::parse(text).iter().flat_map(|it| it.keys()).all(|id| id.contains('.')));
+    for node in htcondor::pool::parse_machines(text, None) {
+        assert!(node.cores > 0 && text.contains(&node.name));
+    }
+    let book = htcondor::events::read(text, &Default::default(), true);
+    for run in &book.runs {
+        assert!(run.after >= 0.0 && run.outcome.usage.seconds >= 0.0);
+        assert!(book.statuses.contains_key(&run.element));
     }
 }
 

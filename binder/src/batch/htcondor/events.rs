@@ -176,7 +176,7 @@ impl Element {
 }
 
 /// The runs in `log`, of a job that has `stated` its request. If it `resumes`, their times add up.
-pub(super) fn read(log: &str, stated: &Stated, resumes: bool) -> Logbook {
+pub(crate) fn read(log: &str, stated: &Stated, resumes: bool) -> Logbook {
     let (mut book, mut elements) = (Logbook::default(), BTreeMap::<u32, Element>::new());
     // A cluster that is made a few jobs at a time has events of its own for its start and its end.
     book.is_growing = log.starts_with("035 (") && !log.contains("\n036 (");

@@ -2,7 +2,7 @@
 
 pub(crate) mod ads;
 mod description;
-mod events;
+pub(crate) mod events;
 pub(crate) mod pool;
 mod script;
 
