@@ -19,7 +19,7 @@ use super::jobs::{Batch, Dependency, JobRef};
 use super::limits::{Config, Node};
 use super::{
     Allocation, BatchQueue, BatchSystem, Cluster, JobId, JobState, Listed, Names, Refusal, Runner,
-    ask_here, only_number, run,
+    ask_here, only_number,
 };
 use crate::attempt::{Extras, Grant};
 use pool::Settings;
