@@ -36,9 +36,14 @@ HARMED = 1.3
 # Neighbours come this long after the launch, and go when the task has taken twice its time.
 ONSET = 0.5
 
-USAGE = "seconds cpu_seconds runnable_seconds peak_bytes read_bytes written_bytes".split()
-COUNTERS = """queued_seconds blocked_seconds transferred_bytes memory_pressure_seconds
-    host_busy_seconds""".split()
+USAGE = ["seconds", "cpu_seconds", "runnable_seconds", "peak_bytes", "read_bytes", "written_bytes"]
+COUNTERS = [
+    "queued_seconds",
+    "blocked_seconds",
+    "transferred_bytes",
+    "memory_pressure_seconds",
+    "host_busy_seconds",
+]
 
 
 def inputs(program: Program) -> list[Path]:

@@ -507,6 +507,16 @@ mod tests {
     }
 
     #[test]
+    fn the_third_version_opens_with_its_traces() {
+        let folder = tempfile::tempdir().unwrap();
+        let history =
+            from_sample(folder.path(), include_str!("../../tests/samples/history-v3.sql"));
+        let traces = history.traces("d600eaa6d48e53235061aebb982dcb59").unwrap();
+        assert_eq!((traces[0].host.as_str(), traces[0].samples.len()), ("node1", 3));
+        assert_eq!(history.rows(None, None, 9).unwrap()[0].task, "integrate:part=1");
+    }
+
+    #[test]
     fn the_second_version_opens_and_a_later_one_is_refused() {
         let folder = tempfile::tempdir().unwrap();
         let history =
