@@ -47,5 +47,8 @@ def report(name: str, runs: list[Json]) -> bool:
             f"  flagged after a median {statistics.median(shares):.0%} of the usual time; {early}"
         )
     met = min(balanced(harmed, "healthy".__eq__), balanced(harmed)) >= TARGET
+    if missing := set(CAUSES.values()) - {truth for truth, _ in harmed}:
+        print(f"MISSED  no harmed and unspoiled run was {' or '.join(sorted(missing))}")
+        return False
     print(f"{'met   ' if met else 'MISSED'}  {TARGET:.0%} on healthy and harmed runs")
     return met

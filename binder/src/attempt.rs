@@ -260,6 +260,7 @@ pub(crate) enum Request {
 
 /// What it answers.
 #[derive(Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "nearly every reply is the large one")]
 pub(crate) enum Reply {
     About(AttemptId, Report),
     Notice(String),

@@ -59,7 +59,9 @@ impl HistoryWriter {
 
     fn send(&self, item: Item) {
         // If the thread has given up, `finish` says why.
-        let _ = self.0.as_ref().map(|(sender, _)| sender.send(item));
+        if let Some((sender, _)) = &self.0 {
+            let _ = sender.send(item);
+        }
     }
 
     pub(super) fn detail(&self, run: &str, id: AttemptId, detail: Detail) {

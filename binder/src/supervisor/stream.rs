@@ -23,6 +23,7 @@ use crate::transport::files::Store;
 const USE_INPUTS: &str = "list the file under `inputs`, not `streams`";
 
 /// What a growing file offers next.
+#[allow(clippy::large_enum_variant, reason = "a reader holds one of these")]
 pub(crate) enum Next {
     Bytes(Vec<u8>),
     /// Nothing yet, and the caller has waited a little.
