@@ -10,17 +10,25 @@ pub(crate) fn lower_bound(problem: &Problem<'_>) -> f64 {
     for (task, booking) in &problem.started {
         (starts[*task], ends[*task]) = (booking.start, booking.end);
     }
-    for &task in &problem.open {
-        let (stats, parents) = (problem.stats[task], problem.parents(task).iter());
-        let after = parents.clone().map(|e| if e.streamed { starts[e.task] } else { ends[e.task] });
-        starts[task] = after.fold(problem.arrival(task), f64::max) + stats.least_wait;
-        ends[task] = parents.fold(starts[task] + stats.shortest, |end, e| end.max(ends[e.task]));
+    let own_parents = |task: usize| problem.workflow.tasks[task].parents.iter();
+    for set in problem.workflow.in_sets(&problem.open) {
+        let ready = |&task: &usize| {
+            let inputs = problem.inputs(task);
+            let after = inputs.map(|e| if e.streamed { starts[e.task] } else { ends[e.task] });
+            after.fold(problem.arrival(task), f64::max) + problem.stats[task].least_wait
+        };
+        let start = set.iter().map(ready).fold(0.0, f64::max);
+        for &task in set {
+            let alone = start + problem.stats[task].shortest;
+            starts[task] = start;
+            ends[task] = own_parents(task).fold(alone, |end, edge| end.max(ends[edge.task]));
+        }
     }
     for &task in problem.open.iter().rev() {
-        let children = problem.children[task].iter().map(|edge| {
-            tails[edge.task] + if edge.streamed { 0.0 } else { problem.stats[edge.task].shortest }
-        });
-        tails[task] = children.fold(0.0, f64::max);
+        for edge in own_parents(task) {
+            let own = if edge.streamed { 0.0 } else { problem.stats[task].shortest };
+            tails[edge.task] = f64::max(tails[edge.task], tails[task] + own);
+        }
     }
     let path = ends.iter().copied().fold(0.0, f64::max);
     path.max(crowded(problem, &starts, &tails)).max(crowded(problem, &tails, &starts))

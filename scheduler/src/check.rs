@@ -25,6 +25,7 @@ pub fn check(problem: &Problem<'_>, plan: &Plan) -> Result<()> {
         checker.task(index, task).map_err(|fault| invalid(&task.id, fault))?;
     }
     checker.capacities()?;
+    checker.sets()?;
     let ends = plan.tasks.iter().map(|p| p.end).chain(problem.started.iter().map(|s| s.1.end));
     let stated = close(ends.fold(0.0, f64::max), plan.makespan);
     if stated && no_later(plan.lower_bound, plan.makespan) {
@@ -141,7 +142,13 @@ impl<'a> Checker<'a> {
             problem.ways(entry.task).iter().find(|w| (w.variant, w.hosts) == (variant, hosts));
         let predicted = way.and_then(|way| way.predicted(pool));
         let plain = stated_seconds(task, hosts).unwrap_or(ASSUMED_SECONDS);
-        let seconds = predicted.map_or(plain / resource.speed.unwrap_or(1.0), |cost| cost.seconds);
+        let alone = predicted.map_or(plain / resource.speed.unwrap_or(1.0), |cost| cost.seconds);
+        let streams = task.parents.iter().filter_map(|edge| {
+            let partner = self.copies(edge.task).first().filter(|p| self.are_partners(p, entry))?;
+            let ((latency, bandwidth), from) = (self.network(partner, entry), partner.placement);
+            Some(latency + (from.end - from.start).max(edge.bytes.0 as f64 / bandwidth))
+        });
+        let seconds = streams.fold(alone, f64::max);
         need(close(copy.start + seconds, copy.end), "has the wrong duration")?;
         let learnt = pool.queued.then(|| problem.costs.wait(resource, hosts, copy.cores, seconds));
         let queue = learnt.flatten().or(resource.wait.map(|wait| wait.0));
@@ -158,14 +165,42 @@ impl<'a> Checker<'a> {
 
     fn in_time(&self, edge: &Edge, parent: &Entry<'_>, child: &Entry<'_>, wait: f64) -> bool {
         let (latency, bandwidth) = self.network(parent, child);
+        let is_partner = self.are_partners(parent, child);
         let (parent, child) = (parent.placement, child.placement);
         let moving = latency + edge.bytes.0 as f64 / bandwidth;
         if !edge.streamed {
             return no_later(parent.end + moving + wait, child.start);
         }
-        no_later(parent.start + latency + wait, child.start)
+        (is_partner || no_later(parent.start + latency + wait, child.start))
             && no_later(parent.end + latency, child.end)
             && no_later(parent.start + moving, child.end)
+    }
+
+    fn together(&self, entry: &Entry<'_>) -> Option<&'a String> {
+        self.problem.workflow.tasks[entry.task].together.as_ref().filter(|_| entry.new)
+    }
+
+    fn are_partners(&self, a: &Entry<'_>, b: &Entry<'_>) -> bool {
+        self.together(a).is_some() && self.together(a) == self.together(b)
+    }
+
+    /// The planned tasks of one `together` start at exactly one moment, each as its only copy.
+    fn sets(&self) -> Result<()> {
+        let mut firsts = HashMap::new();
+        for entry in &self.entries {
+            let Some(name) = self.together(entry) else { continue };
+            let first = *firsts.entry(name).or_insert(entry);
+            if first.task == entry.task {
+                continue;
+            }
+            if let Some(copied) = [first, entry].iter().find(|e| self.copies(e.task).len() > 1) {
+                return Err(invalid(&copied.placement.id, "has a replica without partners"));
+            }
+            if entry.placement.start != first.placement.start {
+                return Err(invalid(&entry.placement.id, "does not start with its partners"));
+            }
+        }
+        Ok(())
     }
 
     /// The latency and bandwidth between the first hosts of two placements.

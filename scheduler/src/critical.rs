@@ -25,6 +25,8 @@ pub enum Wait {
     Parent,
     /// The producer of a stream that it reads.
     Stream,
+    /// A task that starts together with it, and could not start sooner.
+    Partner,
     /// The end of its own earlier attempt.
     Retry,
     /// Free cores.
@@ -63,6 +65,8 @@ pub struct Span {
     pub start: f64,
     /// Until when.
     pub end: f64,
+    /// A number that it shares with the tasks that start together with it.
+    pub set: Option<usize>,
 }
 
 /// When a task could have started on empty nodes, and why not sooner.
@@ -119,6 +123,7 @@ struct Walk<'a> {
     by_start: Vec<usize>,
     by_end: Vec<usize>,
     loads: HashMap<usize, Load>,
+    sets: HashMap<usize, Vec<usize>>,
     seen: Vec<bool>,
 }
 
@@ -159,11 +164,36 @@ impl<'a> Walk<'a> {
         };
         let by_start = sorted(|span| span.start, |load| &mut load.taken);
         let by_end = sorted(|span| span.end, |load| &mut load.returned);
-        Self { schedule, by_start, by_end, loads, seen: vec![false; spans.len()] }
+        let mut sets = HashMap::<usize, Vec<usize>>::new();
+        for (index, span) in spans.iter().enumerate() {
+            span.set.inspect(|set| sets.entry(*set).or_default().push(index));
+        }
+        Self { schedule, by_start, by_end, loads, sets, seen: vec![false; spans.len()] }
+    }
+
+    /// The spans that start together with `span`, itself among them; or none.
+    fn set(&self, span: &Span) -> &[usize] {
+        span.set.map_or(&[], |set| &self.sets[&set])
     }
 
     /// Why `task` started no sooner, and the span to blame.
     fn cause(&self, task: usize) -> (Wait, Option<usize>) {
+        let Schedule { spans, ready, lag, .. } = *self.schedule;
+        let (own, set) = (self.own_cause(task), self.set(&spans[task]));
+        let is_last_ready =
+            |member: usize| spans[member].start * (1.0 - ROUNDING) <= ready(member).at + lag;
+        if set.is_empty() || is_last_ready(task) {
+            return own;
+        }
+        // A partner that was not ready holds it up, even if its own node has only just come free.
+        let mut partners = set.iter().copied().filter(|partner| !self.seen[*partner]);
+        let lacked_room = |partner: &usize| self.own_cause(*partner).0 != Wait::Turn;
+        let last = partners.clone().find(|partner| is_last_ready(*partner));
+        let slowest = last.or_else(|| partners.find(lacked_room).filter(|_| own.0 == Wait::Turn));
+        slowest.map_or(own, |partner| (Wait::Partner, Some(partner)))
+    }
+
+    fn own_cause(&self, task: usize) -> (Wait, Option<usize>) {
         let Schedule { spans, lag, capacity, ready } = *self.schedule;
         let (span, ready, is_exact) = (&spans[task], ready(task), lag == 0.0);
         let rounding = span.start.abs() * ROUNDING;
@@ -211,13 +241,16 @@ impl<'a> Walk<'a> {
         order[count(from.min(to))..count(to)].iter().copied().filter(|other| !self.seen[*other])
     }
 
-    /// What `node` lacked for `span` just before `holder` ended, and `holder` had.
+    /// What `node` lacked for `span` and its partners just before `holder` ended, and `holder` had.
     fn shortage(&self, node: usize, span: &Span, holder: &Span) -> Option<Wait> {
         let (capacity, load) = ((self.schedule.capacity)(node)?, &self.loads[&node]);
         let (taken, returned) = (load.taken.before(holder.end), load.returned.before(holder.end));
+        let set = self.set(span).iter().map(|member| &self.schedule.spans[*member]);
+        let on_node = set.filter(|member| member.nodes.contains(&node));
         let is_short = |kind: &usize| {
+            let of_set: u128 = on_node.clone().map(|member| u128::from(member.holds[*kind])).sum();
             let wanted =
-                taken[*kind].saturating_sub(returned[*kind]) + u128::from(span.holds[*kind]);
+                taken[*kind].saturating_sub(returned[*kind]) + of_set.max(span.holds[*kind].into());
             span.holds[*kind].min(holder.holds[*kind]) > 0 && wanted > u128::from(capacity[*kind])
         };
         (0..SHORTAGES.len())
@@ -233,7 +266,8 @@ mod tests {
 
     /// The path of one-core tasks on a node of two cores, from their times and their parents.
     fn path(tasks: &[(f64, f64, Option<usize>)], lag: f64) -> Vec<(usize, Wait)> {
-        let span = |&(start, end, _)| Span { nodes: vec![0], holds: [1, 0, 0, 0], start, end };
+        let span =
+            |&(start, end, _)| Span { nodes: vec![0], holds: [1, 0, 0, 0], start, end, set: None };
         let spans: &Vec<Span> = &tasks.iter().map(span).collect();
         let behind = |p: usize| Ready { at: spans[p].end, waits_for: Wait::Parent, after: Some(p) };
         let ready = &|task: usize| tasks[task].2.map(behind).unwrap_or_default();

@@ -58,7 +58,8 @@ pub fn explain(problem: &Problem<'_>, plan: &Plan, id: &str) -> Result<Explanati
         plan.tasks.iter().position(|placement| placement.id == id && placement.replica == 0);
     let position =
         position.ok_or_else(|| Error::new(format!("`{id}` has started"), "name another task"))?;
-    let (mut timeline, chosen) = replayed(problem, &plan.tasks[..=position], task);
+    let (mut timeline, chosen) = replayed(problem, plan, position, task);
+    let holdup = slowest_partner(&mut timeline, &chosen);
     timeline.take_up(task, 0.0);
     let chosen_pool = problem.pool_of[chosen.node];
     let (mut alternatives, mut refusals) = (Vec::new(), Vec::new());
@@ -66,26 +67,34 @@ pub fn explain(problem: &Problem<'_>, plan: &Plan, id: &str) -> Result<Explanati
         let offered = alternatives.len();
         for way in 0..problem.ways(task).len() {
             let is_chosen = (way, index) == (chosen.way, chosen_pool);
-            let booking = if is_chosen { Ok(chosen.clone()) } else { timeline.within(way, pool) };
+            let booking = match (is_chosen, chosen.partners.is_empty()) {
+                (true, _) => Ok(chosen.clone()),
+                (false, true) => timeline.within(way, pool),
+                (false, false) => timeline.window_at(&|it| (it == task).then_some((way, index))),
+            };
             alternatives.extend(booking.map(|b| alternative(&timeline, plan, task, &b, is_chosen)));
         }
         if alternatives.len() == offered {
             let misfits = Some(problem.misfits(task, pool)).filter(|misfits| !misfits.is_empty());
-            let reason = misfits.unwrap_or("has no room left in time".into());
+            let beside = if chosen.partners.is_empty() { "" } else { " for it and its partners" };
+            let reason = misfits.unwrap_or(format!("has no room left in time{beside}"));
             refusals.push((problem.pool_name(pool), reason));
         }
     }
     alternatives.sort_by(|a, b| a.end.total_cmp(&b.end).then(b.chosen.cmp(&a.chosen)));
     let placement = plan.tasks[position].clone();
-    let reasons =
-        vec![why_there(&alternatives, plan), why_then(&timeline, task, &chosen, &placement)];
+    let then = why_then(&timeline, task, &chosen, &placement, holdup);
+    let mut reasons = vec![why_there(&alternatives, plan), then];
+    reasons.extend(with_whom(problem, task, &chosen));
     Ok(Explanation { placement, reasons, alternatives, refusals })
 }
 
-/// The timeline of `placements` without `task`, and the booking of the last of them.
+/// The timeline of the placements before that of `task`, which is at `position`, and its booking.
+/// Its partners are in that booking, and not in the timeline.
 fn replayed<'p>(
     problem: &'p Problem<'p>,
-    placements: &[Placement],
+    plan: &Plan,
+    position: usize,
     task: usize,
 ) -> (Timeline<'p>, Booking) {
     let tasks: HashMap<&String, usize> =
@@ -93,9 +102,12 @@ fn replayed<'p>(
     let name = |pool: &Pool| &problem.resources.resources[pool.resource].name;
     let pools: HashMap<_, _> =
         problem.pools.iter().map(|pool| ((name(pool), pool.slot), pool)).collect();
-    let (mut timeline, mut last) = (Timeline::new(problem), Booking::default());
-    for placement in placements {
+    let (mut timeline, mut own, mut partners) = (Timeline::new(problem), None, Vec::new());
+    for (number, placement) in plan.tasks.iter().enumerate() {
         let (index, pool) = (tasks[&placement.id], pools[&(&placement.resource, placement.slot)]);
+        if number > position && !problem.are_partners(index, task) {
+            continue;
+        }
         let (ways, variants) = (problem.ways(index), &problem.workflow.tasks[index].variants);
         let way = ways.iter().position(|way| {
             let variant = way.variant.map(|variant| &variants[variant].name);
@@ -105,16 +117,53 @@ fn replayed<'p>(
         let mut others: Vec<usize> =
             placement.hosts.iter().map(|host| pool.origin + *host as usize).collect();
         let (node, run) = (others.remove(0), problem.run(&ways[way], pool).unwrap_or_default());
-        last = Booking { way, node, others, start: placement.start, end: placement.end, run };
-        if index != task {
+        let (start, end) = (placement.start, placement.end);
+        let booking = Booking { way, node, others, start, end, run, partners: Vec::new() };
+        if index == task {
+            own = Some(booking);
+        } else if problem.are_partners(index, task) {
+            partners.push((index, booking));
+        } else {
             timeline.take_up(index, 0.0);
             match placement.replica {
-                0 => timeline.book(last.clone()),
-                _ => timeline.book_replica(last.clone()),
+                0 => timeline.book(booking),
+                _ => timeline.book_replica(booking),
             }
         }
     }
-    (timeline, last)
+    (timeline, Booking { partners, ..own.unwrap_or_default() })
+}
+
+/// When the present task could start in the pool of `booking` if it had no partners.
+fn start_alone(timeline: &Timeline<'_>, booking: &Booking) -> f64 {
+    let Booking { node, others, run, start, .. } = booking;
+    let (pool, hosts) = (timeline.pool(*node), 1 + others.len() as u32);
+    let alone = timeline.gang(pool, hosts, run, timeline.ready(*node, run), &[]);
+    alone.map_or(*start, |alone| alone.start.min(*start))
+}
+
+/// The partner that by itself would start last, and when.
+fn slowest_partner(timeline: &mut Timeline<'_>, chosen: &Booking) -> Option<(usize, f64)> {
+    let starts = chosen.partners.iter().map(|(partner, booking)| {
+        timeline.take_up(*partner, 0.0);
+        (*partner, start_alone(timeline, booking))
+    });
+    starts.max_by(|a, b| a.1.total_cmp(&b.1))
+}
+
+fn with_whom(problem: &Problem<'_>, task: usize, chosen: &Booking) -> Option<String> {
+    let tasks = &problem.workflow.tasks;
+    let (name, (first, _)) = (tasks[task].together.as_ref()?, chosen.partners.first()?);
+    let others = match chosen.partners.len() - 1 {
+        0 => String::new(),
+        more => format!(" and {more} more"),
+    };
+    let held = chosen.end - (chosen.start + chosen.run.seconds);
+    let held = match held > chosen.end * 1e-9 {
+        true => format!(", and runs {} longer for a partner's stream", Seconds(held)),
+        false => String::new(),
+    };
+    Some(format!("It starts together with `{}`{others}, as `{name}`{held}.", tasks[*first].id))
 }
 
 fn alternative(
@@ -126,7 +175,7 @@ fn alternative(
 ) -> Alternative {
     let (problem, pool) = (timeline.problem, timeline.pool(booking.node));
     let placed = report::placement(problem, task, booking);
-    let transfers = problem.parents(task).iter().map(|edge| {
+    let transfers = problem.inputs(task).map(|edge| {
         problem.transfer(timeline.bookings[edge.task].node, booking.node, edge.bytes.0 as f64)
     });
     let shares = |other: &Placement| {
@@ -173,6 +222,7 @@ fn why_then(
     task: usize,
     chosen: &Booking,
     placement: &Placement,
+    slowest_partner: Option<(usize, f64)>,
 ) -> String {
     let (ready, wait) = (timeline.ready(chosen.node, &chosen.run), chosen.run.wait);
     let arrival = timeline.problem.arrival(task);
@@ -185,8 +235,17 @@ fn why_then(
     if wait > 0.0 {
         clauses.push(format!("{} in the queue", Seconds(wait)));
     }
-    if chosen.start > ready * (1.0 + 1e-9) {
-        clauses.push(format!("{} for its turn on the hosts", Seconds(chosen.start - ready)));
+    let is_later = |a: f64, b: f64| a > b * (1.0 + 1e-9);
+    let alone = slowest_partner.map_or(chosen.start, |_| start_alone(timeline, chosen));
+    if is_later(alone, ready) {
+        clauses.push(format!("{} for its turn on the hosts", Seconds(alone - ready)));
+    }
+    if let Some((partner, start)) = slowest_partner.filter(|_| is_later(chosen.start, alone)) {
+        let whom = match is_later(chosen.start, start) {
+            true => "room for all its partners".to_owned(),
+            false => format!("its partner `{}`", timeline.problem.workflow.tasks[partner].id),
+        };
+        clauses.push(format!("{} for {whom}", Seconds(chosen.start - alone)));
     }
     clauses.join(", then waits ") + "."
 }

@@ -14,10 +14,16 @@ pub(crate) fn upward_ranks(problem: &Problem<'_>, transfer_weight: f64) -> Vec<f
     let (latency, per_byte) = mean_route(problem);
     let mut ranks = vec![0.0; problem.workflow.tasks.len()];
     for &task in problem.open.iter().rev() {
-        let onward = problem.children[task].iter().map(|edge| {
-            ranks[edge.task] + transfer_weight * (latency + per_byte * edge.bytes.0 as f64)
-        });
-        ranks[task] = problem.stats[task].mean + onward.fold(0.0, f64::max);
+        let mean = problem.stats[task].mean;
+        let onward =
+            problem.children[task].iter().map(|edge| match problem.are_partners(task, edge.task) {
+                true => ranks[edge.task],
+                false => {
+                    let moving = transfer_weight * (latency + per_byte * edge.bytes.0 as f64);
+                    mean + (ranks[edge.task] + moving)
+                }
+            });
+        ranks[task] = onward.fold(mean, f64::max);
     }
     ranks
 }

@@ -24,8 +24,10 @@ pub(crate) fn replicated<'p>(timeline: Timeline<'p>, wanted: f64) -> Result<Time
         }
         let added = add_replicas(&latest, &mut replicas, wanted, round < HOPEFUL_ROUNDS);
         latest = added.then(|| rebuilt(&timeline, &replicas)).flatten().ok_or_else(|| {
+            let has_sets = !timeline.problem.sets().is_empty();
+            let sets = if has_sets { ", and tasks that start `together` get none" } else { "" };
             Error::new(
-                format!("a chance of success of {wanted} is out of reach: replicas on every node that has room give {chance:.6}"),
+                format!("a chance of success of {wanted} is out of reach: replicas on every node that has room give {chance:.6}{sets}"),
                 "ask for less, or add resources",
             )
         })?;
@@ -59,7 +61,9 @@ fn add_replicas(
         let first = chance_of_failure(timeline, &timeline.bookings[task]);
         chances[task] = (all, if hopeful { risks.fold(first, f64::min) } else { first });
         let found_room = timeline.copies(task).count() == 1 + replicas[task];
-        gains.extend((found_room && all > 0.0).then(|| (gain(chances[task]), task)));
+        // A copy of one member of a set would have no partners.
+        let is_alone = problem.set_of(task).is_empty();
+        gains.extend((found_room && is_alone && all > 0.0).then(|| (gain(chances[task]), task)));
     }
     let mut added = false;
     while let Some((_, task)) = gains.pop().filter(|_| !added || log_chance < wanted.ln()) {
@@ -80,9 +84,14 @@ fn rebuilt<'p>(base: &Timeline<'p>, replicas: &[usize]) -> Option<Timeline<'p>> 
     for task in base.by_start() {
         let first = &base.bookings[task];
         timeline.take_up(task, 0.0);
-        let booking =
-            timeline.on(first.way, first.node, &first.others).or_else(|_| timeline.soonest());
-        timeline.book(booking.ok()?);
+        let as_before = |member: usize| {
+            Some((base.bookings[member].way, problem.pool_of[base.bookings[member].node]))
+        };
+        let booking = match problem.set_of(task).is_empty() {
+            true => timeline.on(first.way, first.node, &first.others),
+            false => timeline.window_at(&as_before),
+        };
+        timeline.book(booking.or_else(|_| timeline.soonest()).ok()?);
         for _ in 0..replicas[task] {
             let taken: Vec<usize> = timeline.copies(task).flat_map(|copy| copy.hosts()).collect();
             // A replica that is sure to fail is as bad as one that doubles the makespan.

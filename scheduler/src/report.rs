@@ -61,7 +61,7 @@ pub(crate) fn placement(problem: &Problem<'_>, index: usize, booking: &Booking) 
 
 /// The parent whose data reaches `copy` last.
 fn last_parent(timeline: &Timeline<'_>, task: usize, copy: &Booking) -> Option<usize> {
-    let arrivals = timeline.problem.parents(task).iter().map(|edge| {
+    let arrivals = timeline.problem.inputs(task).map(|edge| {
         let parent = &timeline.bookings[edge.task];
         let transfer = timeline.problem.transfer(parent.node, copy.node, edge.bytes.0 as f64);
         (parent.end + transfer, edge.task)
@@ -187,5 +187,5 @@ fn warnings(timeline: &Timeline<'_>) -> Vec<String> {
             others(cut_short.count())
         )
     });
-    guess.into_iter().chain(overrun).collect()
+    guess.into_iter().chain(overrun).chain(problem.lone_member()).collect()
 }

@@ -16,6 +16,7 @@ mod script;
 mod size;
 mod sources;
 mod stages;
+mod together;
 mod values;
 mod wfformat;
 mod workflow;

@@ -1,6 +1,5 @@
 //! Sweeps whose members other tasks decide, and the stages in which a workflow with them is run.
 
-use crate::dag::ancestors;
 use crate::{Deferred, Edge, Workflow};
 
 impl Workflow {
@@ -9,12 +8,13 @@ impl Workflow {
         self.deferred.iter().filter(|sweep| !sweep.is_read)
     }
 
-    /// For each task, whether it neither stands in for a sweep nor waits for one that does.
+    /// For each task, whether it neither stands in for a sweep nor waits for or starts with one that does.
     pub fn known(&self) -> Vec<bool> {
         let mut known = vec![true; self.tasks.len()];
         self.unread().for_each(|sweep| known[sweep.members.clone()].fill(false));
-        for task in self.order().unwrap_or_default() {
-            known[task] &= self.tasks[task].parents.iter().all(|edge| known[edge.task]);
+        for set in self.in_sets(&self.order().unwrap_or_default()) {
+            let is_known = self.with_parents(set).all(|task| known[task]);
+            set.iter().for_each(|task| known[*task] = is_known);
         }
         known
     }
@@ -23,10 +23,19 @@ impl Workflow {
     pub fn next_stage(&self) -> (Vec<String>, Vec<bool>) {
         let known = self.known();
         let ready = || self.unread().filter(|sweep| sweep.writers.iter().all(|task| known[*task]));
-        let writers = ready().flat_map(|sweep| sweep.writers.clone()).collect();
-        let needed = ancestors(writers, |task| &self.tasks[task].parents);
-        let sources = ready().map(|sweep| sweep.source.clone()).collect();
-        (sources, (0..self.tasks.len()).map(|task| needed.contains(&task)).collect())
+        let mut needed = vec![false; self.tasks.len()];
+        ready().flat_map(|sweep| &sweep.writers).for_each(|writer| needed[*writer] = true);
+        for set in self.in_sets(&self.order().unwrap_or_default()).rev() {
+            if set.iter().any(|task| needed[*task]) {
+                self.with_parents(set).for_each(|task| needed[task] = true);
+            }
+        }
+        (ready().map(|sweep| sweep.source.clone()).collect(), needed)
+    }
+
+    fn with_parents(&self, tasks: &[usize]) -> impl Iterator<Item = usize> {
+        let parents = tasks.iter().flat_map(|task| &self.tasks[*task].parents);
+        tasks.iter().copied().chain(parents.map(|edge| edge.task))
     }
 
     /// The tasks that are `kept`, among which are all their parents.

@@ -255,3 +255,57 @@ fn a_value_of_the_wrong_kind_is_told_how_to_become_right() {
     let single = Workflow::parse("[task]\nname = 'a'").unwrap_err();
     assert_eq!(single.cause(), "expected a list, but found a table");
 }
+
+#[test]
+fn a_set_stands_after_the_parents_of_all_its_members_and_a_sweep_fills_its_name() {
+    let workflow = Workflow::parse(
+        "task = [{name = 'a{i}', foreach = {i = '1..2'}, together = 'run{i}', streams = ['f{i}']},
+                 {name = 'b{i}', foreach = {i = '1..2'}, together = 'run{i}', outputs = ['f{i}']},
+                 {name = 'c', together = 'run1', after = ['mesh']}, {name = 'mesh'}]",
+    )
+    .unwrap();
+    let ids =
+        |set: &[usize]| set.iter().map(|t| &*workflow.tasks[*t].id).collect::<Vec<_>>().join(" ");
+    let sets: Vec<String> = workflow.in_sets(&workflow.order().unwrap()).map(ids).collect();
+    assert_eq!(sets, ["mesh", "b1 a1 c", "b2 a2"]);
+}
+
+#[test]
+fn a_set_that_cannot_start_is_refused_at_its_line() {
+    let b = "{name = 'b', together = 'c', outputs = ['f']}";
+    for (a, others, cause) in [
+        ("inputs = ['f']", "", "it waits for `b`, which starts with `a`"),
+        (
+            "streams = ['g']",
+            "{name = 'x', streams = ['f'], outputs = ['g']}",
+            "it waits for `x`, which waits for `b`, which starts with `a`",
+        ),
+        (
+            "after = ['x']",
+            "{name = 'x', together = 'd'}, {name = 'y', together = 'd', after = ['b']}",
+            "`x`, which starts with `y`, which waits for `b`, which starts with `a`",
+        ),
+        ("", "{name = 'x', together = ' '}", "`together` is empty"),
+        ("foreach = {i = '1..256'}", "", "than the limit of 256"),
+        ("", "{name = 'x', foreach = {i = [1]}, together = 'd{j}'}", "`{j}` in `together`"),
+    ] {
+        let a = ["name = 'a', together = 'c'", a].join(if a.is_empty() { "" } else { ", " });
+        let error = Workflow::parse(&format!("task = [{{{a}}}, {b}, {others}]")).unwrap_err();
+        assert!(error.cause().contains(cause), "{error}");
+    }
+    let text =
+        "[[task]]\nname = 'b'\ntogether = 'c'\n[[task]]\nname = 'a'\ntogether = 'c'\nafter = ['b']";
+    assert!(Workflow::parse(text).unwrap_err().to_string().contains("line 4"));
+}
+
+#[test]
+fn a_stage_holds_all_of_a_set_or_none() {
+    let workflow = Workflow::parse(
+        "task = [{name = 'list', outputs = ['rows.tsv'], together = 'c'}, {name = 'beside', together = 'c'},
+                 {name = 'row', foreach = 'rows.tsv', together = 'd'}, {name = 'server', together = 'd'},
+                 {name = 'other'}]",
+    )
+    .unwrap();
+    assert_eq!(workflow.next_stage().1, [true, true, false, false, false]);
+    assert_eq!(workflow.known(), [true, true, false, false, true]);
+}

@@ -74,6 +74,7 @@ pub fn critical_path(run: &Run) -> Vec<Link> {
             holds: [cores.into(), memory.unwrap_or(0), gpus.unwrap_or(0).into(), disk.unwrap_or(0)],
             start: ran.released(),
             end: ran.end,
+            set: None,
         }
     });
     let spans: &Vec<Span> = &spans.collect();

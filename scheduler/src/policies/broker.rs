@@ -61,6 +61,12 @@ fn at_best_site(timeline: &mut Timeline<'_>, tasks: &[usize], start: f64) -> Opt
         timeline.rewind(&mark);
         tasks.iter().try_fold(start, |end, &task| {
             timeline.take_up(task, start);
+            if !timeline.problem.set_of(task).is_empty() {
+                let booking = timeline.soonest()?;
+                let end = end.max(booking.end);
+                timeline.book(booking);
+                return Ok(end);
+            }
             let ways = 0..timeline.problem.ways(task).len();
             let places = ways.flat_map(|way| site.iter().map(move |pool| (way, pool)));
             let bookings = places.filter_map(|(way, pool)| timeline.within(way, pool).ok());

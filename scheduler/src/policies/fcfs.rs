@@ -14,8 +14,13 @@ pub(crate) fn fcfs<'p>(problem: &'p Problem<'p>) -> Result<Timeline<'p>, Stuck> 
     loop {
         for task in ready.drain(..) {
             let ends = problem.parents(task).iter().map(|edge| timeline.bookings[edge.task].end);
+            // The others of a set have their places, and their children need not wait behind them.
+            let since = match timeline.is_booked(task) {
+                true => 0.0,
+                false => ends.fold(problem.arrival_of_set(task), f64::max),
+            };
             // The bits of times that are not negative sort as the times do.
-            queue.push(Reverse((ends.fold(problem.arrival(task), f64::max).to_bits(), task)));
+            queue.push(Reverse((since.to_bits(), task)));
         }
         let Some(Reverse((_, task))) = queue.pop() else { return Ok(timeline) };
         timeline.take_up(task, 0.0);

@@ -43,9 +43,14 @@ pub(crate) fn grads<'p>(
     let (mut frontier, mut wave) = Frontier::new(problem);
     let batch = batch_limit(problem).unwrap_or(usize::MAX);
     while !wave.is_empty() {
-        let tasks = std::mem::take(&mut wave);
+        let mut tasks = std::mem::take(&mut wave);
         tasks.chunks(batch).try_for_each(|tasks| map(&mut timeline, tasks, pick, options))?;
-        tasks.into_iter().for_each(|task| frontier.release(task, &mut wave));
+        // A set has its places once its leader has, so the others need no wave of their own.
+        while let Some(task) = tasks.pop() {
+            let first = wave.len();
+            frontier.release(task, &mut wave);
+            tasks.extend(wave.extract_if(first.., |child| timeline.is_booked(*child)));
+        }
         wave.sort_unstable();
     }
     Ok(timeline)
@@ -72,12 +77,16 @@ fn map(
     {
         let Bid { task, best: (_, place), .. } = bids.remove(next);
         timeline.take_up(task, 0.0);
-        let booking =
-            timeline.on(place.way, place.node, &place.others).or_else(|_| timeline.soonest())?;
-        timeline.book(booking.clone());
+        // A bid is for the task alone, so for a set it only decides the turn.
+        let is_alone = timeline.problem.set_of(task).is_empty();
+        let placed = is_alone.then(|| timeline.on(place.way, place.node, &place.others).ok());
+        let booking = placed.flatten().map_or_else(|| timeline.soonest(), Ok)?;
+        let partners = booking.partners.iter().flat_map(|(_, partner)| partner.hosts());
+        let taken: Vec<usize> = booking.hosts().chain(partners).collect();
+        timeline.book(booking);
         for other in &mut bids {
             let wanted = |node| other.second.1 == node || other.best.1.hosts().any(|n| n == node);
-            if booking.hosts().any(wanted) {
+            if taken.iter().copied().any(wanted) {
                 *other = bid(timeline, other.task, options)?;
             }
         }

@@ -13,6 +13,8 @@ pub(crate) struct Booking {
     pub(crate) start: f64,
     pub(crate) end: f64,
     pub(crate) run: Run,
+    /// Until it is booked: the tasks that start with it, and their places.
+    pub(crate) partners: Vec<(usize, Booking)>,
 }
 
 impl Booking {

@@ -5,6 +5,7 @@ mod network;
 mod pools;
 mod state;
 mod stats;
+mod together;
 mod ways;
 
 use std::sync::Arc;
@@ -18,8 +19,12 @@ pub(crate) use network::Routes;
 pub(crate) use pools::Pool;
 pub use state::{Started, State};
 pub(crate) use stats::TaskStats;
+use together::Together;
 use ways::Ways;
 pub(crate) use ways::{Run, Way};
+
+/// The search for a common window takes about as long as this many searches for its members alone.
+const WINDOW_PASSES: usize = 20;
 
 /// What is to be planned.
 #[derive(Clone)]
@@ -34,7 +39,8 @@ pub struct Problem<'a> {
     pub(crate) free_from: Vec<f64>,
     pub(crate) routes: Arc<Routes>,
     ways: Arc<Ways>,
-    /// Each task's edges, seen from the parent: `task` is the child.
+    together: Arc<Together>,
+    /// The edges of [`Self::parents`], seen from the parent: `task` is the child.
     pub(crate) children: Arc<Vec<Vec<Edge>>>,
     /// The tasks still to be placed, parents first.
     pub(crate) open: Vec<usize>,
@@ -55,11 +61,7 @@ impl<'a> Problem<'a> {
         let pools = pools::of(resources, &routes);
         let pool_of: Vec<usize> =
             pools.iter().enumerate().flat_map(|(i, p)| p.nodes.clone().map(move |_| i)).collect();
-        let mut children = vec![Vec::new(); workflow.tasks.len()];
-        for (task, child) in workflow.tasks.iter().enumerate() {
-            child.parents.iter().for_each(|edge| children[edge.task].push(Edge { task, ..*edge }));
-        }
-        let problem = Self {
+        let mut problem = Self {
             workflow,
             resources,
             costs,
@@ -68,21 +70,29 @@ impl<'a> Problem<'a> {
             pools,
             pool_of,
             routes: Arc::new(routes),
-            children: Arc::new(children),
+            together: Arc::default(),
+            children: Arc::default(),
             open: workflow.order()?,
             started: Vec::new(),
             stats: Vec::new(),
         };
+        problem.children = Arc::new(problem.find_children());
         problem.with_stats()
+    }
+
+    fn find_children(&self) -> Vec<Vec<Edge>> {
+        let mut children = vec![Vec::new(); self.workflow.tasks.len()];
+        for task in 0..children.len() {
+            for edge in self.parents(task) {
+                children[edge.task].push(Edge { task, ..*edge });
+            }
+        }
+        children
     }
 
     pub(crate) fn pool_name(&self, pool: &Pool) -> String {
         let name = &self.resources.resources[pool.resource].name;
         pool.slot.map_or_else(|| name.clone(), |slot| format!("{name} slot {slot}"))
-    }
-
-    pub(crate) fn parents(&self, task: usize) -> &[Edge] {
-        &self.workflow.tasks[task].parents
     }
 
     /// When the task's sub-workflow is submitted.
@@ -102,7 +112,8 @@ impl<'a> Problem<'a> {
         let one = |task: &usize| {
             let ways = self.ways(*task).iter().map(|way| if way.hosts > 1 { 6 } else { 1 });
             let tries = ways.sum::<usize>() * self.pool_of.len();
-            (8 + tries + self.parents(*task).len() * self.routes.zones()) as f64
+            let alone = 8 + tries + self.parents(*task).len() * self.routes.zones();
+            (if self.set_of(*task).is_empty() { alone } else { WINDOW_PASSES * alone }) as f64
         };
         self.open.iter().map(one).sum::<f64>() + self.workflow.tasks.len() as f64
     }

@@ -75,6 +75,7 @@ impl Problem<'_> {
             start: started.start.min(started.end),
             end: started.end,
             run: self.run(&ways[way], pool).unwrap_or_default(),
+            partners: Vec::new(),
         })
     }
 }

@@ -86,7 +86,7 @@ impl Problem<'_> {
         for (&task, stats) in self.open.iter().zip(found) {
             self.stats[task] = stats.ok_or_else(|| self.fits_nowhere(task))?;
         }
-        Ok(self)
+        self.with_sets()
     }
 
     fn stats(&self, task: usize, pools: &[PoolClass<'_>]) -> Option<TaskStats> {

@@ -73,6 +73,12 @@ impl Way {
 
     #[inline(always)]
     fn fit(&self, pool: &Pool) -> Result<Run, Misfit> {
+        self.fit_for(pool, None)
+    }
+
+    /// With `held`, it keeps its hosts for so many seconds, whatever its own time is.
+    #[inline(always)]
+    fn fit_for(&self, pool: &Pool, held: Option<f64>) -> Result<Run, Misfit> {
         let (seconds, least, wanted, gamma) = match (self.predicted(pool), self.memory) {
             (None, memory) => (self.seconds / pool.speed, memory, memory, None),
             (Some(cost), Some(memory)) => (cost.seconds, Some(memory), Some(memory), cost.gamma),
@@ -81,6 +87,7 @@ impl Way {
                 (cost.seconds, cost.memory.map(|m| m.0), wanted.map(|m| m.0), cost.gamma)
             }
         };
+        let seconds = held.unwrap_or(seconds);
         let (least, node_seconds) = (least.unwrap_or(0), seconds * f64::from(self.hosts));
         Err(match gamma {
             _ if self.allowed.as_ref().is_some_and(|ok| !ok[pool.resource]) => Misfit::NotAllowed,
@@ -259,13 +266,23 @@ impl Problem<'_> {
     /// What `way` takes in `pool`, if it fits there.
     #[inline(always)]
     pub(crate) fn run(&self, way: &Way, pool: &Pool) -> Option<Run> {
-        let mut run = way.fit(pool).ok()?;
+        Some(self.queued(way, pool, way.fit(pool).ok()?))
+    }
+
+    /// The same, if it is kept from ending before `seconds` have passed.
+    pub(crate) fn run_for(&self, way: &Way, pool: &Pool, seconds: f64) -> Option<Run> {
+        Some(self.queued(way, pool, way.fit_for(pool, Some(seconds)).ok()?))
+    }
+
+    /// `run` with the best that is known of its wait.
+    #[inline(always)]
+    fn queued(&self, way: &Way, pool: &Pool, mut run: Run) -> Run {
         if pool.queued {
             let resource = &self.resources.resources[pool.resource];
             run.wait =
                 self.costs.wait(resource, way.hosts, way.cores, run.seconds).unwrap_or(run.wait);
         }
-        Some(run)
+        run
     }
 
     /// Whether anything is known about the task's time.

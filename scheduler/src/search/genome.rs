@@ -1,5 +1,7 @@
 //! The choices behind a plan, in a form that a search can change.
 
+use std::collections::HashMap;
+
 use rand::Rng;
 
 use super::Random;
@@ -69,11 +71,21 @@ impl Genome {
 
     /// Books the tasks, none before `now`.
     pub(crate) fn book(&self, timeline: &mut Timeline<'_>, now: f64) -> Result<(), Stuck> {
+        let problem = timeline.problem;
+        let members = self.0.iter().filter(|gene| !problem.set_of(gene.task).is_empty());
+        let of_members: HashMap<usize, (usize, usize)> = members
+            .filter_map(|gene| gene.place.map(|place| (gene.task, (place.way, place.pool))))
+            .collect();
         for gene in &self.0 {
             timeline.take_up(gene.task, now);
+            if !problem.set_of(gene.task).is_empty() {
+                let placed = timeline.window_at(&|task| of_members.get(&task).copied());
+                timeline.book(placed.or_else(|_| timeline.soonest())?);
+                continue;
+            }
             let placed = gene.place.and_then(|place| match place.node {
                 Some(node) => timeline.on(place.way, node, &[]).ok(),
-                None => timeline.within(place.way, &timeline.problem.pools[place.pool]).ok(),
+                None => timeline.within(place.way, &problem.pools[place.pool]).ok(),
             });
             timeline.book(placed.map_or_else(|| timeline.soonest(), Ok)?);
         }

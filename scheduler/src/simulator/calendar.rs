@@ -94,6 +94,11 @@ impl Calendar {
         self.steps.clone_from(&other.steps);
     }
 
+    /// When its last booking ends.
+    pub(super) fn idle_from(&self) -> f64 {
+        self.all_free
+    }
+
     /// The earliest start from `ready` on. It is infinite if there is none, and may be if there is
     /// none before `cutoff`.
     #[inline(always)]

@@ -10,10 +10,11 @@ use crate::problem::{Booking, Run};
 impl Timeline<'_> {
     /// The critical path, as indices into `copies`: each booking with its task and its replica.
     pub(crate) fn critical_path(&self, copies: &[(usize, u32, &Booking)]) -> Vec<Step> {
-        let span = |(_, _, booking): &(usize, u32, &Booking)| {
+        let span = |(task, _, booking): &(usize, u32, &Booking)| {
             let Booking { start, end, run: Run { cores, memory, gpus, disk, .. }, .. } = **booking;
             let holds = [cores.into(), memory, gpus.into(), disk];
-            Span { nodes: booking.hosts().collect(), holds, start, end }
+            let set = self.problem.set_of(*task).first().copied();
+            Span { nodes: booking.hosts().collect(), holds, start, end, set }
         };
         let spans: &Vec<Span> = &copies.iter().map(span).collect();
         let capacity = &|node| {
@@ -34,7 +35,7 @@ impl Timeline<'_> {
         index: &HashMap<(usize, u32), usize>,
     ) -> Ready {
         let (problem, zone) = (self.problem, self.pool(booking.node).zone);
-        let parents = problem.parents(task).iter().flat_map(|edge| {
+        let parents = problem.inputs(task).flat_map(|edge| {
             self.copies(edge.task).zip(0..).map(move |(copy, replica)| {
                 let mut input = Inputs::default();
                 input.add(copy, self.pool(copy.node).zone, edge.bytes.0 as f64, edge.streamed);

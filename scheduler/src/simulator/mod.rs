@@ -3,6 +3,7 @@
 mod calendar;
 mod causes;
 mod inputs;
+mod window;
 
 use crate::problem::{Booking, Pool, Problem, Run, Way};
 use calendar::Calendar;
@@ -20,6 +21,9 @@ pub(crate) struct Mark {
 }
 
 /// A plan in the making. Tasks are added parents first, each into the first opening that fits.
+///
+/// Tasks that start together are placed and booked with the first of them that is taken up. Each of
+/// the others is then offered only the place that it has, and booking it again changes nothing.
 #[derive(Clone)]
 pub(crate) struct Timeline<'p> {
     pub(crate) problem: &'p Problem<'p>,
@@ -32,8 +36,11 @@ pub(crate) struct Timeline<'p> {
     pub(crate) makespan: f64,
     calendars: Vec<Calendar>,
     shortest_task: f64,
-    /// The task being placed, and its data.
+    /// Where in `order` each member of a set was put last. Empty if there is no set.
+    positions: Vec<usize>,
+    /// The task being placed, the time before which it is not to start, and its data.
     task: usize,
+    now: f64,
     inputs: Inputs,
 }
 
@@ -41,15 +48,18 @@ impl<'p> Timeline<'p> {
     pub(crate) fn new(problem: &'p Problem<'p>) -> Self {
         let shortest = problem.open.iter().map(|task| problem.stats[*task].shortest);
         let calendar = |(pool, from): (&usize, &f64)| Calendar::new(&problem.pools[*pool], *from);
+        let tasks = problem.workflow.tasks.len();
         let mut timeline = Self {
             problem,
-            bookings: vec![Booking::default(); problem.workflow.tasks.len()],
+            bookings: vec![Booking::default(); tasks],
             replicas: Vec::new(),
             order: Vec::with_capacity(problem.open.len()),
             makespan: 0.0,
             calendars: problem.pool_of.iter().zip(&problem.free_from).map(calendar).collect(),
             shortest_task: shortest.fold(f64::INFINITY, f64::min),
+            positions: vec![0; if problem.sets().is_empty() { 0 } else { tasks }],
             task: 0,
+            now: 0.0,
             inputs: Inputs::default(),
         };
         for (task, booking) in &problem.started {
@@ -86,17 +96,35 @@ impl<'p> Timeline<'p> {
 
     /// Turns to `task`, whose parents are booked and which is not to start before `now`.
     pub(crate) fn take_up(&mut self, task: usize, now: f64) {
+        let mut inputs = std::mem::take(&mut self.inputs);
+        self.gather(task, now, &mut inputs);
+        (self.task, self.now, self.inputs) = (task, now, inputs);
+    }
+
+    #[inline(always)]
+    fn gather(&self, task: usize, now: f64, inputs: &mut Inputs) {
         let problem = self.problem;
-        self.task = task;
-        self.inputs.reset(problem.arrival(task).max(now));
-        for edge in problem.parents(task) {
+        inputs.reset(problem.arrival(task).max(now));
+        for edge in problem.inputs(task) {
             // Any copy may be the one that survives, so a child allows for them all.
             let replicas = self.replicas.get(edge.task).into_iter().flatten();
             for copy in [&self.bookings[edge.task]].into_iter().chain(replicas) {
                 let zone = problem.pools[problem.pool_of[copy.node]].zone;
-                self.inputs.add(copy, zone, edge.bytes.0 as f64, edge.streamed);
+                inputs.add(copy, zone, edge.bytes.0 as f64, edge.streamed);
             }
         }
+    }
+
+    #[inline(always)]
+    fn has_partners(&self) -> bool {
+        !self.problem.set_of(self.task).is_empty()
+    }
+
+    /// Whether `task` is a member of a set, and has its place.
+    #[inline(always)]
+    pub(crate) fn is_booked(&self, task: usize) -> bool {
+        let position = self.positions.get(task).filter(|_| !self.problem.set_of(task).is_empty());
+        position.is_some_and(|position| self.order.get(*position) == Some(&task))
     }
 
     /// The place where the present task ends first.
@@ -113,6 +141,12 @@ impl<'p> Timeline<'p> {
         surcharge: impl Fn(&Way, &Pool, &Run) -> Option<f64>,
     ) -> Result<Booking, Stuck> {
         let problem = self.problem;
+        if self.has_partners() {
+            let of_way = |task, way: usize, pool: &Pool, run: &Run| {
+                surcharge(&problem.ways(task)[way], pool, run)
+            };
+            return self.window(avoid, &of_way);
+        }
         let (mut best, mut least) = (None, f64::INFINITY);
         let mut latest = self.inputs.latest(problem, problem.pools[0].zone);
         for (index, way) in problem.ways(self.task).iter().enumerate() {
@@ -135,6 +169,9 @@ impl<'p> Timeline<'p> {
 
     /// The present task in the given way, on the nodes of `pool` that have room first.
     pub(crate) fn within(&self, index: usize, pool: &Pool) -> Result<Booking, Stuck> {
+        if self.has_partners() {
+            return self.window_within(index, pool);
+        }
         let way = &self.problem.ways(self.task)[index];
         let run = self.problem.run(way, pool).ok_or(Stuck(self.task))?;
         let latest = self.inputs.latest(self.problem, pool.zone);
@@ -181,7 +218,7 @@ impl<'p> Timeline<'p> {
             }
         }
         let (start, end) = (cutoff, cutoff + run.seconds);
-        best.map(|node| Booking { way: 0, node, others: Vec::new(), start, end, run: *run })
+        best.map(|node| Booking { node, start, end, run: *run, ..Booking::default() })
     }
 
     /// The first time from `ready` on at which `hosts` nodes of `pool` have room for `run`.
@@ -215,6 +252,7 @@ impl<'p> Timeline<'p> {
                     start,
                     end: start + run.seconds,
                     run: *run,
+                    partners: Vec::new(),
                 });
             }
             start = last;
@@ -228,17 +266,22 @@ impl<'p> Timeline<'p> {
     }
 
     /// The present task in the given way on the given hosts, all of one pool, as early as can be.
+    /// For a task with partners, only the way and the pool count.
     pub(crate) fn on(&self, way: usize, node: usize, others: &[usize]) -> Result<Booking, Stuck> {
         let problem = self.problem;
         let pool = &problem.pools[problem.pool_of[node]];
+        if self.has_partners() {
+            let place = (way, problem.pool_of[node]);
+            return self.window_at(&|task| (task == self.task).then_some(place));
+        }
         let run = problem.run(&problem.ways(self.task)[way], pool).ok_or(Stuck(self.task))?;
         let mut start = self.ready(node, &run);
         while start.is_finite() {
             let first = self.earliest(node, start, &run);
             let all = others.iter().fold(first, |time, node| self.earliest(*node, time, &run));
             if all.is_finite() && (all == start || others.is_empty()) {
-                let others = others.to_vec();
-                return Ok(Booking { way, node, others, start: all, end: all + run.seconds, run });
+                let (others, start, end) = (others.to_vec(), all, all + run.seconds);
+                return Ok(Booking { way, node, others, start, end, run, partners: Vec::new() });
             }
             start = all;
         }
@@ -251,11 +294,25 @@ impl<'p> Timeline<'p> {
         self.inputs.ready(self.problem, latest, node, run)
     }
 
-    /// Books the present task.
-    pub(crate) fn book(&mut self, booking: Booking) {
+    /// Books the present task, and the partners that come with its booking.
+    pub(crate) fn book(&mut self, mut booking: Booking) {
+        if !self.has_partners() {
+            return self.enter(self.task, booking);
+        }
+        let partners = std::mem::take(&mut booking.partners);
+        for (task, booking) in [(self.task, booking)].into_iter().chain(partners) {
+            if !self.is_booked(task) {
+                self.positions[task] = self.order.len();
+                self.enter(task, booking);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, task: usize, booking: Booking) {
         self.occupy(&booking);
-        self.order.push(self.task);
-        self.bookings[self.task] = booking;
+        self.order.push(task);
+        self.bookings[task] = booking;
     }
 
     /// Books one more copy of the present task.

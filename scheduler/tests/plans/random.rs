@@ -2,7 +2,9 @@
 //! comes back is valid.
 
 use ecost_scheduler::critical::Wait;
-use ecost_scheduler::{Options, Policy, Started, State, explain, pareto, plan};
+use ecost_scheduler::{
+    Options, Placement, PlainSeconds, Policy, Problem, Started, State, explain, pareto, plan,
+};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -72,10 +74,30 @@ fn resources(random: &mut ChaCha8Rng, odds: u32) -> String {
     text + &maybe(random, 2, "[[link]]\nbetween = ['r0', 'r2']\nbandwidth = 2".into())
 }
 
+/// Puts tasks into sets that start together, as far as these can start, even without the node that
+/// is lost below.
+fn couple(case: &mut Case, random: &mut ChaCha8Rng) {
+    let mut lasting = case.1.clone();
+    lasting.resources.retain(|resource| resource.name != "r1" && resource.slots.is_empty());
+    lasting.links.clear();
+    for task in 0..case.0.tasks.len() {
+        let group = case.0.tasks[task].group;
+        case.0.tasks[task].together =
+            ["a", "b", "c"].choose(random).map(|name| format!("{name}{group}"));
+        if Problem::new(&case.0, &lasting, &PlainSeconds).is_err() {
+            case.0.tasks[task].together = None;
+        }
+    }
+}
+
 fn cases(count: u64) -> impl Iterator<Item = (u64, Case)> {
     (0..count).map(|seed| {
         let (random, odds) = (&mut ChaCha8Rng::seed_from_u64(seed), [3, 1000][seed as usize % 2]);
-        (seed, Case::new(&workflow(random, odds), &resources(random, odds)))
+        let mut case = Case::new(&workflow(random, odds), &resources(random, odds));
+        if seed % 3 == 0 {
+            couple(&mut case, random);
+        }
+        (seed, case)
     })
 }
 
@@ -110,7 +132,7 @@ fn the_critical_path_leaves_no_time_without_a_cause() {
                 let task = &plan.tasks[step.task];
                 let ready = task.start - task.wait.unwrap_or(0.0);
                 let is_near = |a: f64, b: f64| (a - b).abs() < 1e-6;
-                let is_child = |parent: &ecost_scheduler::Placement| {
+                let is_child = |parent: &Placement| {
                     let edges = &case.0.tasks[case.0.find(&task.id).unwrap()].parents;
                     edges.iter().any(|edge| case.0.tasks[edge.task].id == parent.id)
                 };
@@ -119,6 +141,10 @@ fn the_critical_path_leaves_no_time_without_a_cause() {
                     (Wait::Arrival, None) => is_near(ready, 9.0),
                     (Wait::Slot, None) => is_near(task.start, 3.0),
                     (Wait::Parent | Wait::Stream, Some(parent)) => is_child(parent),
+                    (Wait::Partner, Some(partner)) => {
+                        let [a, b] = [task, partner].map(|p| case.0.find(&p.id).unwrap());
+                        case.0.tasks[a].starts_with(&case.0.tasks[b]) && task.start == partner.start
+                    }
                     (Wait::Turn, _) => policy != Policy::Heft,
                     (Wait::Cores | Wait::Memory | Wait::Gpus | Wait::Disk, Some(holder)) => {
                         is_near(holder.end, task.start)
@@ -171,7 +197,13 @@ fn limits_that_can_be_met_are_met() {
         assert!(in_time.cost.unwrap().total <= price, "{seed}");
         let in_budget = with(Options { max_cost: Some(price), ..options.clone() });
         assert!(in_budget.makespan <= makespan, "{seed}");
-        let wanted = fastest.reliability.unwrap().powf(0.7).min(0.9999);
+        // Replicas do nothing for tasks that start together.
+        let is_member =
+            |p: &&Placement| case.0.tasks[case.0.find(&p.id).unwrap()].together.is_some();
+        let members = fastest.tasks.iter().filter(is_member);
+        let exposed: f64 = members.map(|p| (p.end - p.start) * p.hosts.len() as f64).sum();
+        let most = (-2.0 * exposed / 3600.0).exp();
+        let wanted = most * (fastest.reliability.unwrap() / most).powf(0.7).min(0.9999);
         let safer = with(Options { reliability: Some(wanted), ..options.clone() });
         assert!(safer.reliability.unwrap() >= wanted, "{seed}");
         let plans = pareto(&case.problem().unwrap(), &options).unwrap();

@@ -57,7 +57,7 @@ impl WrittenTask {
         let texts = (self.paths().chain([&self.name]).chain(words))
             .chain(scalars.map(|Scalar(text)| text))
             .chain([&self.cores, &self.gpus].into_iter().flatten().map(|Count(text)| text))
-            .chain(single.into_iter().flatten())
+            .chain(single.into_iter().flatten().chain(&self.together))
             .chain(self.variant.iter().flat_map(|variant| &variant.model))
             .chain([&self.after, &self.resources].into_iter().chain(self.submit_args()).flatten());
         let mut names: Vec<&str> =
@@ -99,6 +99,13 @@ impl WrittenTask {
                 return unknown(name);
             }
         }
+        // Left in the name of a set, it would start the whole sweep at once.
+        let is_own = |name: &str| sweep.names().any(|n| n == name) || self.at.contains_key(name);
+        let inside = self.together.iter().flat_map(|name| braced(name)).filter(|n| !is_own(n));
+        if let Some(name) = inside.map(unshifted).find(|name| is_word(name) && !is_own(name)) {
+            let cause = format!("`{{{name}}}` in `together` has no value here");
+            return Err(Error::new(cause, format!("add `{name}` to its `foreach`")));
+        }
         // A misspelt column, unless a file or a model may yet give the name a value.
         if !axes.clone().any(Axis::is_read) || self.at_file.is_some() || self.hosts.is_some() {
             return Ok(());
@@ -128,6 +135,7 @@ impl WrittenTask {
             count.take_if(|count| is_open(&count.0));
         }
         task.group.take_if(|group| is_open(group));
+        task.together.take_if(|name| is_open(name));
         task.resources.retain(|name| !is_open(name));
         task.at.retain(|_, value| !is_open(&value.0));
         let lacks_size = task.at.len() < self.at.len();

@@ -57,7 +57,7 @@ fn arrivals(problem: &Problem<'_>, ranks: &[f64]) -> Vec<(f64, Vec<usize>)> {
     let mut known = vec![0.0; problem.workflow.tasks.len()];
     for &task in &problem.open {
         let parents = problem.parents(task).iter().map(|edge| known[edge.task]);
-        known[task] = parents.fold(problem.arrival(task), f64::max);
+        known[task] = parents.fold(problem.arrival_of_set(task), f64::max);
     }
     let mut order = rank::by_falling(problem, ranks);
     order.sort_by(|a, b| known[*a].total_cmp(&known[*b]));

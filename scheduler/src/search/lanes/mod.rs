@@ -25,6 +25,7 @@ pub(super) fn suit(problem: &Problem<'_>) -> bool {
     };
     let lanes = problem.pools.iter().map(|pool| pool.nodes.len() * pool.lanes() as usize);
     problem.started.is_empty()
+        && problem.sets().is_empty()
         && lanes.sum::<usize>() <= 100_000
         && problem.free_from.iter().all(|from| *from == 0.0 || from.is_infinite())
         && problem.pools.iter().all(|pool| pool.slot.is_none())

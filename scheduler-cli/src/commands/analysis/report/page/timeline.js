@@ -203,7 +203,7 @@ function failures() {
 
 function criticalPath() {
   const WAITS = {
-    arrival: "its arrival", slot: "its slot", parent: "its parent", stream: "its stream",
+    arrival: "its arrival", slot: "its slot", parent: "its parent", stream: "its stream", partner: "its partner",
     retry: "a retry", cores: "free cores", memory: "free memory", gpus: "a free GPU", disk: "free disk", turn: "its turn",
     due: data.notice ? "a later run, or its arrival" : "its arrival or slot",
   };
