@@ -37,8 +37,7 @@ pub(crate) fn lower_bound(problem: &Problem<'_>) -> f64 {
 /// The tasks with at least a given margin on one side need that margin, their work over the
 /// capacity, and the least of their margins on the other side.
 fn crowded(problem: &Problem<'_>, one_side: &[f64], other_side: &[f64]) -> f64 {
-    let pools = problem.pools.iter();
-    let capacity: f64 = pools.map(|p| p.speed * f64::from(p.lanes()) * f64::from(p.alive)).sum();
+    let capacity = problem.capacity();
     let mut tasks = problem.open.clone();
     tasks.sort_by(|a, b| one_side[*b].total_cmp(&one_side[*a]));
     let (mut work, mut margin, mut bound) = (0.0, f64::INFINITY, 0.0f64);

@@ -95,7 +95,7 @@ fn cautions(timeline: &Timeline<'_>, groups: &[GroupOutcome], policy: Policy) ->
 }
 
 fn brokered(problem: &Problem<'_>, options: &Options) -> Result<Plan> {
-    let mut plan = finished(broker::broker(problem)?.into(), options)?;
+    let mut plan = finished(broker::broker(problem, options)?.into(), options)?;
     broker::hand_back_slack(problem, &mut plan);
     Ok(plan)
 }

@@ -11,9 +11,20 @@ pub(crate) fn by_falling(problem: &Problem<'_>, ranks: &[f64]) -> Vec<usize> {
 
 /// Each task's mean time to the exit, with transfers counted `transfer_weight` times.
 pub(crate) fn upward_ranks(problem: &Problem<'_>, transfer_weight: f64) -> Vec<f64> {
-    let (latency, per_byte) = mean_route(problem);
     let mut ranks = vec![0.0; problem.workflow.tasks.len()];
-    for &task in problem.open.iter().rev() {
+    update(problem, &problem.open, transfer_weight, &mut ranks);
+    ranks
+}
+
+/// Sets the ranks of `tasks`, which are parents first. A child whose rank is NaN does not count.
+pub(crate) fn update(
+    problem: &Problem<'_>,
+    tasks: &[usize],
+    transfer_weight: f64,
+    ranks: &mut [f64],
+) {
+    let (latency, per_byte) = mean_route(problem);
+    for &task in tasks.iter().rev() {
         let mean = problem.stats[task].mean;
         let onward =
             problem.children[task].iter().map(|edge| match problem.are_partners(task, edge.task) {
@@ -25,7 +36,6 @@ pub(crate) fn upward_ranks(problem: &Problem<'_>, transfer_weight: f64) -> Vec<f
             });
         ranks[task] = onward.fold(mean, f64::max);
     }
-    ranks
 }
 
 /// The mean latency and seconds per byte between two nodes, over an even sample of the nodes.

@@ -6,10 +6,10 @@ use std::time::Instant;
 use ecost_binder::{
     Access, Assignment, BatchQueue, Endpoint, Extras, Planner, Progress, Site, Ssh, TaskStatus,
 };
-use ecost_scheduler::{Options, Plan, Started, State};
-use ecost_units::{Error, Point, Result};
+use ecost_scheduler::{Options, Plan, Policy, Started, State};
+use ecost_units::{Error, Point, Result, Seconds};
 
-use ecost_workflow::{Command, Resource, Task, Workflow};
+use ecost_workflow::{Command, Group, Resource, Task, Workflow};
 
 use super::forecaster::Forecaster;
 use crate::files;
@@ -119,6 +119,8 @@ pub(super) struct WorkflowPlanner {
     forecaster: Forecaster,
     /// The resources as the file has them. The loaded ones change with the speeds seen.
     stated: Vec<Resource>,
+    /// The sub-workflows as the file has them. The loaded ones count from the latest plan.
+    groups: Vec<Group>,
     /// The first site of each resource.
     origins: Vec<usize>,
     /// The options as the user gave them.
@@ -136,6 +138,7 @@ impl WorkflowPlanner {
         });
         Self {
             origins: origins.collect(),
+            groups: loaded.workflow.groups.clone(),
             options: loaded.options.clone(),
             first_planned: None,
             given,
@@ -187,6 +190,12 @@ impl WorkflowPlanner {
             slowdowns.insert(stated.name.as_str(), (stated, slowdown));
         }
         let state = self.state(progress);
+        let elapsed = self.first_planned.map_or(0.0, |since| since.elapsed().as_secs_f64());
+        for (group, stated) in self.loaded.workflow.groups.iter_mut().zip(&self.groups) {
+            let from_now = |time: Seconds| Seconds((time.0 - elapsed).max(0.0));
+            (group.arrival, group.deadline) =
+                (from_now(stated.arrival), stated.deadline.map(from_now));
+        }
         let Options { effort, deadline, max_cost, reliability, .. } = self.options;
         let mut plan_at = |effort: f64, deadline: Option<f64>| {
             (self.loaded.options.effort, self.loaded.options.deadline) = (effort, deadline);
@@ -202,7 +211,11 @@ impl WorkflowPlanner {
             return plan_at(effort, deadline);
         }
         let quick = plan_at(0.0, None)?;
-        let share = ((quick.makespan - quick.lower_bound) / WORTH_A_SEARCH).min(1.0);
+        let heeds_deadlines = matches!(self.options.policy, Policy::Titan | Policy::Broker);
+        let share = match heeds_deadlines && quick.groups.iter().any(|group| group.late > 0.0) {
+            true => 1.0,
+            false => ((quick.makespan - quick.lower_bound) / WORTH_A_SEARCH).min(1.0),
+        };
         if share * effort < 0.005 || self.forecaster.knows_nothing {
             Ok(quick)
         } else {

@@ -109,12 +109,20 @@ impl<'a> Problem<'a> {
 
     /// The steps that it takes to try every task everywhere once. Work budgets count in these.
     pub(crate) fn pass_work(&self) -> f64 {
-        let one = |task: &usize| {
-            let ways = self.ways(*task).iter().map(|way| if way.hosts > 1 { 6 } else { 1 });
-            let tries = ways.sum::<usize>() * self.pool_of.len();
-            let alone = 8 + tries + self.parents(*task).len() * self.routes.zones();
-            (if self.set_of(*task).is_empty() { alone } else { WINDOW_PASSES * alone }) as f64
-        };
-        self.open.iter().map(one).sum::<f64>() + self.workflow.tasks.len() as f64
+        let all = self.open.iter().map(|task| self.work_of(*task));
+        all.sum::<f64>() + self.workflow.tasks.len() as f64
+    }
+
+    /// The steps that it takes to try one task everywhere.
+    pub(crate) fn work_of(&self, task: usize) -> f64 {
+        let ways = self.ways(task).iter().map(|way| if way.hosts > 1 { 6 } else { 1 });
+        let tries = ways.sum::<usize>() * self.pool_of.len();
+        let alone = 8 + tries + self.parents(task).len() * self.routes.zones();
+        (if self.set_of(task).is_empty() { alone } else { WINDOW_PASSES * alone }) as f64
+    }
+
+    /// The core-seconds at speed 1 that all nodes offer in a second.
+    pub(crate) fn capacity(&self) -> f64 {
+        self.pools.iter().map(|p| p.speed * f64::from(p.lanes()) * f64::from(p.alive)).sum()
     }
 }

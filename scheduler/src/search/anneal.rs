@@ -2,7 +2,7 @@
 
 use rand::Rng;
 
-use super::genome::{Genome, Place};
+use super::genome::{Genome, Place, shift};
 use super::{Random, cooled};
 use crate::problem::Problem;
 use crate::simulator::Timeline;
@@ -67,6 +67,6 @@ fn mutate(problem: &Problem<'_>, genome: &mut Genome, random: &mut Random) {
                 *place = Place { pool, node: None, ..*place };
             }
         }
-        _ => genome.shift(problem, index, random),
+        _ => shift(&mut genome.0, |gene| gene.task, problem, index, random),
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use rand::Rng;
 
 use super::Random;
-use crate::problem::{Booking, Problem};
+use crate::problem::{Booking, Pool, Problem};
 use crate::rank;
 use crate::simulator::{Stuck, Timeline};
 
@@ -36,12 +36,23 @@ impl Place {
 
     /// A way and a pool that suit `task`, if a few draws find them.
     pub(crate) fn random(problem: &Problem<'_>, task: usize, random: &mut Random) -> Option<Self> {
-        let (ways, pools) = (problem.ways(task), &problem.pools);
+        Self::random_among(problem, task, &problem.pools, random)
+    }
+
+    /// The same with one of `pools`.
+    pub(crate) fn random_among(
+        problem: &Problem<'_>,
+        task: usize,
+        pools: &[Pool],
+        random: &mut Random,
+    ) -> Option<Self> {
+        let ways = problem.ways(task);
         let draws = (0..8)
             .map(|_| (random.random_range(0..ways.len()), random.random_range(0..pools.len())));
         let mut fitting =
             draws.filter(|(way, pool)| problem.run(&ways[*way], &pools[*pool]).is_some());
-        fitting.next().map(|(way, pool)| Self { way, pool, node: None })
+        let (way, pool) = fitting.next()?;
+        Some(Self { way, pool: problem.pool_of[pools[pool].nodes.start], node: None })
     }
 }
 
@@ -96,17 +107,23 @@ impl Genome {
         let mut timeline = Timeline::new(problem);
         self.book(&mut timeline, 0.0).map(|()| timeline)
     }
+}
 
-    /// Moves the task at `from` to a random position between its parents and its children.
-    pub(crate) fn shift(&mut self, problem: &Problem<'_>, from: usize, random: &mut Random) {
-        let (task, genes) = (self.0[from].task, &mut self.0);
-        let among = |edges: &[ecost_workflow::Edge], gene: &Gene| {
-            edges.binary_search_by_key(&gene.task, |edge| edge.task).is_ok()
-        };
-        let parent = genes[..from].iter().rposition(|gene| among(problem.parents(task), gene));
-        let child = genes[from..].iter().position(|gene| among(&problem.children[task], gene));
-        let to = random
-            .random_range(parent.map_or(0, |p| p + 1)..child.map_or(genes.len(), |c| from + c));
-        if to < from { genes[to..=from].rotate_right(1) } else { genes[from..=to].rotate_left(1) }
-    }
+/// Moves the gene at `from` to a random position between its task's parents and its children.
+pub(crate) fn shift<G>(
+    genes: &mut [G],
+    task_of: impl Fn(&G) -> usize,
+    problem: &Problem<'_>,
+    from: usize,
+    random: &mut Random,
+) {
+    let task = task_of(&genes[from]);
+    let among = |edges: &[ecost_workflow::Edge], gene: &G| {
+        edges.binary_search_by_key(&task_of(gene), |edge| edge.task).is_ok()
+    };
+    let parent = genes[..from].iter().rposition(|gene| among(problem.parents(task), gene));
+    let child = genes[from..].iter().position(|gene| among(&problem.children[task], gene));
+    let to =
+        random.random_range(parent.map_or(0, |p| p + 1)..child.map_or(genes.len(), |c| from + c));
+    if to < from { genes[to..=from].rotate_right(1) } else { genes[from..=to].rotate_left(1) }
 }

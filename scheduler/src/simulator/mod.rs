@@ -140,17 +140,28 @@ impl<'p> Timeline<'p> {
         avoid: &[usize],
         surcharge: impl Fn(&Way, &Pool, &Run) -> Option<f64>,
     ) -> Result<Booking, Stuck> {
+        self.best_among(&self.problem.pools, avoid, surcharge)
+    }
+
+    /// The same in one of `pools`, which follow each other in the problem.
+    #[inline]
+    pub(crate) fn best_among(
+        &self,
+        pools: &[Pool],
+        avoid: &[usize],
+        surcharge: impl Fn(&Way, &Pool, &Run) -> Option<f64>,
+    ) -> Result<Booking, Stuck> {
         let problem = self.problem;
         if self.has_partners() {
             let of_way = |task, way: usize, pool: &Pool, run: &Run| {
                 surcharge(&problem.ways(task)[way], pool, run)
             };
-            return self.window(avoid, &of_way);
+            return self.window(pools, avoid, &of_way);
         }
         let (mut best, mut least) = (None, f64::INFINITY);
-        let mut latest = self.inputs.latest(problem, problem.pools[0].zone);
+        let mut latest = self.inputs.latest(problem, pools[0].zone);
         for (index, way) in problem.ways(self.task).iter().enumerate() {
-            for pool in &problem.pools {
+            for pool in pools {
                 let Some(run) = problem.run(way, pool) else { continue };
                 let Some(extra) = surcharge(way, pool, &run) else { continue };
                 if pool.zone != latest.zone {
@@ -172,11 +183,16 @@ impl<'p> Timeline<'p> {
         if self.has_partners() {
             return self.window_within(index, pool);
         }
+        self.sooner(f64::INFINITY, index, pool).ok_or(Stuck(self.task))
+    }
+
+    /// The same for a task without partners, if it then starts before `cutoff`.
+    pub(crate) fn sooner(&self, cutoff: f64, index: usize, pool: &Pool) -> Option<Booking> {
         let way = &self.problem.ways(self.task)[index];
-        let run = self.problem.run(way, pool).ok_or(Stuck(self.task))?;
+        let run = self.problem.run(way, pool)?;
         let latest = self.inputs.latest(self.problem, pool.zone);
-        let found = self.before(f64::INFINITY, way, pool, &run, latest, &[]);
-        found.map(|booking| Booking { way: index, ..booking }).ok_or(Stuck(self.task))
+        let found = self.before(cutoff, way, pool, &run, latest, &[]);
+        found.map(|booking| Booking { way: index, ..booking })
     }
 
     /// The first place in `pool` that starts before `cutoff`.

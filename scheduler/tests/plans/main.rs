@@ -5,6 +5,7 @@ mod critical;
 mod known;
 mod limits;
 mod random;
+mod titan;
 mod together;
 
 use ecost_scheduler::{Options, Placement, PlainSeconds, Plan, Policy, Problem};

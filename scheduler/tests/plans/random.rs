@@ -81,9 +81,7 @@ fn couple(case: &mut Case, random: &mut ChaCha8Rng) {
     lasting.resources.retain(|resource| resource.name != "r1" && resource.slots.is_empty());
     lasting.links.clear();
     for task in 0..case.0.tasks.len() {
-        let group = case.0.tasks[task].group;
-        case.0.tasks[task].together =
-            ["a", "b", "c"].choose(random).map(|name| format!("{name}{group}"));
+        case.0.tasks[task].together = ["a", "b", "c"].choose(random).map(|name| name.to_string());
         if Problem::new(&case.0, &lasting, &PlainSeconds).is_err() {
             case.0.tasks[task].together = None;
         }

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod accounting;
+mod arrivals;
 mod chains;
 mod containers;
 mod executor;

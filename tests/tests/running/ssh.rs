@@ -123,7 +123,12 @@ fn a_dropped_connection_repeats_nothing_and_a_lost_host_moves_its_task() {
     flow.resources(resources["resource"].take());
     let command =
         format!("test -e saved || {{ echo half > saved; {}; }}; cp saved out", flow.gate());
-    flow.tasks(json!([{"name": "t", "command": command, "outputs": ["out"], "checkpoint": "saved", "seconds": 9000}]));
+    let tasks = json!([
+        {"name": "t", "command": command, "outputs": ["out"], "checkpoint": "saved", "seconds": 9000},
+        {"name": "late", "command": "true", "after": ["t"], "group": "late"},
+    ]);
+    let groups = json!([{"name": "late", "arrival": 0.5}]);
+    flow.write("w.json", json!({"group": groups, "task": tasks}).to_string());
     let mut controller = flow.start(&["--patience", "1"]);
     eventually("the checkpoint to come home", || flow.path("saved").exists());
     let config = flow.read("ssh_config");
@@ -136,6 +141,8 @@ fn a_dropped_connection_repeats_nothing_and_a_lost_host_moves_its_task() {
         flow.read("stderr")
     );
     assert_eq!(each(&task(&flow.status(), "t")["attempts"], "resource"), ["a", "local"]);
+    // It had arrived by the second plan, and does not arrive again.
+    assert_eq!(task(&flow.status(), "late")["attempts"][0]["not_before"], json!(null));
     flow.write("ssh_config", config);
     flow.ok(&["cancel"]);
     flow.assert_no_strays();

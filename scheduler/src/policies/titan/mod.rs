@@ -1,193 +1,224 @@
-//! TITAN's genetic algorithm (Spooner and others), for moldable tasks with deadlines.
+//! TITAN's scheduler (Spooner and others), for moldable tasks with deadlines.
 //!
-//! A chromosome holds an order and, for each task, a resource and a width; its hosts are those of
-//! the resource that come free first. The policy knows a sub-workflow only from its arrival on,
-//! and of the future only whether another is to come. At each arrival the tasks that have started
-//! stay, and the population evolves further with the rest.
+//! It learns of a sub-workflow when that arrives, and guesses at the future only from the past. At
+//! each arrival the tasks that have started stay, and a genetic algorithm plans the rest again.
 
+mod chromosome;
+mod evolution;
+mod forecast;
 mod penalty;
 mod seeds;
 
-use rand::Rng;
+use std::collections::HashSet;
+use std::ops::Range;
 
-use crate::problem::Problem;
-use crate::search::genome::{Gene, Genome, Place};
+use crate::problem::{Pool, Problem};
 use crate::search::{self, Random};
 use crate::simulator::{Mark, Stuck, Timeline};
 use crate::{Options, rank};
+pub(super) use chromosome::Chromosome;
+use forecast::Forecast;
 use penalty::Penalty;
 
-const POPULATION: usize = 12;
-/// The steps of the simulator for all arrivals together, at effort 1.
+pub(super) fn tuned(name: &str, default: f64) -> f64 {
+    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
+}
+
+/// The steps of the simulator for the first plan, at effort 1. Later ones get a falling share.
 const WORK: f64 = 4e7;
+/// Planning again takes some passes over all waiting tasks. The passes may take this many steps,
+const REPLANNING_WORK: f64 = 2e8;
+/// and this many more for each step of the tasks that have arrived.
+const REPLANNING_PASSES: f64 = 2.0;
 
 pub(crate) fn titan<'p>(
     problem: &'p Problem<'p>,
     options: &Options,
 ) -> Result<Timeline<'p>, Stuck> {
-    let timeline = Timeline::new(problem);
-    let mut evolution = Evolution {
-        penalty: Penalty::new(&timeline, options.weights),
-        started: timeline.mark(),
-        timeline,
-        now: 0.0,
-        ranks: rank::upward_ranks(problem, 1.0),
-        random: search::random(options, 0),
-    };
-    let arrivals = arrivals(problem, &evolution.ranks);
-    let per_task = 8.0 + problem.pool_of.len() as f64 / problem.pools.len() as f64;
-    let share = options.effort * WORK / per_task / arrivals.len().max(1) as f64;
-    let mut waiting = Genome::default();
-    for (index, (now, tasks)) in arrivals.iter().enumerate() {
-        evolution.now = *now;
-        evolution.penalty.open_ended = index + 1 < arrivals.len();
-        let count = (waiting.0.len() + tasks.len()) as f64;
-        let offspring = (share / count).min(options.effort * 400.0 * count * count);
-        let best = evolution.evolve(waiting, tasks, offspring as usize)?;
-        let next = arrivals.get(index + 1).map_or(f64::INFINITY, |arrival| arrival.0);
-        waiting = evolution.run_until(&best, next)?;
+    let mut titan = Titan::new(problem, options);
+    for (now, tasks) in arrivals(problem) {
+        titan.wait_until(now)?;
+        let tasks = titan.receive(tasks, now, true);
+        match titan.reopen() {
+            Some(waiting) => titan.evolve(waiting, &tasks)?,
+            None => titan.append(&tasks)?,
+        }
     }
-    Ok(evolution.timeline)
+    titan.wait_until(f64::INFINITY)?;
+    Ok(titan.timeline)
 }
 
 /// The open tasks in batches, by the time at which they and their ancestors are known.
-fn arrivals(problem: &Problem<'_>, ranks: &[f64]) -> Vec<(f64, Vec<usize>)> {
-    /// Each batch costs at least a few passes over the waiting tasks.
-    const MOST_WORK: f64 = 2e8;
+fn arrivals(problem: &Problem<'_>) -> Vec<(f64, Vec<usize>)> {
     let mut known = vec![0.0; problem.workflow.tasks.len()];
     for &task in &problem.open {
         let parents = problem.parents(task).iter().map(|edge| known[edge.task]);
         known[task] = parents.fold(problem.arrival_of_set(task), f64::max);
     }
-    let mut order = rank::by_falling(problem, ranks);
+    let mut order = by_depth(problem);
     order.sort_by(|a, b| known[*a].total_cmp(&known[*b]));
-    let moments: Vec<&[usize]> = order.chunk_by(|a, b| known[*a] == known[*b]).collect();
-    let together = moments.len().div_ceil((MOST_WORK / problem.pass_work()).max(1.0) as usize);
-    moments.chunks(together.max(1)).map(|batch| (known[batch[0][0]], batch.concat())).collect()
+    let batches = order.chunk_by(|a, b| known[*a] == known[*b]);
+    batches.map(|batch| (known[batch[0]], batch.to_vec())).collect()
 }
 
-struct Evolution<'p> {
-    timeline: Timeline<'p>,
-    /// The timeline with only the tasks that have started.
+/// The open tasks, parents first, in an order that their descendants have no bearing on.
+pub(super) fn by_depth(problem: &Problem<'_>) -> Vec<usize> {
+    let mut depths = vec![0; problem.workflow.tasks.len()];
+    for &task in &problem.open {
+        let parents = problem.parents(task).iter().map(|edge| depths[edge.task] + 1);
+        depths[task] = parents.max().unwrap_or(0);
+    }
+    let mut order = problem.open.clone();
+    order.sort_unstable_by_key(|task| (depths[*task], *task));
+    order
+}
+
+/// The scheduler, as time goes by.
+pub(super) struct Titan<'p> {
+    /// All tasks that it has received, as they have started or are planned.
+    pub(super) timeline: Timeline<'p>,
+    /// The timeline with only the tasks that had started at the last plan, and their number.
     started: Mark,
-    now: f64,
+    settled: usize,
+    pub(super) now: f64,
+    /// For each group, the pools that its tasks are confined to.
+    pub(super) sites: Vec<Range<usize>>,
+    forecast: Forecast,
     penalty: Penalty,
+    /// Of the tasks that it has received; the others' are NaN.
     ranks: Vec<f64>,
     random: Random,
+    effort: f64,
+    /// The plans made so far, and the steps left for passes over waiting tasks.
+    plans: f64,
+    allowance: f64,
+    /// The steps of one pass over the tasks that were waiting at the last plan, or came since.
+    backlog: f64,
 }
 
-impl Evolution<'_> {
-    fn score(&mut self, genome: &Genome) -> f64 {
-        self.timeline.rewind(&self.started);
-        let booked = genome.book(&mut self.timeline, self.now);
-        booked.map_or(f64::INFINITY, |()| self.penalty.of(&self.timeline, genome, self.now))
+impl<'p> Titan<'p> {
+    pub(super) fn new(problem: &'p Problem<'p>, options: &Options) -> Self {
+        let timeline = Timeline::new(problem);
+        Self {
+            started: timeline.mark(),
+            settled: 0,
+            timeline,
+            now: 0.0,
+            sites: vec![0..problem.pools.len(); problem.workflow.groups.len().max(1)],
+            forecast: Forecast::new(problem),
+            penalty: Penalty::new(problem, options.weights),
+            ranks: vec![f64::NAN; problem.workflow.tasks.len()],
+            random: search::random(options, 0),
+            effort: options.effort,
+            plans: 0.0,
+            allowance: REPLANNING_WORK,
+            backlog: 0.0,
+        }
     }
 
-    /// Steady state: each child of two fit parents replaces the worst, unless it is worse still.
-    fn evolve(
+    fn pools(&self, task: usize) -> &'p [Pool] {
+        let problem = self.timeline.problem;
+        &problem.pools[self.sites[problem.workflow.tasks[task].group].clone()]
+    }
+
+    /// Nothing arrives before `time`. If that shows that no more is likely to come, the waiting tasks
+    /// are planned again, to end soon. Returns whether they were.
+    pub(super) fn wait_until(&mut self, time: f64) -> Result<bool, Stuck> {
+        let Some(quiet) = self.forecast.gives_up_before(time) else { return Ok(false) };
+        (self.now, self.penalty.expected_load) = (quiet.max(self.now), None);
+        let Some(waiting) = self.reopen() else { return Ok(false) };
+        self.evolve(waiting, &[]).map(|()| true)
+    }
+
+    /// Learns of `tasks`, which are parents first, and returns them by falling rank. They are
+    /// `submitted` now, or else were only waiting for others to end.
+    pub(super) fn receive(
         &mut self,
-        waiting: Genome,
-        arrived: &[usize],
-        offspring: usize,
-    ) -> Result<Genome, Stuck> {
-        let mut population = self.seeds(waiting, arrived, offspring)?;
-        for _ in 0..offspring {
-            let mut fit = || {
-                let [a, b, c] = [(); 3].map(|()| self.random.random_range(0..population.len()));
-                &population[a.min(b).min(c)].1
-            };
-            let (mother, father) = (fit(), fit());
-            let crossing = self.random.random_bool(0.3);
-            let mut child = if crossing { self.crossed(mother, father) } else { mother.clone() };
-            self.mutate(&mut child);
-            while self.random.random_bool(0.5) {
-                self.mutate(&mut child);
-            }
-            let score = self.score(&child);
-            let place = population.partition_point(|(other, _)| *other < score);
-            // Equal scores are mostly the same plan, and copies would crowd out all variety.
-            match population.get_mut(place) {
-                Some(equal) if equal.0 == score => equal.1 = child,
-                _ => population.insert(place, (score, child)),
-            }
-            population.truncate(POPULATION);
+        mut tasks: Vec<usize>,
+        now: f64,
+        submitted: bool,
+    ) -> Vec<usize> {
+        let problem = self.timeline.problem;
+        self.now = now;
+        self.penalty.learn(problem, &tasks);
+        if submitted {
+            self.forecast.note(now, tasks.iter().map(|task| problem.stats[*task].least_work).sum());
+            self.penalty.expected_load = self.forecast.load();
         }
-        Ok(population.swap_remove(0).1)
+        let work: f64 = tasks.iter().map(|task| problem.work_of(*task)).sum();
+        self.backlog += work;
+        self.allowance += REPLANNING_PASSES * work;
+        rank::update(problem, &tasks, 1.0, &mut self.ranks);
+        tasks.sort_by(|a, b| self.ranks[*b].total_cmp(&self.ranks[*a]));
+        tasks
     }
 
-    /// The head of one parent, then the other tasks as the other parent orders and places them.
-    fn crossed(&mut self, mother: &Genome, father: &Genome) -> Genome {
-        let mut child = mother.0[..self.random.random_range(0..=mother.0.len())].to_vec();
-        let mut head: Vec<usize> = child.iter().map(|gene| gene.task).collect();
-        head.sort_unstable();
-        child.extend(father.0.iter().filter(|gene| head.binary_search(&gene.task).is_err()));
-        Genome(child)
-    }
-
-    fn mutate(&mut self, genome: &mut Genome) {
-        let (problem, random) = (self.timeline.problem, &mut self.random);
-        let index = random.random_range(0..genome.0.len());
-        let Gene { task, place } = genome.0[index];
-        let group = problem.workflow.tasks[task].group;
-        let resize = |gene: &mut Gene, step: isize| {
-            let last = problem.ways(gene.task).len() - 1;
-            gene.place.iter_mut().for_each(|p| p.way = p.way.saturating_add_signed(step).min(last));
+    /// Takes the tasks that have not started out of the timeline, and returns their plan. None, with
+    /// nothing changed, if it is too soon to spend that work again.
+    pub(super) fn reopen(&mut self) -> Option<Chromosome> {
+        let problem = self.timeline.problem;
+        let work = self.backlog + problem.pool_of.len() as f64;
+        if work > self.allowance {
+            return None;
+        }
+        self.allowance -= work;
+        // A job that is in its queue has started, as far as the scheduler is concerned.
+        let is_sent = |task: &usize| {
+            let booking = &self.timeline.bookings[*task];
+            booking.start < self.now + booking.run.wait || booking.end <= self.now
         };
-        let step = if random.random() { 1 } else { -1 };
-        match random.random_range(0..10) {
-            0 => genome.0[index].place = Place::random(problem, task, random).or(place),
-            1..4 => resize(&mut genome.0[index], step),
-            4 => {
-                let own =
-                    genome.0.iter_mut().filter(|g| problem.workflow.tasks[g.task].group == group);
-                own.for_each(|gene| resize(gene, step));
-            }
-            5..7 => gather(problem, genome, group, step > 0, random),
-            _ => genome.shift(problem, index, random),
-        }
-    }
-
-    /// Starts the tasks that `best` starts before `next`, and returns the rest.
-    fn run_until(&mut self, best: &Genome, next: f64) -> Result<Genome, Stuck> {
+        let mut held = HashSet::new();
+        let (waiting, started): (Vec<usize>, Vec<usize>) =
+            self.planned().iter().partition(|task| {
+                let waits = !is_sent(task)
+                    || !problem.set_of(**task).iter().all(is_sent)
+                    || problem.parents(**task).iter().any(|edge| held.contains(&edge.task));
+                waits && held.insert(**task)
+            });
+        let plan = Chromosome::of(&self.timeline, &waiting);
         self.timeline.rewind(&self.started);
-        best.book(&mut self.timeline, self.now)?;
-        let mut waiting = Genome::default();
-        self.timeline.rewind(&self.started);
-        for gene in &best.0 {
-            let booking = self.timeline.bookings[gene.task].clone();
-            if booking.start >= next {
-                waiting.0.push(*gene);
-                continue;
-            }
-            self.penalty.settle(self.timeline.problem.workflow.tasks[gene.task].group, booking.end);
-            self.timeline.take_up(gene.task, self.now);
+        for task in started {
+            let booking = self.timeline.bookings[task].clone();
+            self.backlog -= problem.work_of(task);
+            self.penalty.settle(problem.workflow.tasks[task].group, booking.end);
+            self.timeline.take_up(task, self.now);
             self.timeline.book(booking);
         }
-        self.started = self.timeline.mark();
-        Ok(waiting)
+        (self.started, self.settled) = (self.timeline.mark(), self.timeline.order.len());
+        Some(plan)
     }
-}
 
-/// Moves a sub-workflow's tasks past a random position: `forward` with their ancestors, or back
-/// with their descendants. One task alone rarely decides a deadline.
-fn gather(
-    problem: &Problem<'_>,
-    genome: &mut Genome,
-    group: usize,
-    forward: bool,
-    random: &mut Random,
-) {
-    let cut = random.random_range(0..=genome.0.len());
-    let part = if forward { &mut genome.0[cut..] } else { &mut genome.0[..cut] };
-    let mut moved = std::collections::BTreeSet::new();
-    for step in 0..part.len() {
-        let task = part[if forward { part.len() - 1 - step } else { step }].task;
-        let bound = if forward { &problem.children[task][..] } else { problem.parents(task) };
-        if problem.workflow.tasks[task].group == group
-            || bound.iter().any(|e| moved.contains(&e.task))
-        {
-            moved.insert(task);
-        }
+    /// Goes back to the timeline as [`Self::reopen`] left it.
+    pub(super) fn rewind(&mut self) {
+        self.timeline.rewind(&self.started);
     }
-    part.sort_by_key(|gene| moved.contains(&gene.task) != forward);
+
+    /// The tasks that had not started at the last plan, or came since, in the order of their booking.
+    pub(super) fn planned(&self) -> &[usize] {
+        &self.timeline.order[self.settled..]
+    }
+
+    /// The penalty of the timeline as it is.
+    pub(super) fn penalty(&mut self) -> f64 {
+        self.penalty.of(&self.timeline, &self.timeline.order[self.settled..], self.now)
+    }
+
+    /// Adds `tasks` to the plan, and moves no other.
+    fn append(&mut self, tasks: &[usize]) -> Result<(), Stuck> {
+        self.list(tasks.iter().copied(), 1.0).map(drop)
+    }
+
+    /// The children to breed for a plan of `tasks`. The first plan gets all of [`WORK`], and
+    /// however many follow, all together get less than four times that.
+    fn offspring(&mut self, tasks: &[usize]) -> usize {
+        let (problem, count) = (self.timeline.problem, tasks.len() as f64);
+        self.plans += 1.0;
+        let square = self.plans * self.plans;
+        let boost = if self.penalty.expected_load.is_none() { tuned("BOOST", 4.0) } else { 1.0 };
+        let share = WORK / (square.min(50.0).max(square / 200.0) / boost).max(1.0);
+        let per_task = 8.0 + problem.pool_of.len() as f64 / problem.pools.len() as f64;
+        let members = tasks.iter().filter(|task| !problem.set_of(**task).is_empty());
+        let each = per_task * count + members.map(|task| problem.work_of(*task)).sum::<f64>();
+        (self.effort * (share / each).min(400.0 * count * count)) as usize
+    }
 }

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::Evolution;
+use super::{Chromosome, Titan};
 use crate::report::node_seconds;
-use crate::search::genome::Genome;
 use crate::simulator::Stuck;
 
 /// Seconds of delay that a node-second is worth, from the most efficient widths to the fastest.
@@ -37,35 +36,31 @@ const SEEDS: [(Style, f64); 12] = [
     (Style::ByRank, 0.0),
 ];
 
-impl Evolution<'_> {
+impl Titan<'_> {
     /// At `most` this many seeds, with their penalties, the fittest first.
     pub(super) fn seeds(
         &mut self,
-        waiting: Genome,
+        mut waiting: Chromosome,
         arrived: &[usize],
+        by_rank: &[usize],
         most: usize,
-    ) -> Result<Vec<(f64, Genome)>, Stuck> {
-        let mut by_rank: Vec<usize> = waiting.0.iter().map(|gene| gene.task).collect();
-        by_rank.extend(arrived);
-        by_rank.sort_by(|a, b| self.ranks[*b].total_cmp(&self.ranks[*a]));
-        let by_deadline = self.by_deadline(&by_rank);
-        let (mut seeds, mut failure) = (Vec::new(), Stuck(arrived[0]));
+    ) -> Result<Vec<(f64, Chromosome)>, Stuck> {
+        let by_deadline = self.by_deadline(by_rank);
+        let (mut seeds, mut failure) = (Vec::new(), Stuck(by_rank[0]));
         for (style, price) in SEEDS.into_iter().take(most.max(2)) {
-            self.timeline.rewind(&self.started);
-            let first = self.timeline.order.len();
+            self.rewind();
             let rest = match style {
                 Style::Continued => {
-                    waiting.book(&mut self.timeline, self.now).map(|()| arrived.to_vec())
+                    self.compose(&mut waiting, usize::MAX).map(|()| arrived.to_vec())
                 }
-                Style::ByRank => Ok(by_rank.clone()),
+                Style::ByRank => Ok(by_rank.to_vec()),
                 Style::Punctual(prices) => Ok(self.punctual(&by_deadline, &PRICES[..prices])),
             };
             if let Err(stuck) = rest.and_then(|rest| self.list(rest, price)) {
                 failure = stuck;
                 continue;
             }
-            let genome = Genome::placed(&self.timeline, &self.timeline.order[first..]).loosened();
-            seeds.push((self.penalty.of(&self.timeline, &genome, self.now), genome));
+            seeds.push((self.penalty(), Chromosome::of(&self.timeline, self.planned())));
         }
         seeds.sort_by(|a, b| a.0.total_cmp(&b.0));
         seeds.dedup_by_key(|seed| seed.0);
@@ -116,10 +111,14 @@ impl Evolution<'_> {
 
     /// Books each task where its end plus `price` times its node-seconds is least, and returns the
     /// last end.
-    fn list(&mut self, tasks: impl IntoIterator<Item = usize>, price: f64) -> Result<f64, Stuck> {
+    pub(crate) fn list(
+        &mut self,
+        tasks: impl IntoIterator<Item = usize>,
+        price: f64,
+    ) -> Result<f64, Stuck> {
         tasks.into_iter().try_fold(self.now, |end, task| {
             self.timeline.take_up(task, self.now);
-            let booking = self.timeline.best(&[], |way, pool, run| {
+            let booking = self.timeline.best_among(self.pools(task), &[], |way, pool, run| {
                 Some(price * node_seconds(pool, way.hosts as usize, run))
             })?;
             let end = end.max(booking.end);

@@ -72,12 +72,13 @@ struct Search<'s> {
     suits: Vec<u64>,
 }
 
-impl<'p> Timeline<'p> {
-    /// The present task with its partners, in the window where the greatest sum of a member's end
+impl Timeline<'_> {
+    /// The present task with its partners in `pools`, in the window where the greatest sum of a member's end
     /// and `surcharge` is least; of several, in the first. The surcharge is asked of a task, the
     /// index of a way, a pool and a run, and none rules that choice out.
-    pub(crate) fn window(
+    pub(super) fn window(
         &self,
+        pools: &[Pool],
         avoid: &[usize],
         surcharge: &dyn Fn(usize, usize, &Pool, &Run) -> Option<f64>,
     ) -> Result<Booking, Stuck> {
@@ -86,7 +87,7 @@ impl<'p> Timeline<'p> {
             let allowed = surcharge(self.task, own.way, self.pool(own.node), &own.run);
             return allowed.map(|_| own.clone()).ok_or(Stuck(self.task));
         }
-        let members = self.members(self.problem.set_of(self.task), surcharge, |task| {
+        let members = self.members(self.problem.set_of(self.task), pools, surcharge, |task| {
             let mut inputs = Inputs::default();
             self.gather(task, self.now, &mut inputs);
             inputs
@@ -103,7 +104,7 @@ impl<'p> Timeline<'p> {
         &self,
         place: &dyn Fn(usize) -> Option<(usize, usize)>,
     ) -> Result<Booking, Stuck> {
-        self.window(&[], &|task, way, pool, _| {
+        self.window(&self.problem.pools, &[], &|task, way, pool, _| {
             let own = (way, self.problem.pool_of[pool.nodes.start]);
             place(task).is_none_or(|wanted| wanted == own).then_some(0.0)
         })
@@ -114,7 +115,7 @@ impl<'p> Timeline<'p> {
     pub(super) fn window_within(&self, way: usize, pool: &Pool) -> Result<Booking, Stuck> {
         let (problem, index) = (self.problem, self.problem.pool_of[pool.nodes.start]);
         let fits = |task| problem.ways(task).iter().any(|way| problem.run(way, pool).is_some());
-        let beside = self.window(&[], &|task, own, other, _| {
+        let beside = self.window(&problem.pools, &[], &|task, own, other, _| {
             let is_there = other.nodes == pool.nodes;
             let allowed =
                 if task == self.task { is_there && own == way } else { is_there || !fits(task) };
@@ -125,22 +126,24 @@ impl<'p> Timeline<'p> {
 
     /// Whether `set` would have a window if its data were there from the outset.
     pub(crate) fn can_ever_hold(&self, set: &[usize]) -> bool {
-        let members = self.members(set, &|_, _, _, _| Some(0.0), |_| Inputs::default());
+        let members =
+            self.members(set, &self.problem.pools, &|_, _, _, _| Some(0.0), |_| Inputs::default());
         Search::new(self, &members, &[]).run(false).is_some()
     }
 
     /// The members of `set`, in the order in which they are packed.
-    fn members(
+    fn members<'a>(
         &self,
         set: &[usize],
+        pools: &'a [Pool],
         surcharge: &dyn Fn(usize, usize, &Pool, &Run) -> Option<f64>,
         inputs: impl Fn(usize) -> Inputs,
-    ) -> Vec<Member<'p>> {
-        let (problem, mut members) = (self.problem, Vec::<Member<'p>>::new());
+    ) -> Vec<Member<'a>> {
+        let (problem, mut members) = (self.problem, Vec::<Member<'a>>::new());
         for &task in set {
             let (inputs, mut choices) = (inputs(task), Vec::new());
-            let mut latest = inputs.latest(problem, problem.pools[0].zone);
-            for pool in &problem.pools {
+            let mut latest = inputs.latest(problem, pools[0].zone);
+            for pool in pools {
                 if pool.zone != latest.zone {
                     latest = inputs.latest(problem, pool.zone);
                 }
