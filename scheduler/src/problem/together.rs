@@ -93,7 +93,7 @@ impl Problem<'_> {
     #[inline]
     pub(crate) fn inputs(&self, task: usize) -> impl Iterator<Item = &Edge> + Clone {
         let own = self.workflow.tasks[task].parents.iter();
-        own.filter(move |edge| !self.are_partners(task, edge.task))
+        own.filter(move |edge| !(edge.streamed && self.are_partners(task, edge.task)))
     }
 
     /// When `task` and its partners have all arrived.

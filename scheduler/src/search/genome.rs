@@ -83,7 +83,8 @@ impl Genome {
     /// Books the tasks, none before `now`.
     pub(crate) fn book(&self, timeline: &mut Timeline<'_>, now: f64) -> Result<(), Stuck> {
         let problem = timeline.problem;
-        let members = self.0.iter().filter(|gene| !problem.set_of(gene.task).is_empty());
+        let members = if problem.sets().is_empty() { &[][..] } else { &self.0 };
+        let members = members.iter().filter(|gene| !problem.set_of(gene.task).is_empty());
         let of_members: HashMap<usize, (usize, usize)> = members
             .filter_map(|gene| gene.place.map(|place| (gene.task, (place.way, place.pool))))
             .collect();

@@ -32,10 +32,27 @@ pub(super) struct Latest {
 pub(super) const ELSEWHERE: usize = usize::MAX;
 
 impl Inputs {
-    pub(super) fn reset(&mut self, arrival: f64) {
-        self.arrival = arrival;
+    /// Becomes the data of `task`, which is not to start before `now`.
+    #[inline(always)]
+    pub(super) fn gather(
+        &mut self,
+        problem: &Problem<'_>,
+        bookings: &[Booking],
+        replicas: &[Vec<Booking>],
+        task: usize,
+        now: f64,
+    ) {
+        self.arrival = problem.arrival(task).max(now);
         self.whole.clear();
         self.streams.clear();
+        for edge in problem.inputs(task) {
+            // Any copy may be the one that survives, so a child allows for them all.
+            let replicas = replicas.get(edge.task).into_iter().flatten();
+            for copy in [&bookings[edge.task]].into_iter().chain(replicas) {
+                let zone = problem.pools[problem.pool_of[copy.node]].zone;
+                self.add(copy, zone, edge.bytes.0 as f64, edge.streamed);
+            }
+        }
     }
 
     pub(super) fn add(&mut self, parent: &Booking, zone: usize, bytes: f64, streamed: bool) {

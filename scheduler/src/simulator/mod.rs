@@ -96,23 +96,8 @@ impl<'p> Timeline<'p> {
 
     /// Turns to `task`, whose parents are booked and which is not to start before `now`.
     pub(crate) fn take_up(&mut self, task: usize, now: f64) {
-        let mut inputs = std::mem::take(&mut self.inputs);
-        self.gather(task, now, &mut inputs);
-        (self.task, self.now, self.inputs) = (task, now, inputs);
-    }
-
-    #[inline(always)]
-    fn gather(&self, task: usize, now: f64, inputs: &mut Inputs) {
-        let problem = self.problem;
-        inputs.reset(problem.arrival(task).max(now));
-        for edge in problem.inputs(task) {
-            // Any copy may be the one that survives, so a child allows for them all.
-            let replicas = self.replicas.get(edge.task).into_iter().flatten();
-            for copy in [&self.bookings[edge.task]].into_iter().chain(replicas) {
-                let zone = problem.pools[problem.pool_of[copy.node]].zone;
-                inputs.add(copy, zone, edge.bytes.0 as f64, edge.streamed);
-            }
-        }
+        (self.task, self.now) = (task, now);
+        self.inputs.gather(self.problem, &self.bookings, &self.replicas, task, now);
     }
 
     #[inline(always)]
@@ -187,6 +172,7 @@ impl<'p> Timeline<'p> {
     }
 
     /// The same for a task without partners, if it then starts before `cutoff`.
+    #[inline(always)]
     pub(crate) fn sooner(&self, cutoff: f64, index: usize, pool: &Pool) -> Option<Booking> {
         let way = &self.problem.ways(self.task)[index];
         let run = self.problem.run(way, pool)?;
@@ -311,10 +297,12 @@ impl<'p> Timeline<'p> {
     }
 
     /// Books the present task, and the partners that come with its booking.
-    pub(crate) fn book(&mut self, mut booking: Booking) {
-        if !self.has_partners() {
-            return self.enter(self.task, booking);
-        }
+    pub(crate) fn book(&mut self, booking: Booking) {
+        if self.has_partners() { self.book_set(booking) } else { self.enter(self.task, booking) }
+    }
+
+    #[cold]
+    fn book_set(&mut self, mut booking: Booking) {
         let partners = std::mem::take(&mut booking.partners);
         for (task, booking) in [(self.task, booking)].into_iter().chain(partners) {
             if !self.is_booked(task) {

@@ -109,6 +109,7 @@ impl Broker<'_> {
                 staying.0.retain(|gene| !counts.contains_key(&self.flow.part_of(gene.task)));
             }
             self.titan.rewind();
+            self.titan.charge_for_copies(order.len() * 4);
             let booked = self.titan.compose(&mut staying, usize::MAX);
             let booked =
                 booked.and_then(|()| order.iter().try_for_each(|p| self.book_at_best_site(*p)));

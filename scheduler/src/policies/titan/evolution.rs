@@ -29,7 +29,6 @@ impl Titan<'_> {
         tasks.sort_by(|a, b| self.ranks[*b].total_cmp(&self.ranks[*a]));
         let offspring = self.offspring(&tasks);
         let mut population = self.seeds(waiting, arrived, &tasks, offspring)?;
-        let repaired = super::tuned("REPAIRED", REPAIRED);
         for _ in 0..offspring {
             let mut fit = || {
                 let [a, b, c] = [(); 3].map(|()| self.random.random_range(0..population.len()));
@@ -41,7 +40,7 @@ impl Titan<'_> {
             if inherited == tasks.len() {
                 continue;
             }
-            let kept = if self.random.random_bool(repaired) { inherited } else { tasks.len() };
+            let kept = if self.random.random_bool(REPAIRED) { inherited } else { tasks.len() };
             self.rewind();
             if self.compose(&mut child, kept).is_err() {
                 continue;

@@ -3,7 +3,7 @@
 use crate::problem::Problem;
 
 /// After this many mean intervals without an arrival, no other is expected.
-const PATIENCE: f64 = 3.0;
+const PATIENCE: f64 = 4.0;
 
 pub(super) struct Forecast {
     /// The core-seconds at speed 1 that all nodes offer in a second.
@@ -43,7 +43,7 @@ impl Forecast {
     /// If nothing arrives before `time`, the moment at which it stops expecting anything.
     pub(super) fn gives_up_before(&mut self, time: f64) -> Option<f64> {
         let (first, last) = self.span.filter(|_| self.is_waiting)?;
-        let quiet = last + super::tuned("PATIENCE", PATIENCE) * (last - first) / self.intervals;
+        let quiet = last + PATIENCE * (last - first) / self.intervals;
         self.is_waiting = time <= quiet;
         (!self.is_waiting).then_some(quiet)
     }

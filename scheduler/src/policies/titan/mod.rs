@@ -20,16 +20,17 @@ pub(super) use chromosome::Chromosome;
 use forecast::Forecast;
 use penalty::Penalty;
 
-pub(super) fn tuned(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
-
 /// The steps of the simulator for the first plan, at effort 1. Later ones get a falling share.
 const WORK: f64 = 4e7;
 /// Planning again takes some passes over all waiting tasks. The passes may take this many steps,
 const REPLANNING_WORK: f64 = 2e8;
 /// and this many more for each step of the tasks that have arrived.
 const REPLANNING_PASSES: f64 = 2.0;
+
+/// The steps that planning again spends on a task: trying it everywhere, and sorting and copying.
+fn work_of(problem: &Problem<'_>, task: usize) -> f64 {
+    problem.work_of(task) + 1000.0
+}
 
 pub(crate) fn titan<'p>(
     problem: &'p Problem<'p>,
@@ -145,7 +146,7 @@ impl<'p> Titan<'p> {
             self.forecast.note(now, tasks.iter().map(|task| problem.stats[*task].least_work).sum());
             self.penalty.expected_load = self.forecast.load();
         }
-        let work: f64 = tasks.iter().map(|task| problem.work_of(*task)).sum();
+        let work: f64 = tasks.iter().map(|task| work_of(problem, *task)).sum();
         self.backlog += work;
         self.allowance += REPLANNING_PASSES * work;
         rank::update(problem, &tasks, 1.0, &mut self.ranks);
@@ -157,8 +158,10 @@ impl<'p> Titan<'p> {
     /// nothing changed, if it is too soon to spend that work again.
     pub(super) fn reopen(&mut self) -> Option<Chromosome> {
         let problem = self.timeline.problem;
-        let work = self.backlog + problem.pool_of.len() as f64;
-        if work > self.allowance {
+        let work = self.backlog + self.copying_work();
+        // Enough is kept for the plan that follows the last arrival.
+        let kept = if self.penalty.expected_load.is_some() { work } else { 0.0 };
+        if work + kept > self.allowance {
             return None;
         }
         self.allowance -= work;
@@ -179,13 +182,23 @@ impl<'p> Titan<'p> {
         self.timeline.rewind(&self.started);
         for task in started {
             let booking = self.timeline.bookings[task].clone();
-            self.backlog -= problem.work_of(task);
+            self.backlog -= work_of(problem, task);
             self.penalty.settle(problem.workflow.tasks[task].group, booking.end);
             self.timeline.take_up(task, self.now);
             self.timeline.book(booking);
         }
         (self.started, self.settled) = (self.timeline.mark(), self.timeline.order.len());
         Some(plan)
+    }
+
+    /// The steps that it takes to try something out on a copy of the calendars.
+    fn copying_work(&self) -> f64 {
+        (self.timeline.problem.pool_of.len() + self.timeline.order.len()) as f64
+    }
+
+    /// Counts so many copies of the calendars against the allowance for planning again.
+    pub(super) fn charge_for_copies(&mut self, copies: usize) {
+        self.allowance -= copies as f64 * self.copying_work();
     }
 
     /// Goes back to the timeline as [`Self::reopen`] left it.
@@ -208,14 +221,16 @@ impl<'p> Titan<'p> {
         self.list(tasks.iter().copied(), 1.0).map(drop)
     }
 
-    /// The children to breed for a plan of `tasks`. The first plan gets all of [`WORK`], and
-    /// however many follow, all together get less than four times that.
+    /// The children to breed for a plan of `tasks`. The first plan gets all of [`WORK`], the first
+    /// hundred at least a fiftieth each, and the share then falls so fast that the sum is
+    /// bounded. A plan that is expected to be the last gets more.
     fn offspring(&mut self, tasks: &[usize]) -> usize {
         let (problem, count) = (self.timeline.problem, tasks.len() as f64);
         self.plans += 1.0;
         let square = self.plans * self.plans;
-        let boost = if self.penalty.expected_load.is_none() { tuned("BOOST", 4.0) } else { 1.0 };
-        let share = WORK / (square.min(50.0).max(square / 200.0) / boost).max(1.0);
+        let parts = square.min(50.0).max(square / 200.0);
+        let boost = if self.penalty.expected_load.is_none() { 4.0 } else { 1.0 };
+        let share = WORK / (parts / boost).max(1.0);
         let per_task = 8.0 + problem.pool_of.len() as f64 / problem.pools.len() as f64;
         let members = tasks.iter().filter(|task| !problem.set_of(**task).is_empty());
         let each = per_task * count + members.map(|task| problem.work_of(*task)).sum::<f64>();

@@ -8,16 +8,19 @@ use crate::problem::Problem;
 use crate::report::node_seconds;
 use crate::simulator::Timeline;
 
-/// The mean task times that a missed deadline counts as. This and the next two were tuned on the
-/// workload of `bench/scheduler/titan.py`, with other seeds than it reports.
+/// The mean task times that a missed deadline counts as. This and the next four were tuned on the
+/// workload of `bench/scheduler/titan.py`.
 const MISS: f64 = 320.0;
 /// While more is to come: the weight of putting off a mean task's work by a second,
 const PUT_OFF: f64 = 16.0;
 /// and of a node-second that is taken, which an urgent arrival then cannot have.
-const TAKEN: f64 = 6.0;
+const TAKEN: f64 = 8.0;
 
 /// The load from which those two count in full.
-const FULL_LOAD: f64 = 0.8;
+const FULL_LOAD: f64 = 1.0;
+/// Lateness is then averaged over the square of the number of sub-workflows so far, up to this. So it
+/// soon has one weight, and no work is spent on an early deadline that would be denied a later one.
+const STREAM: f64 = 80.0;
 
 /// Scores plans for the tasks that wait at one moment.
 pub(super) struct Penalty {
@@ -34,7 +37,6 @@ pub(super) struct Penalty {
     /// By group: when its tasks that have started end, and when all do in the plan being scored.
     settled: Vec<f64>,
     ends: Vec<f64>,
-    tuned: [f64; 5],
 }
 
 impl Penalty {
@@ -50,14 +52,6 @@ impl Penalty {
             expected_load: None,
             settled: vec![0.0; groups],
             ends: vec![f64::NAN; groups],
-            tuned: [
-                ("PUT_OFF", PUT_OFF),
-                ("TAKEN", TAKEN),
-                ("FULL_LOAD", FULL_LOAD),
-                ("AHEAD", 1.5),
-                ("MISS", MISS),
-            ]
-            .map(|(n, v)| super::tuned(n, v)),
         }
     }
 
@@ -102,16 +96,15 @@ impl Penalty {
         // While more is to come, idle time late in this plan will be filled and idle time now is
         // lost for good. So what counts is how long useful work is put off: that fills the hosts
         // now, and never widens a task with hosts that another could use better.
-        let [put_off, taken, full, ahead, _] = self.tuned;
-        let unused = match self.expected_load {
-            Some(load) => (load / full).min(1.0) * (put_off * delay + taken * busy) / self.nodes,
-            None => span - busy / self.nodes,
+        let known = self.groups.len() as f64;
+        let (unused, groups) = match self.expected_load {
+            Some(load) => {
+                let lost = (PUT_OFF * delay + TAKEN * busy) / self.nodes;
+                ((load / FULL_LOAD).min(1.0) * lost, STREAM.min(known * known))
+            }
+            None => (span - busy / self.nodes, known),
         };
-        makespan * span
-            + idle * unused
-            + late * lateness
-                / (self.groups.len() as f64
-                    * if self.expected_load.is_some() { ahead } else { 1.0 })
+        makespan * span + idle * unused + late * lateness / groups
     }
 
     /// Silver pays nothing until its deadline, and then a sum and a slope. Gold pays from its
@@ -123,7 +116,7 @@ impl Penalty {
             Priority::Bronze => (0.25, 0.0),
         };
         let late = group.deadline.map_or(0.0, |deadline| end - deadline.0);
-        let miss = self.tuned[4] * (self.seconds / self.tasks).max(1e-9);
+        let miss = MISS * (self.seconds / self.tasks).max(1e-9);
         let missed = match group.hard {
             _ if late <= 0.0 => 0.0,
             true => 100.0 * miss,

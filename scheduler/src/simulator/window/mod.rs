@@ -89,7 +89,7 @@ impl Timeline<'_> {
         }
         let members = self.members(self.problem.set_of(self.task), pools, surcharge, |task| {
             let mut inputs = Inputs::default();
-            self.gather(task, self.now, &mut inputs);
+            inputs.gather(self.problem, &self.bookings, &self.replicas, task, self.now);
             inputs
         });
         let found = Search::new(self, &members, avoid).run(true).ok_or(Stuck(self.task))?;
