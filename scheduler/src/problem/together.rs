@@ -44,9 +44,9 @@ impl Together {
         together
     }
 
-    #[inline]
+    #[inline(always)]
     fn member(&self, task: usize) -> Option<&(usize, Vec<Edge>)> {
-        self.members.get(task)?.as_ref()
+        if self.members.is_empty() { None } else { self.members[task].as_ref() }
     }
 }
 

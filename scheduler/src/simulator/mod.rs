@@ -38,8 +38,9 @@ pub(crate) struct Timeline<'p> {
     shortest_task: f64,
     /// Where in `order` each member of a set was put last. Empty if there is no set.
     positions: Vec<usize>,
-    /// The task being placed, the time before which it is not to start, and its data.
+    /// The task being placed, whether it is in a set, the time before which it is not to start, and its data.
     task: usize,
+    has_partners: bool,
     now: f64,
     inputs: Inputs,
 }
@@ -59,6 +60,7 @@ impl<'p> Timeline<'p> {
             shortest_task: shortest.fold(f64::INFINITY, f64::min),
             positions: vec![0; if problem.sets().is_empty() { 0 } else { tasks }],
             task: 0,
+            has_partners: false,
             now: 0.0,
             inputs: Inputs::default(),
         };
@@ -97,12 +99,8 @@ impl<'p> Timeline<'p> {
     /// Turns to `task`, whose parents are booked and which is not to start before `now`.
     pub(crate) fn take_up(&mut self, task: usize, now: f64) {
         (self.task, self.now) = (task, now);
+        self.has_partners = !self.problem.set_of(task).is_empty();
         self.inputs.gather(self.problem, &self.bookings, &self.replicas, task, now);
-    }
-
-    #[inline(always)]
-    fn has_partners(&self) -> bool {
-        !self.problem.set_of(self.task).is_empty()
     }
 
     /// Whether `task` is a member of a set, and has its place.
@@ -137,7 +135,7 @@ impl<'p> Timeline<'p> {
         surcharge: impl Fn(&Way, &Pool, &Run) -> Option<f64>,
     ) -> Result<Booking, Stuck> {
         let problem = self.problem;
-        if self.has_partners() {
+        if self.has_partners {
             let of_way = |task, way: usize, pool: &Pool, run: &Run| {
                 surcharge(&problem.ways(task)[way], pool, run)
             };
@@ -165,7 +163,7 @@ impl<'p> Timeline<'p> {
 
     /// The present task in the given way, on the nodes of `pool` that have room first.
     pub(crate) fn within(&self, index: usize, pool: &Pool) -> Result<Booking, Stuck> {
-        if self.has_partners() {
+        if self.has_partners {
             return self.window_within(index, pool);
         }
         self.sooner(f64::INFINITY, index, pool).ok_or(Stuck(self.task))
@@ -272,7 +270,7 @@ impl<'p> Timeline<'p> {
     pub(crate) fn on(&self, way: usize, node: usize, others: &[usize]) -> Result<Booking, Stuck> {
         let problem = self.problem;
         let pool = &problem.pools[problem.pool_of[node]];
-        if self.has_partners() {
+        if self.has_partners {
             let place = (way, problem.pool_of[node]);
             return self.window_at(&|task| (task == self.task).then_some(place));
         }
@@ -298,7 +296,7 @@ impl<'p> Timeline<'p> {
 
     /// Books the present task, and the partners that come with its booking.
     pub(crate) fn book(&mut self, booking: Booking) {
-        if self.has_partners() { self.book_set(booking) } else { self.enter(self.task, booking) }
+        if self.has_partners { self.book_set(booking) } else { self.enter(self.task, booking) }
     }
 
     #[cold]
