@@ -18,6 +18,7 @@ pub mod fuzzing;
 pub mod history;
 mod journal;
 mod json;
+mod lease;
 mod logs;
 mod os;
 mod outputs;

@@ -45,6 +45,8 @@ pub(crate) enum Role {
     Container(crate::container::provide::Request),
     /// Asks the attempt with this record to save its checkpoint, on one node of its job.
     Signal(PathBuf, CheckpointSignal),
+    /// Releases a session's leases when its input ends.
+    Guardian(crate::lease::Ledger),
 }
 
 /// Serves a controller, or runs a job, as standard input directs. The process must have one thread.
@@ -67,6 +69,7 @@ pub fn serve() -> Result<()> {
             checkpoint::signal_node(&record, &how);
             Ok(())
         }
+        Role::Guardian(ledger) => crate::lease::guardian::serve(&ledger, input, greet),
         Role::Files => greet().and_then(|()| files::serve(input)),
         Role::Direct(place) => fs::create_dir_all(place.attempts())
             .and_then(|()| greet())

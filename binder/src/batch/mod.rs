@@ -12,6 +12,7 @@ pub(crate) mod layout;
 pub(crate) mod limits;
 mod listing;
 pub(crate) mod queue;
+pub(crate) mod reserver;
 mod short;
 pub(crate) mod slurm;
 pub(crate) mod submit;
@@ -78,6 +79,10 @@ pub(crate) trait BatchSystem: submitter::Submitter {
 
     /// The words that run the command after them on a node and wait for it, if the system has such.
     fn short_job(&self, _: &BatchQueue, _: &ShortJob) -> Option<Vec<String>> {
+        None
+    }
+    /// Its advance reservations, if ecost can make them.
+    fn reserver(&self) -> Option<&dyn reserver::Reserver> {
         None
     }
     /// Whether a job can wait in the queue for single jobs. If not, it is submitted after them.

@@ -35,6 +35,7 @@ use crate::connection::host::Home;
 use crate::connection::{Connection, Message, Update};
 use crate::folder::RunFolder;
 use crate::journal::{Entry, Journal, Past};
+use crate::lease::Leases;
 use crate::prune::prune;
 use crate::stamp::{Stamp, digest};
 use crate::state_machine::{Event, StateMachine};
@@ -103,6 +104,7 @@ struct Controller<'a> {
     home: Home,
     past: Past,
     journal: Journal,
+    leases: Leases,
     history: HistoryWriter,
     connections: HashMap<Endpoint, Connection>,
     builds: HashMap<(Endpoint, Package), Result<PathBuf>>,
@@ -231,6 +233,8 @@ impl<'a> Controller<'a> {
         }
         let (journal, home) =
             begin_session(folder, &mut past, orders::levels(settings.tasks), settings.patience)?;
+        let leases = Leases::new(&home, past.session);
+        leases.sweep().iter().for_each(|error| observer.notice(&format!("warning: {error}")));
         let start = Instant::now();
         Ok(Self {
             fsm: match placer {
@@ -262,6 +266,7 @@ impl<'a> Controller<'a> {
             home,
             past,
             journal,
+            leases,
         })
     }
 
@@ -334,6 +339,7 @@ impl<'a> Controller<'a> {
     fn tick(&mut self) {
         let start = Instant::now();
         self.due.tick = start + TICK;
+        self.leases.keep_guarded();
         if self.deviated && start >= self.due.replan && self.halt.is_none() {
             self.replan_if_it_pays();
         }
@@ -412,7 +418,7 @@ impl<'a> Controller<'a> {
         if (all_done && !goes_on || self.fsm.is_brokered) && saved.is_ok() {
             self.clear_work_folders();
         }
-        if let Err(error) = self.history.finish() {
+        for error in self.leases.close().into_iter().chain(self.history.finish().err()) {
             self.observer.notice(&format!("warning: {error}"));
         }
         match error {

@@ -13,6 +13,7 @@ use crate::connection::host::{Home, Host};
 use crate::connection::{Connection, Launch, Message, Update};
 use crate::folder::RunFolder;
 use crate::journal::{End, Entry, Past, Start};
+use crate::lease::Leases;
 use crate::spool::Place;
 use crate::work::Endpoint;
 use crate::workdir;
@@ -76,7 +77,7 @@ pub fn cancel(folder: &RunFolder, patience: Duration) -> Result<bool> {
         ..start.clone()
     };
     let starts: Vec<Start> = past.open().cloned().chain(past.abandoned().map(disowned)).collect();
-    if starts.is_empty() && record.is_none() {
+    if starts.is_empty() && record.is_none() && !Leases::any_in(&folder.place) {
         return Ok(was_live);
     }
     let _lock = folder.lock()?;
@@ -96,7 +97,9 @@ pub fn cancel(folder: &RunFolder, patience: Duration) -> Result<bool> {
             Err(error) => failure = Some(error.context("some tasks may still be running")),
         }
     }
-    for end in cancel_all(&starts, &connections, &news, &home.place, true) {
+    let ends = cancel_all(&starts, &connections, &news, &home.place, true);
+    let failure = Leases::new(&home, past.session).sweep().pop().or(failure);
+    for end in ends {
         // What was abandoned has its end already, and its outputs belong to its successor.
         let is_open = past.attempts[&end.id].1.is_none();
         journal.add(&if is_open {

@@ -5,6 +5,7 @@ pub(crate) mod client;
 mod extras;
 mod follow_up;
 pub(crate) mod job;
+mod reservation;
 mod script;
 pub(crate) mod site;
 
@@ -88,6 +89,10 @@ impl BatchSystem for Slurm {
         command.extend(job.bytes.map(|bytes| format!("--mem={}M", bytes >> 20)));
         command.extend(job.most_wait.map(|seconds| format!("--immediate={seconds}")));
         Some(command)
+    }
+
+    fn reserver(&self) -> Option<&dyn super::reserver::Reserver> {
+        Some(self)
     }
 
     fn has_dependencies(&self) -> bool {

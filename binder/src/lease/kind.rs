@@ -1,0 +1,55 @@
+//! What can be leased, and how each is given back.
+
+use ecost_units::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::Lease;
+use crate::connection::host::{Home, Host};
+use crate::transport::files::Store;
+use crate::work::Endpoint;
+
+/// What a lease holds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Kind {
+    /// An advance reservation in a batch system. Jobs in it go on as ordinary jobs.
+    Reservation(Endpoint),
+}
+
+impl Kind {
+    /// The most seconds after which a request that was sent can still take effect.
+    pub(super) fn flight_seconds(&self) -> f64 {
+        match self {
+            Self::Reservation(_) => 120.0,
+        }
+    }
+
+    /// Ends what the far side holds under `name`, and says whether there was anything. An error
+    /// means that it may still be held.
+    pub(super) fn release(&self, name: &str, home: &Home) -> Result<bool> {
+        match self {
+            Self::Reservation(endpoint) => {
+                let Some((queue, reserver)) =
+                    endpoint.queue.as_ref().and_then(|it| Some((it, it.system().reserver()?)))
+                else {
+                    return Ok(false);
+                };
+                let mut store = match endpoint.access.is_remote() {
+                    true => Host::unconnected(home, endpoint).log_in(home)?,
+                    false => Store::local(),
+                };
+                reserver.release(queue, &mut |words| store.run(words, &[]), name).map_err(|why| {
+                    Error::new(why, "run `ecost cancel` once the batch system answers")
+                })
+            }
+        }
+    }
+}
+
+impl Lease {
+    /// What it is, for messages.
+    pub(super) fn describe(&self) -> String {
+        match self.kind {
+            Kind::Reservation(_) => format!("the reservation `{}`", self.name),
+        }
+    }
+}
