@@ -35,6 +35,22 @@ pub(crate) struct Grant {
     pub bytes: Option<u64>,
 }
 
+/// Variables of an environment, by name.
+pub(crate) type Variables = BTreeMap<String, String>;
+
+/// Where a command waits for the rest of its gang.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Barrier {
+    /// The gang's name.
+    pub name: String,
+    /// The first of the attempts that meet there.
+    pub round: AttemptId,
+    /// The most seconds that it waits.
+    pub patience: f64,
+    /// The seconds that its job asks for beyond its grant.
+    pub padding: f64,
+}
+
 /// All that a supervisor needs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Order {
@@ -61,6 +77,17 @@ pub(crate) struct Order {
     pub private: Option<usize>,
     /// Attempts whose records must show success before the command starts.
     pub after: Vec<AttemptId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub barrier: Option<Box<Barrier>>,
+    /// The reservation that ecost has made for its job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reservation: Option<String>,
+    /// The pilot job that it runs in, without a job of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pilot: Option<AttemptId>,
+    /// Whether it is a pilot job, and has no command.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_pilot: bool,
     pub grant: Grant,
     #[serde(default, skip_serializing_if = "Extras::is_empty")]
     pub extras: Extras,
@@ -165,6 +192,9 @@ pub(crate) struct Outcome {
     pub job: Option<JobEvidence>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub checkpoint: Checkpointed,
+    /// The seconds that it spent at its barrier, unless it was stopped there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waited: Option<f64>,
 }
 
 /// What an attempt did with its checkpoint.
@@ -202,6 +232,7 @@ impl Outcome {
             packed: false,
             job: None,
             checkpoint: Checkpointed::default(),
+            waited: None,
         }
     }
 
@@ -220,6 +251,11 @@ impl Outcome {
         self.verdict == Verdict::Succeeded
     }
 
+    /// Whether its patience ran out at its barrier.
+    pub(crate) fn gave_up_waiting(&self) -> bool {
+        self.verdict == Verdict::Withdrawn && self.waited.is_some() && self.start.is_none()
+    }
+
     /// Whether it is a link in a chain: its time ran out, and the next attempt has less to do.
     pub(crate) fn is_link(&self) -> bool {
         self.verdict == Verdict::OutOfTime && self.checkpoint.advanced
@@ -235,6 +271,10 @@ pub(crate) enum Report {
     /// Why it has not started, if the batch system says.
     Pending {
         reason: Option<String>,
+    },
+    /// It waits at its barrier.
+    Arrived {
+        host: String,
     },
     Running {
         host: String,
@@ -256,6 +296,10 @@ pub(crate) enum Request {
     /// Report on attempts that an earlier agent was given.
     Adopt(Vec<AttemptId>),
     Cancel(Vec<AttemptId>),
+    /// Let these pass their barrier, with these variables.
+    Open(Vec<AttemptId>, Variables),
+    /// Let these pilot jobs end with their last guest, and say that each runs or has ended.
+    Drain(Vec<AttemptId>),
 }
 
 /// What it answers.

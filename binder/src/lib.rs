@@ -50,6 +50,6 @@ pub use shell::{died_of_closed_pipe, quote, quoted_code};
 pub use stamp::{bytes_in, digest};
 pub use transport::{Access, Ssh};
 pub use work::{
-    Assignment, Endpoint, Forecast, ModelId, ModelRun, Planner, Progress, Site, Subject, TaskSpec,
-    TaskStatus,
+    Assignment, Endpoint, Forecast, ModelId, ModelRun, Planner, Progress, Site, Slot, Subject,
+    TaskSpec, TaskStatus,
 };

@@ -14,7 +14,7 @@ use ecost_os::signal::{Signal, kill};
 use ecost_record::{Usage, Verdict};
 use serde::{Deserialize, Serialize};
 
-use crate::attempt::{AttemptId, Checkpointed, Outcome, Report};
+use crate::attempt::{AttemptId, Checkpointed, Outcome, Report, Variables};
 use crate::json::json_line;
 
 /// A workflow's folder and ecost's state for it, as one host sees them.
@@ -28,6 +28,8 @@ pub(crate) struct Place {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Line {
     Claimed(Owner),
+    /// It waits at its barrier, on this host.
+    Arrived(String),
     Started(Started),
     Sample(Usage),
     Ended(Outcome),
@@ -48,6 +50,7 @@ pub(crate) struct Started {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Record {
     pub owner: Option<Owner>,
+    pub arrived: Option<String>,
     pub started: Option<Started>,
     pub sample: Option<Usage>,
     pub outcome: Option<Outcome>,
@@ -60,6 +63,7 @@ impl Record {
         for line in bytes.split(|byte| *byte == b'\n') {
             match serde_json::from_slice(line) {
                 Ok(Line::Claimed(owner)) => record.owner = Some(owner),
+                Ok(Line::Arrived(host)) => record.arrived = Some(host),
                 Ok(Line::Started(started)) => record.started = Some(started),
                 Ok(Line::Sample(usage)) => record.sample = Some(usage),
                 Ok(Line::Ended(outcome)) => record.outcome = Some(outcome),
@@ -73,8 +77,9 @@ impl Record {
     pub(crate) fn news(&self, earlier: &Self) -> impl Iterator<Item = Report> + use<> {
         let started = self.started.clone().filter(|_| earlier.started.is_none());
         let running = started.map(|s| Report::Running { host: s.host, start: s.start });
-        running
-            .into_iter()
+        let arrived = self.arrived.clone().filter(|_| earlier.arrived.is_none());
+        (arrived.map(|host| Report::Arrived { host }).into_iter())
+            .chain(running)
             .chain(self.sample.filter(|_| self.sample != earlier.sample).map(Report::Sample))
     }
 
@@ -163,6 +168,21 @@ impl Place {
         let record = self.read(id);
         let never_started = record.started.is_none().then_some(withdrawn);
         Some(Record { outcome: record.outcome.or(never_started), ..record })
+    }
+
+    /// Lets attempts pass their barrier, or tells pilot jobs to take no more guests. If that fails
+    /// they are stopped, and keep no peer waiting.
+    pub(crate) fn open_gates(&self, ids: &[AttemptId], variables: &Variables) {
+        let write = |draft: &Path| fs::write(draft, json_line(variables));
+        let open = |id: &AttemptId| ecost_os::atomic::replace(&self.file(*id, "gate"), write);
+        if ids.iter().try_for_each(open).is_err() {
+            ids.iter().for_each(|id| self.ask_to_stop(*id));
+        }
+    }
+
+    /// The variables of an attempt's gate, once that is open.
+    pub(crate) fn gate(&self, id: AttemptId) -> Option<Variables> {
+        serde_json::from_slice(&fs::read(self.file(id, "gate")).ok()?).ok()
     }
 
     /// Leaves word for a supervisor on any host that sees this folder.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::attempt::Extras;
 use crate::batch::BatchQueue;
+use crate::batch::reserver::Reserver;
 use crate::transport::Access;
 
 /// A workflow's task as it is run, with its commands filled in. Paths are relative to the workflow's folder.
@@ -49,6 +50,8 @@ pub struct TaskSpec {
     pub sized_late: bool,
     /// Whether its request is its own, and is not to be raised to that of a like task.
     pub is_sized_alone: bool,
+    /// The name that it shares with the tasks that start at the same moment.
+    pub together: Option<String>,
 }
 
 /// A node that tasks are sent to.
@@ -70,6 +73,19 @@ pub struct Site {
     pub disk: Option<u64>,
     /// The longest job that it takes, in seconds.
     pub most_seconds: Option<f64>,
+    /// The slot that it belongs to, if it is to be had only for a time.
+    pub slot: Option<Slot>,
+}
+
+/// When some nodes of a resource are to be had, in seconds after the run's first plan.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Slot {
+    /// Its number within the resource, from 0.
+    pub number: usize,
+    /// The first time at which a task may start.
+    pub opens: f64,
+    /// The time from which none may.
+    pub closes: f64,
 }
 
 /// Where agents run, and how they start tasks: directly, or through a batch system.
@@ -81,6 +97,13 @@ pub struct Endpoint {
     /// The queue to submit to.
     #[serde(rename = "slurm")]
     pub queue: Option<BatchQueue>,
+}
+
+impl Endpoint {
+    /// Its queue, if that has reservations, and the way to make them.
+    pub(crate) fn reserver(&self) -> Option<(&BatchQueue, &'static dyn Reserver)> {
+        self.queue.as_ref().and_then(|queue| Some((queue, queue.system().reserver()?)))
+    }
 }
 
 /// A task's sites, command and forecast in a plan. A task with replicas has several.
@@ -107,6 +130,10 @@ pub struct Assignment {
     /// What else it needs there.
     #[serde(default, skip_serializing_if = "Extras::is_empty")]
     pub extras: Extras,
+    /// If it must be in place at a set time: how long before that its job, or the pilot job of its
+    /// slot, is to be submitted, as far as the queue's waits are known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lead: Option<f64>,
 }
 
 /// What a task should take on a site, as far as that is known.

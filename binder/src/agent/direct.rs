@@ -85,6 +85,8 @@ impl Executor for Direct {
         let (ids, cancelled) = match request {
             Request::Adopt(ids) => (ids, false),
             Request::Cancel(ids) => (ids, true),
+            Request::Open(ids, peers) => return self.place.open_gates(&ids, &peers),
+            Request::Drain(_) => return,
             Request::Start(orders) => {
                 for order in orders {
                     if let Err(error) = self.start(&order) {

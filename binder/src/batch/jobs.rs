@@ -91,9 +91,17 @@ pub(crate) fn group(cluster: &Cluster, orders: Vec<Order>) -> Vec<Batch> {
         let short = order.expected.is_some_and(|seconds| seconds < SHORT_SECONDS)
             && grant.nodes == 1
             && !order.mpi
-            && order.extras.is_empty();
+            && order.extras.is_empty()
+            && order.reservation.is_none();
+        // In a pack or a throttled array, one member of a gang might wait for another's end.
+        let alone = (order.barrier.is_some() || order.is_pilot).then_some(order.id);
         let is_own = order.is_sized_alone && requests[&order.kind].len() <= MOST_OWN_REQUESTS;
-        let apart = (is_own.then(|| request(&order)), order.extras.clone());
+        let apart = (
+            is_own.then(|| request(&order)),
+            order.extras.clone(),
+            order.reservation.clone(),
+            alone,
+        );
         let key = (level, short, grant.nodes, grant.cores, grant.bytes.is_some(), apart);
         groups.entry(key).or_default().push(order);
     }
@@ -145,7 +153,9 @@ fn split(orders: Vec<Order>, longest: usize, share: impl Fn(&Order) -> f64) -> V
 
 fn largest(orders: &[Order]) -> Grant {
     let grants = || orders.iter().map(|order| order.grant);
-    let seconds = grants().filter_map(|grant| grant.seconds).reduce(f64::max);
+    let padding = |order: &Order| order.barrier.as_ref().map_or(0.0, |barrier| barrier.padding);
+    let seconds =
+        orders.iter().filter_map(|it| Some(it.grant.seconds? + padding(it))).reduce(f64::max);
     Grant { seconds, bytes: grants().filter_map(|grant| grant.bytes).max(), ..orders[0].grant }
 }
 
@@ -315,6 +325,21 @@ mod tests {
             })
             .collect();
         assert_eq!(needs, [None, Some("aftercorr:70".into()), Some("afterok:80_0:80_2".into())]);
+    }
+
+    #[test]
+    fn each_member_of_a_gang_has_a_job_of_its_own_with_time_for_the_barrier() {
+        let barrier = crate::attempt::Barrier {
+            name: "g".into(),
+            round: AttemptId(1, 0),
+            patience: 90.0,
+            padding: 90.0,
+        };
+        let member =
+            |n| Order { barrier: Some(Box::new(barrier.clone())), ..order(n, "a", 1.0, &[]) };
+        let batches = group(&cluster(), (0..6).map(member).collect());
+        let jobs = Vec::from_iter(batches.iter().map(|batch| (batch.shape, batch.grant.seconds)));
+        assert_eq!(jobs, [(Shape::Single, Some(151.0)); 6]);
     }
 
     proptest! {

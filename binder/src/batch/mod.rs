@@ -11,6 +11,7 @@ pub(crate) mod jobs;
 pub(crate) mod layout;
 pub(crate) mod limits;
 mod listing;
+pub(crate) mod pilot;
 pub(crate) mod queue;
 pub(crate) mod reserver;
 mod short;
@@ -297,7 +298,7 @@ impl BatchQueue {
 }
 
 /// Where jobs go, and what they need to know.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Cluster {
     pub place: Place,
     #[serde(rename = "slurm")]

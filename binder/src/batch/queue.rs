@@ -13,9 +13,10 @@ use super::backlog::{Backlog, Progress};
 use super::diagnoses::Diagnoses;
 use super::jobs::{Batch, JobRef, Shape, group};
 use super::listing::{BETWEEN_CALLS, Listing};
+use super::pilot::Guests;
 use super::watch::Watch;
 use super::{Cluster, JobId, JobState, Listed};
-use crate::attempt::{AttemptId, Executor, Outcome, Reply, Report, Request, now};
+use crate::attempt::{AttemptId, Executor, Order, Outcome, Reply, Report, Request, now};
 
 /// The seconds that a job takes to leave the queue after its supervisor's last line.
 const EXIT_SECONDS: f64 = 0.3;
@@ -30,6 +31,7 @@ pub(crate) struct Queue {
     /// The attempts in the backlog that have been told of its obstacle.
     told: (String, BTreeSet<AttemptId>),
     watched: BTreeMap<AttemptId, Watch>,
+    guests: Guests,
     /// Attempts to cancel, whose job the system may have.
     cancelled_in_doubt: BTreeSet<AttemptId>,
     /// Jobs to cancel, by cluster.
@@ -59,6 +61,7 @@ impl Queue {
             backlog: Backlog::new(),
             told: Default::default(),
             watched: BTreeMap::new(),
+            guests: Guests::default(),
             cancelled_in_doubt: BTreeSet::new(),
             to_cancel: BTreeMap::new(),
             diagnoses: Diagnoses::default(),
@@ -99,6 +102,7 @@ impl Queue {
                 name: batch.name(&self.cluster.run),
                 batch: batch.id(),
                 packed: matches!(batch.shape, Shape::Pack { .. }),
+                is_member: order.barrier.is_some(),
                 seconds: batch.grant.seconds,
                 parents: order.after.clone(),
                 since: now(),
@@ -119,8 +123,13 @@ impl Queue {
             Some(Progress::Taken(batch, id)) => self.watch(&batch, &id, |_| true, replies),
             Some(Progress::Needless(batch)) => replies.extend(ids(batch).map(|id| self.unsent(id))),
             Some(Progress::Refused(batch, why)) => {
-                let system = self.cluster.system().names().system;
-                let outcome = Outcome::of(Verdict::Failed, format!("{system} refused it: {why}"));
+                let system = self.cluster.system();
+                // Its reservation was released while it was on its way, as after a crash.
+                let is_overtaken = batch.orders[0].reservation.is_some()
+                    && system.reserver().is_some_and(|reserver| reserver.is_gone(&why));
+                let verdict = if is_overtaken { Verdict::Withdrawn } else { Verdict::Failed };
+                let outcome =
+                    Outcome::of(verdict, format!("{} refused it: {why}", system.names().system));
                 replies
                     .extend(ids(batch).map(|id| Reply::About(id, Report::Ended(outcome.clone()))));
             }
@@ -150,7 +159,9 @@ impl Queue {
 
     /// Finds the jobs of attempts that an earlier agent was given. The rest never started.
     fn adopt(&mut self, ids: &[AttemptId], replies: &mut Vec<Reply>) {
-        let mut ids: BTreeSet<AttemptId> = ids.iter().copied().collect();
+        ids.iter().for_each(|id| self.guests.adopt(&self.cluster.place, *id));
+        let mut ids =
+            BTreeSet::from_iter(ids.iter().copied().filter(|id| !self.guests.contains(*id)));
         let mut forget_known = |queue: &Self| {
             queue.watched.keys().copied().chain(queue.backlog.attempts()).for_each(|id| {
                 ids.remove(&id);
@@ -170,8 +181,38 @@ impl Queue {
         replies.extend(forget_known(self).into_iter().map(|id| self.unsent(id)));
     }
 
-    fn cancel(&mut self, ids: Vec<AttemptId>, replies: &mut Vec<Reply>) {
+    fn start(&mut self, mut orders: Vec<Order>, replies: &mut Vec<Reply>) {
+        for order in orders.extract_if(.., |order| order.pilot.is_some()) {
+            let (id, pilot) = (order.id, order.pilot.unwrap_or_default());
+            let job = self.watched.get(&pilot).map(|watch| self.cluster.system().id(&watch.job));
+            let report = match self.guests.send(&self.cluster.place, pilot, order) {
+                Ok(()) => job.map(|job| Report::Queued { job }),
+                Err(error) => {
+                    let reason = format!("cannot send it to its pilot job: {error}");
+                    Some(Report::Ended(Outcome::of(Verdict::Failed, reason)))
+                }
+            };
+            replies.extend(report.map(|report| Reply::About(id, report)));
+        }
+        group(&self.cluster, orders).into_iter().for_each(|batch| self.backlog.push(batch))
+    }
+
+    fn drain(&mut self, mut pilots: Vec<AttemptId>, replies: &mut Vec<Reply>) {
+        let place = &self.cluster.place;
+        place.open_gates(&pilots, &Default::default());
+        // One that has not begun is now withdrawn.
+        for id in pilots.extract_if(.., |id| place.settle(*id).is_none()) {
+            let by = place.read(id).started.unwrap_or_default();
+            replies.push(Reply::About(id, Report::Running { host: by.host, start: by.start }));
+        }
+        self.cancel(pilots, replies);
+    }
+
+    fn cancel(&mut self, mut ids: Vec<AttemptId>, replies: &mut Vec<Reply>) {
         self.adopt(&ids, replies);
+        // If a member of a gang has ended already, the system may yet tell why.
+        let has_run = |id| self.cluster.place.read(id).outcome.is_some_and(|it| it.start.is_some());
+        ids.retain(|id| !(self.watched.get(id).is_some_and(|it| it.is_member) && has_run(*id)));
         for id in &ids {
             self.cluster.place.ask_to_stop(*id);
             self.cluster.place.settle(*id);
@@ -415,9 +456,9 @@ impl Queue {
 impl Executor for Queue {
     fn handle(&mut self, request: Request, replies: &mut Vec<Reply>) {
         match request {
-            Request::Start(orders) => {
-                group(&self.cluster, orders).into_iter().for_each(|batch| self.backlog.push(batch))
-            }
+            Request::Start(orders) => self.start(orders, replies),
+            Request::Open(ids, peers) => self.cluster.place.open_gates(&ids, &peers),
+            Request::Drain(pilots) => self.drain(pilots, replies),
             Request::Adopt(ids) => self.adopt(&ids, replies),
             Request::Cancel(ids) => self.cancel(ids, replies),
         }
@@ -431,6 +472,7 @@ impl Executor for Queue {
         if !(0.0..LONGEST_SILENCE).contains(&(self.times.next_records - started)) {
             self.read_records(replies);
             self.conclude(replies);
+            self.guests.look(&self.cluster.place, |id| self.watched.contains_key(&id), replies);
             let rest = gap.max(10.0 * (now() - started)).min(BETWEEN_CALLS);
             self.read_accounts(5.0 * gap);
             self.conclude(replies);

@@ -28,6 +28,8 @@ pub(super) struct Watch {
     pub name: String,
     pub batch: AttemptId,
     pub packed: bool,
+    /// Whether it is of a gang, and so may be cancelled for a failure that its own end has caused.
+    pub is_member: bool,
     /// The time that the job asked for.
     pub seconds: Option<f64>,
     pub parents: Vec<AttemptId>,
@@ -58,6 +60,7 @@ impl Watch {
     pub(super) fn plain_outcome(&self) -> Option<&Outcome> {
         self.seen.outcome.as_ref().filter(|outcome| {
             self.cancelled
+                || outcome.gave_up_waiting()
                 || outcome.start.is_some()
                     && outcome.exit_code.is_none_or(|code| code < 128)
                     && outcome.verdict != Verdict::Cancelled
@@ -71,7 +74,7 @@ impl Watch {
         let is_witnessed = outcome.job.is_some_and(|job| {
             job.undisturbed && (job.counts_oom_kills || config.has_cgroups == Some(false))
         });
-        if self.cancelled { self.job_cancelled } else { is_witnessed }
+        if self.cancelled { self.job_cancelled } else { is_witnessed || outcome.gave_up_waiting() }
     }
 
     /// The reason for which the job will never start, once it has lasted.
@@ -123,7 +126,13 @@ impl Watch {
             }
             told => told,
         };
+        let is_own_end = self.is_member && self.cancelled && began;
+        let is_fatal =
+            matches!(outcome.verdict, Verdict::Lost | Verdict::OutOfMemory | Verdict::OutOfTime);
         match told {
+            _ if outcome.gave_up_waiting() => outcome,
+            Some((verdict, reason)) if is_own_end && cut_short => outcome.judged(verdict, reason),
+            _ if is_own_end && is_fatal => outcome,
             _ if self.cancelled && !outcome.succeeded() => {
                 outcome.judged(Verdict::Cancelled, "it was told to stop")
             }

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 
 use ecost_record::Verdict;
 
-use crate::attempt::{AttemptId, Order, Outcome, Reply, Report, Request};
+use crate::attempt::{AttemptId, Order, Outcome, Reply, Report, Request, Variables};
 use crate::json::json_line;
 use crate::spool::Place;
 use crate::stamp::Stamp;
@@ -49,6 +49,8 @@ pub(crate) enum Message {
     Start(Vec<Launch>),
     Adopt(Vec<Launch>),
     Cancel(Vec<AttemptId>),
+    /// Let these pass their barrier.
+    Open(Vec<AttemptId>, Variables),
     /// Cancel attempts of an earlier session.
     Disown(Vec<Launch>),
     /// Fetch the outputs from a host that is not shared.
@@ -160,6 +162,9 @@ impl Worker {
                 ids.iter().for_each(|id| self.open.get_mut(id).into_iter().for_each(cancel));
                 self.request(&Request::Cancel(ids));
             }
+            // An agent may be busy with its batch system.
+            Message::Open(ids, peers) if self.host.shared => self.home.open_gates(&ids, &peers),
+            Message::Open(ids, peers) => self.request(&Request::Open(ids, peers)),
             Message::Collect(order, outputs) => {
                 let news = self.news.clone();
                 self.transfer(move |Mover { home, host, store, .. }| {

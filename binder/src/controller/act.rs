@@ -27,9 +27,13 @@ impl Controller<'_> {
             for action in actions {
                 match action {
                     Action::Start(id) => starts.extend(self.prepare(id)),
+                    Action::Cancel(id) if self.cancel_unsent(id) => {}
                     Action::Cancel(id) => {
                         cancels.entry(self.orders().endpoint(id).clone()).or_default().push(id)
                     }
+                    Action::Gather(gang) => self.gather(gang),
+                    Action::Open(gang) => self.open_barrier(gang),
+                    Action::Disband(gang) => self.disband(gang),
                     Action::Collect(id) => self.collect(id),
                     Action::Finish(id) => self.conclude(id, true),
                     Action::Close(id) => self.close(id),
@@ -56,12 +60,12 @@ impl Controller<'_> {
         self.orders().launch(id, |endpoint| Some(&self.connections.get(endpoint)?.host))
     }
 
-    fn end_unstarted(&mut self, id: AttemptId, verdict: Verdict, reason: String) {
+    pub(super) fn end_unstarted(&mut self, id: AttemptId, verdict: Verdict, reason: String) {
         self.fsm.handle(Event::About(id, Report::Ended(Outcome::of(verdict, reason))));
     }
 
     /// Makes an attempt's order and journals it, unless its host or its package fails it.
-    fn prepare(&mut self, id: AttemptId) -> Option<Launch> {
+    pub(super) fn prepare(&mut self, id: AttemptId) -> Option<Launch> {
         let assignment = self.fsm.attempts[&id].assignment.clone();
         let endpoint = self.orders().endpoint(id).clone();
         if let Err(error) = self.connect(&endpoint) {
@@ -104,7 +108,7 @@ impl Controller<'_> {
     }
 
     /// Writes the journal, and only then sends the orders.
-    fn start(&mut self, launches: Vec<Launch>) {
+    pub(super) fn start(&mut self, launches: Vec<Launch>) {
         let leaves_this_host = launches
             .iter()
             .any(|launch| *self.orders().endpoint(launch.order.id) != Endpoint::default());

@@ -33,11 +33,15 @@ impl Controller<'_> {
                 endpoints.find_map(|endpoint| Some((endpoint, self.connect(endpoint).err()?)))
             else {
                 assignments.iter().try_for_each(|assignment| self.check(assignment))?;
+                check_gangs(&self.fsm, &assignments)?;
                 assignments
                     .iter()
                     .try_for_each(|assignment| self.build_before_launch(assignment))?;
+                let unplanned = self.planned.clone();
                 self.accept(assignments);
-                break;
+                let Err(refusal) = self.acquire_slots() else { break };
+                (self.planned, unreachable) = (unplanned, Some(refusal));
+                continue;
             };
             let others = self
                 .settings
@@ -79,7 +83,9 @@ impl Controller<'_> {
         assignment.start += origin;
         assignment.end += origin;
         assignment.not_before += if assignment.not_before > 0.0 { origin } else { 0.0 };
-        let resource = self.settings.sites[assignment.sites[0]].resource.clone();
+        let site = &self.settings.sites[assignment.sites[0]];
+        self.slots.confine(assignment, site, origin);
+        let resource = site.resource.clone();
         self.planned[assignment.task]
             .get_or_insert_with(|| planned(assignment, resource, self.began));
     }
@@ -264,6 +270,25 @@ pub(super) fn check(
         ),
         None => Ok(()),
     }
+}
+
+/// Refuses a gang whose jobs a partition could never run at once.
+pub(super) fn check_gangs(fsm: &StateMachine<'_>, assignments: &[Assignment]) -> Result<()> {
+    let mut places = vec![Vec::new(); fsm.gangs.len()];
+    for assignment in assignments {
+        fsm.nodes[assignment.task].gang.iter().for_each(|gang| places[*gang].push(assignment));
+    }
+    let overfull = |(gang, places): (_, &Vec<_>)| Some((gang, fsm.overfull(places)?));
+    let Some((gang, (site, what))) = fsm.gangs.iter().zip(&places).find_map(overfull) else {
+        return Ok(());
+    };
+    let (name, resource) = (&gang.name, &fsm.sites[site].resource);
+    Err(Error::new(
+        format!(
+            "the tasks of `{name}` need more {what} at once than the partition of `{resource}` has"
+        ),
+        "make them smaller, or state the resource's true `nodes`, `cores` and `memory` so that the plan avoids it",
+    ))
 }
 
 /// Which of a partition's limits a task exceeds.

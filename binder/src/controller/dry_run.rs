@@ -1,8 +1,8 @@
 //! A dry run: what would be started, and the scripts that would be submitted.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use ecost_units::{Error, Result};
+use ecost_units::{Error, Result, Seconds};
 use serde::Serialize;
 
 use super::inventory::Inventory;
@@ -132,6 +132,8 @@ pub fn dry_run(
         }
         bind::check(&fsm, assignment, hosts[endpoint].cluster.as_ref(), false)?;
     }
+    bind::check_gangs(&fsm, &assignments)?;
+    timing_notes(&fsm, &assignments).iter().for_each(|note| observer.notice(note));
     fsm.handle(Event::Planned(assignments));
     let ids = fsm.dry_run();
     let (mut replaced, mut expected) = (HashMap::new(), HashMap::new());
@@ -169,6 +171,35 @@ pub fn dry_run(
         step.expected = step.tasks.iter().map(|task| expected[task].clone()).collect();
     }
     Ok(steps)
+}
+
+/// What the steps do not show: which start together, and which slots would be held.
+fn timing_notes(fsm: &StateMachine<'_>, assignments: &[Assignment]) -> BTreeSet<String> {
+    let note = |assignment: &Assignment| {
+        let site = &fsm.sites[assignment.sites[0]];
+        let slot = site.slot.map(|slot| {
+            let how = match site.endpoint.queue {
+                Some(_) => "reserved, or else held by pilot jobs,",
+                None => "used",
+            };
+            let (opens, closes) = (Seconds(slot.opens), Seconds(slot.closes));
+            format!(
+                "note: slot {} of `{}` would be {how} from {opens} to {closes}",
+                slot.number, site.resource
+            )
+        });
+        let gang = fsm.nodes[assignment.task].gang.map(|gang| &fsm.gangs[gang]);
+        let gang = gang.filter(|gang| gang.members[0] == assignment.task).map(|gang| {
+            let names = Vec::from_iter(gang.members.iter().map(|it| format!("`{}`", fsm.tasks[*it].id)));
+            format!(
+                "note: {} would start together as `{}`; a job among them gets a reservation if it may, and time to wait for the others",
+                names.join(", "),
+                gang.name
+            )
+        });
+        slot.into_iter().chain(gang)
+    };
+    assignments.iter().flat_map(note).collect()
 }
 
 /// The submissions for each cluster's orders.

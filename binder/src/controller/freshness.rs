@@ -75,6 +75,11 @@ pub(super) fn recipe(
     // Costs, models and resources decide nothing.
     let recipe =
         digest(&(&task.commands, &task.env, &task.outputs, &task.package, task.mpi, hashes));
+    let peers = fsm.nodes[index].gang.iter().map(|gang| {
+        let members = fsm.gangs[*gang].members.iter();
+        (&task.together, Vec::from_iter(members.map(|peer| &fsm.tasks[*peer].id)))
+    });
+    let recipe = peers.fold(recipe, |recipe, peers| digest(&(recipe, peers)));
     Ok(task.container.iter().fold(recipe, |recipe, image| digest(&(recipe, image))))
 }
 

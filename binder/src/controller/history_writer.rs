@@ -78,8 +78,12 @@ impl HistoryWriter {
 
 pub(crate) fn row(run: &str, workflow: &str, start: &Start, end: &End) -> Row {
     let (outcome, grant, forecast) = (&end.outcome, start.order.grant, &start.assignment.forecast);
-    // A job that waited for a parent, or for its turn in a pack, says nothing about the queue.
-    let queued = start.endpoint.queue.is_some() && start.relies.is_empty() && !outcome.packed;
+    // A job that waited for a parent, a reservation or its turn in a pack says nothing about the queue.
+    let queued = start.endpoint.queue.is_some()
+        && start.relies.is_empty()
+        && start.order.reservation.is_none()
+        && !outcome.packed;
+    let arrival = outcome.start.map(|began| began - outcome.waited.unwrap_or(0.0));
     Row {
         run: run.to_owned(),
         attempt: end.id.to_string(),
@@ -94,7 +98,7 @@ pub(crate) fn row(run: &str, workflow: &str, start: &Start, end: &End) -> Row {
         cores: grant.cores.saturating_mul(grant.nodes),
         submitted: start.at,
         start: outcome.start,
-        wait: outcome.start.filter(|_| queued).map(|began| (began - start.at).max(0.0)),
+        wait: arrival.filter(|_| queued).map(|began| (began - start.at).max(0.0)),
         requested_seconds: grant.seconds,
         requested_bytes: grant.bytes.map(|each| each.saturating_mul(grant.nodes.max(1).into())),
         checkpointed: start.order.checkpoint.is_some(),

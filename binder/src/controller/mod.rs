@@ -6,6 +6,7 @@ pub(crate) mod bind;
 mod containers;
 mod dry_run;
 mod freshness;
+mod gathering;
 pub(crate) mod history_writer;
 mod inventory;
 mod open;
@@ -14,6 +15,7 @@ mod record;
 mod replacing;
 mod resume;
 mod scripts;
+mod slots;
 mod stop;
 
 use std::collections::{BTreeMap, HashMap};
@@ -105,6 +107,8 @@ struct Controller<'a> {
     past: Past,
     journal: Journal,
     leases: Leases,
+    gatherings: gathering::Gatherings,
+    slots: slots::Slots,
     history: HistoryWriter,
     connections: HashMap<Endpoint, Connection>,
     builds: HashMap<(Endpoint, Package), Result<PathBuf>>,
@@ -256,6 +260,8 @@ impl<'a> Controller<'a> {
             also_read: HashMap::new(),
             displaced: Vec::new(),
             backups: HashMap::new(),
+            gatherings: Default::default(),
+            slots: slots::Slots::of(settings.sites),
             replans: 0,
             planning_time: Duration::ZERO,
             deviated: false,
@@ -320,6 +326,9 @@ impl<'a> Controller<'a> {
     fn on_update(&mut self, news: Update) {
         self.due.changed = true;
         match news {
+            Update::About(id, report) if !self.fsm.attempts.contains_key(&id) => {
+                self.on_pilot(id, report)
+            }
             Update::About(id, report) => {
                 if let Report::Sample(usage) = report {
                     self.history.sample(&self.home.run, id, usage);
@@ -340,6 +349,8 @@ impl<'a> Controller<'a> {
         let start = Instant::now();
         self.due.tick = start + TICK;
         self.leases.keep_guarded();
+        self.tend_slots();
+        self.tend_gatherings();
         if self.deviated && start >= self.due.replan && self.halt.is_none() {
             self.replan_if_it_pays();
         }

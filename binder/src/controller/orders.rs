@@ -64,6 +64,11 @@ impl Orders<'_> {
         let number = node.attempts.iter().position(|known| *known == id).unwrap_or(0) + 1;
         let mut env = BTreeMap::from([("ECOST_ATTEMPT".to_owned(), number.to_string())]);
         let command = self.command(attempt, task, &mut env);
+        if let Some(gang) = node.gang.map(|gang| &self.fsm.gangs[gang]) {
+            let index = gang.members.partition_point(|peer| *peer < attempt.assignment.task);
+            env.insert("ECOST_TOGETHER".into(), gang.name.clone());
+            env.insert("ECOST_PEER_INDEX".into(), index.to_string());
+        }
         env.extend(task.env.clone());
         let queued_behind = task.streams.is_empty() && self.endpoint(id).queue.is_some();
         Order {
@@ -85,6 +90,9 @@ impl Orders<'_> {
                 .filter(|parent| self.fsm.attempts.contains_key(parent))
                 .filter(|parent| queued_behind && self.endpoint(*parent) == self.endpoint(id))
                 .collect(),
+            barrier: self.fsm.barrier(id).map(Box::new),
+            reservation: self.fsm.reservation(id).cloned(),
+            pilot: attempt.pilot,
             grant: attempt.grant,
             extras: attempt.assignment.extras.clone(),
             devices: attempt.devices.clone(),

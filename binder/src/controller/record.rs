@@ -66,6 +66,12 @@ impl Controller<'_> {
                     (live.job.clone(), live.host.clone(), live.usage, live.flag);
                 run.start = live.start.map(|start| start - self.began);
                 run.pending_reason = live.pending_reason.clone().filter(|_| live.start.is_none());
+                if let Some(name) =
+                    task.together.as_ref().filter(|_| self.fsm.is_at_barrier(start.order.id))
+                {
+                    run.pending_reason =
+                        Some(format!("in place, and waits for the rest of `{name}`"));
+                }
             }
             run
         };
@@ -90,7 +96,7 @@ impl Controller<'_> {
             id: task.id.clone(),
             kind: task.kind.clone(),
             state,
-            reason: node.reason.clone(),
+            reason: node.reason.clone().or_else(|| self.awaited_start(index)),
             command: command.cloned().unwrap_or_default(),
             parents: task.parents.iter().map(|parent| self.fsm.tasks[*parent].id.clone()).collect(),
             inputs: task.inputs.iter().chain(&task.streams).map(file).collect(),

@@ -28,14 +28,12 @@ impl Controller<'_> {
             .map(|(index, task)| (task.id.as_str(), index))
             .collect();
         let (mut adopted, mut stale) = (Vec::new(), Vec::new());
-        for start in self.past.open().cloned().collect::<Vec<_>>() {
-            let task = tasks.get(start.order.task.as_str()).copied();
-            match task
-                .and_then(|task| self.attempt_of(&start, task))
-                .is_some_and(|attempt| self.fsm.adopt(start.order.id, attempt))
-            {
-                true => adopted.push(start),
-                false => stale.push(start),
+        let open = Vec::from_iter(self.past.open().cloned());
+        let round = |start: &Start| start.order.barrier.as_ref().map(|barrier| barrier.round);
+        for starts in open.chunk_by(|a, b| round(a).is_some() && round(a) == round(b)) {
+            match self.take_over(starts, &tasks) {
+                true => adopted.extend_from_slice(starts),
+                false => stale.extend_from_slice(starts),
             }
         }
         self.recall(&tasks);
@@ -48,6 +46,20 @@ impl Controller<'_> {
         }
         self.adopt(adopted);
         Ok(())
+    }
+
+    /// Gives the state machine one attempt, or all of a gang's round, and says whether it took them.
+    fn take_over(&mut self, starts: &[Start], tasks: &HashMap<&str, usize>) -> bool {
+        let known = |start: &Start| {
+            Some((start.order.id, self.attempt_of(start, *tasks.get(start.order.task.as_str())?)?))
+        };
+        let Some(attempts) = starts.iter().map(known).collect::<Option<Vec<_>>>() else {
+            return false;
+        };
+        match self.fsm.nodes[attempts[0].1.assignment.task].gang {
+            Some(gang) => self.fsm.adopt_round(gang, attempts),
+            None => attempts.into_iter().all(|(id, attempt)| self.fsm.adopt(id, attempt)),
+        }
     }
 
     fn connect_or_give_up(&mut self, endpoint: &Endpoint) {

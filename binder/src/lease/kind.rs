@@ -3,7 +3,7 @@
 use ecost_units::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::Lease;
+use super::{Fate, Lease, Placeholders};
 use crate::connection::host::{Home, Host};
 use crate::transport::files::Store;
 use crate::work::Endpoint;
@@ -13,6 +13,8 @@ use crate::work::Endpoint;
 pub(crate) enum Kind {
     /// An advance reservation in a batch system. Jobs in it go on as ordinary jobs.
     Reservation(Endpoint),
+    /// Attempts that hold a place, and go by their own names.
+    Placeholders(Vec<Placeholders>, Fate),
 }
 
 impl Kind {
@@ -20,6 +22,7 @@ impl Kind {
     pub(super) fn flight_seconds(&self) -> f64 {
         match self {
             Self::Reservation(_) => 120.0,
+            Self::Placeholders(..) => 0.0,
         }
     }
 
@@ -28,11 +31,7 @@ impl Kind {
     pub(super) fn release(&self, name: &str, home: &Home) -> Result<bool> {
         match self {
             Self::Reservation(endpoint) => {
-                let Some((queue, reserver)) =
-                    endpoint.queue.as_ref().and_then(|it| Some((it, it.system().reserver()?)))
-                else {
-                    return Ok(false);
-                };
+                let Some((queue, reserver)) = endpoint.reserver() else { return Ok(false) };
                 let mut store = match endpoint.access.is_remote() {
                     true => Host::unconnected(home, endpoint).log_in(home)?,
                     false => Store::local(),
@@ -40,6 +39,10 @@ impl Kind {
                 reserver.release(queue, &mut |words| store.run(words, &[]), name).map_err(|why| {
                     Error::new(why, "run `ecost cancel` once the batch system answers")
                 })
+            }
+            Self::Placeholders(all, fate) => {
+                let results = Vec::from_iter(all.iter().map(|some| some.release(fate, home)));
+                results.into_iter().collect::<Result<()>>().map(|()| true)
             }
         }
     }
@@ -50,6 +53,7 @@ impl Lease {
     pub(super) fn describe(&self) -> String {
         match self.kind {
             Kind::Reservation(_) => format!("the reservation `{}`", self.name),
+            Kind::Placeholders(..) => "a place for tasks that have not started".to_owned(),
         }
     }
 }

@@ -17,6 +17,8 @@
 
 pub(crate) mod guardian;
 mod kind;
+pub(crate) mod negotiation;
+mod placeholder;
 #[cfg(test)]
 mod tests;
 
@@ -38,6 +40,7 @@ use crate::spool::Place;
 use crate::stamp::{digest, optional};
 use guardian::Guardian;
 pub(crate) use kind::Kind;
+pub(crate) use placeholder::{Fate, Placeholders};
 
 /// How long a release waits for a host that is out of reach, before it is left for another try.
 const PATIENCE: Duration = Duration::from_secs(5);

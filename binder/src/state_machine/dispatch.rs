@@ -12,7 +12,7 @@ use crate::work::Assignment;
 const CORES_FOR_CONSUMERS: u64 = 8;
 
 /// Times are not negative, so their bits sort as they do.
-fn key(seconds: f64) -> u64 {
+pub(super) fn key(seconds: f64) -> u64 {
     seconds.max(0.0).to_bits()
 }
 
@@ -73,7 +73,10 @@ impl StateMachine<'_> {
         for (index, (assignment, taken)) in node.assignments.iter().enumerate() {
             if assignment.not_before > now {
                 self.early.insert((key(assignment.not_before), task));
-            } else if !taken && let Some(relies) = self.gate(assignment) {
+            } else if !taken
+                && node.gang.is_none()
+                && let Some(relies) = self.gate(assignment)
+            {
                 // A consumer goes first: each moment of its delay is overlap lost.
                 let turn = if relies.is_empty() || node.streamed.is_empty() {
                     key(assignment.start)
@@ -83,16 +86,20 @@ impl StateMachine<'_> {
                 self.loads[assignment.sites[0]].ready.insert((turn, task, index));
             }
         }
+        if let Some(gang) = node.gang {
+            self.offer_gang(gang, now);
+        }
     }
 
     /// The unfinished attempts that a task would count on if it started now, or `None` if it cannot.
-    fn gate(&self, assignment: &Assignment) -> Option<Vec<AttemptId>> {
+    pub(super) fn gate(&self, assignment: &Assignment) -> Option<Vec<AttemptId>> {
         let (node, site) = (&self.nodes[assignment.task], assignment.sites[0]);
         let is_aborting = node.stage == Stage::Idle && !node.live.is_empty();
         if node.final_state.is_some()
             || node.idle_parents > 0
             || is_aborting
             || !self.is_up(assignment)
+            || self.awaits_slot(assignment)
         {
             return None;
         }
@@ -100,6 +107,7 @@ impl StateMachine<'_> {
         let queue = self.sites[site].endpoint.queue.as_ref();
         let can_queue_behind = queue.is_some_and(|queue| queue.system().has_dependencies())
             && node.prior.is_none()
+            && !self.is_timed(assignment)
             && !self.is_private(assignment.task);
         if node.unfinished_parents > if can_queue_behind { usize::MAX } else { node.streamed.len() }
         {
@@ -114,16 +122,25 @@ impl StateMachine<'_> {
             let attempt = &self.attempts[&id];
             let there = attempt.assignment.sites[0];
             let allowed = match node.streamed.contains(parent) {
-                true => attempt.start.is_some() || !self.is_batch(there),
+                true => {
+                    attempt.start.is_some()
+                        || !self.is_batch(there) && self.nodes[*parent].gang.is_none()
+                }
                 false => {
                     can_queue_behind
                         && !attempt.private
+                        && !self.is_timed(&attempt.assignment)
                         && self.sites[there].endpoint == self.sites[site].endpoint
                 }
             };
             allowed.then_some(id)
         };
         unfinished.map(relied).collect()
+    }
+
+    /// Whether ecost says when a task starts, and so cannot leave it to a queue's dependencies.
+    fn is_timed(&self, assignment: &Assignment) -> bool {
+        self.nodes[assignment.task].gang.is_some() || self.is_in_slot(assignment)
     }
 
     fn is_private(&self, task: usize) -> bool {
@@ -137,7 +154,11 @@ impl StateMachine<'_> {
                 .assignments
                 .get(index)
                 .filter(|(assignment, taken)| !taken && assignment.sites[0] == site);
-            if let Some((assignment, relies)) =
+            if let Some(gang) = self.nodes[task].gang {
+                if self.launch_gang(gang, now) {
+                    return;
+                }
+            } else if let Some((assignment, relies)) =
                 free.and_then(|(assignment, _)| Some((assignment, self.gate(assignment)?)))
             {
                 let grant = self.grant(assignment);
@@ -154,7 +175,13 @@ impl StateMachine<'_> {
         }
     }
 
-    fn fits(&self, index: usize, grant: &Grant, extras: &Extras, is_consumer: bool) -> bool {
+    pub(super) fn fits(
+        &self,
+        index: usize,
+        grant: &Grant,
+        extras: &Extras,
+        is_consumer: bool,
+    ) -> bool {
         let (site, load) = (&self.sites[index], &self.loads[index]);
         let overdraft = if is_consumer { CORES_FOR_CONSUMERS } else { 0 };
         let cores = site.cores.is_some_and(|cores| {
@@ -165,7 +192,9 @@ impl StateMachine<'_> {
             .is_none_or(|bytes| load.bytes.saturating_add(grant.bytes.unwrap_or(0)) <= bytes);
         let gpus = load.gpus + u64::from(extras.gpus) <= site.gpus.into();
         let disk = site.disk.is_none_or(|bytes| load.disk.saturating_add(extras.disk) <= bytes);
-        self.is_batch(index) || load.attempts == 0 || cores && memory && gpus && disk
+        self.is_batch(index) && site.slot.is_none()
+            || load.attempts == 0
+            || cores && memory && gpus && disk
     }
 
     /// The most time and memory that a site gives to one attempt.
@@ -215,8 +244,8 @@ impl StateMachine<'_> {
         }
     }
 
-    fn launch(&mut self, task: usize, index: usize, relies: Vec<AttemptId>, now: f64) {
-        self.last_id.1 += 1;
+    pub(super) fn launch(&mut self, task: usize, index: usize, relies: Vec<AttemptId>, now: f64) {
+        let id = self.new_id();
         let (assignment, private) =
             (self.nodes[task].assignments[index].0.clone(), self.is_private(task));
         let node = &mut self.nodes[task];
@@ -225,6 +254,7 @@ impl StateMachine<'_> {
         let attempt = Attempt {
             grant: self.grant(&assignment),
             devices: self.free_devices(&assignment),
+            pilot: self.pilot(&assignment),
             assignment,
             private,
             relies,
@@ -232,8 +262,8 @@ impl StateMachine<'_> {
             submitted: now,
             ..Attempt::default()
         };
-        self.admit(self.last_id, attempt);
-        self.actions.push(Action::Start(self.last_id));
+        self.admit(id, attempt);
+        self.actions.extend(self.nodes[task].gang.is_none().then_some(Action::Start(id)));
     }
 
     /// Gives every open task its attempts at once, as if each parent were in a queue.
@@ -245,6 +275,12 @@ impl StateMachine<'_> {
                     .parents
                     .iter()
                     .filter_map(|parent| self.usable(*parent))
+                    .filter(|id| {
+                        let both =
+                            [&self.attempts[id].assignment, &self.nodes[task].assignments[index].0];
+                        !self.tasks[task].streams.is_empty()
+                            || !both.iter().any(|it| self.is_timed(it))
+                    })
                     .collect();
                 self.launch(task, index, relies, 0.0);
             }
@@ -259,6 +295,7 @@ impl StateMachine<'_> {
         self.live.insert(id);
         self.nodes[task].live.push(id);
         self.nodes[task].attempts.push(id);
+        self.enlist(id);
         self.restage(task);
     }
 

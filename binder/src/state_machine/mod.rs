@@ -2,10 +2,12 @@
 
 mod devices;
 mod dispatch;
+pub(crate) mod gang;
 mod open;
 pub(crate) mod progress;
 mod resume;
 mod settle;
+pub(crate) mod slots;
 #[cfg(test)]
 mod tests;
 
@@ -66,6 +68,12 @@ pub(crate) enum Action {
     Offer(usize),
     /// Such a task will not run again, though an attempt may have yet to stop.
     Settled(usize),
+    /// A gang has a new round, whose attempts are each to be started in its time.
+    Gather(usize),
+    /// All of a round are at the barrier.
+    Open(usize),
+    /// A round is over.
+    Disband(usize),
 }
 
 /// What a finished task leaves.
@@ -110,6 +118,9 @@ pub(crate) struct Attempt {
     pub flag: Option<Flag>,
     pub phase: Phase,
     pub outcome: Option<Outcome>,
+    /// The pilot job that it runs in.
+    pub pilot: Option<AttemptId>,
+    pub part: gang::Part,
 }
 
 /// A task's part of the state.
@@ -131,6 +142,7 @@ pub(crate) struct Node {
     /// The attempt whose checkpoint and unfinished outputs the next takes over.
     pub continues: Option<AttemptId>,
     pub children: Vec<usize>,
+    pub gang: Option<usize>,
     /// The parents that it only streams from.
     streamed: BTreeSet<usize>,
     /// Its attempts that are not over.
@@ -161,6 +173,7 @@ enum Stage {
 pub(crate) struct Load {
     pub limits: Limits,
     pub down: bool,
+    pub tenure: slots::Tenure,
     attempts: u32,
     cores: u64,
     bytes: u64,
@@ -185,6 +198,9 @@ pub(crate) struct StateMachine<'a> {
     /// The number of tasks whose final state is set.
     pub settled: usize,
     pub live: BTreeSet<AttemptId>,
+    pub gangs: Vec<gang::Gang>,
+    /// The gangs that have a round.
+    under_way: BTreeSet<usize>,
     last_id: AttemptId,
     actions: Vec<Action>,
     /// Tasks to look at again.
@@ -232,6 +248,10 @@ impl<'a> StateMachine<'a> {
                 order.extend((waiting[child] == 0).then_some(child));
             }
         }
+        let gangs = gang::gangs(tasks);
+        for (number, gang) in gangs.iter().enumerate() {
+            gang.members.iter().for_each(|task| nodes[*task].gang = Some(number));
+        }
         Self {
             tasks: tasks.into(),
             sites,
@@ -242,6 +262,8 @@ impl<'a> StateMachine<'a> {
             order,
             settled: 0,
             live: BTreeSet::new(),
+            gangs,
+            under_way: BTreeSet::new(),
             last_id: AttemptId(session, 0),
             actions: Vec::new(),
             offers: Vec::new(),
@@ -321,6 +343,9 @@ impl<'a> StateMachine<'a> {
                 if reassigned.insert(task) {
                     self.nodes[task].assignments.clear();
                     self.nodes[task].sizing = None;
+                } else if self.nodes[task].gang.is_some() {
+                    // A replica would have no peers.
+                    continue;
                 }
                 self.nodes[task].assignments.push((assignment, false));
             }
@@ -334,6 +359,7 @@ impl<'a> StateMachine<'a> {
         match report {
             Report::Queued { job } => (attempt.job, attempt.pending_reason) = (Some(job), None),
             Report::Pending { reason } => attempt.pending_reason = reason,
+            Report::Arrived { host } => self.arrived(id, host),
             Report::Running { host, start } => {
                 (attempt.host, attempt.start) = (Some(host), Some(start));
                 let node = &self.nodes[attempt.assignment.task];
@@ -386,7 +412,7 @@ impl<'a> StateMachine<'a> {
         let node = &self.nodes[task];
         let begun = |id: &AttemptId| {
             self.attempts[id].start.is_some()
-                || !self.is_batch(self.attempts[id].assignment.sites[0])
+                || node.gang.is_none() && !self.is_batch(self.attempts[id].assignment.sites[0])
         };
         node.final_state.unwrap_or_else(|| match () {
             () if node.live.iter().any(begun) => TaskState::Running,

@@ -12,13 +12,21 @@ use crate::stamp::digest;
 impl StateMachine<'_> {
     /// Marks what is up to date, once recipes and priors are set.
     pub(crate) fn skip_unchanged(&mut self) {
-        for index in 0..self.order.len() {
-            self.try_skip(self.order[index]);
+        // The children of one member of a gang may come before the parents of another.
+        loop {
+            let before = self.settled;
+            (0..self.order.len()).for_each(|index| _ = self.try_skip(self.order[index]));
+            if self.gangs.is_empty() || self.settled == before {
+                return;
+            }
         }
     }
 
     pub(super) fn try_skip(&mut self, task: usize) -> bool {
         let node = &mut self.nodes[task];
+        if let Some(gang) = node.gang {
+            return self.try_skip_gang(gang);
+        }
         let Some(prior) = node.prior.take_if(|_| node.unfinished_parents == 0) else {
             return false;
         };
@@ -58,6 +66,16 @@ impl StateMachine<'_> {
     /// Takes over an attempt of an earlier session, if what it started from still holds.
     /// Attempts must be offered in the order of their ids.
     pub(crate) fn adopt(&mut self, id: AttemptId, attempt: Attempt) -> bool {
+        let (task, sound) = (attempt.assignment.task, self.is_sound(id, &attempt));
+        if sound {
+            self.nodes[task].prior = None;
+            self.nodes[task].assignments.push((attempt.assignment.clone(), true));
+            self.admit(id, attempt);
+        }
+        sound
+    }
+
+    pub(super) fn is_sound(&self, id: AttemptId, attempt: &Attempt) -> bool {
         let task = attempt.assignment.task;
         let holds = |parent: &usize| match &self.nodes[*parent] {
             Node { done: Some(done), .. } => done.attempt < id,
@@ -68,14 +86,8 @@ impl StateMachine<'_> {
             .iter()
             .filter_map(|parent| Some(self.nodes[*parent].done.as_ref()?.attempt))
             .collect();
-        let sound = self.nodes[task].final_state.is_none()
+        self.nodes[task].final_state.is_none()
             && self.tasks[task].parents.iter().all(holds)
-            && attempt.relies.iter().all(|id| self.live.contains(id) || winners.contains(id));
-        if sound {
-            self.nodes[task].prior = None;
-            self.nodes[task].assignments.push((attempt.assignment.clone(), true));
-            self.admit(id, attempt);
-        }
-        sound
+            && attempt.relies.iter().all(|id| self.live.contains(id) || winners.contains(id))
     }
 }

@@ -1,6 +1,6 @@
 //! What the end of an attempt means: a finished task, another try, or a failure.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ecost_record::{TaskState, Verdict};
 
@@ -41,7 +41,7 @@ impl Tries {
 }
 
 impl StateMachine<'_> {
-    fn attempt(&mut self, id: AttemptId) -> &mut Attempt {
+    pub(super) fn attempt(&mut self, id: AttemptId) -> &mut Attempt {
         self.attempts.get_mut(&id).expect("attempts are never forgotten")
     }
 
@@ -73,6 +73,9 @@ impl StateMachine<'_> {
     /// Lets one successful attempt publish, once all the parents have finished.
     pub(super) fn release_held(&mut self, task: usize) {
         let node = &self.nodes[task];
+        if let Some(gang) = node.gang {
+            return self.release_round(gang);
+        }
         let in_phase =
             |phase| node.live.iter().copied().find(|id| self.attempts[id].phase == phase);
         if let (0, None, Some(id)) =
@@ -90,18 +93,10 @@ impl StateMachine<'_> {
     ) {
         let task = self.attempt(id).assignment.task;
         match result {
-            Ok(outputs) => {
-                self.retire(id);
-                self.actions.push(Action::Finish(id));
-                for loser in self.nodes[task].live.clone() {
-                    self.abort(loser);
-                }
-                let (fingerprint, undeclared) =
-                    (self.fingerprint(task), self.nodes[task].undeclared.take());
-                self.nodes[task].done =
-                    Some(Done { attempt: id, fingerprint, undeclared, outputs });
-                self.set_final_state(task, TaskState::Finished);
-            }
+            Ok(outputs) => match self.nodes[task].gang {
+                Some(gang) => self.collected_part(gang, id, outputs),
+                None => self.finish(id, outputs),
+            },
             Err((verdict, reason)) => {
                 self.rejudge(id, verdict, &reason);
                 self.close(id);
@@ -110,12 +105,25 @@ impl StateMachine<'_> {
         }
     }
 
-    fn rejudge(&mut self, id: AttemptId, verdict: Verdict, reason: &str) {
+    pub(super) fn finish(&mut self, id: AttemptId, outputs: BTreeMap<String, Stamp>) {
+        let task = self.attempts[&id].assignment.task;
+        self.retire(id);
+        self.actions.push(Action::Finish(id));
+        for loser in self.nodes[task].live.clone() {
+            self.abort(loser);
+        }
+        let (fingerprint, undeclared) =
+            (self.fingerprint(task), self.nodes[task].undeclared.take());
+        self.nodes[task].done = Some(Done { attempt: id, fingerprint, undeclared, outputs });
+        self.set_final_state(task, TaskState::Finished);
+    }
+
+    pub(super) fn rejudge(&mut self, id: AttemptId, verdict: Verdict, reason: &str) {
         let attempt = self.attempt(id);
         attempt.outcome = attempt.outcome.take().map(|outcome| outcome.judged(verdict, reason));
     }
 
-    fn retire(&mut self, id: AttemptId) {
+    pub(super) fn retire(&mut self, id: AttemptId) {
         self.attempt(id).phase = Phase::Over;
         self.live.remove(&id);
         self.nodes[self.attempts[&id].assignment.task].live.retain(|live| *live != id);
@@ -146,6 +154,9 @@ impl StateMachine<'_> {
     }
 
     fn close_aborted(&mut self, id: AttemptId) {
+        if let Some(gang) = self.gang_of(id) {
+            return self.judge_round(gang);
+        }
         let task = self.attempts[&id].assignment.task;
         let node = &self.nodes[task];
         let (verdict, reason) = match node.done.is_some() || self.attempts[&id].relies.is_empty() {
@@ -164,6 +175,9 @@ impl StateMachine<'_> {
 
     /// Ends an attempt that failed by itself, and decides what becomes of its task.
     fn close(&mut self, id: AttemptId) {
+        if let Some(gang) = self.gang_of(id) {
+            return self.break_round(gang, id);
+        }
         let task = self.attempts[&id].assignment.task;
         self.retire(id);
         self.actions.push(Action::Close(id));
@@ -186,7 +200,7 @@ impl StateMachine<'_> {
     }
 
     /// Leaves the work of an attempt that was cut short to the next, if the task `goes_on`.
-    fn hand_over(&mut self, id: AttemptId, goes_on: bool) {
+    pub(super) fn hand_over(&mut self, id: AttemptId, goes_on: bool) {
         let Attempt { assignment, outcome, start, .. } = &self.attempts[&id];
         let Some(outcome) = outcome.as_ref().filter(|_| start.is_some()) else { return };
         let (node, saved) = (&mut self.nodes[assignment.task], outcome.checkpoint);
@@ -205,7 +219,7 @@ impl StateMachine<'_> {
     }
 
     /// Why the task of a failed attempt is not to be tried again. Otherwise prepares the next try.
-    fn objection_to_retry(&mut self, id: AttemptId) -> Option<String> {
+    pub(super) fn objection_to_retry(&mut self, id: AttemptId) -> Option<String> {
         let Attempt { assignment, outcome, start, .. } = &self.attempts[&id];
         let (task, site, verdict) =
             (assignment.task, assignment.sites[0], outcome.as_ref()?.verdict);
@@ -259,7 +273,7 @@ impl StateMachine<'_> {
 
     /// Ends an unfinished task. Consumers of its streams fail with it, and other descendants are skipped.
     pub(super) fn end_task(&mut self, task: usize, final_state: TaskState, reason: String) {
-        let mut ended = vec![(task, final_state, reason)];
+        let (mut ended, mut broken) = (vec![(task, final_state, reason)], BTreeSet::new());
         while let Some((task, final_state, reason)) = ended.pop() {
             if self.nodes[task].final_state.is_some() {
                 continue;
@@ -271,6 +285,12 @@ impl StateMachine<'_> {
                 self.abort(live);
             }
             let id = &self.tasks[task].id;
+            // The first member to end takes the rest with it.
+            if let Some(gang) = self.nodes[task].gang.filter(|gang| broken.insert(*gang)) {
+                let reason = format!("`{id}`, which it runs together with, did not finish");
+                let peers = self.gangs[gang].members.iter();
+                ended.extend(peers.map(|peer| (*peer, TaskState::Skipped, reason.clone())));
+            }
             ended.extend(self.nodes[task].children.iter().map(|&child| {
                 match self.nodes[child].streamed.contains(&task) {
                     true if final_state == TaskState::Failed => {

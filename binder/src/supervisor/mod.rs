@@ -1,5 +1,6 @@
 //! The process that runs one attempt, measures it and records how it ended.
 
+mod barrier;
 pub(crate) mod checkpoint;
 #[cfg(target_os = "linux")]
 mod seek;
@@ -42,10 +43,19 @@ const PATIENCE_FOR_DISK: Duration = Duration::from_secs(3600);
 pub(crate) fn supervise(place: &Place, order: &Order) -> i32 {
     let recorded = || -> io::Result<i32> {
         let signals = Signals::install()?;
-        let Some(record) = place.claim(order.id)? else { return Ok(0) };
+        let Some(mut record) = place.claim(order.id)? else { return Ok(0) };
         let _heartbeat = Heartbeat::start(record.try_clone()?)?;
+        let wait = |barrier| barrier::wait(place, order, barrier, &signals, &mut record);
+        let (passed, unstarted) = match order.barrier.as_deref().map(wait).transpose()? {
+            Some(Err(outcome)) => (None, Some(outcome)),
+            passed => (passed.and_then(Result::ok), None),
+        };
+        let (order, waited) = passed.as_ref().map_or((order, None), |it| (&it.0, Some(it.1)));
         let mut supervisor = Supervisor { place, order, signals, record, saving: None };
-        let outcome = supervisor.attempt()?;
+        let outcome = match unstarted {
+            Some(outcome) => outcome,
+            None => Outcome { waited, ..supervisor.attempt()? },
+        };
         let status = if outcome.succeeded() { 0 } else { 1 };
         supervisor.conclude(outcome).map(|()| status)
     };
@@ -66,6 +76,9 @@ struct Supervisor<'a> {
 impl Supervisor<'_> {
     fn attempt(&mut self) -> io::Result<Outcome> {
         let (place, order) = (self.place, self.order);
+        if order.is_pilot {
+            return crate::batch::pilot::serve(place, order.id, &self.signals, &mut self.record);
+        }
         let succeeded = |id| place.read(id).outcome.is_some_and(|outcome| outcome.succeeded());
         if !order.after.iter().copied().all(succeeded) {
             return Ok(Outcome::of(Verdict::Withdrawn, "a parent has no record of success"));

@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use ecost_binder::{
-    Access, Assignment, BatchQueue, Endpoint, Extras, Planner, Progress, Site, Ssh, TaskStatus,
+    Access, Assignment, BatchQueue, Endpoint, Extras, Planner, Progress, Site, Slot, Ssh,
+    TaskStatus,
 };
-use ecost_scheduler::{Options, Plan, Started, State};
-use ecost_units::{Error, Point, Result};
+use ecost_scheduler::queue::Reservation;
+use ecost_scheduler::{Costs, Options, Plan, Started, State};
+use ecost_units::{Error, Point, Result, Seconds};
 
 use ecost_workflow::{Command, Resource, Task, Workflow};
 
@@ -65,6 +67,7 @@ pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::TaskSpec>> 
             mpi: task.mpi,
             sized_late: is_sized_late(task),
             is_sized_alone: task.is_listed || is_sized_late(task),
+            together: task.together.clone(),
         })
     };
     workflow.tasks.iter().map(convert).collect()
@@ -84,6 +87,10 @@ pub(super) fn sites(loaded: &Loaded) -> Result<Vec<Site>> {
             .map(|file| file.canonicalize().map_err(|error| Error::io("read", &file, &error)))
             .transpose()?;
         let queue = BatchQueue::of(resource)?;
+        let mut slots = resource.slots.iter().enumerate().flat_map(|(number, slot)| {
+            let (opens, closes) = (slot.start.0, slot.start.0 + slot.duration.0);
+            std::iter::repeat_n(Slot { number, opens, closes }, slot.nodes as usize)
+        });
         for node in 0..resource.node_count() as usize {
             let host = resource.hosts.get(node).or(resource.host.as_ref()).cloned();
             let ssh = host.map(|host| Ssh {
@@ -108,6 +115,7 @@ pub(super) fn sites(loaded: &Loaded) -> Result<Vec<Site>> {
                 gpus: resource.gpus.unwrap_or(0),
                 disk: resource.disk.map(|disk| disk.0),
                 most_seconds: resource.max_time.map(|time| time.0),
+                slot: slots.next(),
             });
         }
     }
@@ -174,6 +182,7 @@ impl WorkflowPlanner {
     /// Plans quickly, and searches further only as far as the plan's length can repay.
     fn search(&mut self, progress: &Progress) -> Result<Plan> {
         let mut slowdowns = HashMap::new();
+        let elapsed = self.first_planned.map_or(0.0, |since| since.elapsed().as_secs_f64());
         for ((stated, origin), resource) in
             self.stated.iter().zip(&self.origins).zip(&mut self.loaded.resources.resources)
         {
@@ -184,6 +193,12 @@ impl WorkflowPlanner {
             } else {
                 Some(stated.speed.unwrap_or(1.0) / slowdown)
             };
+            // A plan counts from now, and a slot from the first plan.
+            for (slot, stated) in resource.slots.iter_mut().zip(&stated.slots) {
+                let (wait, gone) = (stated.start.0 - elapsed, elapsed - stated.start.0);
+                slot.start = Seconds(wait.max(0.0));
+                slot.duration = Seconds((stated.duration.0 - gone.max(0.0)).max(0.0));
+            }
             slowdowns.insert(stated.name.as_str(), (stated, slowdown));
         }
         let state = self.state(progress);
@@ -224,7 +239,30 @@ impl WorkflowPlanner {
             resource,
             assignment.sites.len() as u32,
         )?;
+        assignment.lead = self.lead(task, resource, assignment);
         Ok(())
+    }
+
+    /// The lead of a virtual reservation for a task that starts with others, or for its slot.
+    fn lead(&self, task: &Task, resource: &Resource, assignment: &Assignment) -> Option<f64> {
+        let mut nodes =
+            resource.slots.iter().flat_map(|it| std::iter::repeat_n(it, it.nodes as usize));
+        let (hosts, cores, work) = match nodes.nth(self.locate(assignment.sites[0]).1 as usize) {
+            Some(slot) => (1, resource.cores.unwrap_or(assignment.cores), slot.duration.0),
+            None => {
+                let limit = task.time_limit.map(|it| it.0).or(assignment.forecast.request_seconds);
+                let work = task
+                    .together
+                    .as_ref()
+                    .map(|_| limit.unwrap_or(assignment.end - assignment.start))?;
+                (assignment.sites.len() as u32, assignment.cores, work)
+            }
+        };
+        let unslowed = HashMap::new();
+        let costs = self.forecaster.costs(&self.loaded, &unslowed);
+        let bound =
+            |limit| costs.wait(resource, hosts, cores, limit).or(resource.wait.map(|it| it.0));
+        resource.backend.is_batch().then(|| Reservation::lead(work, bound)).flatten()
     }
 }
 
@@ -256,7 +294,6 @@ impl Planner for WorkflowPlanner {
                 .groups
                 .get(tasks[task].group)
                 .map_or(0.0, |group| group.arrival.0);
-            let opening = placed.slot.map_or(0.0, |slot| self.stated[resource].slots[slot].start.0);
             let mut assignment = Assignment {
                 task,
                 sites: placed
@@ -266,7 +303,7 @@ impl Planner for WorkflowPlanner {
                     .collect(),
                 cores: placed.cores,
                 variant: placed.variant,
-                not_before: arrival.max(opening),
+                not_before: arrival,
                 start: placed.start,
                 end: placed.end,
                 ..Assignment::default()

@@ -15,22 +15,30 @@ pub struct Reservation {
     pub most_idle: Seconds,
 }
 
+impl Reservation {
+    /// How many seconds ahead to submit `work` seconds, given the `bound` for each time limit.
+    pub fn lead(work: f64, bound: impl Fn(f64) -> Option<f64>) -> Option<f64> {
+        // Submitting earlier needs a longer limit, which may put the job in a slower class.
+        // The lead only grows, and takes one value for each class, so this ends.
+        let mut lead = 0.0;
+        loop {
+            match bound(work + lead)? {
+                wait if wait > lead => lead = wait,
+                _ => return Some(lead),
+            }
+        }
+    }
+}
+
 impl Waits {
     /// The late submission that has `request` running `start_in` from now, with the probability
     /// of these bounds. The request's limit is the time that the work itself needs.
     pub fn reserve(&self, request: &Request, start_in: Seconds) -> Result<Reservation> {
         let work = request.limit.unwrap_or_default().0;
-        // Submitting earlier needs a longer limit, which may put the job in a slower class.
-        // The lead only grows, and takes one value for each class, so this ends.
-        let mut lead = 0.0;
-        loop {
-            let padded = Request { limit: Some(Seconds(work + lead)), ..request.clone() };
-            let wait = self.bound(&padded).ok_or_else(|| self.too_few())?.wait.0;
-            if wait <= lead {
-                break;
-            }
-            lead = wait;
-        }
+        let bound = |limit| {
+            Some(self.bound(&Request { limit: Some(Seconds(limit)), ..request.clone() })?.wait.0)
+        };
+        let lead = Reservation::lead(work, bound).ok_or_else(|| self.too_few())?;
         let most_idle = Seconds(lead);
         if most_idle > start_in {
             return Err(Error::new(

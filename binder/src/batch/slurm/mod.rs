@@ -114,6 +114,8 @@ impl BatchSystem for Slurm {
         flags.push(format!("--cpus-per-task={threads}"));
         flags.extend(seconds.map(|seconds| format!("--time={}", (seconds / 60.0).ceil().max(1.0))));
         flags.extend(bytes.map(|bytes| format!("--mem={}M", bytes.div_ceil(1 << 20).max(1))));
+        flags
+            .extend(batch.orders[0].reservation.iter().map(|name| format!("--reservation={name}")));
         flags.extend(extras::flags(cluster, &batch.orders[0].extras));
         flags.extend(
             (batch.shape == Shape::Array).then(|| format!("--array=0-{}", batch.orders.len() - 1)),
