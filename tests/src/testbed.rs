@@ -86,6 +86,40 @@ impl Testbed {
         self.shell(script)
     }
 
+    /// Fills so many nodes of a partition with a job that may take five minutes, and gives its number.
+    pub fn fill(&self, partition: &str, nodes: u32) -> String {
+        let request = format!("-p {partition} -N {nodes} --exclusive -t 5 -o /dev/null");
+        let job = self.slurm(&format!("sbatch --parsable {request} --wrap 'sleep 300'"));
+        let job = job.trim().to_owned();
+        self.slurm(&format!(
+            "timeout 120 sh -c 'until squeue -h -j {job} -t running | grep -q .; do sleep 0.1; done'"
+        ));
+        job
+    }
+
+    /// A line for each of Slurm's reservations.
+    pub fn reservations(&self) -> Vec<String> {
+        let listing = self.slurm("scontrol --oneliner show reservation");
+        listing
+            .lines()
+            .filter(|line| line.starts_with("ReservationName="))
+            .map(String::from)
+            .collect()
+    }
+
+    /// Waits until Slurm has no job and no reservation, but not until any could have expired.
+    pub fn await_idle(&self) {
+        let since = std::time::Instant::now();
+        loop {
+            let left = (self.reservations(), self.slurm("squeue -h -o '%i %j %T %r'"));
+            if left == Default::default() {
+                return;
+            }
+            assert!(since.elapsed().as_secs() < 60, "these are left: {left:?}");
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
+    }
+
     /// The names of all of Slurm's jobs so far, one for each element of an array.
     pub fn jobs(&self) -> Vec<String> {
         self.slurm("squeue -h -r -t all -o %j").lines().map(String::from).collect()

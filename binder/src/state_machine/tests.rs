@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 
+use super::gang::Gang;
 use super::*;
 use crate::batch::BatchQueue;
 use crate::broker::Retry;
@@ -115,6 +116,141 @@ proptest! {
             prop_assert!(winners.contains_key(&index) || orphaned || failed_itself, "task {} was dropped", index);
         }
     }
+}
+
+/// Puts tasks of which none descends from another, or from another's gang, into gangs.
+fn with_gangs(mut tasks: Vec<TaskSpec>, joins: &[bool]) -> Vec<TaskSpec> {
+    let mut first = 0;
+    for index in 1..tasks.len() {
+        if joins[index] && tasks[index].parents.iter().all(|parent| *parent < first) {
+            [first, index].iter().for_each(|task| tasks[*task].together = Some(first.to_string()));
+        } else {
+            first = index;
+        }
+    }
+    tasks
+}
+
+fn arrive(fsm: &mut StateMachine<'_>, id: AttemptId) {
+    fsm.handle(Event::About(id, Report::Arrived { host: "h".into() }));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(1000))]
+
+    #[test]
+    fn gangs_never_deadlock_and_finish_only_as_a_whole_round(
+        shape in prop::collection::vec((any::<(u16, u16, u16)>().prop_map(|(a, b, c)| a & b & c), any::<bool>(), 0..3usize, prop::bool::weighted(0.1)), 2..12),
+        joins in prop::collection::vec(prop::bool::weighted(0.7), 12),
+        luck in prop::collection::vec((any::<usize>(), 0..30u8), 80),
+    ) {
+        let (tasks, sites) = (with_gangs(tasks(&shape), &joins), sites());
+        let mut fsm = StateMachine::new(&tasks, &sites, 1);
+        fsm.handle(plan(&shape, None));
+        let (mut running, mut collecting, mut down) = (Vec::new(), Vec::new(), None);
+        let (mut rounds, mut free) = (Vec::new(), BTreeSet::new());
+        let mut luck = luck.into_iter().chain(std::iter::repeat((0, 29)));
+        for turn in 0.. {
+            prop_assert!(turn < 3000, "it does not end");
+            let actions = fsm.step(0.0);
+            for action in &actions {
+                match *action {
+                    Action::Start(id) => { running.push(id); free.insert(id); }
+                    Action::Cancel(id) => drop(free.insert(id)),
+                    Action::Gather(gang) => {
+                        let Gang { members, round, .. } = &fsm.gangs[gang];
+                        let mut parents = members.iter().flat_map(|task| &tasks[*task].parents);
+                        prop_assert!(round.len() == members.len() && parents.all(|it| fsm.nodes[*it].done.is_some()));
+                        running.extend(round);
+                        rounds.push(round.clone());
+                    }
+                    Action::Open(gang) if fsm.peers(gang).is_some() => free.extend(&fsm.gangs[gang].round),
+                    Action::Collect(id) => collecting.push(id),
+                    Action::Replan => fsm.handle(plan(&shape, down)),
+                    _ => {}
+                }
+            }
+            // The queue runs one task at a time, so two gangs in it might each get half.
+            let queued = running.iter().filter(|id| fsm.attempts[id].assignment.sites == [2]);
+            prop_assert!(BTreeSet::from_iter(queued.filter_map(|id| fsm.gang_of(*id))).len() <= 1);
+            if fsm.is_over() {
+                break;
+            } else if !actions.is_empty() {
+                continue;
+            }
+            let (choice, fate) = luck.next().unwrap();
+            let movable = running.iter().filter(|id| free.contains(*id) || !fsm.is_at_barrier(**id));
+            let movable = Vec::from_iter(movable.chain(&collecting).copied());
+            prop_assert!(!movable.is_empty(), "it waits for nothing");
+            let id = movable[choice % movable.len()];
+            if collecting.contains(&id) {
+                collecting.retain(|it| *it != id);
+                let result = if fate < 3 { Err((Verdict::Lost, String::new())) } else { Ok(BTreeMap::new()) };
+                fsm.handle(Event::Collected(id, result));
+                continue;
+            }
+            match fate {
+                0 => end(&mut fsm, id, Verdict::Failed),
+                1 | 2 => end(&mut fsm, id, Verdict::Lost),
+                3 => fsm.handle(Event::Down(*down.get_or_insert(choice % 3))),
+                _ if !free.contains(&id) => arrive(&mut fsm, id),
+                4..10 => fsm.handle(Event::About(id, Report::Running { host: String::new(), start: 0.0 })),
+                _ => end(&mut fsm, id, Verdict::Succeeded),
+            }
+            running.retain(|id| fsm.attempts[id].outcome.is_none());
+        }
+        for gang in &fsm.gangs {
+            let winners = gang.members.iter().filter_map(|task| Some(fsm.nodes[*task].done.as_ref()?.attempt));
+            let winners = Vec::from_iter(winners);
+            prop_assert!(winners.is_empty() || rounds.contains(&winners));
+        }
+    }
+}
+
+/// Starts the next round of a gang of two in the queue, if it gets one.
+fn next_round(fsm: &mut StateMachine<'_>) -> Option<[AttemptId; 2]> {
+    fsm.step(0.0).contains(&Action::Gather(0)).then(|| fsm.gangs[0].round[..].try_into().unwrap())
+}
+
+fn pair() -> (Shape, Vec<TaskSpec>) {
+    let shape = vec![(0, false, 2, false); 2];
+    let tasks = with_gangs(tasks(&shape), &[true; 2]);
+    (shape, tasks)
+}
+
+#[test]
+fn a_member_that_fails_for_want_of_its_peer_is_not_to_blame() {
+    let ((shape, tasks), sites) = (pair(), sites());
+    let mut fsm = StateMachine::new(&tasks, &sites, 1);
+    fsm.handle(plan(&shape, None));
+    let [first, second] = next_round(&mut fsm).unwrap();
+    end(&mut fsm, first, Verdict::Failed);
+    end(&mut fsm, second, Verdict::OutOfMemory);
+    let [first, second] = next_round(&mut fsm).unwrap();
+    assert!(fsm.attempts[&second].grant.bytes > fsm.attempts[&first].grant.bytes);
+    end(&mut fsm, first, Verdict::Failed);
+    end(&mut fsm, second, Verdict::Cancelled);
+    assert_eq!(next_round(&mut fsm), None);
+    assert_eq!([fsm.state(0), fsm.state(1)], [TaskState::Failed, TaskState::Skipped]);
+}
+
+#[test]
+fn patience_at_the_barrier_grows_within_the_queues_limit_and_has_an_end() {
+    let ((shape, mut tasks), sites) = (pair(), sites());
+    tasks[0].time_limit = Some(600.0);
+    let mut fsm = StateMachine::new(&tasks, &sites, 1);
+    fsm.loads[2].limits.seconds = Some(4.0 * 3600.0);
+    fsm.handle(plan(&shape, None));
+    let mut minutes = Vec::new();
+    while let Some([first, second]) = next_round(&mut fsm) {
+        let patience = fsm.barrier(first).unwrap().patience;
+        minutes.push(patience / 60.0);
+        let outcome = Outcome { waited: Some(patience), ..Outcome::of(Verdict::Withdrawn, "late") };
+        fsm.handle(Event::About(first, Report::Ended(outcome)));
+        end(&mut fsm, second, Verdict::Cancelled);
+    }
+    assert_eq!(minutes, [10.0, 30.0, 90.0, 230.0, 230.0, 230.0]);
+    assert_eq!(fsm.state(0), TaskState::Failed);
 }
 
 #[test]

@@ -1,15 +1,20 @@
 //! Workflows to run, a testbed to run them on, and ways to watch.
 
 use std::fs;
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use ecost_tests::{Scratch, succeed};
+use ecost_tests::{Scratch, binary, succeed};
 pub(crate) use ecost_tests::{Testbed, is_root};
 use serde_json::{Value, json};
 
 pub(crate) const RUN: &[&str] = &["run", "w.json", "--resources", "r.json", "--json"];
+
+/// The user and the group `nobody`.
+const NOBODY: u32 = 65534;
 
 /// A scratch folder with a workflow and its resources.
 pub(crate) struct Flow<'a> {
@@ -17,6 +22,7 @@ pub(crate) struct Flow<'a> {
     /// A library in the folder that ecost is started with.
     pub preload: Option<&'a str>,
     pub testbed: Option<&'a Testbed>,
+    pub is_unprivileged: bool,
 }
 
 impl std::ops::Deref for Flow<'_> {
@@ -30,7 +36,12 @@ impl std::ops::Deref for Flow<'_> {
 impl<'a> Flow<'a> {
     /// On four local cores.
     pub(crate) fn new(tasks: Value) -> Self {
-        let flow = Self { scratch: Scratch::default(), preload: None, testbed: None };
+        let flow = Self {
+            scratch: Scratch::default(),
+            preload: None,
+            testbed: None,
+            is_unprivileged: false,
+        };
         flow.tasks(tasks);
         flow.resources(json!([{"name": "local", "cores": 4}]));
         flow
@@ -62,6 +73,25 @@ impl<'a> Flow<'a> {
         flow
     }
 
+    /// The same for a user without privileges, who may not be able to enter the checkout.
+    pub(crate) fn unprivileged(mut self) -> Self {
+        let copy = self.path("ecost");
+        fs::hard_link(binary(), &copy).or_else(|_| fs::copy(binary(), &copy).map(drop)).unwrap();
+        chown(self.path(""), Some(NOBODY), Some(NOBODY)).unwrap();
+        let above = self.testbed.map(|testbed| testbed.path(".."));
+        above
+            .iter()
+            .for_each(|it| fs::set_permissions(it, PermissionsExt::from_mode(0o755)).unwrap());
+        self.is_unprivileged = true;
+        self
+    }
+
+    /// How many controllers have begun.
+    pub(crate) fn sessions(&self) -> usize {
+        let journal = fs::read_to_string(self.path(".ecost/runs/w.json/journal"));
+        journal.unwrap_or_default().matches(r#"{"session""#).count()
+    }
+
     pub(crate) fn tasks(&self, tasks: Value) {
         self.write("w.json", json!({ "task": tasks }).to_string());
     }
@@ -72,6 +102,11 @@ impl<'a> Flow<'a> {
 
     pub(crate) fn ecost(&self, args: &[&str]) -> Command {
         let mut command = self.command(args);
+        if self.is_unprivileged {
+            command = self.program(self.path("ecost"));
+            command.args(args).uid(NOBODY).gid(NOBODY).env("PATH", "/usr/bin:/bin");
+            command.env("HOME", self.path("")).env("ECOST_CACHE_DIR", self.path(".cache"));
+        }
         command.envs(self.preload.map(|name| ("LD_PRELOAD", self.path(name))));
         command.envs(self.testbed.iter().flat_map(|testbed| testbed.environment()));
         command
@@ -192,7 +227,7 @@ pub(crate) fn eventually(what: &str, holds: impl FnMut() -> bool) {
     within(180, what, holds);
 }
 
-fn within(seconds: u64, what: &str, mut holds: impl FnMut() -> bool) {
+pub(crate) fn within(seconds: u64, what: &str, mut holds: impl FnMut() -> bool) {
     let since = Instant::now();
     while !holds() {
         assert!(since.elapsed().as_secs() < seconds, "gave up waiting for {what}");
