@@ -4,7 +4,7 @@ use super::{BatchQueue, Runner};
 use crate::attempt::Extras;
 
 /// What is to be reserved. All but `nodes` is for each node.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Need {
     pub nodes: u32,
     /// Without them, whole nodes.

@@ -275,6 +275,9 @@ impl Controller<'_> {
             self.due.changed = true;
         }
         gathering.start = start;
+        for member in &gathering.members {
+            self.fsm.attempts.entry(member.id).and_modify(|attempt| attempt.part.booked = start);
+        }
     }
 
     /// Says why `what` goes through the queue, unless that is the usual reason and has been said.
@@ -337,10 +340,9 @@ impl Controller<'_> {
         let (gathering, name) = (self.gatherings.by_gang.get(&gang)?, &self.fsm.gangs[gang].name);
         let is_own = |member: &&Member| self.fsm.nodes[task].attempts.last() == Some(&member.id);
         gathering.members.iter().find(is_own).filter(|member| member.sent.is_none())?;
-        let start = Seconds(
-            (gathering.start.unwrap_or_else(|| gathering.earliest(now())) - self.began).round(),
-        );
-        let how = if gathering.start.is_some() { "is reserved for" } else { "should start by" };
-        Some(format!("`{name}` {how} {start} into the run"))
+        Some(match gathering.start.map(|start| Seconds((start - self.began).round())) {
+            Some(start) => format!("`{name}` is reserved for {start} into the run"),
+            None => format!("held back, to start with the rest of `{name}`"),
+        })
     }
 }

@@ -19,7 +19,8 @@ use crate::json::json_line;
 use crate::transport::link::GREETING;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// A host that is asked to log in every few seconds for days may ban the asker.
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
 /// The controller's end. The guardian sets to work when this is dropped.
 pub(super) struct Guardian(Option<Child>);

@@ -3,7 +3,8 @@
 //! No system says when it has room, but room comes only when a job or a reservation ends. So those
 //! times are tried in order, each at every site, and what was got for a time that fails is given back.
 
-use std::collections::HashMap;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 
 use super::{Kind, Leases};
 use crate::attempt::now;
@@ -22,6 +23,7 @@ const ROUNDING: f64 = 3.0;
 pub(crate) const NOTICE: f64 = 30.0;
 
 /// One reservation that is wanted.
+#[derive(Clone)]
 pub(crate) struct Wish {
     /// What its maker knows it by.
     pub key: usize,
@@ -66,11 +68,16 @@ pub(crate) struct Span {
     pub end: f64,
 }
 
+struct Site {
+    store: Store,
+    /// The words that ask for each need so far.
+    terms: BTreeMap<Need, Vec<String>>,
+}
+
 pub(crate) struct Negotiation {
     leases: Leases,
-    stores: HashMap<Endpoint, Store>,
-    /// Each with the words that ask for it, once they are known.
-    wishes: Vec<(Wish, Option<Vec<String>>)>,
+    sites: HashMap<Endpoint, Site>,
+    wishes: Vec<Wish>,
     pub booking: Option<Booking>,
     /// The wishes that are left to the queue.
     pub denied: Vec<(Wish, Denial)>,
@@ -78,13 +85,14 @@ pub(crate) struct Negotiation {
 
 impl Negotiation {
     pub(crate) fn new(leases: &Leases) -> Self {
-        let (stores, wishes, denied) = Default::default();
-        Self { leases: leases.clone(), stores, wishes, booking: None, denied }
+        let (sites, wishes, denied) = Default::default();
+        Self { leases: leases.clone(), sites, wishes, booking: None, denied }
     }
 
     pub(crate) fn add(&mut self, host: &Host, wish: Wish) {
-        self.stores.entry(wish.endpoint.clone()).or_insert_with(|| host.store());
-        self.wishes.push((wish, None));
+        let site = || Site { store: host.store(), terms: BTreeMap::new() };
+        self.sites.entry(wish.endpoint.clone()).or_insert_with(site);
+        self.wishes.push(wish);
     }
 
     /// Books the wishes of a gang from `earliest` on, or moves their booking forward if it can.
@@ -105,12 +113,18 @@ impl Negotiation {
             match self.book(span, Purpose::Job, MOST_TRIES.0) {
                 Ok(Some(booking)) => self.booking = Some(booking),
                 Ok(None) => {
-                    self.denied.extend(self.wishes.drain(..).map(|(wish, _)| (wish, Denial::Busy)))
+                    self.denied.extend(self.wishes.drain(..).map(|wish| (wish, Denial::Busy)))
                 }
                 Err((index, denial)) => {
-                    let (wish, _) = self.wishes.remove(index);
-                    earliest = earliest.max(now() + wish.lead);
-                    self.denied.push((wish, denial));
+                    let Wish { endpoint, need, .. } = self.wishes[index].clone();
+                    let is_alike = |wish: &mut Wish| {
+                        wish.endpoint == endpoint
+                            && (wish.need == need || denial == Denial::Forbidden)
+                    };
+                    for wish in self.wishes.extract_if(.., is_alike) {
+                        earliest = earliest.max(now() + wish.lead);
+                        self.denied.push((wish, denial.clone()));
+                    }
                 }
             }
         }
@@ -138,19 +152,19 @@ impl Negotiation {
             found = earliest(count, &later, |i, start| self.reserve(i, start, span.end, purpose))?;
         }
         Ok(found.map(|(start, made)| {
-            let keyed = made.into_iter().map(|(index, it)| (self.wishes[index].0.key, it));
+            let keyed = made.into_iter().map(|(index, it)| (self.wishes[index].key, it));
             Booking { start, reservations: keyed.collect() }
         }))
     }
 
     /// The times at which any of the sites may have more room.
     fn ends(&mut self) -> Vec<f64> {
-        let of_site = |(endpoint, store): (&Endpoint, &mut Store)| {
+        let of_site = |(endpoint, Site { store, .. }): (&Endpoint, &mut Site)| {
             let (queue, reserver) = endpoint.reserver()?;
             let (ends, now) = (reserver.ends(queue, &mut |words| store.run(words, &[])), now());
             Some(ends.into_iter().map(move |end| now + end + ROUNDING))
         };
-        self.stores.iter_mut().filter_map(of_site).flatten().collect()
+        self.sites.iter_mut().filter_map(of_site).flatten().collect()
     }
 
     fn reserve(
@@ -160,13 +174,13 @@ impl Negotiation {
         end: f64,
         purpose: Purpose,
     ) -> Result<Reservation, Denial> {
-        let (wish, terms) = &mut self.wishes[index];
+        let wish = &self.wishes[index];
         let (queue, reserver) = wish.endpoint.reserver().ok_or(Denial::Forbidden)?;
-        let store = self.stores.get_mut(&wish.endpoint).ok_or(Denial::Forbidden)?;
+        let Site { store, terms } = self.sites.get_mut(&wish.endpoint).ok_or(Denial::Forbidden)?;
         let mut run = |words: &[&str]| store.run(words, &[]);
-        let terms = match terms {
-            Some(terms) => terms,
-            None => terms.insert(reserver.terms(queue, &mut run, &wish.need)?),
+        let terms = match terms.entry(wish.need.clone()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(reserver.terms(queue, &mut run, &wish.need)?),
         };
         let (kind, end) =
             (Kind::Reservation(wish.endpoint.clone()), end.min(start.max(now()) + wish.seconds));

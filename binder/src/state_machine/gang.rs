@@ -47,6 +47,8 @@ pub(crate) struct Part {
     pub has_arrived: bool,
     /// The reservation that was made for it.
     pub reservation: Option<String>,
+    /// When the reservations of its round begin, in seconds since 1970.
+    pub booked: Option<f64>,
     /// Whether it ended without success before it was told to stop.
     ended_itself: bool,
     /// Its outputs, once they are in place.

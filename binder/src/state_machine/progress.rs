@@ -92,10 +92,12 @@ impl StateMachine<'_> {
                     duration(&attempt.assignment) * slowdown[site],
                     now - attempt.start.unwrap_or(now),
                 );
+                let booked = attempt.part.booked.filter(|_| attempt.start.is_none());
+                let wait = booked.map_or(0.0, |start| (start - now).max(0.0));
                 // A task that is overdue is guessed to need a quarter as long again.
                 TaskStatus::Running {
                     site,
-                    remaining: (expected - spent).max(spent / 4.0).max(1e-3),
+                    remaining: wait + (expected - spent).max(spent / 4.0).max(1e-3),
                 }
             }
             _ => TaskStatus::Over(

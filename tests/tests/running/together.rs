@@ -1,5 +1,6 @@
 //! Tasks that start together, and what is reserved for them.
 
+use std::process::Stdio;
 use std::time::Duration;
 
 use ecost_tests::{have, root, succeed};
@@ -7,7 +8,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
-use crate::harness::{Flow, RUN, Testbed, each, eventually, kill, task, within};
+use crate::harness::{Flow, RUN, Started, Testbed, each, eventually, kill, task, within};
 
 fn member(name: &str, resource: &str, command: &str) -> Value {
     json!({"name": name, "together": "g", "command": command, "resources": [resource], "seconds": 1})
@@ -124,6 +125,7 @@ fn two_partitions_start_together_in_reservations_behind_other_jobs() {
     assert_eq!(testbed.reservations(), [""; 0]);
 
     a_refusal_at_one_site_releases_the_other(&testbed);
+    a_request_that_lands_after_a_kill_is_released(&testbed);
     a_gang_that_can_never_fit_is_refused(&testbed);
     hosts_with_no_files_in_common_start_together(&testbed);
 }
@@ -137,6 +139,27 @@ fn a_refusal_at_one_site_releases_the_other(testbed: &Testbed) {
     assert!(stderr.contains("reserved cores") && stderr.contains("Slurm refused it"), "{stderr}");
     assert_eq!(each(&record["tasks"], "state"), ["skipped", "failed"]);
     assert_eq!((testbed.reservations(), flow.ran()), (Vec::new(), Vec::new()));
+    testbed.await_idle();
+}
+
+fn a_request_that_lands_after_a_kill_is_released(testbed: &Testbed) {
+    let flow = Flow::on(testbed, &["fast", "slow"], json!([]));
+    flow.tasks(json!([member("a", "fast", "true"), member("b", "slow", "true")]));
+    let (asked, gate, real) = (flow.noting("$1"), flow.gate(), r#"PATH=${PATH#*:} scontrol "$@""#);
+    let slow = format!("{asked}; {gate}; {real} >/dev/null && {}", flow.noting("made"));
+    let delete = format!("{real} || {{ {}; false; }}", flow.noting("missed"));
+    let script = format!("case $1 in create) {slow};; delete) {delete};; *) {real};; esac");
+    flow.write("bin/scontrol", format!("#!/bin/sh\n{script}\n"));
+    succeed(flow.program("chmod").args(["+x", "bin/scontrol"]));
+    let path = format!("{}:{}", flow.path("bin").display(), std::env::var("PATH").unwrap());
+    let mut command = flow.ecost(RUN);
+    let controller = Started(command.env("PATH", path).stderr(Stdio::null()).spawn().unwrap());
+    let has = |word: &str| flow.ran().iter().any(|noted| noted == word);
+    eventually("the request", || has("create"));
+    drop(controller);
+    eventually("a release that finds nothing", || has("missed"));
+    flow.open_gate();
+    eventually("the request to land", || has("made"));
     testbed.await_idle();
 }
 

@@ -40,6 +40,11 @@ fn cpus_per_core(listing: &str) -> u32 {
     listing.lines().filter_map(ratio).min().unwrap_or(1).max(1)
 }
 
+/// The CPUs that are needed on each node, unless that is all of them.
+fn part_of_node(need: &Need, nodes: &[&Node]) -> Option<u32> {
+    need.cores.filter(|cpus| nodes.iter().any(|node| node.cores > *cpus))
+}
+
 /// What in a request a reservation of cores cannot promise.
 fn obstacle(queue: &BatchQueue, need: &Need, nodes: &[&Node]) -> Option<String> {
     let options = sbatch::options(&[&queue.args[..], &need.extras.args].concat());
@@ -58,7 +63,9 @@ fn obstacle(queue: &BatchQueue, need: &Need, nodes: &[&Node]) -> Option<String> 
             "it names several partitions"
         }
         () if nodes.iter().any(is_small) => "not every node of the partition would do",
-        () if need.extras.gpus > 0 && need.cores.is_some() => "GPUs are not reserved with cores",
+        () if need.extras.gpus > 0 && part_of_node(need, nodes).is_some() => {
+            "GPUs are not reserved with cores"
+        }
         () => return None,
     };
     Some(reason.to_owned())
@@ -86,7 +93,7 @@ impl Reserver for Slurm {
             format!("PartitionName={partition}"),
             format!("NodeCnt={}", need.nodes),
         ];
-        if let Some(cpus) = need.cores.filter(|cpus| nodes.iter().any(|node| node.cores > *cpus)) {
+        if let Some(cpus) = part_of_node(need, &nodes) {
             let own = format!("--partition={partition}");
             let words = ["sinfo", "--noheader", "--exact", &own, "--format=%c %X %Y"];
             let cores = cpus.div_ceil(cpus_per_core(&call(queue, run, &words).unwrap_or_default()));
