@@ -54,6 +54,13 @@ pub struct TaskSpec {
     pub together: Option<String>,
 }
 
+impl TaskSpec {
+    /// Whether the two start together.
+    pub(crate) fn is_peer(&self, other: &Self) -> bool {
+        self.together.is_some() && self.together == other.together
+    }
+}
+
 /// A node that tasks are sent to.
 #[derive(Clone, Debug, Default)]
 pub struct Site {

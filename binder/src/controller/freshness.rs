@@ -245,6 +245,8 @@ impl Controller<'_> {
             let parent = self.fsm.producers.get(path.as_str());
             let made = parent.and_then(|task| self.fsm.nodes[*task].done.as_ref());
             let is_same = match made.map(|done| (done, done.outputs.get(path))) {
+                // A peer has yet to finish with it, and the supervisor has checked its stream.
+                None if parent.is_some_and(|it| task.is_peer(&self.fsm.tasks[*it])) => true,
                 None => self.sources.get(path) == Some(&now.stamp.hash),
                 Some((_, Some(made))) if made.form != Form::Itemised => made.hash == now.stamp.hash,
                 Some((done, Some(made))) => {

@@ -92,7 +92,7 @@ impl StateMachine<'_> {
     }
 
     /// The unfinished attempts that a task would count on if it started now, or `None` if it cannot.
-    pub(super) fn gate(&self, assignment: &Assignment) -> Option<Vec<AttemptId>> {
+    fn gate(&self, assignment: &Assignment) -> Option<Vec<AttemptId>> {
         let (node, site) = (&self.nodes[assignment.task], assignment.sites[0]);
         let is_aborting = node.stage == Stage::Idle && !node.live.is_empty();
         if node.final_state.is_some()

@@ -4,7 +4,7 @@
 //! arrived. If one ends without success the others are stopped, and the round is judged once all
 //! have ended, since the first to fail has often only lost its peer.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ecost_record::{TaskState, Verdict};
 
@@ -31,8 +31,11 @@ const GROWTH: f64 = 3.0;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Gang {
     pub name: String,
+    /// In the workflow's order.
     pub members: Vec<usize>,
-    /// The attempts under way, in the order of the members.
+    /// The same, with those that write a stream before those that read it.
+    launch_order: Vec<usize>,
+    /// The attempts under way, in the order of their launch.
     pub round: Vec<AttemptId>,
     /// How many rounds a member has given up at the barrier.
     pub timeouts: u32,
@@ -55,19 +58,18 @@ pub(crate) struct Part {
     outputs: Option<BTreeMap<String, Stamp>>,
 }
 
-/// The gangs, in the order of their first members.
-pub(super) fn gangs(tasks: &[TaskSpec]) -> Vec<Gang> {
-    let (mut gangs, mut numbers) = (Vec::<Gang>::new(), HashMap::new());
-    for (task, name) in
-        tasks.iter().enumerate().filter_map(|(i, t)| Some((i, t.together.as_ref()?)))
-    {
-        let number = *numbers.entry(name).or_insert(gangs.len());
-        if number == gangs.len() {
-            gangs.push(Gang { name: name.clone(), ..Gang::default() });
-        }
-        gangs[number].members.push(task);
+/// The gangs of tasks that have this `order`, parents first.
+pub(super) fn gangs(tasks: &[TaskSpec], order: &[usize]) -> Vec<Gang> {
+    let mut by_name: BTreeMap<&String, Vec<usize>> = BTreeMap::new();
+    for &task in order {
+        tasks[task].together.iter().for_each(|name| by_name.entry(name).or_default().push(task));
     }
-    gangs
+    let gang = |(name, launch_order): (&String, Vec<usize>)| {
+        let mut members = launch_order.clone();
+        members.sort_unstable();
+        Gang { name: name.clone(), members, launch_order, ..Gang::default() }
+    };
+    by_name.into_iter().map(gang).collect()
 }
 
 /// What these jobs need more of than a partition has, if that is certain.
@@ -123,16 +125,17 @@ impl StateMachine<'_> {
         if !members.iter().all(is_due) || !members.iter().any(has_prior) {
             return false;
         }
-        let is_unchanged = |task: &usize| {
-            let prior = self.nodes[*task].prior.as_ref();
+        // A reader's fingerprint has what its peer wrote, so the results are first taken to hold.
+        let members = members.clone();
+        members.iter().for_each(|task| self.nodes[*task].done = self.nodes[*task].prior.take());
+        let unchanged = members.iter().all(|task| {
+            let prior = self.nodes[*task].done.as_ref();
             prior.is_some_and(|prior| prior.fingerprint == self.fingerprint(*task))
-        };
-        let unchanged = members.iter().all(is_unchanged);
-        for task in members.clone() {
-            let prior = self.nodes[task].prior.take();
-            if unchanged {
-                self.nodes[task].done = prior;
-                self.set_final_state(task, TaskState::UpToDate);
+        });
+        for task in members {
+            match unchanged {
+                true => self.set_final_state(task, TaskState::UpToDate),
+                false => self.nodes[task].done = None,
             }
         }
         unchanged
@@ -144,12 +147,15 @@ impl StateMachine<'_> {
             let node = &self.nodes[*task];
             let (assignment, _) = node.assignments.first()?;
             let is_ready = node.live.is_empty()
+                && node.final_state.is_none()
+                && self.is_up(assignment)
+                && !self.awaits_slot(assignment)
                 && node.unfinished_parents == 0
                 && node.prior.is_none()
                 && node.tries.back_off.is_none()
                 && assignment.not_before <= now
                 && (!self.tasks[*task].sized_late || node.sizing == Some(true));
-            self.gate(assignment).filter(|_| is_ready).map(|_| assignment)
+            is_ready.then_some(assignment)
         };
         self.gangs[gang].members.iter().map(place).collect()
     }
@@ -172,8 +178,11 @@ impl StateMachine<'_> {
         if !self.has_room(gang, &places) {
             return true;
         }
-        let members = self.gangs[gang].members.clone();
-        members.into_iter().for_each(|task| self.launch(task, 0, Vec::new(), now));
+        for task in self.gangs[gang].launch_order.clone() {
+            let writers =
+                self.tasks[task].parents.iter().filter(|it| self.nodes[**it].done.is_none());
+            self.launch(task, 0, writers.filter_map(|it| self.usable(*it)).collect(), now);
+        }
         self.actions.push(Action::Gather(gang));
         false
     }
@@ -269,7 +278,9 @@ impl StateMachine<'_> {
             let host = attempt.host.clone().filter(|_| is_there)?;
             Some((self.tasks[attempt.assignment.task].id.clone(), host))
         };
-        let peers: Vec<_> = self.round(gang).map(peer).collect::<Option<_>>()?;
+        let mut round = Vec::from_iter(self.round(gang));
+        round.sort_by_key(|attempt| attempt.assignment.task);
+        let peers: Vec<_> = round.into_iter().map(peer).collect::<Option<_>>()?;
         let hosts = Vec::from_iter(peers.iter().map(|(_, host)| host.as_str())).join(",");
         let is_ours = !peers.is_empty() && !self.gangs[gang].is_inherited;
         let by_name = serde_json::json!(BTreeMap::from_iter(peers)).to_string();
@@ -394,7 +405,7 @@ impl StateMachine<'_> {
     /// still hold.
     pub(crate) fn adopt_round(&mut self, gang: usize, round: Vec<(AttemptId, Attempt)>) -> bool {
         let tasks = round.iter().map(|(_, attempt)| &attempt.assignment.task);
-        let is_sound = tasks.eq(&self.gangs[gang].members)
+        let is_sound = BTreeSet::from_iter(tasks).into_iter().eq(&self.gangs[gang].members)
             && round.iter().all(|(id, attempt)| self.is_sound(*id, attempt));
         is_sound && round.into_iter().all(|(id, attempt)| self.adopt(id, attempt))
     }

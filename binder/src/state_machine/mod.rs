@@ -148,6 +148,7 @@ pub(crate) struct Node {
     /// Its attempts that are not over.
     live: Vec<AttemptId>,
     stage: Stage,
+    /// These two leave out the peers in its gang that it streams from.
     idle_parents: usize,
     unfinished_parents: usize,
     sizing: Option<bool>,
@@ -236,7 +237,9 @@ impl<'a> StateMachine<'a> {
             if !task.streams.is_empty() {
                 node.streamed = &makers(&task.streams) - &makers(&task.inputs);
             }
-            (node.idle_parents, node.unfinished_parents) = (task.parents.len(), task.parents.len());
+            let awaited =
+                task.parents.iter().filter(|parent| !task.is_peer(&tasks[**parent])).count();
+            (node.idle_parents, node.unfinished_parents) = (awaited, awaited);
         }
         let mut waiting: Vec<usize> = tasks.iter().map(|task| task.parents.len()).collect();
         let (mut order, mut next): (Vec<usize>, _) =
@@ -248,7 +251,7 @@ impl<'a> StateMachine<'a> {
                 order.extend((waiting[child] == 0).then_some(child));
             }
         }
-        let gangs = gang::gangs(tasks);
+        let gangs = gang::gangs(tasks, &order);
         for (number, gang) in gangs.iter().enumerate() {
             gang.members.iter().for_each(|task| nodes[*task].gang = Some(number));
         }
@@ -394,6 +397,9 @@ impl<'a> StateMachine<'a> {
         let old = std::mem::replace(&mut self.nodes[task].stage, stage);
         for index in 0..if old == stage { 0 } else { self.nodes[task].children.len() } {
             let child = self.nodes[task].children[index];
+            if self.tasks[child].is_peer(&self.tasks[task]) {
+                continue;
+            }
             let node = &mut self.nodes[child];
             node.idle_parents = node.idle_parents + usize::from(stage == Stage::Idle)
                 - usize::from(old == Stage::Idle);

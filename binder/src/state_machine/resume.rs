@@ -78,6 +78,7 @@ impl StateMachine<'_> {
     pub(super) fn is_sound(&self, id: AttemptId, attempt: &Attempt) -> bool {
         let task = attempt.assignment.task;
         let holds = |parent: &usize| match &self.nodes[*parent] {
+            _ if self.tasks[task].is_peer(&self.tasks[*parent]) => true,
             Node { done: Some(done), .. } => done.attempt < id,
             node => node.live.iter().any(|live| attempt.relies.contains(live)),
         };
@@ -86,8 +87,11 @@ impl StateMachine<'_> {
             .iter()
             .filter_map(|parent| Some(self.nodes[*parent].done.as_ref()?.attempt))
             .collect();
+        // A member of a gang counts only on its own round.
+        let is_usable =
+            |id| self.nodes[task].gang.is_some() || self.live.contains(id) || winners.contains(id);
         self.nodes[task].final_state.is_none()
             && self.tasks[task].parents.iter().all(holds)
-            && attempt.relies.iter().all(|id| self.live.contains(id) || winners.contains(id))
+            && attempt.relies.iter().all(is_usable)
     }
 }

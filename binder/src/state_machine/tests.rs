@@ -118,11 +118,12 @@ proptest! {
     }
 }
 
-/// Puts tasks of which none descends from another, or from another's gang, into gangs.
+/// Puts neighbours into gangs, unless one needs another's files whole.
 fn with_gangs(mut tasks: Vec<TaskSpec>, joins: &[bool]) -> Vec<TaskSpec> {
     let mut first = 0;
     for index in 1..tasks.len() {
-        if joins[index] && tasks[index].parents.iter().all(|parent| *parent < first) {
+        let is_free = tasks[index].parents.iter().all(|parent| *parent < first);
+        if joins[index] && (is_free || tasks[index].inputs.is_empty()) {
             [first, index].iter().for_each(|task| tasks[*task].together = Some(first.to_string()));
         } else {
             first = index;
@@ -160,9 +161,9 @@ proptest! {
                     Action::Gather(gang) => {
                         let Gang { members, round, .. } = &fsm.gangs[gang];
                         let mut parents = members.iter().flat_map(|task| &tasks[*task].parents);
-                        prop_assert!(round.len() == members.len() && parents.all(|it| fsm.nodes[*it].done.is_some()));
+                        prop_assert!(round.len() == members.len() && parents.all(|it| members.contains(it) || fsm.nodes[*it].done.is_some()));
                         running.extend(round);
-                        rounds.push(round.clone());
+                        rounds.push(BTreeSet::from_iter(round.clone()));
                     }
                     Action::Open(gang) if fsm.peers(gang).is_some() => free.extend(&fsm.gangs[gang].round),
                     Action::Collect(id) => collecting.push(id),
@@ -201,7 +202,7 @@ proptest! {
         }
         for gang in &fsm.gangs {
             let winners = gang.members.iter().filter_map(|task| Some(fsm.nodes[*task].done.as_ref()?.attempt));
-            let winners = Vec::from_iter(winners);
+            let winners = BTreeSet::from_iter(winners);
             prop_assert!(winners.is_empty() || rounds.contains(&winners));
         }
     }

@@ -84,6 +84,28 @@ fn a_gang_is_retried_fails_and_is_up_to_date_as_a_whole() {
     flow.assert_no_strays();
 }
 
+/// The writer goes on only when the reader has its first line.
+fn check_stream_between_members(flow: &Flow<'_>, [here, there]: [&str; 2]) {
+    let (gate, note) = (flow.path("gate"), flow.noting("read"));
+    let mut reader = member(
+        "b",
+        there,
+        &format!("{note}; {{ read -r x; touch {}; cat; }} < a > b", gate.display()),
+    );
+    let mut writer = member("a", here, &format!("{{ echo 1; {}; echo 2; }} > a", flow.gate()));
+    (writer["outputs"], reader["streams"], reader["outputs"]) =
+        (json!(["a"]), json!(["a"]), json!(["b"]));
+    flow.tasks(json!([reader, writer]));
+    flow.run();
+    assert_eq!(each(&flow.run()["tasks"], "state"), ["up_to_date"; 2]);
+    assert_eq!((flow.read("b"), flow.ran().len()), ("2\n".into(), 1));
+}
+
+#[test]
+fn a_member_reads_the_stream_of_another() {
+    check_stream_between_members(&Flow::new(json!([])), ["local"; 2]);
+}
+
 #[test]
 fn a_gang_that_has_begun_outlives_its_controller() {
     let flow = Flow::new(json!([]));
@@ -128,6 +150,7 @@ fn two_partitions_start_together_in_reservations_behind_other_jobs() {
     a_request_that_lands_after_a_kill_is_released(&testbed);
     a_gang_that_can_never_fit_is_refused(&testbed);
     hosts_with_no_files_in_common_start_together(&testbed);
+    check_stream_between_members(&Flow::on(&testbed, &["a", "fast"], json!([])), ["fast", "a"]);
 }
 
 fn a_refusal_at_one_site_releases_the_other(testbed: &Testbed) {
