@@ -75,6 +75,11 @@ pub(super) fn recipe(
     // Costs, models and resources decide nothing.
     let recipe =
         digest(&(&task.commands, &task.env, &task.outputs, &task.package, task.mpi, hashes));
+    let peers = fsm.nodes[index].gang.iter().map(|gang| {
+        let members = fsm.gangs[*gang].members.iter();
+        (&task.together, Vec::from_iter(members.map(|peer| &fsm.tasks[*peer].id)))
+    });
+    let recipe = peers.fold(recipe, |recipe, peers| digest(&(recipe, peers)));
     Ok(task.container.iter().fold(recipe, |recipe, image| digest(&(recipe, image))))
 }
 
@@ -240,6 +245,8 @@ impl Controller<'_> {
             let parent = self.fsm.producers.get(path.as_str());
             let made = parent.and_then(|task| self.fsm.nodes[*task].done.as_ref());
             let is_same = match made.map(|done| (done, done.outputs.get(path))) {
+                // A peer has yet to finish with it, and the supervisor has checked its stream.
+                None if parent.is_some_and(|it| task.is_peer(&self.fsm.tasks[*it])) => true,
                 None => self.sources.get(path) == Some(&now.stamp.hash),
                 Some((_, Some(made))) if made.form != Form::Itemised => made.hash == now.stamp.hash,
                 Some((done, Some(made))) => {

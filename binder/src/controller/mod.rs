@@ -6,6 +6,7 @@ pub(crate) mod bind;
 mod containers;
 mod dry_run;
 mod freshness;
+mod gathering;
 pub(crate) mod history_writer;
 mod inventory;
 mod open;
@@ -14,6 +15,7 @@ mod record;
 mod replacing;
 mod resume;
 mod scripts;
+mod slots;
 mod stop;
 
 use std::collections::{BTreeMap, HashMap};
@@ -35,6 +37,7 @@ use crate::connection::host::Home;
 use crate::connection::{Connection, Message, Update};
 use crate::folder::RunFolder;
 use crate::journal::{Entry, Journal, Past};
+use crate::lease::Leases;
 use crate::prune::prune;
 use crate::stamp::{Stamp, digest};
 use crate::state_machine::{Event, StateMachine};
@@ -103,6 +106,9 @@ struct Controller<'a> {
     home: Home,
     past: Past,
     journal: Journal,
+    leases: Leases,
+    gatherings: gathering::Gatherings,
+    slots: slots::Slots,
     history: HistoryWriter,
     connections: HashMap<Endpoint, Connection>,
     builds: HashMap<(Endpoint, Package), Result<PathBuf>>,
@@ -231,6 +237,8 @@ impl<'a> Controller<'a> {
         }
         let (journal, home) =
             begin_session(folder, &mut past, orders::levels(settings.tasks), settings.patience)?;
+        let leases = Leases::new(&home, past.session);
+        leases.sweep().iter().for_each(|error| observer.notice(&format!("warning: {error}")));
         let start = Instant::now();
         Ok(Self {
             fsm: match placer {
@@ -252,6 +260,8 @@ impl<'a> Controller<'a> {
             also_read: HashMap::new(),
             displaced: Vec::new(),
             backups: HashMap::new(),
+            gatherings: Default::default(),
+            slots: slots::Slots::of(settings.sites),
             replans: 0,
             planning_time: Duration::ZERO,
             deviated: false,
@@ -262,6 +272,7 @@ impl<'a> Controller<'a> {
             home,
             past,
             journal,
+            leases,
         })
     }
 
@@ -315,6 +326,9 @@ impl<'a> Controller<'a> {
     fn on_update(&mut self, news: Update) {
         self.due.changed = true;
         match news {
+            Update::About(id, report) if !self.fsm.attempts.contains_key(&id) => {
+                self.on_pilot(id, report)
+            }
             Update::About(id, report) => {
                 if let Report::Sample(usage) = report {
                     self.history.sample(&self.home.run, id, usage);
@@ -334,6 +348,9 @@ impl<'a> Controller<'a> {
     fn tick(&mut self) {
         let start = Instant::now();
         self.due.tick = start + TICK;
+        self.leases.keep_guarded();
+        self.tend_slots();
+        self.tend_gatherings();
         if self.deviated && start >= self.due.replan && self.halt.is_none() {
             self.replan_if_it_pays();
         }
@@ -412,7 +429,7 @@ impl<'a> Controller<'a> {
         if (all_done && !goes_on || self.fsm.is_brokered) && saved.is_ok() {
             self.clear_work_folders();
         }
-        if let Err(error) = self.history.finish() {
+        for error in self.leases.close().into_iter().chain(self.history.finish().err()) {
             self.observer.notice(&format!("warning: {error}"));
         }
         match error {
