@@ -44,6 +44,9 @@ pub struct Plan {
     /// How each sub-workflow fares, if there are several or one has a deadline.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<GroupOutcome>,
+    /// The instances that it rents.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub instances: Vec<Instance>,
     /// The chain of placements, each held up by the one before, that ends last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub critical_path: Vec<Step>,
@@ -123,6 +126,21 @@ pub struct Money {
     pub computing: f64,
     /// The price of waiting for the result.
     pub waiting: f64,
+}
+
+/// One instance of a cloud, which is paid for from its launch to its end.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Instance {
+    /// The resource's name.
+    pub resource: String,
+    /// The node that it is, numbered from 0 within the resource.
+    pub node: u32,
+    /// When it is asked for.
+    pub launch: f64,
+    /// When its last task ends.
+    pub end: f64,
+    /// Its part of the plan's price.
+    pub price: f64,
 }
 
 /// A virtual grid: a request, and the nodes that were selected for it.

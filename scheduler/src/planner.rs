@@ -17,6 +17,9 @@ pub fn plan(problem: &Problem<'_>, options: &Options) -> Result<Plan> {
         let plan = plan(&confined, &Options { grid: None, ..options.clone() })?;
         return Ok(Plan { grid: Some(grid), ..plan });
     }
+    if !problem.has_fleet && problem.clouds().next().is_some() {
+        return crate::policies::cloud::plan(problem, options);
+    }
     let goal = Goal::of(options);
     let limited = options.deadline.is_some() || options.max_cost.is_some();
     let plans = match options.policy {
@@ -50,7 +53,7 @@ pub fn pareto(problem: &Problem<'_>, options: &Options) -> Result<Vec<Plan>> {
     Ok(plans)
 }
 
-fn no_room(problem: &Problem<'_>, Stuck(task): Stuck) -> Error {
+pub(crate) fn no_room(problem: &Problem<'_>, Stuck(task): Stuck) -> Error {
     problem.workflow.tasks[task].blame(Error::new(
         "no slot that suits it has room left once its inputs are ready",
         "offer more or longer slots",
@@ -58,7 +61,7 @@ fn no_room(problem: &Problem<'_>, Stuck(task): Stuck) -> Error {
 }
 
 /// Adds replicas if they are asked for, and writes the plan out and checks it.
-fn finished(found: Found<'_>, options: &Options) -> Result<Plan> {
+pub(crate) fn finished(found: Found<'_>, options: &Options) -> Result<Plan> {
     let Found { timeline, tried, skipped } = found;
     let problem = timeline.problem;
     let timeline = match options.reliability {
@@ -121,7 +124,7 @@ fn price(plan: &Plan) -> f64 {
 }
 
 /// The plan that serves the goal best, or an error that says how near any came.
-fn within_limits(plans: Vec<Plan>, goal: Goal) -> Result<Plan> {
+pub(crate) fn within_limits(plans: Vec<Plan>, goal: Goal) -> Result<Plan> {
     let least = |of: &dyn Fn(&Plan) -> f64| plans.iter().map(of).fold(f64::INFINITY, f64::min);
     let (fastest, bound) = (least(&|plan| plan.makespan), least(&|plan| plan.lower_bound));
     let in_time = |plan: &Plan| goal.admits(plan.makespan, 0.0);

@@ -6,6 +6,7 @@ use ecost_workflow::Resources;
 use crate::costs::ASSUMED_SECONDS;
 use crate::plan::{GroupOutcome, Money, Placement, Plan};
 use crate::problem::{Booking, Pool, Problem, Run};
+use crate::rent;
 use crate::simulator::Timeline;
 
 pub(crate) fn plan(timeline: &Timeline<'_>, policy: &str, lower_bound: f64) -> Plan {
@@ -31,6 +32,7 @@ pub(crate) fn plan(timeline: &Timeline<'_>, policy: &str, lower_bound: f64) -> P
         reliability: can_fail.then(|| chance_of_success(timeline)),
         warnings: warnings(timeline),
         groups: groups(timeline),
+        instances: rent::instances(timeline),
         critical_path: timeline.critical_path(&copies),
         tasks: tasks.collect(),
         ..Plan::default()
@@ -88,8 +90,8 @@ pub fn price_of_use(prices: &Resources, name: &str, cores: u32, node_seconds: f6
 pub(crate) fn money(timeline: &Timeline<'_>) -> Money {
     let problem = timeline.problem;
     let mut paid = vec![false; problem.pools.len()];
-    let mut computing = 0.0;
-    for copy in timeline.all_copies() {
+    let mut computing = rent::rentals(timeline).iter().fold(0.0, |sum, one| sum + one.price());
+    for copy in timeline.all_copies().filter(|copy| timeline.pool(copy.node).billing.is_none()) {
         let pool = timeline.pool(copy.node);
         computing += pool.rate * node_seconds(pool, 1 + copy.others.len(), &copy.run);
         if !std::mem::replace(&mut paid[problem.pool_of[copy.node]], true) {
@@ -138,7 +140,7 @@ pub(crate) fn chance_of_success(timeline: &Timeline<'_>) -> f64 {
     timeline.order.iter().map(|task| 1.0 - chance_of_loss(timeline, *task)).product()
 }
 
-fn groups(timeline: &Timeline<'_>) -> Vec<GroupOutcome> {
+pub(crate) fn groups(timeline: &Timeline<'_>) -> Vec<GroupOutcome> {
     let workflow = timeline.problem.workflow;
     let mut spans = vec![(f64::INFINITY, 0.0f64); workflow.groups.len()];
     for &task in &timeline.order {

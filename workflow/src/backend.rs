@@ -19,18 +19,20 @@ pub enum Backend {
     Htcondor,
     /// As Grid Engine jobs.
     GridEngine,
+    /// Through OpenSSH, on instances that the EC2 API starts and ends.
+    Ec2,
 }
 
 impl Backend {
     /// Whether its tasks are the jobs of a batch system.
     pub fn is_batch(self) -> bool {
-        !matches!(self, Self::Local | Self::Ssh)
+        !matches!(self, Self::Local | Self::Ssh | Self::Ec2)
     }
 
     /// Its own among the values of `sbatch_args`, `condor_submit_args` and `qsub_args`.
     pub(crate) fn own<T>(self, [slurm, htcondor, grid_engine]: [T; 3]) -> Option<T> {
         match self {
-            Self::Local | Self::Ssh => None,
+            Self::Local | Self::Ssh | Self::Ec2 => None,
             Self::Slurm => Some(slurm),
             Self::Htcondor => Some(htcondor),
             Self::GridEngine => Some(grid_engine),
@@ -47,13 +49,14 @@ pub(crate) const ARGS_KEYS: [&str; 3] = ["sbatch_args", "condor_submit_args", "q
 
 impl<'de> Deserialize<'de> for Backend {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        const NAMES: &[&str] = &["local", "ssh", "slurm", "htcondor", "gridengine"];
+        const NAMES: &[&str] = &["local", "ssh", "slurm", "htcondor", "gridengine", "ec2"];
         match String::deserialize(deserializer)?.as_str() {
             "local" => Ok(Self::Local),
             "ssh" => Ok(Self::Ssh),
             "slurm" => Ok(Self::Slurm),
             "htcondor" | "condor" => Ok(Self::Htcondor),
             "gridengine" | "grid-engine" | "grid_engine" | "sge" | "uge" => Ok(Self::GridEngine),
+            "ec2" => Ok(Self::Ec2),
             name @ ("pbs" | "pbspro" | "openpbs" | "torque" | "lsf") => {
                 Err(Error::custom(format!(
                     "there is no back end for `{name}`; use slurm, htcondor or gridengine, or run the \

@@ -4,6 +4,7 @@
 mod aliases;
 mod backend;
 mod checkpoint;
+mod cloud;
 mod command;
 mod container;
 mod dag;
@@ -24,6 +25,7 @@ mod written;
 pub use aliases::Locate;
 pub use backend::Backend;
 pub use checkpoint::{CheckpointSignal, Signal};
+pub use cloud::{Billing, InstanceType};
 pub use command::Command;
 pub use container::Container;
 pub use grid::{GridKind, GridRequest};

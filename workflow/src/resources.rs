@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::backend::{ARGS_KEYS, Backend};
+use super::cloud::InstanceType;
 use super::written::header_lines;
 
 const VERSION: u32 = 1;
@@ -137,6 +138,42 @@ pub struct Resource {
     pub queue_log: Option<String>,
     /// The probability with which that bound holds; 0.95 if unstated.
     pub wait_probability: Option<f64>,
+    /// The cloud's region; from `AWS_REGION` or the profile if unstated.
+    pub region: Option<String>,
+    /// The URL of its EC2 API; from `AWS_ENDPOINT_URL`, the profile or the region if unstated.
+    pub endpoint: Option<String>,
+    /// The profile in `~/.aws` that has the credentials.
+    pub profile: Option<String>,
+    /// The image that instances boot.
+    pub image: Option<String>,
+    /// The type of its instances, if there is only one.
+    pub instance_type: Option<String>,
+    /// The cloud's name for the key that logs in.
+    pub key_pair: Option<String>,
+    /// Who logs in to an instance.
+    pub user: Option<String>,
+    /// The private half of the key pair.
+    pub identity_file: Option<String>,
+    /// The id of the subnet that instances start in.
+    pub subnet: Option<String>,
+    /// The ids of their security groups or, without a subnet, their names.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub security_groups: Vec<String>,
+    /// Whether an instance is reached at its private address even if it has a public one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub private_address: bool,
+    /// Whether they are spot instances, for which `price` is the most that is paid.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spot: bool,
+    /// From an instance's launch until it can take a task; 90 s if unstated.
+    pub boot_time: Option<Seconds>,
+    /// Each such step that has begun is paid whole; 1 s if unstated.
+    pub billing_step: Option<Seconds>,
+    /// The least time that is paid for an instance; 60 s if unstated.
+    pub billing_minimum: Option<Seconds>,
+    /// The instance types to choose from. Each becomes a resource, named `RESOURCE/TYPE`.
+    #[serde(default, rename = "type", skip_serializing_if = "Vec::is_empty")]
+    pub types: Vec<InstanceType>,
     /// If there are any, the resource is to be had only in these slots.
     #[serde(default, rename = "slot", skip_serializing_if = "Vec::is_empty")]
     pub slots: Vec<Slot>,
@@ -170,7 +207,7 @@ impl Resources {
             if is_json { text::from_json(text) } else { text::from_toml(text) };
         let resources = read.map_err(|error| super::written::newer_or(text, VERSION, error))?;
         resources.check(&header_lines(text, "resource"), &header_lines(text, "link"))?;
-        Ok(resources)
+        Ok(resources.by_type())
     }
 
     /// The text of the file.
@@ -184,10 +221,11 @@ impl Resources {
         self.check(&[], &[])
     }
 
-    /// The index of the resource with this name.
+    /// The index of the resource with this name, or of its first instance type.
     pub fn find(&self, name: &str) -> Result<usize> {
         let names = || self.resources.iter().map(|resource| resource.name.as_str());
-        names().position(|n| n == name).ok_or_else(|| text::unknown("resource", name, names()))
+        let found = self.resources.iter().position(|resource| resource.is_called(name));
+        found.ok_or_else(|| text::unknown("resource", name, names()))
     }
 
     fn check(&self, resource_lines: &[usize], link_lines: &[usize]) -> Result<()> {
@@ -199,11 +237,20 @@ impl Resources {
         };
         let (mut names, mut nodes) = (HashSet::new(), 0);
         for (index, resource) in self.resources.iter().enumerate() {
-            nodes += u64::from(resource.node_count());
-            require(names.insert(resource.name.as_str()), "the name is repeated", "rename one")
-                .and_then(|()| resource.check(nodes))
-                .map_err(|error| error.context(format_args!("resource `{}`", resource.name)))
-                .map_err(|error| located(error, resource_lines.get(index)))?;
+            let blame = |error: Error, name: &str| {
+                located(error.context(format_args!("resource `{name}`")), resource_lines.get(index))
+            };
+            let mut unique =
+                |name: &str| require(names.insert(name.to_owned()), "the name is repeated", "rename one");
+            require(!resource.name.is_empty(), "the name is empty", "give it a name")
+                .and_then(|()| unique(&resource.name))
+                .and_then(|()| resource.check_cloud_keys())
+                .map_err(|error| blame(error, &resource.name))?;
+            for one in resource.by_type() {
+                nodes += u64::from(one.node_count());
+                let named = if one.name == resource.name { Ok(()) } else { unique(&one.name) };
+                named.and_then(|()| one.check(nodes)).map_err(|error| blame(error, &one.name))?;
+            }
         }
         let mut pairs = HashSet::new();
         for (index, Link { between: [a, b], .. }) in self.links.iter().enumerate() {
@@ -223,7 +270,7 @@ impl Resources {
     }
 }
 
-fn require(holds: bool, cause: &str, remedy: &str) -> Result<()> {
+pub(super) fn require(holds: bool, cause: &str, remedy: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::new(cause, remedy)) }
 }
 
@@ -261,7 +308,6 @@ impl Resource {
     }
 
     fn check(&self, nodes_so_far: u64) -> Result<()> {
-        require(!self.name.is_empty(), "the name is empty", "give it a name")?;
         let too_many = format!("there are more nodes than the limit of {MOST_NODES}");
         require(nodes_so_far <= MOST_NODES, &too_many, "list only those that a plan could use")?;
         let counts = [("nodes", self.nodes), ("cores", self.cores), ("max_nodes", self.max_nodes)];
@@ -282,6 +328,7 @@ impl Resource {
         require(one_wait, "it has both `wait` and `queue_log`", "keep one")?;
         let counted = self.nodes.is_none_or(|nodes| nodes == self.node_count());
         require(counted, "`nodes` disagrees with its `hosts` or slots", "remove `nodes`")?;
+        self.billing().map_or(Ok(()), |billing| self.check_instances(billing))?;
         if let Some(own) = self.backend.args_key() {
             for (key, args) in ARGS_KEYS.into_iter().zip(self.all_args()) {
                 let cause = format!("`{key}` is for another batch system");
@@ -296,7 +343,7 @@ impl Resource {
                 "a local resource has a `host` or `partition`",
                 "add backend = \"ssh\" or backend = \"slurm\"",
             ),
-            Backend::Slurm | Backend::Htcondor | Backend::GridEngine => Ok(()),
+            Backend::Slurm | Backend::Htcondor | Backend::GridEngine | Backend::Ec2 => Ok(()),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod best;
 pub(crate) mod broker;
+pub(crate) mod cloud;
 mod fcfs;
 pub(crate) mod grads;
 mod heft;

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use crate::problem::{Booking, Problem};
+use crate::rent::Hired;
 use crate::report::{self, node_seconds};
 use crate::search::anneal::anneal;
 use crate::search::genome::Genome;
@@ -142,7 +143,7 @@ fn greedy_offers(
     let order = rank::by_falling(problem, &ranks);
     let passes = GREEDY_WORK * options.effort / problem.pass_work();
     let cautions = if passes < 100.0 { &[1.0][..] } else { &[1.0, 0.5, 2.0] };
-    let has_fees = problem.pools.iter().any(|pool| pool.fee > 0.0);
+    let has_fees = problem.pools.iter().any(|pool| pool.fee > 0.0 || pool.billing.is_some());
     let try_deadline = |frontier: &mut Frontier, deadline: f64| {
         let styles = cautions.iter().flat_map(|caution| [(*caution, false), (*caution, true)]);
         let styles = styles.filter(|(_, pro_rata)| has_fees || !pro_rata);
@@ -169,40 +170,61 @@ fn greedy_offers(
 }
 
 /// Gives each task the cheapest place where it ends by the time it is `due`, or else the soonest.
-/// A slot not yet paid for counts at its whole fee or, `pro_rata`, at the share that the task uses.
-fn thrifty<'p>(
+/// A slot or an instance not yet paid for counts whole or, `pro_rata`, at the share that the task uses.
+pub(super) fn thrifty<'p>(
     problem: &'p Problem<'p>,
     order: &[usize],
     due: impl Fn(usize) -> f64,
     pro_rata: bool,
 ) -> Result<Timeline<'p>, Stuck> {
     let mut timeline = Timeline::new(problem);
-    let mut paid = vec![false; problem.pools.len()];
+    let (mut paid, mut hired) = (vec![false; problem.pools.len()], Hired::new(problem));
     for &task in order {
         timeline.take_up(task, 0.0);
         let due = due(task) + due(task).abs() * 1e-12;
         let mut best: Option<(f64, Booking)> = None;
+        let consider = |best: &mut Option<(f64, Booking)>, price: f64, booking: Booking| {
+            let better = |best: &(f64, Booking)| {
+                price * (1.0 + 1e-12) < best.0
+                    || price <= best.0 * (1.0 + 1e-12) && booking.end < best.1.end
+            };
+            if booking.end <= due && best.as_ref().is_none_or(better) {
+                *best = Some((price, booking));
+            }
+        };
         for (index, way) in problem.ways(task).iter().enumerate() {
             for (pool, paid) in problem.pools.iter().zip(&paid) {
                 let Some(run) = problem.run(way, pool) else { continue };
                 let used = node_seconds(pool, way.hosts as usize, &run);
+                if let Some(billing) = pool.billing {
+                    let is_new = |n: &usize| !hired.has(*n) && problem.free_from[*n].is_finite();
+                    let nodes = pool.nodes.clone().filter(|node| hired.has(*node));
+                    for node in nodes.chain(pool.nodes.clone().find(is_new)) {
+                        let Ok(booking) = timeline.on(index, node, &[]) else { continue };
+                        let whole = hired.extra(billing, &booking);
+                        let price = if pro_rata { whole.min(pool.rate * used) } else { whole };
+                        // At the same price, the cloud comes last, and a new instance last of all.
+                        let reluctance = if hired.has(node) { 1e-9 } else { 2e-9 };
+                        consider(&mut best, price + reluctance * price.max(1.0), booking);
+                    }
+                    continue;
+                }
                 let offered = (pool.closes - pool.opens).max(1e-9) * pool.nodes.len() as f64;
                 let share = if pro_rata { used / offered } else { 1.0 };
                 let price = pool.rate * used + if *paid { 0.0 } else { pool.fee * share };
                 if best.as_ref().is_some_and(|best| best.0 * (1.0 + 1e-12) < price) {
                     continue;
                 }
-                let Ok(booking) = timeline.within(index, pool) else { continue };
-                let better = |best: &(f64, Booking)| {
-                    price * (1.0 + 1e-12) < best.0 || booking.end < best.1.end
-                };
-                if booking.end <= due && best.as_ref().is_none_or(better) {
-                    best = Some((price, booking));
+                if let Ok(booking) = timeline.within(index, pool) {
+                    consider(&mut best, price, booking);
                 }
             }
         }
         let booking = best.map_or_else(|| timeline.soonest(), |best| Ok(best.1))?;
         paid[problem.pool_of[booking.node]] = true;
+        if let Some(billing) = timeline.pool(booking.node).billing {
+            hired.add(billing, &booking);
+        }
         timeline.book(booking);
     }
     Ok(timeline)

@@ -1,12 +1,14 @@
 //! A workflow and resources in the form that policies read.
 
 mod booking;
+mod fleet;
 mod network;
 mod pools;
 mod state;
 mod stats;
 mod ways;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use ecost_units::Result;
@@ -41,6 +43,10 @@ pub struct Problem<'a> {
     /// The tasks that have started already.
     pub(crate) started: Vec<(usize, Booking)>,
     pub(crate) stats: Vec<TaskStats>,
+    /// The seconds since their launch of the instances that run already, by node.
+    pub(crate) ages: HashMap<usize, f64>,
+    /// Whether the instances that it may rent have been chosen.
+    pub(crate) has_fleet: bool,
 }
 
 impl<'a> Problem<'a> {
@@ -72,6 +78,8 @@ impl<'a> Problem<'a> {
             open: workflow.order()?,
             started: Vec::new(),
             stats: Vec::new(),
+            ages: HashMap::new(),
+            has_fleet: false,
         };
         problem.with_stats()
     }

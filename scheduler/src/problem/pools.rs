@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use ecost_workflow::{Resource, Resources};
+use ecost_workflow::{Billing, Resource, Resources};
 
 use super::Routes;
 
@@ -38,17 +38,20 @@ pub(crate) struct Pool {
     pub(crate) rate: f64,
     /// The price of using it at all.
     pub(crate) fee: f64,
+    /// If its nodes are rented, this prices them in place of `rate`.
+    pub(crate) billing: Option<Billing>,
 }
 
 impl Pool {
     fn new(index: usize, resource: &Resource, origin: usize, zone: usize, class: usize) -> Self {
+        let billing = resource.billing();
         Self {
             resource: index,
             slot: None,
             nodes: origin..origin + resource.node_count() as usize,
             origin,
             alive: 0,
-            opens: 0.0,
+            opens: billing.map_or(0.0, |billing| billing.boot),
             closes: f64::INFINITY,
             zone,
             class,
@@ -57,13 +60,15 @@ impl Pool {
             memory: resource.memory.map_or(u64::MAX, |memory| memory.0),
             disk: resource.disk.map_or(u64::MAX, |disk| disk.0),
             gpus: resource.gpus.unwrap_or(0),
-            max_hosts: resource.max_nodes.unwrap_or(u32::MAX),
+            // Instances share no folder, and cannot log in to each other.
+            max_hosts: billing.map_or(resource.max_nodes.unwrap_or(u32::MAX), |_| 1),
             max_seconds: resource.max_time.map_or(f64::INFINITY, |time| time.0),
             max_node_seconds: resource.max_node_hours.map_or(f64::INFINITY, |hours| hours * 3600.0),
             wait: resource.wait.map_or(0.0, |wait| wait.0),
             queued: resource.queue_log.is_some() || resource.backend.is_batch(),
             rate: resource.price.unwrap_or(0.0) / 3600.0,
             fee: 0.0,
+            billing,
         }
     }
 

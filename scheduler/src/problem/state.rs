@@ -13,6 +13,8 @@ pub struct State {
     pub busy: Vec<(usize, f64)>,
     /// Resources, or single nodes of them, that take no more tasks.
     pub lost: Vec<(usize, Option<u32>)>,
+    /// The nodes that have an instance, each with the seconds since its launch.
+    pub rented: Vec<(usize, u32, f64)>,
 }
 
 /// A task that is not to be planned again. Its outputs are on its first host.
@@ -34,6 +36,11 @@ impl Problem<'_> {
     /// The problem of placing the tasks that have not started.
     pub fn resumed(&self, state: &State) -> Result<Self> {
         let mut problem = self.clone();
+        for (resource, node, age) in &state.rented {
+            let node = self.nodes(*resource, Some(*node))?.start;
+            problem.free_from[node] = (self.free_from[node] - age).max(0.0);
+            problem.ages.insert(node, *age);
+        }
         let busy = state.busy.iter().map(|(resource, until)| (*resource, None, *until));
         let lost = state.lost.iter().map(|(resource, node)| (*resource, *node, f64::INFINITY));
         for (resource, node, until) in busy.chain(lost) {

@@ -229,7 +229,7 @@ fn as_variant(task: &Task, variant: Option<usize>) -> Cow<'_, Task> {
 
 /// The first requirement by name that `resource` fails.
 fn unmet(task: &Task, resource: &Resource) -> Option<String> {
-    if !task.resources.is_empty() && !task.resources.contains(&resource.name) {
+    if !task.resources.is_empty() && !task.resources.iter().any(|name| resource.is_called(name)) {
         return Some("is not among its `resources`".to_owned());
     }
     for (key, needed, has) in [("os", &task.os, &resource.os), ("arch", &task.arch, &resource.arch)]
@@ -254,6 +254,20 @@ impl Problem<'_> {
     #[inline]
     pub(crate) fn ways(&self, task: usize) -> &[Way] {
         &self.ways.all[self.ways.firsts[task]..self.ways.firsts[task + 1]]
+    }
+
+    /// The same problem, in which the tasks that `stay` cannot use the cloud. Its stats are stale.
+    pub(crate) fn keeping_at_home(&self, stays: impl Fn(usize) -> bool) -> Self {
+        let own: Arc<[bool]> =
+            self.resources.resources.iter().map(|r| r.billing().is_none()).collect();
+        let both = |allowed: &Arc<[bool]>| allowed.iter().zip(&*own).map(|(a, b)| a & b).collect();
+        let (mut all, firsts) = (self.ways.all.clone(), self.ways.firsts.clone());
+        for task in self.open.iter().filter(|task| stays(**task)) {
+            for way in &mut all[firsts[*task]..firsts[task + 1]] {
+                way.allowed = Some(way.allowed.as_ref().map_or_else(|| own.clone(), both));
+            }
+        }
+        Self { ways: Arc::new(Ways { all, firsts }), ..self.clone() }
     }
 
     /// What `way` takes in `pool`, if it fits there.
