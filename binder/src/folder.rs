@@ -177,6 +177,9 @@ impl RunFolder {
             _ => Error::io("read", &path, &error),
         })?;
         let mut run = Run::from_json(&text).map_err(|error| error.in_file(&path))?;
+        if run.state == RunState::Running {
+            run.spent = crate::cloud::charges::spent(&self.place);
+        }
         if run.state == RunState::Running && !is_live {
             (run.state, run.remaining) = (RunState::Interrupted, None);
             crate::record::catch_up(&mut run, &Past::read(&self.journal())?, &self.place);

@@ -56,6 +56,15 @@ pub fn sinfo(text: &str) {
     }
 }
 
+/// What the EC2 API answers. An id goes into an option of `ssh`, and a message to the terminal.
+pub fn ec2(text: &str) {
+    use crate::cloud::ec2::reply;
+    for instance in reply::page(text).into_iter().flat_map(|page| page.instances) {
+        assert!(!instance.id.is_empty() && !instance.id.contains([' ', '"', '%', '=']));
+    }
+    assert!(reply::error(text).is_none_or(|(_, message)| !message.contains(char::is_control)));
+}
+
 /// A journal, which a torn last line must not change.
 pub fn journal(bytes: &[u8]) {
     let Ok(past) = Past::parse(bytes) else { return };

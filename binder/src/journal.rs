@@ -236,7 +236,7 @@ impl Past {
         self.attempts
             .values()
             .filter(move |(start, end)| {
-                start.endpoint.access.is_remote() && end.as_ref().is_some_and(lost)
+                start.endpoint.access.transport().is_some() && end.as_ref().is_some_and(lost)
             })
             .map(|(start, _)| start)
     }

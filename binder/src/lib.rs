@@ -8,6 +8,7 @@ mod agent;
 mod attempt;
 mod batch;
 pub mod broker;
+mod cloud;
 mod connection;
 mod container;
 mod controller;
@@ -40,6 +41,7 @@ mod workdir;
 pub use agent::serve;
 pub use attempt::Extras;
 pub use batch::{BatchQueue, ShortJob, run_short_job};
+pub use cloud::Rental;
 pub use controller::{
     Expected, Hold, Observer, Origin, Replaced, Settings, Step, Summary, cancel, clear_up_after,
     command_line, dry_run, is_up_to_date, run, run_open,
@@ -50,6 +52,6 @@ pub use shell::{died_of_closed_pipe, quote, quoted_code};
 pub use stamp::{bytes_in, digest};
 pub use transport::{Access, Ssh};
 pub use work::{
-    Assignment, Endpoint, Forecast, ModelId, ModelRun, Planner, Progress, Site, Subject, TaskSpec,
-    TaskStatus,
+    Assignment, Endpoint, Forecast, ModelId, ModelRun, Planner, Progress, Rented, Site, Subject,
+    TaskSpec, TaskStatus,
 };

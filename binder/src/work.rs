@@ -1,6 +1,7 @@
 //! What the binder is asked to run, and where.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use ecost_units::{Interval, Point, Result};
 use ecost_workflow::{CheckpointSignal, Container, Package};
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::attempt::Extras;
 use crate::batch::BatchQueue;
+use crate::cloud::Rental;
 use crate::transport::Access;
 
 /// A workflow's task as it is run, with its commands filled in. Paths are relative to the workflow's folder.
@@ -70,6 +72,8 @@ pub struct Site {
     pub disk: Option<u64>,
     /// The longest job that it takes, in seconds.
     pub most_seconds: Option<f64>,
+    /// How it gets an instance, if it is rented.
+    pub rental: Option<Arc<Rental>>,
 }
 
 /// Where agents run, and how they start tasks: directly, or through a batch system.
@@ -190,12 +194,26 @@ pub struct Progress {
     pub down: Vec<bool>,
     /// For each site, how many times longer than predicted its tasks take.
     pub slowdown: Vec<f64>,
+    /// How the cloud stands.
+    pub rented: Rented,
+}
+
+/// What has been rented so far.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Rented {
+    /// Its price.
+    pub spent: f64,
+    /// The sites that have an instance, each with the seconds since its launch.
+    pub ages: Vec<(usize, f64)>,
 }
 
 /// Decides where tasks run.
 pub trait Planner {
     /// The name of its policy.
     fn policy(&self) -> String;
+
+    /// The most that instances may cost. Without it, none is launched.
+    fn budget(&self) -> Option<f64>;
 
     /// Places the open tasks.
     fn plan(&mut self, progress: &Progress) -> Result<Vec<Assignment>>;

@@ -111,7 +111,7 @@ impl Discover {
         let config = self.ssh_config.as_deref().map(absolute).transpose()?;
         let ssh_config = config.as_ref().map(|file| file.to_string_lossy().into_owned());
         let workdir = self.workdir.clone();
-        let ssh = Ssh { host: host.to_owned(), config, workdir: workdir.clone(), shared: None };
+        let ssh = Ssh { host: host.to_owned(), config, workdir: workdir.clone(), ..Ssh::default() };
         let mut probe = Probe::open(Access::Ssh(ssh))?;
         let found = self.describe(host, &mut probe, None, known)?;
         let host = Some(host.to_owned());

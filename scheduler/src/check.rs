@@ -247,7 +247,10 @@ fn requirements(task: &Task, copy: &Placement, resource: &Resource) -> Verdict {
         task.hosts.contains(&hosts) || (task.hosts.is_empty() && hosts == 1),
         "has a wrong width",
     )?;
-    need(task.resources.is_empty() || task.resources.iter().any(|name| resource.is_called(name)), "is misplaced")?;
+    need(
+        task.resources.is_empty() || task.resources.iter().any(|name| resource.is_called(name)),
+        "is misplaced",
+    )?;
     need(
         offers(&task.os, &resource.os) && offers(&task.arch, &resource.arch),
         "is on a wrong system",

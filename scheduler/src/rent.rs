@@ -46,7 +46,9 @@ pub(crate) fn rentals(timeline: &Timeline<'_>) -> Vec<Rental> {
         let mut last = problem.ages.get(&node).map(launched);
         for &(_, start, end, _) in uses {
             match &mut last {
-                Some(kept) if billing.is_worth_keeping(kept.end - kept.launch, start - kept.end) => {
+                Some(kept)
+                    if billing.is_worth_keeping(kept.end - kept.launch, start - kept.end) =>
+                {
                     kept.end = kept.end.max(end);
                 }
                 _ => {

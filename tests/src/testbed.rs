@@ -45,6 +45,11 @@ impl Testbed {
         Self::up(&["gridengine"])
     }
 
+    /// Starts an imitation of the EC2 API, or skips the test outside CI.
+    pub fn ec2() -> Option<Self> {
+        Self::up(&["ec2"])
+    }
+
     fn up(options: &[&str]) -> Option<Self> {
         let testbed = Self(tempfile::tempdir().ok().filter(|_| is_root())?);
         let output = testbed.script("up").args(options).output().unwrap();

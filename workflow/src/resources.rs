@@ -240,8 +240,9 @@ impl Resources {
             let blame = |error: Error, name: &str| {
                 located(error.context(format_args!("resource `{name}`")), resource_lines.get(index))
             };
-            let mut unique =
-                |name: &str| require(names.insert(name.to_owned()), "the name is repeated", "rename one");
+            let mut unique = |name: &str| {
+                require(names.insert(name.to_owned()), "the name is repeated", "rename one")
+            };
             require(!resource.name.is_empty(), "the name is empty", "give it a name")
                 .and_then(|()| unique(&resource.name))
                 .and_then(|()| resource.check_cloud_keys())

@@ -31,6 +31,9 @@ pub struct Run {
     pub remaining: Option<f64>,
     /// How often the tasks not yet started were planned again.
     pub replans: u32,
+    /// What instances have cost since the workflow last finished, if any was launched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spent: Option<f64>,
     /// What each node has, by its name, unless a batch system shares it out.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub capacities: BTreeMap<String, Capacity>,

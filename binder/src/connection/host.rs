@@ -115,6 +115,9 @@ impl Host {
 
     /// Reaches the host, and gives its files.
     pub(crate) fn log_in(&mut self, home: &Home) -> Result<Store> {
+        if self.endpoint.access.is_rented() {
+            return Err(Error::new("it has no instance", "run the workflow again"));
+        }
         let Some(transport) = self.endpoint.access.transport() else { return Ok(Store::local()) };
         let link;
         (self.dialer, link) = transport.connect(home.binaries(), home.patience)?;

@@ -28,10 +28,13 @@ impl Controller<'_> {
             let assignments =
                 self.plan(&progress).map_err(|error| unreachable.clone().unwrap_or(error))?;
             let sites = assignments.iter().flat_map(|assignment| &assignment.sites);
-            let mut endpoints = sites.map(|site| &self.settings.sites[*site].endpoint);
+            let endpoints = sites.map(|site| &self.settings.sites[*site].endpoint);
+            // An instance is reached when it has been launched.
+            let mut endpoints = endpoints.filter(|endpoint| !endpoint.access.is_rented());
             let Some((endpoint, error)) =
                 endpoints.find_map(|endpoint| Some((endpoint, self.connect(endpoint).err()?)))
             else {
+                self.reach_clouds(&assignments)?;
                 assignments.iter().try_for_each(|assignment| self.check(assignment))?;
                 assignments
                     .iter()
@@ -55,6 +58,7 @@ impl Controller<'_> {
     }
 
     fn plan(&mut self, progress: &Progress) -> Result<Vec<Assignment>> {
+        let progress = &Progress { rented: self.rented(), ..progress.clone() };
         let Placer::Planner(planner) = &mut self.placer else { return Ok(Vec::new()) };
         let start = Instant::now();
         let assignments = planner.plan(progress);
@@ -178,11 +182,16 @@ impl Controller<'_> {
                 .map(|connection| &connection.host)
         };
         let staged = assignment.sites.iter().filter_map(host).any(|host| !host.shared);
+        let rental = self.settings.sites[assignment.sites[0]].rental.as_ref();
+        let staged = staged || rental.is_some_and(|rental| rental.ssh.shared != Some(true));
         let cluster = host(&assignment.sites[0]).and_then(|host| host.cluster.as_ref());
         check(&self.fsm, assignment, cluster, staged)
     }
 
     fn build_before_launch(&mut self, assignment: &Assignment) -> Result<()> {
+        if self.settings.sites[assignment.sites[0]].rental.is_some() {
+            return Ok(());
+        }
         let provided = self.provide(assignment);
         provided
             .and_then(|_| self.build(assignment))

@@ -11,6 +11,7 @@ mod inventory;
 mod open;
 mod orders;
 mod record;
+mod renting;
 mod replacing;
 mod resume;
 mod scripts;
@@ -106,6 +107,7 @@ struct Controller<'a> {
     journal: Journal,
     leases: Leases,
     history: HistoryWriter,
+    renting: Option<renting::Renting>,
     connections: HashMap<Endpoint, Connection>,
     builds: HashMap<(Endpoint, Package), Result<PathBuf>>,
     provisions: HashMap<(Endpoint, Container), Result<crate::container::Provision>>,
@@ -163,7 +165,7 @@ pub fn run(
 ) -> Result<Run> {
     let mut controller = Controller::begin(settings, Placer::Planner(planner), observer)?;
     let was_closed = controller.past.unfinished_since.is_none();
-    let resumed = controller.resume();
+    let resumed = controller.open_cloud().and_then(|()| controller.resume());
     // An interrupted run stays open, to be resumed once the fault is mended.
     resumed.clone().or_else(|error| if was_closed { Ok(()) } else { Err(error) })?;
     if let Err(error) = resumed.and_then(|()| controller.bind()) {
@@ -203,7 +205,8 @@ fn begin_session(
         journal.add(&Entry::Session { number: past.session, at: now() });
         journal.sync().map(|()| journal)
     };
-    let journal = begin().map_err(|error| Error::io("write", &folder.journal(), &error))?;
+    let mut journal = begin().map_err(|error| Error::io("write", &folder.journal(), &error))?;
+    renting::write_off(past, &mut journal);
     Ok((journal, Home::new(folder.place.clone(), past.run.clone(), levels, patience)?))
 }
 
@@ -248,6 +251,7 @@ impl<'a> Controller<'a> {
             planned: vec![None; settings.tasks.len()],
             due: Due { tick: start, record: start, replan: start, changed: true },
             connections: HashMap::new(),
+            renting: None,
             builds: HashMap::new(),
             provisions: HashMap::new(),
             news: mpsc::channel(),
@@ -330,6 +334,7 @@ impl<'a> Controller<'a> {
             Update::Collected(id, result) => self.fsm.handle(Event::Collected(id, result)),
             Update::Notice(text) => self.observer.notice(&format!("warning: {text}")),
             Update::Down(endpoint, why) => {
+                self.lose_instance_at(&endpoint, &why);
                 self.give_up(&endpoint, &format!("the connection is lost: {why}"))
             }
         }
@@ -340,6 +345,7 @@ impl<'a> Controller<'a> {
         let start = Instant::now();
         self.due.tick = start + TICK;
         self.leases.keep_guarded();
+        self.tend_instances();
         if self.deviated && start >= self.due.replan && self.halt.is_none() {
             self.replan_if_it_pays();
         }
@@ -402,6 +408,7 @@ impl<'a> Controller<'a> {
     }
 
     fn finish(mut self) -> Result<Run> {
+        self.close_cloud();
         self.put_back();
         let all_done = self.fsm.nodes.iter().all(|node| node.done.is_some());
         let (state, error) = self.halt.take().unwrap_or((RunState::Failed, None));
@@ -414,6 +421,11 @@ impl<'a> Controller<'a> {
         let folder = self.settings.folder;
         let saved =
             self.journal.sync().and_then(|()| folder.save(interim.as_ref().unwrap_or(&run)));
+        if all_done && !goes_on && saved.is_ok() {
+            crate::cloud::charges::clear(&folder.place);
+        } else if let Some(spent) = run.spent.filter(|_| error.is_some()) {
+            self.observer.notice(&format!("note: instances have cost {spent:.4}"));
+        }
         // Nothing resumes a run whose tasks were brought to it.
         if (all_done && !goes_on || self.fsm.is_brokered) && saved.is_ok() {
             self.clear_work_folders();

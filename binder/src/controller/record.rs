@@ -44,6 +44,7 @@ impl Controller<'_> {
             makespan: if state == RunState::Running { now() - self.began } else { last_end },
             remaining: None,
             replans: self.replans,
+            spent: crate::cloud::charges::spent(&self.home.place),
             capacities: capacities.collect(),
             tasks,
         }

@@ -76,7 +76,8 @@ pub fn cancel(folder: &RunFolder, patience: Duration) -> Result<bool> {
         order: Order { outputs: Vec::new(), checkpoint: None, ..start.order.clone() },
         ..start.clone()
     };
-    let starts: Vec<Start> = past.open().cloned().chain(past.abandoned().map(disowned)).collect();
+    let reachable = past.open().filter(|start| !start.endpoint.access.is_rented());
+    let starts: Vec<Start> = reachable.cloned().chain(past.abandoned().map(disowned)).collect();
     if starts.is_empty() && record.is_none() && !Leases::any_in(&folder.place) {
         return Ok(was_live);
     }

@@ -13,6 +13,8 @@ use crate::work::Endpoint;
 pub(crate) enum Kind {
     /// An advance reservation in a batch system. Jobs in it go on as ordinary jobs.
     Reservation(Endpoint),
+    /// An instance in a cloud, which is terminated.
+    Instance(crate::cloud::ec2::Account),
 }
 
 impl Kind {
@@ -20,6 +22,7 @@ impl Kind {
     pub(super) fn flight_seconds(&self) -> f64 {
         match self {
             Self::Reservation(_) => 120.0,
+            Self::Instance(_) => crate::cloud::FLIGHT_SECONDS,
         }
     }
 
@@ -27,6 +30,7 @@ impl Kind {
     /// means that it may still be held.
     pub(super) fn release(&self, name: &str, home: &Home) -> Result<bool> {
         match self {
+            Self::Instance(account) => crate::cloud::release(account, name, &home.place),
             Self::Reservation(endpoint) => {
                 let Some((queue, reserver)) =
                     endpoint.queue.as_ref().and_then(|it| Some((it, it.system().reserver()?)))
@@ -50,6 +54,7 @@ impl Lease {
     pub(super) fn describe(&self) -> String {
         match self.kind {
             Kind::Reservation(_) => format!("the reservation `{}`", self.name),
+            Kind::Instance(_) => format!("the instance named `{}`", self.name),
         }
     }
 }

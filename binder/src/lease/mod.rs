@@ -207,6 +207,11 @@ impl Leases {
         }
     }
 
+    /// Whether this session has still to release it.
+    pub(crate) fn holds(&self, name: &str) -> bool {
+        self.state().held.contains_key(name)
+    }
+
     /// Drops a lease that holds nothing: its request was refused, or it has served its purpose.
     pub(crate) fn forget(&self, name: &str) {
         self.state().held.remove(name);

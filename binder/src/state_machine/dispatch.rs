@@ -155,6 +155,9 @@ impl StateMachine<'_> {
     }
 
     fn fits(&self, index: usize, grant: &Grant, extras: &Extras, is_consumer: bool) -> bool {
+        if self.lacks_instance(index) {
+            return false;
+        }
         let (site, load) = (&self.sites[index], &self.loads[index]);
         let overdraft = if is_consumer { CORES_FOR_CONSUMERS } else { 0 };
         let cores = site.cores.is_some_and(|cores| {

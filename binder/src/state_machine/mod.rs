@@ -4,6 +4,7 @@ mod devices;
 mod dispatch;
 mod open;
 pub(crate) mod progress;
+pub(crate) mod rented;
 mod resume;
 mod settle;
 #[cfg(test)]
@@ -161,6 +162,8 @@ enum Stage {
 pub(crate) struct Load {
     pub limits: Limits,
     pub down: bool,
+    /// Whether it can take tasks, if it is rented.
+    pub has_instance: bool,
     attempts: u32,
     cores: u64,
     bytes: u64,

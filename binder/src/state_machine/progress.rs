@@ -103,12 +103,22 @@ impl StateMachine<'_> {
             ),
         };
         let tasks = (0..self.tasks.len()).map(status).collect();
-        Progress { tasks, down: self.loads.iter().map(|load| load.down).collect(), slowdown }
+        let down = self.loads.iter().map(|load| load.down).collect();
+        Progress { tasks, down, slowdown, rented: Default::default() }
     }
 
     /// The seconds until the run ends, if the open tasks take the places proposed, or else keep
     /// theirs. One yardstick serves both, so the two can be compared.
     pub(crate) fn remaining(&self, progress: &Progress, proposed: Option<&[Assignment]>) -> f64 {
+        self.spans(progress, proposed).into_iter().map(|(_, end)| end).fold(0.0, f64::max)
+    }
+
+    /// The seconds until each task starts and ends, by that yardstick.
+    pub(super) fn spans(
+        &self,
+        progress: &Progress,
+        proposed: Option<&[Assignment]>,
+    ) -> Vec<(f64, f64)> {
         let mut assignments: Vec<Option<&Assignment>> = self
             .nodes
             .iter()
@@ -161,7 +171,7 @@ impl StateMachine<'_> {
             used[site] += cores;
             spans[assignment.task] = (start, end);
         }
-        spans.into_iter().map(|(_, end)| end).fold(0.0, f64::max)
+        spans
     }
 }
 

@@ -218,6 +218,7 @@ impl StateMachine<'_> {
         // Elsewhere nothing but the kernel kills for memory, at a risk to the host's other processes.
         let is_guess = self.is_brokered && self.is_batch(site);
         let for_more = if is_guess { RETRIES_FOR_A_GUESS } else { RETRIES_FOR_MORE };
+        let is_spot = self.is_spot(site);
         let node = &mut self.nodes[assignment.task];
         let reason = outcome.reason.clone().unwrap_or_else(|| outcome.verdict.to_string());
         let (count, most) = match outcome.verdict {
@@ -241,6 +242,10 @@ impl StateMachine<'_> {
                 let back_off = FIRST_BACK_OFF * f64::from(1 << node.tries.resubmitted);
                 node.tries.back_off = (!can_move).then_some(back_off);
                 (&mut node.tries.resubmitted, RESUBMISSIONS)
+            }
+            // To be taken back is the usual end of a spot instance.
+            Verdict::Lost | Verdict::Cancelled if is_spot => {
+                (&mut node.tries.withdrawn, MOST_WITHDRAWALS)
             }
             // A supervisor that a stranger stopped is lost, as when a host shuts down.
             Verdict::Lost | Verdict::Cancelled => (&mut node.tries.lost, RETRIES_FOR_LOSS),

@@ -111,6 +111,11 @@ impl Dialer {
         })
     }
 
+    /// Ends all patience, for a host that is known to be gone.
+    pub(crate) fn give_up(&self) {
+        self.given_up.store(true, Relaxed);
+    }
+
     /// Repeats `action` until it works or the host is given up, which is [`io::ErrorKind::NotConnected`].
     pub(crate) fn persist<T>(&self, mut action: impl FnMut() -> io::Result<T>) -> io::Result<T> {
         let (mut first_failure, mut pause) = (None, Duration::from_millis(50));

@@ -22,19 +22,28 @@ pub enum Access {
     Local,
     /// Through OpenSSH.
     Ssh(Ssh),
+    /// Through OpenSSH, to whatever instance a rented site has at the time.
+    Rented {
+        /// The site's name.
+        site: String,
+    },
 }
 
 impl Access {
-    /// The way there, unless it is this host.
+    /// The way there, unless it is this host or has no fixed address.
     pub(crate) fn transport(&self) -> Option<&dyn Transport> {
         match self {
-            Self::Local => None,
+            Self::Local | Self::Rented { .. } => None,
             Self::Ssh(ssh) => Some(ssh),
         }
     }
 
     pub(crate) fn is_remote(&self) -> bool {
-        self.transport().is_some()
+        *self != Self::Local
+    }
+
+    pub(crate) fn is_rented(&self) -> bool {
+        matches!(self, Self::Rented { .. })
     }
 }
 

@@ -37,13 +37,36 @@ pub struct Ssh {
     pub workdir: Option<String>,
     /// Whether it sees the workflow's folder, if the user said.
     pub shared: Option<bool>,
+    /// More options for `ssh`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub options: Vec<String>,
 }
 
 impl Ssh {
+    /// The same login, to a machine that has just been made, so that nobody knows its key. The first
+    /// that it shows is kept in `known_hosts` under its `id`, and any other is refused. Addresses are
+    /// used again, so the user's own file and shared connections are left out of it.
+    pub(crate) fn to_new_host(&self, address: &str, id: &str, known_hosts: &Path) -> Self {
+        let file = known_hosts.to_string_lossy();
+        let file = file.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%");
+        let own = [
+            "-oStrictHostKeyChecking=accept-new".to_owned(),
+            format!("-oUserKnownHostsFile=\"{file}\""),
+            format!("-oHostKeyAlias={id}"),
+            "-oControlPath=none".to_owned(),
+            "-oForwardAgent=no".to_owned(),
+        ];
+        Self {
+            host: address.to_owned(),
+            options: [&self.options[..], &own].concat(),
+            ..self.clone()
+        }
+    }
+
     /// The options that `ssh` gets before the host's name.
     fn options(&self) -> Vec<String> {
         let config = self.config.iter().flat_map(|file| ["-F".into(), file.display().to_string()]);
-        config.chain(OPTIONS.map(String::from)).collect()
+        config.chain(OPTIONS.map(String::from)).chain(self.options.clone()).collect()
     }
 
     /// The command that runs `script` there in `sh`, whatever the login shell.

@@ -126,7 +126,7 @@ impl Forecaster {
         });
         let here = (resource.backend == Backend::Local).then_some(&self.this_machine);
         let class = (
-            here,
+            here.or(resource.instance_type.as_ref()),
             &resource.machine,
             resource.speed,
             &resource.host,
@@ -166,7 +166,8 @@ fn place(
     hosts: u32,
     alone: &Prediction,
 ) -> String {
-    let host = resource.hosts.first().or(resource.host.as_ref());
+    let host =
+        resource.hosts.first().or(resource.host.as_ref()).or(resource.instance_type.as_ref());
     let needed = alone.threads.saturating_mul(alone.ranks.div_ceil(hosts));
     let too_few = |cores: &u32| *cores < needed && resource.backend.is_batch();
     let differences = [

@@ -6,6 +6,7 @@ mod failures;
 mod forecaster;
 pub mod open;
 mod planner;
+mod renting;
 mod stages;
 
 use std::collections::{HashMap, HashSet};

@@ -7,11 +7,12 @@ use ecost_binder::{
     Access, Assignment, BatchQueue, Endpoint, Extras, Planner, Progress, Site, Ssh, TaskStatus,
 };
 use ecost_scheduler::{Options, Plan, Started, State};
-use ecost_units::{Error, Point, Result};
+use ecost_units::{Error, Point, Result, Seconds};
 
 use ecost_workflow::{Command, Resource, Task, Workflow};
 
 use super::forecaster::Forecaster;
+use super::renting;
 use crate::files;
 use crate::plan::Loaded;
 
@@ -74,15 +75,16 @@ pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::TaskSpec>> 
 pub(super) fn sites(loaded: &Loaded) -> Result<Vec<Site>> {
     let mut sites = Vec::new();
     for resource in &loaded.resources.resources {
-        let config = resource.ssh_config.as_ref().map(|file| {
-            match (file.strip_prefix("~/"), std::env::home_dir()) {
+        let locate = |file: &String| {
+            let file = match (file.strip_prefix("~/"), std::env::home_dir()) {
                 (Some(below), Some(home)) => home.join(below),
                 _ => loaded.resources_folder.join(file),
-            }
-        });
-        let config = config
-            .map(|file| file.canonicalize().map_err(|error| Error::io("read", &file, &error)))
-            .transpose()?;
+            };
+            file.canonicalize().map_err(|error| Error::io("read", &file, &error))
+        };
+        let config = resource.ssh_config.as_ref().map(locate).transpose()?;
+        let identity = resource.identity_file.as_ref().map(locate).transpose()?;
+        let rental = renting::rental(resource, config.clone(), identity);
         let queue = BatchQueue::of(resource)?;
         for node in 0..resource.node_count() as usize {
             let host = resource.hosts.get(node).or(resource.host.as_ref()).cloned();
@@ -91,7 +93,10 @@ pub(super) fn sites(loaded: &Loaded) -> Result<Vec<Site>> {
                 config: config.clone(),
                 workdir: resource.workdir.clone(),
                 shared: resource.shared,
+                ..Ssh::default()
             });
+            let rented = || Access::Rented { site: format!("{}[{node}]", resource.name) };
+            let unaddressed = if rental.is_some() { rented() } else { Access::Local };
             sites.push(Site {
                 name: if resource.node_count() > 1 {
                     format!("{}[{node}]", resource.name)
@@ -100,7 +105,7 @@ pub(super) fn sites(loaded: &Loaded) -> Result<Vec<Site>> {
                 },
                 resource: resource.name.clone(),
                 endpoint: Endpoint {
-                    access: ssh.map_or(Access::Local, Access::Ssh),
+                    access: ssh.map_or(unaddressed, Access::Ssh),
                     queue: queue.clone(),
                 },
                 cores: resource.cores,
@@ -108,6 +113,7 @@ pub(super) fn sites(loaded: &Loaded) -> Result<Vec<Site>> {
                 gpus: resource.gpus.unwrap_or(0),
                 disk: resource.disk.map(|disk| disk.0),
                 most_seconds: resource.max_time.map(|time| time.0),
+                rental: rental.clone(),
             });
         }
     }
@@ -123,6 +129,8 @@ pub(super) struct WorkflowPlanner {
     origins: Vec<usize>,
     /// The options as the user gave them.
     options: Options,
+    /// The deadlines of the sub-workflows, as the file has them.
+    deadlines: Vec<Option<Seconds>>,
     first_planned: Option<Instant>,
     /// A plan that the user gave. It stands until the run has to be planned again.
     given: Option<Plan>,
@@ -137,6 +145,7 @@ impl WorkflowPlanner {
         Self {
             origins: origins.collect(),
             options: loaded.options.clone(),
+            deadlines: loaded.workflow.groups.iter().map(|group| group.deadline).collect(),
             first_planned: None,
             given,
             stated,
@@ -161,13 +170,31 @@ impl WorkflowPlanner {
             let (resource, node) = self.locate(site);
             Some(Started { task, resource, hosts: vec![node], start: 0.0, end })
         });
+        // A run that began without leave to spend goes on without the cloud.
+        let is_unfunded = |site: usize| {
+            self.first_planned.is_some()
+                && self.options.max_cost.is_none()
+                && self.stated[self.locate(site).0].billing().is_some()
+        };
         let down = (0..progress.down.len())
-            .filter(|site| progress.down[*site])
+            .filter(|site| progress.down[*site] || is_unfunded(*site))
             .map(|site| self.locate(site));
+        let rented = progress.rented.ages.iter().map(|(site, age)| (self.locate(*site), *age));
         State {
             started: started.collect(),
             lost: down.map(|(resource, node)| (resource, Some(node))).collect(),
+            rented: rented.map(|((resource, node), age)| (resource, node, age)).collect(),
             ..State::default()
+        }
+    }
+
+    /// Counts the deadlines of sub-workflows from now, since they decide what is rented.
+    fn bring_deadlines_forward(&mut self) {
+        let has_cloud = self.stated.iter().any(|resource| resource.billing().is_some());
+        let Some(since) = self.first_planned.filter(|_| has_cloud) else { return };
+        for (group, stated) in self.loaded.workflow.groups.iter_mut().zip(&self.deadlines) {
+            group.deadline =
+                stated.map(|time| Seconds((time.0 - since.elapsed().as_secs_f64()).max(0.0)));
         }
     }
 
@@ -235,9 +262,19 @@ impl Planner for WorkflowPlanner {
             .map_or(self.loaded.options.policy.to_string(), |plan| plan.policy.clone())
     }
 
+    fn budget(&self) -> Option<f64> {
+        self.options.max_cost
+    }
+
     fn plan(&mut self, progress: &Progress) -> Result<Vec<Assignment>> {
+        let spent = progress.rented.spent;
+        let left = self.options.max_cost.map(|most| (most - spent).max(0.0));
+        self.loaded.options.max_cost = left;
+        self.bring_deadlines_forward();
         let given = self.given.clone().filter(|_| self.first_planned.is_none());
-        let plan = given.map_or_else(|| self.search(progress), Ok)?;
+        let plan = (given.map_or_else(|| self.search(progress), Ok))
+            .and_then(|plan| renting::check_affordable(&plan, &self.stated, left).map(|()| plan))
+            .map_err(|error| renting::after_spending(error, spent))?;
         if self.first_planned.is_none() {
             self.first_planned = Some(Instant::now());
             plan.warnings.iter().for_each(|warning| log::warn!("{warning}"));

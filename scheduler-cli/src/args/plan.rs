@@ -21,7 +21,7 @@ pub(crate) struct PlanArgs {
     /// Find the cheapest plan that ends within this time, such as 2h30m
     #[arg(long, value_name = "TIME")]
     deadline: Option<Seconds>,
-    /// Find the fastest plan that costs at most this
+    /// Find the fastest plan that costs at most this. A run rents instances only with it, and within it
     #[arg(long, value_name = "PRICE", value_parser = price)]
     max_cost: Option<f64>,
     /// Add replicas until the chance of success is at least this, such as 0.99

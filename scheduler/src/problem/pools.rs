@@ -81,8 +81,9 @@ impl Pool {
 pub(super) fn of(all: &Resources, routes: &Routes) -> Vec<Pool> {
     let (mut pools, mut classes, mut next) = (Vec::new(), HashMap::new(), 0);
     for (index, resource) in all.resources.iter().enumerate() {
-        let Resource { machine, backend, host, partition, speed, .. } = resource;
-        let key = (machine, backend, host, partition, speed.unwrap_or(1.0).to_bits());
+        let Resource { machine, backend, host, partition, speed, instance_type, .. } = resource;
+        let key =
+            (machine, backend, host, partition, instance_type, speed.unwrap_or(1.0).to_bits());
         let unseen = classes.len();
         let class = *classes.entry(key).or_insert(unseen);
         let whole = Pool::new(index, resource, next, routes.zone(index), class);

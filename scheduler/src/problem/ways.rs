@@ -81,6 +81,8 @@ impl Way {
                 (cost.seconds, cost.memory.map(|m| m.0), wanted.map(|m| m.0), cost.gamma)
             }
         };
+        // An instance that proves too small is paid for nothing, so it must hold the bound.
+        let least = if pool.billing.is_some() { wanted } else { least };
         let (least, node_seconds) = (least.unwrap_or(0), seconds * f64::from(self.hosts));
         Err(match gamma {
             _ if self.allowed.as_ref().is_some_and(|ok| !ok[pool.resource]) => Misfit::NotAllowed,

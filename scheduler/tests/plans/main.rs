@@ -1,6 +1,7 @@
 //! Plans for small problems whose answers are known, and properties of plans for random ones.
 
 mod checker;
+mod cloud;
 mod critical;
 mod known;
 mod limits;

@@ -146,8 +146,12 @@ fn what_is_left_of_a_plan_can_be_planned_again() {
             start: p.start - now,
             end: p.end - now,
         });
-        let state =
-            State { started: started.collect(), busy: vec![(2, 4.0)], lost: vec![(1, Some(0))] };
+        let state = State {
+            started: started.collect(),
+            busy: vec![(2, 4.0)],
+            lost: vec![(1, Some(0))],
+            ..State::default()
+        };
         let problem = case.problem().unwrap().resumed(&state).unwrap();
         for policy in Policy::all() {
             let rest =

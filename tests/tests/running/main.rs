@@ -3,6 +3,7 @@
 
 mod accounting;
 mod chains;
+mod cloud;
 mod containers;
 mod executor;
 mod failures;

@@ -99,6 +99,11 @@ impl OpenRun {
                 format!("`{}` has slots, which only a workflow's plan can use", resource.name);
             return Err(in_resources(Error::new(cause, "leave out its slots, or the resource")));
         }
+        if let Some(resource) = loaded.resources.resources.iter().find(|r| r.billing().is_some()) {
+            let cause =
+                format!("`{}` is a cloud, which only a workflow's plan can use", resource.name);
+            return Err(in_resources(Error::new(cause, "leave the resource out")));
+        }
         let sites = planner::sites(&loaded).map_err(in_resources)?;
         let within =
             within.map(PathBuf::from).or_else(|| Some(default_path()?.with_extension("runs")));

@@ -60,7 +60,12 @@ pub(super) fn print(run: &Run, json: bool) -> Result<()> {
         _ if run.tasks.iter().all(|task| task.planned.is_none()) => String::new(),
         _ => format!("; {times}"),
     };
-    output::print(format_args!("{table}\n\nrun {}: {}{ending}", run.state, counts.join(", ")))
+    let spent = run.spent.map(|sum| format!("\nspent on instances: {sum:.4}")).unwrap_or_default();
+    output::print(format_args!(
+        "{table}\n\nrun {}: {}{ending}{spent}",
+        run.state,
+        counts.join(", ")
+    ))
 }
 
 /// How far a measurement is from its prediction.

@@ -88,7 +88,17 @@ pub(super) fn plan(plan: &Plan, resources: &Resources) -> String {
             ("late", &|group| time_if_any(group.late)),
         ],
     );
-    let parts = [tasks, groups, summary(plan)];
+    let instances = table::<ecost_scheduler::Instance>(
+        &plan.instances,
+        &[
+            ("instance", &|it| Some(it.resource.clone())),
+            ("node", &|it| Some(it.node.to_string())),
+            ("launch", &|it| time(it.launch)),
+            ("end", &|it| time(it.end)),
+            ("price", &|it| Some(price(it.price))),
+        ],
+    );
+    let parts = [tasks, instances, groups, summary(plan)];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 

@@ -1,0 +1,2 @@
+{ sum += $1 }
+END { printf "%.6f\n", 4 * sum / NR }
