@@ -21,6 +21,7 @@ os.environ["MOTO_EC2_LOAD_DEFAULT_AMIS"] = "false"
 os.environ["INITIAL_NO_AUTH_ACTION_COUNT"] = "0"
 
 from moto.core import DEFAULT_ACCOUNT_ID
+from moto.core.responses import ActionResult
 from moto.ec2.models import ec2_backends
 from moto.ec2.responses.instances import InstanceResponse
 from moto.iam.models import iam_backends
@@ -59,15 +60,15 @@ def is_faulty(host: str) -> bool:
 
 
 def describe(self: Any, usual: Any = InstanceResponse.describe_instances) -> Any:
-    answer = usual(self)
-    if is_faulty(self.headers["Host"]):
-        seen = time.time() - SECONDS_UNSEEN
-        own = [id for id, it in lives.items() if it["faulty"] and it["launched"] < seen]
-        start = int(self._get_param("NextToken", 0))
-        page = own[start : start + 1]
-        answer.result["Reservations"] = page and backend.get_reservations_by_instance_ids(page)
-        answer.result["NextToken"] = str(start + 1) if own[start + 1 :] else None
-    return answer
+    if not is_faulty(self.headers["Host"]):
+        return usual(self)
+    seen = time.time() - SECONDS_UNSEEN
+    own = [id for id, it in lives.items() if it["faulty"] and it["launched"] < seen]
+    start = int(self._get_param("NextToken", 0))
+    page = own[start : start + 1]
+    found = backend.get_reservations_by_instance_ids(page) if page else []
+    token = str(start + 1) if own[start + 1 :] else None
+    return ActionResult({"Reservations": found, "NextToken": token})
 
 
 def refusal(status: int, code: str) -> Response:

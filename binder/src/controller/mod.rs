@@ -322,6 +322,7 @@ impl<'a> Controller<'a> {
     }
 
     fn on_update(&mut self, news: Update) {
+        self.shun_lost_instances();
         self.due.changed = true;
         match news {
             Update::About(id, report) => {
@@ -334,7 +335,6 @@ impl<'a> Controller<'a> {
             Update::Collected(id, result) => self.fsm.handle(Event::Collected(id, result)),
             Update::Notice(text) => self.observer.notice(&format!("warning: {text}")),
             Update::Down(endpoint, why) => {
-                self.lose_instance_at(&endpoint, &why);
                 self.give_up(&endpoint, &format!("the connection is lost: {why}"))
             }
         }

@@ -15,7 +15,7 @@ use crate::connection::host::Host;
 use crate::journal::{self, Entry, Journal, Past};
 use crate::state_machine::Event;
 use crate::state_machine::rented::Need;
-use crate::work::{Assignment, Endpoint, Rented};
+use crate::work::{Assignment, Rented};
 
 /// A site is given up when so many instances in a row are lost before the first login.
 const MOST_FALSE_STARTS: u32 = 3;
@@ -86,12 +86,13 @@ impl Controller<'_> {
         Rented { spent: fleet.spent(), ages }
     }
 
-    /// Ends the instance behind a connection that has been given up.
-    pub(super) fn lose_instance_at(&self, endpoint: &Endpoint, why: &str) {
+    /// Ends the instances whose connections have been given up, before a retry can be sent there.
+    pub(super) fn shun_lost_instances(&mut self) {
         for (site, tenant) in self.renting.iter().flat_map(|renting| &renting.tenants) {
             let connection = self.connections.get(&self.settings.sites[*site].endpoint);
-            if connection.is_some_and(|connection| connection.host.endpoint == *endpoint) {
+            if let Some(why) = connection.and_then(|it| it.host.dialer.given_up()) {
                 tenant.instance.end(End::Lost(format!("the connection is lost: {why}")));
+                self.fsm.loads[*site].has_instance = false;
             }
         }
     }
@@ -222,6 +223,8 @@ impl Controller<'_> {
             }
             match renting.fleet.launch(rental, need.seconds) {
                 Ok(Some(instance)) => {
+                    let name = &self.settings.sites[site].name;
+                    self.observer.notice(&format!("note: launching an instance for `{name}`"));
                     let tenant = Tenant { instance, last_used: None, has_left: false };
                     renting.tenants.insert(site, tenant);
                 }

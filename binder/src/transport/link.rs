@@ -3,9 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -67,7 +65,7 @@ impl From<Refusal> for io::Error {
 pub(crate) struct Dialer {
     command: Vec<String>,
     patience: Duration,
-    given_up: Arc<AtomicBool>,
+    given_up: Arc<OnceLock<String>>,
 }
 
 impl Dialer {
@@ -113,25 +111,31 @@ impl Dialer {
 
     /// Ends all patience, for a host that is known to be gone.
     pub(crate) fn give_up(&self) {
-        self.given_up.store(true, Relaxed);
+        self.given_up.get_or_init(|| "it is gone".to_owned());
+    }
+
+    /// Why the host has been given up, if it has.
+    pub(crate) fn given_up(&self) -> Option<&str> {
+        self.given_up.get().map(String::as_str)
     }
 
     /// Repeats `action` until it works or the host is given up, which is [`io::ErrorKind::NotConnected`].
     pub(crate) fn persist<T>(&self, mut action: impl FnMut() -> io::Result<T>) -> io::Result<T> {
         let (mut first_failure, mut pause) = (None, Duration::from_millis(50));
-        let mut cause = "it has been given up".to_owned();
-        while !self.given_up.load(Relaxed) {
-            match action() {
-                Ok(value) => return Ok(value),
-                Err(error) => cause = error.to_string(),
+        loop {
+            if let Some(cause) = self.given_up() {
+                return Err(io::Error::new(io::ErrorKind::NotConnected, cause));
             }
+            let error = match action() {
+                Ok(value) => return Ok(value),
+                Err(error) => error,
+            };
             if first_failure.get_or_insert_with(Instant::now).elapsed() > self.patience {
-                self.given_up.store(true, Relaxed);
+                self.given_up.get_or_init(|| error.to_string());
             } else {
                 std::thread::sleep(pause);
                 pause = (pause * 2).min(self.patience / 8).min(Duration::from_secs(10));
             }
         }
-        Err(io::Error::new(io::ErrorKind::NotConnected, cause))
     }
 }

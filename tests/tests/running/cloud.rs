@@ -83,11 +83,12 @@ fn large(name: &str, command: &str, inputs: &[&str]) -> Value {
 fn instances_are_rented_within_the_budget_and_never_left_behind() {
     let Some(testbed) = Testbed::ec2() else { return };
     type Check = fn(&Testbed);
-    let checks: [(&str, Check); 8] = [
+    let checks: [(&str, Check); 9] = [
         ("example", the_example_rents_for_its_deadline_only),
         ("refusals", what_cannot_work_is_refused_and_costs_nothing),
         ("faults", a_faulty_api_gives_one_instance_and_a_strangers_stays),
         ("idle", an_idle_instance_is_ended_and_a_changed_key_refused),
+        ("ahead", an_instance_boots_while_the_parent_of_its_task_runs),
         ("budget", a_task_that_overruns_is_stopped_within_the_budget_of_all_sessions),
         ("spot", a_reclaimed_instance_is_replaced_and_its_task_is_not_blamed),
         ("sweep", cancelling_ends_what_a_dead_guardian_left),
@@ -200,6 +201,17 @@ fn an_idle_instance_is_ended_and_a_changed_key_refused(testbed: &Testbed) {
     assert!(cloud.said().contains("Host key verification failed"), "{}", cloud.said());
     assert_eq!((cloud.instances().len(), cloud.alive()), (3, vec![]));
     assert_eq!(each(&flow.status()["tasks"][1]["attempts"], "resource"), ["here"]);
+}
+
+fn an_instance_boots_while_the_parent_of_its_task_runs(testbed: &Testbed) {
+    let cloud = Cloud::new(testbed, json!({"boot_time": 100}));
+    let command = cloud.flow.gate() + "; touch a";
+    let parent = json!({"name": "a", "command": command, "outputs": ["a"], "seconds": 50});
+    cloud.flow.tasks(json!([parent, large("b", "true", &["a"])]));
+    let mut controller = cloud.flow.start(&["--max-cost", "999"]);
+    eventually("the login", || cloud.said().contains("is up"));
+    cloud.flow.open_gate();
+    assert_eq!((controller.code(), cloud.instances().len(), cloud.alive()), (Some(0), 1, vec![]));
 }
 
 fn a_task_that_overruns_is_stopped_within_the_budget_of_all_sessions(testbed: &Testbed) {
