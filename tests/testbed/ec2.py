@@ -20,7 +20,7 @@ from urllib.parse import parse_qsl
 os.environ["MOTO_EC2_LOAD_DEFAULT_AMIS"] = "false"
 os.environ["INITIAL_NO_AUTH_ACTION_COUNT"] = "0"
 
-from moto.core import DEFAULT_ACCOUNT_ID
+from moto.core.models import DEFAULT_ACCOUNT_ID
 from moto.core.responses import ActionResult
 from moto.ec2.models import ec2_backends
 from moto.ec2.responses.instances import InstanceResponse
@@ -122,7 +122,7 @@ def serve(environ: Any, start_response: Any) -> Any:
 def main() -> None:
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     add_user()
-    InstanceResponse.describe_instances = describe
+    InstanceResponse.describe_instances = describe  # type: ignore[method-assign]
     # moto would load these in the first termination, and be slower at it than the API is.
     for service in ["autoscaling", "elbv2"]:
         importlib.import_module(f"moto.{service}")

@@ -209,7 +209,7 @@ impl Instance {
         let (mut store, mut lease) = (host.store(), self.lease.clone());
         while self.ending().is_none() {
             let (limit, left) = (self.state().limit, set - self.age());
-            if limit < set - 1.0 || limit > set + (left / 4.0).clamp(0.0, RENEWAL) {
+            if limit < set || limit > set + (left / 4.0).clamp(0.0, RENEWAL) {
                 let line = Line::Renewed { name: lease.name.clone(), limit };
                 charges::add(&self.session.place, &line)?;
                 let (file, setting) = (self.timer_file(), timer::setting(limit));

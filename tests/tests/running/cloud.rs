@@ -83,12 +83,13 @@ fn large(name: &str, command: &str, inputs: &[&str]) -> Value {
 fn instances_are_rented_within_the_budget_and_never_left_behind() {
     let Some(testbed) = Testbed::ec2() else { return };
     type Check = fn(&Testbed);
-    let checks: [(&str, Check); 9] = [
+    let checks: [(&str, Check); 10] = [
         ("example", the_example_rents_for_its_deadline_only),
         ("refusals", what_cannot_work_is_refused_and_costs_nothing),
         ("faults", a_faulty_api_gives_one_instance_and_a_strangers_stays),
         ("idle", an_idle_instance_is_ended_and_a_changed_key_refused),
         ("ahead", an_instance_boots_while_the_parent_of_its_task_runs),
+        ("timers", the_timers_of_all_instances_share_the_budget),
         ("budget", a_task_that_overruns_is_stopped_within_the_budget_of_all_sessions),
         ("spot", a_reclaimed_instance_is_replaced_and_its_task_is_not_blamed),
         ("sweep", cancelling_ends_what_a_dead_guardian_left),
@@ -165,8 +166,6 @@ fn a_faulty_api_gives_one_instance_and_a_strangers_stays(testbed: &Testbed) {
         [&request["InstanceInitiatedShutdownBehavior"], &request["KeyName"]],
         ["terminate", "lab"]
     );
-    let limit = request["UserData"].as_str().unwrap().split("limit=").nth(1).unwrap();
-    assert!(limit.lines().next().unwrap().parse::<u32>().unwrap() <= 999);
     other.signal(libc::SIGINT);
     assert_eq!((other.code(), cloud.alive()), (Some(130), vec![]));
     let found = cloud.flow.program("grep").args(["-r", "testbed-secret", "."]).status().unwrap();
@@ -212,6 +211,31 @@ fn an_instance_boots_while_the_parent_of_its_task_runs(testbed: &Testbed) {
     eventually("the login", || cloud.said().contains("is up"));
     cloud.flow.open_gate();
     assert_eq!((controller.code(), cloud.instances().len(), cloud.alive()), (Some(0), 1, vec![]));
+}
+
+fn the_timers_of_all_instances_share_the_budget(testbed: &Testbed) {
+    let cloud = Cloud::new(testbed, json!({"nodes": 2}));
+    let mut tasks = ["a", "b"].map(|name| large(name, &cloud.flow.gate(), &[]));
+    tasks.iter_mut().for_each(|task| task["seconds"] = json!(100));
+    cloud.flow.tasks(tasks.into());
+    let mut controller = cloud.flow.start(&["--max-cost", "600", "--deadline", "150"]);
+    let at_launch = |it: &Value| -> u32 {
+        let script = it["request"]["UserData"].as_str().unwrap();
+        script.split("limit=").nth(1).unwrap().lines().next().unwrap().parse().unwrap()
+    };
+    let at_present = |it: &Value| {
+        let file = format!("re mote's/{}.limit", it["request"]["ClientToken"].as_str().unwrap());
+        let set = std::fs::read_to_string(testbed.path(&file)).unwrap_or_default();
+        set.trim().parse().unwrap_or_else(|_| at_launch(it))
+    };
+    eventually("both launches", || cloud.alive().len() == 2);
+    let both = cloud.alive();
+    assert!(both.iter().all(|it| at_launch(it) <= 600));
+    eventually("the first timer to be put back", || {
+        both.iter().map(at_present).sum::<u32>() <= 600
+    });
+    cloud.flow.open_gate();
+    assert_eq!((controller.code(), cloud.alive()), (Some(0), vec![]), "{}", cloud.said());
 }
 
 fn a_task_that_overruns_is_stopped_within_the_budget_of_all_sessions(testbed: &Testbed) {
