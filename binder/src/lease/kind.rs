@@ -15,6 +15,8 @@ pub(crate) enum Kind {
     Reservation(Endpoint),
     /// Attempts that hold a place, and go by their own names.
     Placeholders(Vec<Placeholders>, Fate),
+    /// An instance in a cloud, which is terminated.
+    Instance(crate::cloud::ec2::Account),
 }
 
 impl Kind {
@@ -23,6 +25,7 @@ impl Kind {
         match self {
             Self::Reservation(_) => 120.0,
             Self::Placeholders(..) => 0.0,
+            Self::Instance(_) => crate::cloud::FLIGHT_SECONDS,
         }
     }
 
@@ -30,6 +33,7 @@ impl Kind {
     /// means that it may still be held.
     pub(super) fn release(&self, name: &str, home: &Home) -> Result<bool> {
         match self {
+            Self::Instance(account) => crate::cloud::release(account, name, &home.place),
             Self::Reservation(endpoint) => {
                 let Some((queue, reserver)) = endpoint.reserver() else { return Ok(false) };
                 let mut store = match endpoint.access.is_remote() {
@@ -54,6 +58,7 @@ impl Lease {
         match self.kind {
             Kind::Reservation(_) => format!("the reservation `{}`", self.name),
             Kind::Placeholders(..) => "a place for tasks that have not started".to_owned(),
+            Kind::Instance(_) => format!("the instance named `{}`", self.name),
         }
     }
 }

@@ -5,6 +5,7 @@ mod dispatch;
 pub(crate) mod gang;
 mod open;
 pub(crate) mod progress;
+pub(crate) mod rented;
 mod resume;
 mod settle;
 pub(crate) mod slots;
@@ -175,6 +176,8 @@ pub(crate) struct Load {
     pub limits: Limits,
     pub down: bool,
     pub tenure: slots::Tenure,
+    /// Whether it can take tasks, if it is rented.
+    pub has_instance: bool,
     attempts: u32,
     cores: u64,
     bytes: u64,

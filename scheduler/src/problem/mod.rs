@@ -1,6 +1,7 @@
 //! A workflow and resources in the form that policies read.
 
 mod booking;
+mod fleet;
 mod network;
 mod pools;
 mod state;
@@ -8,6 +9,7 @@ mod stats;
 mod together;
 mod ways;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use ecost_units::Result;
@@ -47,6 +49,10 @@ pub struct Problem<'a> {
     /// The tasks that have started already.
     pub(crate) started: Vec<(usize, Booking)>,
     pub(crate) stats: Vec<TaskStats>,
+    /// The seconds since their launch of the instances that run already, by node.
+    pub(crate) ages: HashMap<usize, f64>,
+    /// Whether the instances that it may rent have been chosen.
+    pub(crate) has_fleet: bool,
 }
 
 impl<'a> Problem<'a> {
@@ -75,6 +81,8 @@ impl<'a> Problem<'a> {
             open: workflow.order()?,
             started: Vec::new(),
             stats: Vec::new(),
+            ages: HashMap::new(),
+            has_fleet: false,
         };
         problem.children = Arc::new(problem.find_children());
         problem.with_stats()

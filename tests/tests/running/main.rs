@@ -4,6 +4,7 @@
 mod accounting;
 mod arrivals;
 mod chains;
+mod cloud;
 mod containers;
 mod executor;
 mod failures;
