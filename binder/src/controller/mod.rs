@@ -4,6 +4,7 @@ mod act;
 mod backups;
 pub(crate) mod bind;
 mod containers;
+mod diagnosis;
 mod dry_run;
 mod freshness;
 mod gathering;
@@ -112,6 +113,7 @@ struct Controller<'a> {
     slots: slots::Slots,
     history: HistoryWriter,
     renting: Option<renting::Renting>,
+    diagnosis: diagnosis::Diagnosis,
     connections: HashMap<Endpoint, Connection>,
     builds: HashMap<(Endpoint, Package), Result<PathBuf>>,
     provisions: HashMap<(Endpoint, Container), Result<crate::container::Provision>>,
@@ -251,6 +253,7 @@ impl<'a> Controller<'a> {
                 Placer::Broker(_) => StateMachine::open(settings.sites, past.session),
             },
             history: HistoryWriter::start(settings.history.clone()),
+            diagnosis: Default::default(),
             began: past.unfinished_since.unwrap_or_else(now),
             planned: vec![None; settings.tasks.len()],
             due: Due { tick: start, record: start, replan: start, changed: true },
@@ -336,7 +339,7 @@ impl<'a> Controller<'a> {
             }
             Update::About(id, report) => {
                 if let Report::Sample(usage) = report {
-                    self.history.sample(&self.home.run, id, usage);
+                    self.sampled(id, usage);
                 }
                 let report = self.review(id, report);
                 self.fsm.handle(Event::About(id, report));

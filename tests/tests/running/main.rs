@@ -6,6 +6,7 @@ mod arrivals;
 mod chains;
 mod cloud;
 mod containers;
+mod diagnosis;
 mod executor;
 mod failures;
 mod freshness;
