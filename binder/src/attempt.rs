@@ -73,6 +73,8 @@ pub(crate) struct Order {
     /// Whether the supervisor stops the command when the granted time is up.
     pub timed: bool,
     pub mpi: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fault_tolerant: bool,
     /// The predicted seconds, if it may share an allocation.
     pub expected: Option<f64>,
     /// The folder of its package's build.
@@ -165,6 +167,9 @@ pub(crate) struct Outcome {
     pub job: Option<JobEvidence>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub checkpoint: Checkpointed,
+    /// The ranks that a fault-tolerant task finished without.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lost_ranks: Vec<u32>,
 }
 
 /// What an attempt did with its checkpoint.
@@ -202,6 +207,7 @@ impl Outcome {
             packed: false,
             job: None,
             checkpoint: Checkpointed::default(),
+            lost_ranks: Vec::new(),
         }
     }
 
@@ -209,6 +215,7 @@ impl Outcome {
     pub(crate) fn judged(mut self, verdict: Verdict, reason: impl Into<String>) -> Self {
         (self.verdict, self.reason) = (verdict, Some(reason.into()));
         self.outputs.clear();
+        self.lost_ranks.clear();
         self
     }
 
@@ -218,6 +225,11 @@ impl Outcome {
 
     pub(crate) fn succeeded(&self) -> bool {
         self.verdict == Verdict::Succeeded
+    }
+
+    /// Whether it succeeded without some of its ranks. Its measurements are then of no usual run.
+    pub(crate) fn is_degraded(&self) -> bool {
+        self.succeeded() && !self.lost_ranks.is_empty()
     }
 
     /// Whether it is a link in a chain: its time ran out, and the next attempt has less to do.

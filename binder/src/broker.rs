@@ -10,9 +10,9 @@ use crate::work::{Assignment, TaskSpec};
 
 /// A change to the run.
 pub enum Request {
-    /// Another task. Its parents are among the earlier ones, and it has no streams.
+    /// Another task. It has no parents and no streams.
     Add(Box<TaskSpec>),
-    /// Stop this task, and skip those that depend on it.
+    /// Stop this task, or never start it.
     Cancel(usize),
     /// No more will come, so the run ends with its last task.
     Close,
@@ -92,9 +92,9 @@ pub enum Decision {
 
 /// How a task ended. None of its processes or jobs is left.
 pub struct Ending {
-    /// Finished, failed, skipped or cancelled.
+    /// Finished, failed or cancelled.
     pub state: TaskState,
-    /// Why it failed or was skipped.
+    /// Why it failed.
     pub error: Option<Error>,
     /// The end of what its last attempt printed.
     pub log: String,
@@ -105,7 +105,7 @@ pub trait Broker {
     /// The next request, if one has come.
     fn request(&mut self) -> Option<Request>;
 
-    /// A task needs a place: its parents have finished, or it is to be tried again.
+    /// A task needs a place: it is new, or is to be tried again.
     fn offer(&mut self, task: usize, retry: Retry);
 
     /// Whether [`Broker::decide`] is worth a call now.

@@ -38,6 +38,7 @@ mod workdir;
 
 pub use agent::serve;
 pub use attempt::Extras;
+pub use batch::jobs::{MOST_LANES, SHORT_SECONDS};
 pub use batch::{BatchQueue, ShortJob, run_short_job};
 pub use controller::{
     Expected, Hold, Observer, Origin, Replaced, Settings, Step, Summary, cancel, clear_up_after,

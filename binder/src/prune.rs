@@ -10,9 +10,20 @@ use crate::spool::Place;
 /// How many of its latest attempts each task keeps.
 const KEPT_ATTEMPTS: usize = 10;
 /// An attempt's files and folders that go with it. What it `replaced` may be the user's, and stays.
-const OWN: [&str; 11] = [
-    "record", "log", "cancel", "before", "private", "feeds", "partial", "sh", "number", "out",
+const OWN: [&str; 13] = [
+    "record",
+    "log",
+    "cancel",
+    "before",
+    "private",
+    "feeds",
+    "partial",
+    "sh",
+    "number",
+    "out",
     "stage",
+    "ranks",
+    "exception",
 ];
 
 /// Removes the files and the journal's lines of old attempts, and says whether the journal changed.

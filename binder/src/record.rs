@@ -35,6 +35,7 @@ fn conclude(attempt: &mut AttemptRun, outcome: &Outcome, began: f64) {
     (attempt.host, attempt.reason) = (outcome.host.clone(), outcome.reason.clone());
     (attempt.verdict, attempt.exit_code, attempt.usage) =
         (Some(outcome.verdict), outcome.exit_code, outcome.usage);
+    attempt.lost_ranks.clone_from(&outcome.lost_ranks);
 }
 
 /// The attempts since `began`, by task.

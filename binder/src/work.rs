@@ -45,6 +45,8 @@ pub struct TaskSpec {
     pub container: Option<Container>,
     /// Whether it is started through `mpirun`.
     pub mpi: bool,
+    /// Whether its ranks go on when some are lost.
+    pub fault_tolerant: bool,
     /// Whether its size is read from a file when its parents have finished.
     pub sized_late: bool,
     /// Whether its request is its own, and is not to be raised to that of a like task.
@@ -122,6 +124,9 @@ pub struct Forecast {
     pub request_seconds: Option<f64>,
     /// The memory to ask for.
     pub request_bytes: Option<u64>,
+    /// Whether like tasks that looked short have often run long, so that it should not share a job.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_erratic: bool,
     /// Under what the history files its measurements.
     pub subject: Subject,
 }

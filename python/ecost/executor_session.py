@@ -11,7 +11,7 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import BrokenExecutor, CancelledError, Future
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,11 +44,21 @@ class Attempt:
 class Call(Future[T]):
     """A future that lists its `attempts` once it is done."""
 
-    def __init__(self) -> None:
+    def __init__(self, withdraw: Callable[[], None]) -> None:
         super().__init__()
+        self._withdraw = withdraw
         self.attempts: list[Attempt] = []
         self._runs: bool | None = None
         self._beginning = threading.Lock()
+
+    def stop(self) -> None:
+        """Cancels it even if it runs, and does not wait.
+
+        One that runs is done once its processes are gone. `result()` then raises `CancelledError`,
+        unless it had finished first.
+        """
+        if not self.cancel() and not self.done():
+            self._withdraw()
 
     def _begin(self) -> bool:
         """Whether it was not cancelled, which it no longer can be. Waiters are told only once."""
@@ -123,9 +133,9 @@ class Session:
     def submit(self, work: object, description: dict[str, Any], is_unsized: bool) -> Call[Any]:
         """Sends a call. If it `is_unsized`, the length of its pickle is among its sizes."""
         self._check_open()
-        call: Call[Any] = Call()
         number = next(self._numbers)
         name = f"{description['function']}:{number}"
+        call: Call[Any] = Call(lambda: self._send(_line({"cancel": name})))
         try:
             inputs, length = self._pickles.write(number, work)
         except Exception as error:  # noqa: BLE001
@@ -143,7 +153,7 @@ class Session:
         def withdraw(_: object) -> None:
             if call.cancelled():
                 call._begin()
-                self._send(_line({"cancel": name}))
+                call._withdraw()
                 # A job that starts before the news reaches it finds nothing to run.
                 self._pickles.remove(number)
 
@@ -226,8 +236,10 @@ class Session:
             value, raised, printed = self._pickles.read(number)
             show(printed, sys.stdout)
             show(log, sys.stderr)
+        elif error is None:
+            raised = CancelledError("the call was stopped")
         else:
-            cause, remedy = error or ("it was cancelled", "submit it again")
+            cause, remedy = error
             last = "".join(f"\n  | {line}" for line in log.splitlines()[-20:])
             raised = Error(cause + last, remedy)
         self._pickles.remove(number)

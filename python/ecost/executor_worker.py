@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import os
 import pickle
-import resource
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -97,9 +96,13 @@ def _trace(error: BaseException) -> str:
     return "".join(traceback.format_exception(type(error), error, inner))
 
 
-def _is_refused_memory(error: BaseException) -> bool:
-    is_unmapped = isinstance(error, ImportError) and "failed to map segment" in str(error)
-    return isinstance(error, MemoryError) or is_unmapped
+def _tell_supervisor(error: BaseException) -> None:
+    """Where address space is limited, an exception is all there is of a kill for memory."""
+    import traceback
+
+    if path := os.environ.get("ECOST_EXCEPTION_FILE"):
+        with open(path, "w", errors="replace") as file:
+            file.writelines(traceback.format_exception_only(type(error), error))
 
 
 def main(call: str, result: str) -> None:
@@ -121,10 +124,8 @@ def main(call: str, result: str) -> None:
         except BaseException as error:  # noqa: BLE001
             value, trace = error, _trace(error)
         printed = _printed(stdout)
-    # Where address space is limited, as on Grid Engine, this is all there is of a kill for memory.
-    is_limited = resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
-    if kind != RETURNED and is_limited and _is_refused_memory(value):
-        sys.exit(trace)
+    if kind != RETURNED:
+        _tell_supervisor(value)
 
     def write(kind: bytes, trace: str, value: Any) -> None:
         with open(result, "wb") as file:

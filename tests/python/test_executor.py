@@ -125,6 +125,19 @@ def test_a_call_can_be_cancelled_until_it_runs():
     assert [Path(name).exists() for name in ("first", "kept", "last")] == [False, True, False]
 
 
+def test_a_running_call_can_be_stopped_and_frees_its_core():
+    with ecost.Executor(ONE) as executor:
+        running, pid = occupy(executor)
+        dropped, kept = executor.submit(os.mkdir, "dropped"), executor.submit(abs, -1)
+        eventually(running.running)
+        dropped.stop()
+        running.stop()
+        assert isinstance(running.exception(120), futures.CancelledError) and not is_alive(pid)
+        assert kept.result() == 1
+        kept.stop()
+    assert kept.result() == 1 and dropped.cancelled() and not Path("dropped").exists()
+
+
 def test_ten_thousand_calls_wait_and_are_cancelled_at_shutdown():
     executor = ecost.Executor(ONE)
     running, _ = occupy(executor)

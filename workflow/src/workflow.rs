@@ -84,6 +84,8 @@ pub struct Task {
     pub hosts_parameter: Option<String>,
     /// Whether it is started by an MPI launcher.
     pub mpi: bool,
+    /// Whether its ranks go on when some are lost.
+    pub fault_tolerant: bool,
     /// Its ratio of computation to communication, by resource name.
     pub gamma: BTreeMap<String, f64>,
     /// The operating system that it needs.

@@ -233,7 +233,10 @@ pub struct AttemptRun {
     pub verdict: Option<Verdict>,
     /// The command's exit status: 128 plus the signal's number if it was killed.
     pub exit_code: Option<i32>,
-    /// Why it did not succeed.
+    /// The MPI ranks that a fault-tolerant task finished without.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lost_ranks: Vec<u32>,
+    /// Why it did not succeed, or what it lost on the way.
     pub reason: Option<String>,
     /// What the sensor measured.
     pub usage: Usage,

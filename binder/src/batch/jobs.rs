@@ -12,7 +12,7 @@ use crate::shell::quote;
 use crate::spool::Place;
 
 /// A task predicted to take less than this is not worth a job of its own.
-const SHORT_SECONDS: f64 = 30.0;
+pub const SHORT_SECONDS: f64 = 30.0;
 /// Fewer short tasks than this still get one each.
 const FEWEST_PACKED: usize = 4;
 /// A pack is filled to about this long.
@@ -21,7 +21,8 @@ const PACK_SECONDS: f64 = 600.0;
 const MOST_IN_BATCH: usize = 1000;
 /// Beyond this many different requests in a sweep, sparing the queue matters more than exactness.
 const MOST_OWN_REQUESTS: usize = 100;
-const MOST_LANES: u32 = 16;
+/// How many tasks a pack runs at a time, at most.
+pub const MOST_LANES: u32 = 16;
 /// Slurm's default `max_script_size` is twice this.
 const MOST_SCRIPT_BYTES: usize = 2 << 20;
 
@@ -110,7 +111,10 @@ pub(crate) fn group(cluster: &Cluster, orders: Vec<Order>) -> Vec<Batch> {
             let class = |size: Option<f64>| size.map(|size| size.log2().ceil() as i64);
             let sizes =
                 (class(order.grant.seconds), class(order.grant.bytes.map(|bytes| bytes as f64)));
-            sweeps.entry((order.kind.clone(), sizes, order.mpi)).or_default().push(order);
+            sweeps
+                .entry((order.kind.clone(), sizes, order.mpi, order.fault_tolerant))
+                .or_default()
+                .push(order);
         }
         let runs = sweeps.into_values().flat_map(|orders| split(orders, longest, |_| 0.0));
         batches.extend(runs.map(|orders| Batch::of(&cluster.place, orders)));

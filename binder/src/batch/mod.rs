@@ -153,6 +153,10 @@ pub(crate) trait Allocation {
     fn seconds_left(&self) -> Option<f64>;
     /// If it has several nodes: the words that run the command after them once on each.
     fn on_each_node(&self) -> Option<Vec<String>>;
+    /// The variables that keep a step going when some of its processes or nodes are lost.
+    fn sparing_variables(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
     /// The address space of each process, if that is how the system limits its memory.
     fn address_space(&self) -> Option<u64> {
         None

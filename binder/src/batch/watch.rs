@@ -131,6 +131,7 @@ impl Watch {
             // Those of a pack that ended earlier, or never began, are not to blame.
             Some(_) if self.packed && !(began && cut_short) => outcome,
             Some((Verdict::Lost, _)) if outcome.succeeded() => outcome,
+            Some((Verdict::OutOfMemory, _)) if outcome.is_degraded() => outcome,
             Some((verdict, reason)) => outcome.judged(verdict, reason),
             None if ended_as == JobState::Cancelled && (began && cut_short || !began && is_root) => {
                 outcome.judged(Verdict::Failed, "its job was cancelled outside ecost")
@@ -176,6 +177,14 @@ mod tests {
                 verdict,
                 "{state}"
             );
+        }
+    }
+
+    #[test]
+    fn survivors_outweigh_a_kill_for_memory_and_a_failed_node() {
+        for state in ["OUT_OF_MEMORY", "NODE_FAIL"] {
+            let outcome = Outcome { lost_ranks: vec![1], ..exited() };
+            assert!(Watch::default().verdict(&Cluster::default(), outcome, state, "").succeeded());
         }
     }
 

@@ -107,7 +107,7 @@ pub(crate) fn build(home: &Place, host: &Host, package: &Package) -> ecost_units
     build.result(&ran.map_err(package::failure)?)
 }
 
-fn job_for_building(host: &Host) -> Option<(&BatchQueue, ShortJob)> {
+pub(crate) fn job_for_building(host: &Host) -> Option<(&BatchQueue, ShortJob)> {
     let cluster = host.cluster.as_ref()?;
     let seconds = cluster.limits.seconds.unwrap_or(f64::MAX).min(1800.0);
     let folder = Some(host.place.spool.clone());

@@ -191,6 +191,9 @@ impl Controller<'_> {
             fingerprint: done.map(|done| done.fingerprint.clone()),
             also_read: self.also_read.remove(&id).unwrap_or_default(),
         };
+        if let Some(loss) = end.outcome.reason.as_ref().filter(|_| end.outcome.is_degraded()) {
+            self.observer.notice(&format!("warning: task `{}`: {loss}", start.order.task));
+        }
         if end.outcome.verdict != Verdict::Withdrawn {
             let workflow = self.settings.folder.workflow();
             let mut row =

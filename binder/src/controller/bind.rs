@@ -36,6 +36,7 @@ impl Controller<'_> {
                 assignments
                     .iter()
                     .try_for_each(|assignment| self.build_before_launch(assignment))?;
+                self.check_fault_tolerance(&assignments)?;
                 self.accept(assignments);
                 break;
             };

@@ -13,6 +13,8 @@ use crate::history::{History, Row};
 use crate::journal::{End, Start};
 
 const BETWEEN_WRITES: Duration = Duration::from_secs(2);
+/// The verdict of a success that lost ranks. Nothing is learnt from it.
+const DEGRADED: &str = "degraded";
 
 enum Item {
     Row(Box<Row>),
@@ -89,7 +91,7 @@ pub(crate) fn row(run: &str, workflow: &str, start: &Start, end: &End) -> Row {
         host: outcome.host.clone(),
         job: end.job.clone(),
         partition: start.endpoint.queue.as_ref().and_then(|queue| queue.partition.clone()),
-        verdict: outcome.verdict.to_string(),
+        verdict: if outcome.is_degraded() { DEGRADED.into() } else { outcome.verdict.to_string() },
         flag: end.flag.map(|flag| flag.to_string()),
         cores: grant.cores.saturating_mul(grant.nodes),
         submitted: start.at,

@@ -5,6 +5,7 @@ mod backups;
 pub(crate) mod bind;
 mod containers;
 mod dry_run;
+mod fault_tolerance;
 mod freshness;
 pub(crate) mod history_writer;
 mod inventory;

@@ -241,9 +241,7 @@ impl<'a> Controller<'a> {
         let node = &self.fsm.nodes[task];
         let reason =
             node.reason.clone().filter(|_| node.final_state != Some(TaskState::Cancelled))?;
-        let Some(last) = node.attempts.last().map(|id| &self.fsm.attempts[id]) else {
-            return Some(Error::new(reason, "mend that first"));
-        };
+        let last = &self.fsm.attempts[node.attempts.last()?];
         let remedy = match last.outcome.as_ref().map(|outcome| outcome.verdict) {
             Some(Verdict::OutOfTime) => "add a resource that allows more time, or split the work",
             Some(Verdict::OutOfMemory) => "add a resource with more memory, or split the work",

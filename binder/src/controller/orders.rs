@@ -41,6 +41,13 @@ pub(super) fn levels(tasks: &[TaskSpec]) -> usize {
     tasks.iter().filter_map(of_task).max().unwrap_or(0)
 }
 
+/// Whether a command calls a launcher of ranks.
+pub(super) fn launches_itself(command: &[String]) -> bool {
+    command.iter().flat_map(|word| word.split_whitespace()).any(|word| {
+        ecost_jobscript::words::LAUNCHERS.contains(&word.rsplit('/').next().unwrap_or(word))
+    })
+}
+
 pub(super) struct Orders<'a> {
     pub fsm: &'a StateMachine<'a>,
     pub home: &'a Home,
@@ -91,11 +98,13 @@ impl Orders<'_> {
             is_sized_alone: task.is_sized_alone,
             timed: task.time_limit.is_some() || task.checkpoint.is_some(),
             mpi: task.mpi,
+            fault_tolerant: task.fault_tolerant,
             expected: attempt
                 .assignment
                 .forecast
                 .seconds
                 .filter(|_| attempt.is_first && !attempt.private && task.checkpoint.is_none())
+                .filter(|_| !attempt.assignment.forecast.is_erratic)
                 .map(|seconds| seconds.estimate),
             ..Order::default()
         }
@@ -121,10 +130,7 @@ impl Orders<'_> {
         if hosts.len() > 1 {
             env.insert("ECOST_HOSTS".into(), hosts.join(","));
         }
-        let mut words = command.iter().flat_map(|word| word.split_whitespace());
-        let launches_itself = words.any(|word| {
-            ecost_jobscript::words::LAUNCHERS.contains(&word.rsplit('/').next().unwrap_or(word))
-        });
+        let launches_itself = launches_itself(&command);
         // Open MPI 4 reads the first of each pair of variables, and Open MPI 5 the second.
         if (task.mpi || launches_itself) && endpoints().all(|endpoint| endpoint.queue.is_none()) {
             // ecost has counted the cores, and other tasks share them.
@@ -150,6 +156,9 @@ impl Orders<'_> {
                 launcher.extend(["-x", ecost_os::gpu::VISIBLE].map(String::from));
             }
             env.extend(remote[0].0.mpi_variables());
+        }
+        if task.fault_tolerant {
+            launcher.extend(super::fault_tolerance::launcher_words());
         }
         [launcher, command].concat()
     }

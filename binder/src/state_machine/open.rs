@@ -2,7 +2,7 @@
 
 use ecost_record::TaskState;
 
-use super::{Action, Node, Phase, Stage, StateMachine};
+use super::{Action, Node, Phase, StateMachine};
 use crate::broker::Retry;
 use crate::work::{Assignment, Site, TaskSpec};
 
@@ -13,33 +13,21 @@ impl<'a> StateMachine<'a> {
         Self { is_brokered: true, takes_more: true, ..Self::new(&[], sites, session) }
     }
 
-    /// Takes a task whose parents it has already, and gives its index.
+    /// Takes a task that has no parents, and gives its index.
     pub(crate) fn add(&mut self, task: TaskSpec) -> usize {
-        let (index, mut node, mut unfinished) = (self.tasks.len(), Node::default(), None);
-        for &parent in &task.parents {
-            let Node { children, stage, final_state, .. } = &mut self.nodes[parent];
-            children.push(index);
-            node.idle_parents += usize::from(*stage == Stage::Idle);
-            node.unfinished_parents += usize::from(*stage != Stage::Done);
-            unfinished =
-                unfinished.or(final_state.filter(|_| *stage != Stage::Done).map(|_| parent));
-        }
+        let index = self.tasks.len();
         self.producers.extend(task.outputs.iter().map(|path| (path.clone(), index)));
         self.tasks.to_mut().push(task);
-        self.nodes.push(node);
+        self.nodes.push(Node::default());
         self.order.push(index);
         self.offers.push(index);
-        if let Some(parent) = unfinished {
-            let reason = format!("`{}` did not finish", self.tasks[parent].id);
-            self.end_task(index, TaskState::Skipped, reason);
-        }
         index
     }
 
     /// Asks once for the place of a task that could start.
     pub(super) fn ask_for_place(&mut self, task: usize) {
         let node = &mut self.nodes[task];
-        if node.unfinished_parents == 0 && node.live.is_empty() && !node.is_offered {
+        if node.live.is_empty() && !node.is_offered {
             node.is_offered = true;
             self.actions.push(Action::Offer(task));
         }

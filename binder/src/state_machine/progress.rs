@@ -40,8 +40,8 @@ impl StateMachine<'_> {
     pub(super) fn review(&mut self, id: AttemptId, ended: bool) {
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
         let Some(predicted) = attempt.assignment.forecast.seconds else { return };
-        // The rest of a chain is not the work that was predicted.
-        if attempt.outcome.as_ref().is_some_and(|outcome| outcome.checkpoint.resumed) {
+        // The rest of a chain is not the work that was predicted, nor is that of fewer ranks.
+        if attempt.outcome.as_ref().is_some_and(|it| it.checkpoint.resumed || it.is_degraded()) {
             return;
         }
         // A consumer of a stream is meant to wait for its producer.

@@ -204,13 +204,13 @@ proptest! {
     #![proptest_config(ProptestConfig::with_cases(500))]
 
     #[test]
-    fn each_added_task_settles_once_and_runs_only_after_its_parents_and_before_it_is_cancelled(
-        parents in prop::collection::vec(any::<(u16, u16)>().prop_map(|(a, b)| a & b), 1..12),
+    fn each_added_task_settles_once_and_runs_only_before_it_is_cancelled(
+        count in 1..12usize,
         luck in prop::collection::vec((any::<usize>(), 0..20u8), 60),
     ) {
-        let (sites, shape) = (sites(), parents.iter().map(|set| (*set, false, 0, false)).collect());
+        let (sites, shape) = (sites(), vec![(0, false, 0, false); count]);
         let (mut fsm, mut coming) = (StateMachine::open(&sites, 1), tasks(&shape).into_iter());
-        let (mut running, mut settled, mut finished, mut down) = (Vec::new(), Vec::new(), Vec::new(), None);
+        let (mut running, mut settled, mut down) = (Vec::new(), Vec::new(), None);
         let mut luck = luck.into_iter().chain(std::iter::repeat((0, 19)));
         for round in 0.. {
             prop_assert!(round < 2000, "it does not end");
@@ -220,12 +220,10 @@ proptest! {
                     Action::Offer(task) => fsm.handle(Event::Placed(Box::new(assignment(task, (choice + round) % 3)))),
                     Action::Start(id) => {
                         let task = fsm.attempts[&id].assignment.task;
-                        prop_assert!(fsm.tasks[task].parents.iter().all(|parent| finished.contains(parent)));
                         prop_assert!(!settled.contains(&task) && fsm.nodes[task].live == [id]);
                         running.push(id);
                     }
                     Action::Collect(id) => fsm.handle(Event::Collected(id, Ok(BTreeMap::new()))),
-                    Action::Finish(id) => finished.push(fsm.attempts[&id].assignment.task),
                     Action::Settled(task) => settled.push(task),
                     _ => {}
                 }
@@ -248,7 +246,7 @@ proptest! {
             }
         }
         settled.sort_unstable();
-        prop_assert_eq!(settled, Vec::from_iter(0..parents.len()));
+        prop_assert_eq!(settled, Vec::from_iter(0..count));
         prop_assert!(running.is_empty());
     }
 }

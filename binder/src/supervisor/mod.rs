@@ -1,6 +1,7 @@
 //! The process that runs one attempt, measures it and records how it ended.
 
 pub(crate) mod checkpoint;
+pub(crate) mod ranks;
 #[cfg(target_os = "linux")]
 mod seek;
 mod sensor;
@@ -21,9 +22,11 @@ use ecost_record::{Usage, Verdict};
 use ecost_units::Seconds;
 
 use crate::attempt::{Checkpointed, Order, Outcome, now};
+use crate::batch::Allocation;
 use crate::outputs::{self, Before};
 use crate::spool::{self, Line, Place, Started};
 use crate::{os, shell, workdir};
+use ranks::Ranks;
 use sensor::Sensor;
 use stream::Streams;
 
@@ -34,6 +37,9 @@ const LINGER: Duration = Duration::from_secs(1);
 /// What a script's user may send to its job with `scancel --batch`.
 const RELAYED: [Signal; 6] =
     [Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2, Signal::ALARM, Signal::XCPU];
+/// Where address space is limited: the variable with the file in which a command that catches an
+/// exception, and so exits with 0, can leave its message.
+const EXCEPTION_FILE: &str = "ECOST_EXCEPTION_FILE";
 /// How long an outcome waits for room on a full disk.
 const PATIENCE_FOR_DISK: Duration = Duration::from_secs(3600);
 
@@ -134,7 +140,12 @@ impl Supervisor<'_> {
         Ok(())
     }
 
-    fn command(&self, words: &[String], folder: &Path) -> io::Result<Command> {
+    fn command(
+        &self,
+        words: &[String],
+        folder: &Path,
+        job: Option<&dyn Allocation>,
+    ) -> io::Result<Command> {
         let (order, grant) = (self.order, self.order.grant);
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]);
@@ -165,6 +176,13 @@ impl Supervisor<'_> {
                 None => command.env_remove(name),
             };
         }
+        if let Some(job) = job.filter(|_| order.fault_tolerant) {
+            command.envs(job.sparing_variables().iter().copied());
+        }
+        match job.and_then(Allocation::address_space) {
+            Some(_) => command.env(EXCEPTION_FILE, self.place.file(order.id, "exception")),
+            None => command.env_remove(EXCEPTION_FILE),
+        };
         command.envs(order.gpu_variables()?).envs(&order.env);
         if let Some(build) = &order.build {
             let path = order.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
@@ -181,9 +199,10 @@ impl Supervisor<'_> {
     fn run(&mut self, folder: &Path) -> io::Result<Outcome> {
         // Without that, its orphans go unmeasured.
         let _ = reaper::adopt_orphans();
+        ranks::prepare(self.place, self.order)?;
         let streams = Streams::open(folder, &self.order.feeds)?;
         let mut sensor = Sensor::start(self.order, self.place.file(self.order.id, "record"));
-        let spawn = |words: &[String]| streams.spawn(self.command(words, folder)?);
+        let spawn = |words: &[String]| streams.spawn(self.command(words, folder, sensor.job())?);
         // Where the program cannot be started directly, the shell knows why, or how.
         let (direct, guarded) = match &self.order.container {
             Some(container) => (None, Some(container.words(self.place, self.order, folder)?)),
@@ -200,7 +219,11 @@ impl Supervisor<'_> {
         }
         let ending = self.watch(child, &mut sensor, &streams);
         let seconds = sensor.elapsed();
+        let ranks = Ranks::read(self.place, self.order);
         let (stopped, exit_code) = match ending {
+            Ok(_) if ranks.failure().is_some() => {
+                (None, self.clear_up(child, Some(Signal::TERM), GRACE))
+            }
             Ok(status) => (None, self.clear_up(child, None, LINGER).or(Some(status))),
             // A consumer must not get to act on the part of a stream that it has read.
             Err(why) if streams.fault().is_some() => {
@@ -208,32 +231,54 @@ impl Supervisor<'_> {
             }
             Err(why) => (Some(why), self.clear_up(child, Some(Signal::TERM), GRACE)),
         };
+        // What stays is pruned later.
+        let _ = ranks::folder(self.place, self.order).map(fs::remove_dir_all);
+        let objection = ranks.objection(exit_code, |status| self.failure(status));
+        let exit_code = objection.as_ref().map(|(.., status)| *status).or(exit_code);
         let outcome = Outcome {
             exit_code,
             usage: sensor.finish(seconds),
             job: sensor.job_evidence(self.signals.told_to_stop()),
             ..Outcome::bare(Verdict::Succeeded)
         };
-        let in_job = outcome.job.is_some();
+        // Outside a job the count of kills is shared with strangers, so it proves less.
+        let is_suspect =
+            outcome.job.is_some() || exit_code == Some(137) || !ranks.killed().is_empty();
+        let (was_short_of_memory, lost) = (is_suspect && sensor.saw_memory_kill(), ranks.lost());
         Ok(match (stopped.or_else(|| streams.fault()), exit_code) {
             (Some((verdict, reason)), _) => outcome.judged(verdict, reason),
-            // Outside a job the count of kills is shared with strangers, so it proves less.
-            (None, code) if (in_job || code == Some(137)) && sensor.saw_memory_kill() => {
+            // Whoever stops a job may reach some of its ranks before the others have finished.
+            (None, Some(0)) if !lost.is_empty() && self.signals.told_to_stop() => {
+                outcome.judged(Verdict::Cancelled, STOPPED)
+            }
+            (None, Some(0)) if !lost.is_empty() => {
+                let cause = if was_short_of_memory { ", killed for memory" } else { "" };
+                let reason = format!("it finished without {}{cause}", ranks::named(&lost));
+                Outcome { reason: Some(reason), lost_ranks: lost, ..outcome }
+            }
+            (None, _) if was_short_of_memory => {
                 outcome.judged(Verdict::OutOfMemory, "the kernel killed it for its memory")
+            }
+            (None, Some(0)) if self.was_refused_memory(&outcome, "exception") => {
+                outcome.judged(Verdict::OutOfMemory, NO_ADDRESS_SPACE)
             }
             (None, Some(0)) if !(self.order.is_script && self.signals.told_to_stop()) => outcome,
             (None, _) if self.signals.told_to_stop() => outcome.judged(Verdict::Cancelled, STOPPED),
-            (None, _) if self.was_refused_memory(&outcome) => {
-                outcome.judged(Verdict::OutOfMemory, "it ran out of its job's address space")
+            (None, _) if self.was_refused_memory(&outcome, "log") => {
+                outcome.judged(Verdict::OutOfMemory, NO_ADDRESS_SPACE)
             }
-            (None, code) => outcome.judged(Verdict::Failed, self.failure(code.unwrap_or(1))),
+            (None, code) => match objection {
+                Some((verdict, reason, _)) => outcome.judged(verdict, reason),
+                None => outcome.judged(Verdict::Failed, self.failure(code.unwrap_or(1))),
+            },
         })
     }
 
-    /// A limit on address space kills nothing, so only the program can tell that it was reached.
-    fn was_refused_memory(&self, failed: &Outcome) -> bool {
-        failed.job.is_some_and(|job| job.address_space.is_some())
-            && crate::logs::tells_of_failed_allocation(&self.place.file(self.order.id, "log"), 0)
+    /// A limit on address space kills nothing, so only the program can tell that it was reached,
+    /// in this `file` of its attempt.
+    fn was_refused_memory(&self, outcome: &Outcome, file: &str) -> bool {
+        outcome.job.is_some_and(|job| job.address_space.is_some())
+            && crate::logs::tells_of_failed_allocation(&self.place.file(self.order.id, file), 0)
     }
 
     fn failure(&self, code: i32) -> String {
@@ -253,7 +298,7 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Samples the command until it exits, or until there is a reason to stop it.
+    /// Samples the command until it exits or a rank fails, or until there is a reason to stop it.
     fn watch(
         &mut self,
         child: i32,
@@ -289,6 +334,11 @@ impl Supervisor<'_> {
             if self.order.private.is_some() && self.is_disowned() {
                 let reason = "the run's folder was removed".to_owned();
                 return Err((Verdict::Withdrawn, reason));
+            }
+            // The other ranks would take it for a loss, and work on in vain.
+            let failure = Ranks::read(self.place, self.order).failure();
+            if let Some((_, status)) = failure.filter(|_| self.saving.is_none()) {
+                return Ok(status);
             }
             let usage = sensor.sample();
             if usage.seconds >= ask_at && self.saving.is_none() {
@@ -335,6 +385,7 @@ pub(crate) fn between_samples(seconds: f64) -> f64 {
 }
 
 const STOPPED: &str = "it was told to stop";
+const NO_ADDRESS_SPACE: &str = "it ran out of its job's address space";
 
 fn stamp_outputs(place: &Place, order: &Order, outcome: Outcome) -> Outcome {
     let folder = place.folder(order.id, order.private);

@@ -159,6 +159,7 @@ impl Expectation {
             least_bytes: peak_bytes.map(|bytes| bytes as u64),
             request_seconds: self.request_seconds,
             request_bytes: self.request_bytes.map(each),
+            is_erratic: false,
             subject: self.subject,
         }
     }

@@ -71,7 +71,7 @@ pub struct Python {
 pub enum Said {
     /// Run this call.
     Submit(Box<Call>),
-    /// Cancel the call of this id.
+    /// Stop the call of this id, or never start it.
     Cancel(String),
     /// End with the last call.
     Close,
@@ -169,8 +169,7 @@ impl From<Said> for Request {
             outputs: vec![result],
             ..TaskSpec::default()
         };
-        let after = Vec::new();
-        Self::Submit(Box::new(Submission { task, after, program: identity, at: sizes, stated }))
+        Self::Submit(Box::new(Submission { task, program: identity, at: sizes, stated }))
     }
 }
 

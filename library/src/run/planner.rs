@@ -63,6 +63,7 @@ pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::TaskSpec>> 
             package: task.package.as_deref().cloned(),
             container: task.container.as_deref().cloned(),
             mpi: task.mpi,
+            fault_tolerant: task.fault_tolerant,
             sized_late: is_sized_late(task),
             is_sized_alone: task.is_listed || is_sized_late(task),
         })

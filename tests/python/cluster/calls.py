@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import CancelledError
 from pathlib import Path
 
 import beside
@@ -81,6 +82,44 @@ def too_little_memory():
     first, second = call.attempts
     assert (first.verdict, first.requested_bytes) == ("out of memory", 100 * MIB)
     assert second.requested_bytes >= 200 * MIB
+
+
+def too_little_address_space():
+    with ecost.Executor(RESOURCES) as executor:
+        small = executor.options(memory="300M")
+        call, other = small.submit(lambda: len(bytes(400 * MIB))), small.submit(lambda: 1 / 0)
+    assert call.result() == 400 * MIB
+    assert [attempt.verdict for attempt in call.attempts] == ["out of memory", "succeeded"]
+    assert isinstance(other.exception(), ZeroDivisionError) and len(other.attempts) == 1
+
+
+def linger(note):
+    """It waits for a child that has left its session."""
+    script = 'echo $$ > "$0.new"; mv "$0.new" "$0"; exec sleep 200'
+    subprocess.run(["sh", "-c", script, note], start_new_session=True, check=False)
+
+
+def stopped_calls():
+    [resource], notes = RESOURCES, [Path(name).absolute() for name in ("one", "two")]
+    is_queue = resource["backend"] == "slurm"
+    with ecost.Executor(resource) as executor:
+        first, second = [executor.options(memory="100M").submit(linger, note) for note in notes]
+        eventually(lambda: first.running() and second.running() and all(map(Path.exists, notes)))
+        children = [Path("/proc", note.read_text().strip()) for note in notes]
+        first.stop()
+        assert isinstance(first.exception(100), CancelledError)
+        assert [child.exists() for child in children] == [False, True]
+        eventually(lambda: not is_queue or queued("linger") == 1)
+        second.stop()
+    assert not children[1].exists()
+    assert [attempt.verdict for attempt in first.attempts + second.attempts] == ["cancelled"] * 2
+    if is_queue:
+        with ecost.Executor({**resource, "sbatch_args": ["--hold"]}) as executor:
+            call = executor.submit(divmod, 1, 1)
+            eventually(lambda: queued("divmod"))
+            call.stop()
+            eventually(lambda: not queued("divmod") and not queued("linger"))
+        assert call.cancelled()
 
 
 def doze():

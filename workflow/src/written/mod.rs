@@ -104,6 +104,8 @@ struct WrittenTask {
     hosts_parameter: Option<String>,
     /// Whether an MPI launcher starts the command.
     mpi: bool,
+    /// Whether its ranks go on when some are lost. It needs `mpi`, and Open MPI 5.
+    fault_tolerant: bool,
     /// The ratio of computation to communication on each resource. Up to 1 rules it out.
     gamma: BTreeMap<String, f64>,
     /// The operating system needed.

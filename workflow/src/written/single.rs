@@ -66,6 +66,9 @@ pub(super) fn single(
     member: usize,
     lookup: Lookup<'_>,
 ) -> Result<Task> {
+    if written.fault_tolerant && !written.mpi {
+        return Err(Error::new("`fault_tolerant` is only for MPI tasks", "add `mpi = true`"));
+    }
     let text = |text: &String| fill(text, lookup);
     let path = |path: &String| normalised(&text(path));
     let bytes = |size: &Option<Scalar>| size.as_ref().map(|size| size::parse(&text(&size.0)));
@@ -137,6 +140,7 @@ pub(super) fn single(
         disk: bytes(&written.disk).transpose()?,
         hosts_parameter: written.hosts_parameter.clone(),
         mpi: written.mpi,
+        fault_tolerant: written.fault_tolerant,
         gamma: written.gamma.clone(),
         os: written.os.clone(),
         arch: written.arch.clone(),

@@ -103,6 +103,10 @@ impl Allocation for Job {
         Some(number("SLURM_JOB_END_TIME")? as f64 - now()).filter(|left| *left > 0.0)
     }
 
+    fn sparing_variables(&self) -> &'static [(&'static str, &'static str)] {
+        &[("SLURM_NO_KILL", "set"), ("SLURM_KILL_BAD_EXIT", "0"), ("SLURM_OOM_KILL_STEP", "0")]
+    }
+
     fn on_each_node(&self) -> Option<Vec<String>> {
         let nodes = Some(nodes()).filter(|nodes| *nodes > 1)?;
         let words = format!(

@@ -119,6 +119,7 @@ impl BatchSystem for Slurm {
                 "--kill-on-invalid-dep=yes".to_owned(),
             ]);
         }
+        flags.extend(batch.orders[0].fault_tolerant.then(|| "--no-kill".to_owned()));
         flags.push("--no-requeue".to_owned());
         flags.iter().map(|flag| format!("#SBATCH {flag}")).collect()
     }

@@ -106,14 +106,6 @@ impl<'a> Dispatcher<'a> {
 
     fn admit(&mut self, mut submission: Submission) -> broker::Request {
         let (index, time) = (self.indices.len(), Instant::now());
-        let parents = submission.after.iter().map(|id| self.indices.get(id).copied().ok_or(id));
-        match parents.collect::<Result<BTreeSet<_>, _>>() {
-            Ok(parents) => submission.task.parents = Vec::from_iter(parents),
-            Err(id) => {
-                let cause = format!("it is to follow `{id}`, which the run does not have");
-                submission.stated = Err(Error::new(cause, "submit that task first"));
-            }
-        }
         // Tasks compare only if they have the same sizes by name, and the same cores and GPUs.
         let Submission { task, program, at, stated, .. } = &submission;
         let shape = stated.as_ref().ok().map(|stated| (stated.cores.unwrap_or(1), stated.gpus));

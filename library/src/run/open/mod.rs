@@ -34,10 +34,8 @@ const PATIENCE_FOR_LEFTOVERS: Duration = Duration::from_secs(5);
 
 /// A task for the run.
 pub struct Submission {
-    /// What it reads and writes. Its id is unique in the run, and its parents are set from `after`.
+    /// What it reads and writes. Its id is unique in the run, and it has no parents.
     pub task: TaskSpec,
-    /// The ids of the earlier tasks that must finish first.
-    pub after: Vec<String>,
     /// What the history knows its program by.
     pub program: String,
     /// Its sizes, of which any or none may decide what it needs.

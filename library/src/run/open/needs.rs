@@ -1,6 +1,7 @@
 //! What tasks need, learnt by their sizes from the earlier tasks of their program.
 
 use ecost_binder::history::Row;
+use ecost_binder::{MOST_LANES, SHORT_SECONDS};
 use ecost_predictor::advice::{Ending, Growth, Job, Need};
 use ecost_predictor::history::Resource;
 use ecost_units::{Bytes, Point, Seconds};
@@ -35,6 +36,8 @@ pub(super) struct Needs {
     pub bytes: Option<f64>,
     pub request_seconds: f64,
     pub request_bytes: f64,
+    /// Whether a job that it shared would likely keep idle cores for one straggler.
+    pub is_erratic: bool,
 }
 
 /// The attempts of one program, and what they have shown.
@@ -47,6 +50,7 @@ pub(super) struct Program {
     is_outdated: bool,
     time: Option<Growth>,
     memory: Option<Growth>,
+    is_erratic: bool,
     /// How often it has learnt, so that what it has said can be kept until then.
     pub edition: u32,
 }
@@ -79,8 +83,21 @@ impl Program {
             self.past.drain(..self.past.len().saturating_sub(RECENT));
             self.time = Growth::of(Resource::Time, &self.past);
             self.memory = Growth::of(Resource::Memory, &self.past);
+            self.is_erratic = self.overruns_often();
             (self.unlearnt, self.edition) = (0, self.edition + 1);
         }
+    }
+
+    /// Whether, of the attempts that look short, a full pack would have one that takes far longer.
+    fn overruns_often(&self) -> bool {
+        let Some(time) = &self.time else { return false };
+        let overrun = |(at, job): &(Point, Job)| {
+            let estimate = Some(time.at(at).estimate).filter(|seconds| *seconds < SHORT_SECONDS)?;
+            Some(job.seconds? - estimate)
+        };
+        let overruns = Vec::from_iter(self.past.iter().filter_map(overrun));
+        let long = overruns.iter().filter(|seconds| **seconds > SHORT_SECONDS).count();
+        long * MOST_LANES as usize > overruns.len()
     }
 
     pub(super) fn needs(&self, at: &Point, input_bytes: u64) -> Needs {
@@ -95,6 +112,33 @@ impl Program {
             bytes: estimate(memory),
             request_seconds: request(time, DEFAULT.0),
             request_bytes: request(memory, DEFAULT.1 + DEFAULT.2 * input_bytes as f64),
+            is_erratic: self.is_erratic,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ecost_record::{Usage, Verdict};
+
+    use super::*;
+
+    #[test]
+    fn a_program_is_erratic_if_its_sizes_do_not_explain_its_long_tasks() {
+        let is_erratic = |attempt: fn(u32) -> (u32, f64)| {
+            let (mut program, mut at) = (Program::default(), Point::default());
+            for (size, seconds) in (0..100).map(attempt) {
+                at = Point::default().with_text("n", &size.to_string()).unwrap();
+                let measured = Usage { seconds, ..Usage::default() };
+                let verdict = Verdict::Succeeded.to_string();
+                program
+                    .add(&Row { at: Some(at.clone()), verdict, measured, ..Row::default() }, 1.0);
+            }
+            program.learn();
+            program.needs(&at, 0).is_erratic
+        };
+        assert!(is_erratic(|index| (1, if index % 5 == 0 { 90.0 } else { 1.0 })));
+        assert!(!is_erratic(|index| (1, if index == 50 { 90.0 } else { 1.0 })));
+        assert!(!is_erratic(|index| (index + 1, f64::from(index + 1))));
     }
 }

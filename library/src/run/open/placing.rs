@@ -276,6 +276,7 @@ impl<'a> Round<'a> {
             least_bytes: load.bytes().map(|bytes| (bytes as u64).min(capacity.bytes)),
             request_seconds: Some(load.request_seconds(pool)),
             request_bytes: Some(load.request_bytes() as u64),
+            is_erratic: load.needs.is_erratic,
             ..Forecast::default()
         };
         Assignment {
@@ -302,7 +303,13 @@ mod tests {
     const QUEUE: &str = "[[resource]]\nname = 'queue'\nbackend = 'slurm'\ncores = 4\n";
 
     fn load(seconds: Option<f64>, precedents: usize) -> Load {
-        let needs = Needs { seconds, bytes: None, request_seconds: 3600.0, request_bytes: 1.0 };
+        let needs = Needs {
+            seconds,
+            bytes: None,
+            request_seconds: 3600.0,
+            request_bytes: 1.0,
+            is_erratic: false,
+        };
         Load { program: 0, precedents, stated: Stated::default(), needs, input_bytes: 0 }
     }
 

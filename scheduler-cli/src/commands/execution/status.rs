@@ -89,6 +89,7 @@ fn row(task: &TaskRun) -> [String; 8] {
         task.reason.iter().flat_map(|reason| reason.lines().next()).map(String::from).collect();
     let pending = attempt.and_then(|attempt| attempt.pending_reason.as_ref()?.lines().last());
     remarks.extend(pending.map(|reason| format!("pending: {reason}")));
+    remarks.extend(attempt.filter(|it| !it.lost_ranks.is_empty()).and_then(|it| it.reason.clone()));
     remarks.extend(attempt.and_then(|attempt| attempt.flag).map(|flag| flag.to_string()));
     remarks.extend((task.attempts.len() > 1).then(|| format!("{} attempts", task.attempts.len())));
     remarks
