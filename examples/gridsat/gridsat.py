@@ -62,6 +62,18 @@ class Search:
         sized = self.executor.options(size=len(self.body))
         self.open[sized.submit(solve, self.solver, shape, self.body, cube)] = Branch(cube)
 
+    def split(self, call: ecost.Call[list[int] | None]) -> bool:
+        """Puts two branches in the place of one, unless it has no free variable."""
+        cube = self.open[call].cube
+        variable = self.formula.variable_to_split(cube)
+        if variable:
+            call.stop()
+            del self.open[call]
+            self.submit((*cube, variable))
+            self.submit((*cube, -variable))
+            self.splits += 1
+        return bool(variable)
+
     def split_overdue(self, seconds: float, most: int) -> None:
         running = [(call, branch) for call, branch in self.open.items() if call.running()]
         self.widest = max(self.widest, len(running))
@@ -73,19 +85,21 @@ class Search:
         for call, branch in running:
             if branch.due and branch.due <= time.monotonic() and len(self.open) < most:
                 branch.due = float("inf")
-                variable = self.formula.variable_to_split(branch.cube)
-                if variable and not call.done():
-                    call.stop()
-                    del self.open[call]
-                    self.submit((*branch.cube, variable))
-                    self.submit((*branch.cube, -variable))
-                    self.splits += 1
+                if not call.done():
+                    self.split(call)
 
     def run(self, seconds: float, most: int) -> list[int] | None:
         """The first model that a branch finds, or None once all are refuted."""
         self.submit(())
         while self.open:
             for call in wait(self.open, min(seconds / 4, 1), FIRST_COMPLETED).done:
+                # No queue allows it more time.
+                if (
+                    call.attempts
+                    and call.attempts[-1].verdict == "out of time"
+                    and self.split(call)
+                ):
+                    continue
                 model = call.result()
                 del self.open[call]
                 if model is not None:
@@ -104,12 +118,13 @@ def main() -> int:
     parser.add_argument("--solver", default="cadical -q", help="reads the formula on its input")
     parser.add_argument("--seconds", type=float, default=60, help="the time before the first split")
     parser.add_argument("--most", type=int, default=256, help="the most branches at one time")
+    parser.add_argument("--memory", help="what a branch asks for at first, such as 8G")
     options = parser.parse_args()
     if not options.seconds > 0 or not options.solver.split():
         parser.error("--seconds must be above 0, and --solver a command")
     try:
         formula = cnf.read(options.formula)
-        executor = ecost.Executor(options.resources)
+        executor = ecost.Executor(options.resources).options(memory=options.memory)
         try:
             search = Search(formula, executor, shlex.split(options.solver))
             model = search.run(options.seconds, options.most)

@@ -27,6 +27,12 @@ pub(super) fn launcher_words() -> impl Iterator<Item = String> {
     ["--with-ft", "ulfm", "-x", MARK].into_iter().chain(WRAPPER).map(String::from)
 }
 
+/// `MPI_Finalize` ends with a PMIx fence, which now and then waits for ever for a dead rank. With
+/// fault tolerance the survivors have waited for each other before it, so it is left out.
+pub(super) fn variables() -> [(String, String); 1] {
+    [("OMPI_MCA_async_mpi_finalize".into(), "1".into())]
+}
+
 impl Controller<'_> {
     /// Refuses a fault-tolerant task that could not be started as one.
     pub(super) fn check_fault_tolerance(&mut self, assignments: &[Assignment]) -> Result<()> {

@@ -159,6 +159,7 @@ impl Orders<'_> {
         }
         if task.fault_tolerant {
             launcher.extend(super::fault_tolerance::launcher_words());
+            env.extend(super::fault_tolerance::variables());
         }
         [launcher, command].concat()
     }

@@ -86,9 +86,9 @@ def too_little_memory():
 
 def too_little_address_space():
     with ecost.Executor(RESOURCES) as executor:
-        small = executor.options(memory="300M")
-        call, other = small.submit(lambda: len(bytes(400 * MIB))), small.submit(lambda: 1 / 0)
-    assert call.result() == 400 * MIB
+        small = executor.options(memory="100M")
+        call, other = small.submit(lambda: len(bytes(500 * MIB))), small.submit(lambda: 1 / 0)
+    assert call.result() == 500 * MIB
     assert [attempt.verdict for attempt in call.attempts] == ["out of memory", "succeeded"]
     assert isinstance(other.exception(), ZeroDivisionError) and len(other.attempts) == 1
 

@@ -20,6 +20,8 @@ fn ecost(flow: &Flow<'_>, args: &[&str]) -> Option<Command> {
         ("OMPI_MCA_btl", "self,sm,tcp"),
         ("OMPI_MCA_btl_tcp_if_include", "lo"),
     ]);
+    // Looking for other networks would take most of the time.
+    command.envs([("OMPI_MCA_osc", "^ucx"), ("OMPI_MCA_coll", "^ucc,hcoll")]);
     // The testbed's nodes have one set of cores, and names that only Slurm knows.
     command.env("PRTE_MCA_hwloc_default_binding_policy", "none");
     command.envs(flow.testbed.map(|_| ("PRTE_MCA_plm", "slurm")));
@@ -34,7 +36,7 @@ fn outcome(mut command: Command) -> (Value, String) {
 }
 
 fn tolerant(name: &str, script: &str) -> Value {
-    json!({"name": name, "command": script, "mpi": true, "fault_tolerant": true, "cores": 4})
+    json!({"name": name, "command": script, "mpi": true, "fault_tolerant": true, "cores": 4, "time_limit": "170 s"})
 }
 
 fn entry(matrix: usize, row: usize, column: usize) -> i64 {
@@ -114,7 +116,7 @@ fn a_fault_of_the_program_or_the_death_of_all_ranks_is_a_failure() {
         ("crash", one("kill -SEGV $$"), "rank 1 failed: killed by signal 11"),
     ];
     let tasks = cases.iter().map(|(name, script, _)| tolerant(name, script));
-    flow.tasks(tasks.chain([tolerant("whole", "true")]).collect());
+    flow.tasks(tasks.chain([tolerant("whole", "test $OMPI_MCA_async_mpi_finalize = 1")]).collect());
     let (record, said) = outcome(run);
     for (name, _, reason) in cases {
         assert_eq!(each(&task(&record, name)["attempts"], "verdict"), ["failed"], "{said}");
