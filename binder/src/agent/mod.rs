@@ -17,7 +17,7 @@ use ecost_workflow::CheckpointSignal;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::attempt::Executor;
+use crate::attempt::{Executor, Request};
 use crate::batch::Cluster;
 use crate::batch::jobs::Batch;
 use crate::batch::queue::Queue;
@@ -88,10 +88,20 @@ fn execute(mut executor: impl Executor, mut input: BufReader<Stdin>) -> io::Resu
         io::stdout().write_all(&lines)?;
         let mut has_request =
             !input.buffer().is_empty() || signals.wait(Some(rustix::stdio::stdin()), pause);
+        let (mut requests, mut is_over) = (Vec::new(), false);
         while has_request {
-            let Some(request) = next(&mut input)? else { return Ok(()) };
-            executor.handle(request, &mut replies);
+            let request = next(&mut input)?;
+            is_over = request.is_none();
+            match (requests.last_mut(), request) {
+                // Each request costs a queue a pass over all its attempts.
+                (Some(Request::Cancel(ids)), Some(Request::Cancel(more))) => ids.extend(more),
+                (_, request) => requests.extend(request),
+            }
             has_request = !input.buffer().is_empty();
+        }
+        requests.into_iter().for_each(|request| executor.handle(request, &mut replies));
+        if is_over {
+            break;
         }
     }
     Ok(())

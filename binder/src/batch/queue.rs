@@ -172,10 +172,8 @@ impl Queue {
 
     fn cancel(&mut self, ids: Vec<AttemptId>, replies: &mut Vec<Reply>) {
         self.adopt(&ids, replies);
-        for id in &ids {
-            self.cluster.place.ask_to_stop(*id);
-            self.cluster.place.settle(*id);
-        }
+        let place = &self.cluster.place;
+        ids.iter().filter(|id| place.settle(**id).is_none()).for_each(|id| place.ask_to_stop(*id));
         self.cancel_jobs(&ids);
         self.cancelled_in_doubt.extend(ids);
         self.withdraw_cancelled(replies);

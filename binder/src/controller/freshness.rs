@@ -191,6 +191,10 @@ pub(super) fn undeclared_hash(read: &BTreeMap<String, Stamp>) -> Option<String> 
 impl Controller<'_> {
     /// The stamps of the scripts that an attempt names, but for those that a parent has yet to write.
     pub(super) fn scripts(&mut self, id: AttemptId) -> BTreeMap<String, Stamp> {
+        // A broker's tasks declare all their files, and no later run asks if they are up to date.
+        if self.fsm.is_brokered {
+            return BTreeMap::new();
+        }
         let assignment = &self.fsm.attempts[&id].assignment;
         let named = scripts::named_by(
             &self.fsm.tasks[assignment.task],

@@ -338,7 +338,8 @@ impl<'a> Controller<'a> {
         if self.deviated && start >= self.due.replan && self.halt.is_none() {
             self.replan_if_it_pays();
         }
-        if start < self.due.record {
+        // Nobody reads the record of an open run, whose folder is its own.
+        if start < self.due.record || self.fsm.is_brokered {
             return;
         }
         let remaining = self.fsm.remaining(&self.fsm.progress(now()), None);
@@ -407,8 +408,8 @@ impl<'a> Controller<'a> {
             self.journal.add(&Entry::Closed);
         }
         let folder = self.settings.folder;
-        let saved =
-            self.journal.sync().and_then(|()| folder.save(interim.as_ref().unwrap_or(&run)));
+        let kept = (!self.fsm.is_brokered).then(|| interim.as_ref().unwrap_or(&run));
+        let saved = self.journal.sync().and_then(|()| kept.map_or(Ok(()), |run| folder.save(run)));
         // Nothing resumes a run whose tasks were brought to it.
         if (all_done && !goes_on || self.fsm.is_brokered) && saved.is_ok() {
             self.clear_work_folders();

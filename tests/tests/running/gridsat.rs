@@ -31,7 +31,15 @@ exec cadical -q $$.cnf"#,
     );
     flow.write("solver", script);
     let mut run = python("gridsat.py");
-    run.args(["f.cnf", "--resources", "r.json", "--seconds=0.3", "--memory=100M", "--most", &most.to_string()]);
+    run.args([
+        "f.cnf",
+        "--resources",
+        "r.json",
+        "--seconds=0.3",
+        "--memory=100M",
+        "--most",
+        &most.to_string(),
+    ]);
     let output =
         run.arg(format!("--solver=sh {}", flow.path("solver").display())).output().unwrap();
     flow.assert_no_strays();

@@ -22,6 +22,8 @@ const ASSUMED_WAIT: f64 = 5.0;
 const HORIZON: f64 = 600.0;
 /// So many tasks may wait in queues for each of their program that has finished.
 const SENT_FOR_EACH_FINISHED: usize = 8;
+/// How many tasks a round sends. The controller hears no request until it has started them all.
+const MOST_SENT: usize = 1000;
 /// The seconds that a queue gets to start a job before its task may be taken back.
 const PATIENCE: f64 = 10.0;
 /// How far the pace seen at a site may change its speed. The rest is the predictions' own error.
@@ -77,6 +79,7 @@ pub(super) struct Round<'a> {
     /// By program: how long its oldest running task has run, and how many of its tasks are queued.
     longest: HashMap<usize, f64>,
     queued: HashMap<usize, usize>,
+    sent: usize,
 }
 
 impl<'a> Round<'a> {
@@ -100,6 +103,7 @@ impl<'a> Round<'a> {
             is_open: Vec::new(),
             longest: HashMap::new(),
             queued: HashMap::new(),
+            sent: 0,
             pools,
             capacities,
             costs,
@@ -226,7 +230,8 @@ impl<'a> Round<'a> {
             (self.pools[bid.pool].is_queue, self.queued.entry(load.program).or_default());
         let is_known = *queued < SENT_FOR_EACH_FINISHED * load.precedents;
         let is_due = delay <= 0.0 || is_queue && is_known && delay <= HORIZON;
-        let is_sent = is_due && self.is_open[bid.pool];
+        let is_sent = is_due && self.is_open[bid.pool] && self.sent < MOST_SENT;
+        self.sent += usize::from(is_sent);
         *queued += usize::from(is_sent && is_queue);
         Ok((bid.pool, is_sent))
     }
@@ -237,7 +242,7 @@ impl<'a> Round<'a> {
             let horizon = if self.pools[pool].is_queue { HORIZON } else { 0.0 };
             !self.is_open[pool] || self.agenda.free_from(pool) > self.waits[pool] + horizon
         };
-        self.up().next().is_some() && self.up().all(is_full)
+        self.sent == MOST_SENT || self.up().next().is_some() && self.up().all(is_full)
     }
 
     /// Whether a task should leave a queue, and if so books it elsewhere. Nobody knows how much
@@ -361,6 +366,11 @@ mod tests {
         assert_eq!(sent(QUEUE, &[], load(Some(100.0), 999), 9999), [28]);
         let backlog = [(load(Some(400.0), 999), 0, Turn::Behind(0.0)); 4];
         assert_eq!(sent(QUEUE, &backlog, load(Some(1.0), 999), 9999), [0]);
+    }
+
+    #[test]
+    fn a_flood_of_short_tasks_takes_several_rounds_between_which_it_can_be_cancelled() {
+        assert_eq!(sent(QUEUE, &[], load(Some(0.01), 9999), 9999), [MOST_SENT]);
     }
 
     #[test]
