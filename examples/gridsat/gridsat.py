@@ -92,7 +92,8 @@ class Search:
         """The first model that a branch finds, or None once all are refuted."""
         self.submit(())
         while self.open:
-            for call in wait(self.open, min(seconds / 4, 1), FIRST_COMPLETED).done:
+            wait(self.open, min(seconds / 4, 1), FIRST_COMPLETED)
+            for call in [call for call in self.open if call.done()]:
                 # No queue allows it more time.
                 if (
                     call.attempts

@@ -33,10 +33,10 @@ impl Controller<'_> {
                 endpoints.find_map(|endpoint| Some((endpoint, self.connect(endpoint).err()?)))
             else {
                 assignments.iter().try_for_each(|assignment| self.check(assignment))?;
+                self.check_fault_tolerance(&assignments)?;
                 assignments
                     .iter()
                     .try_for_each(|assignment| self.build_before_launch(assignment))?;
-                self.check_fault_tolerance(&assignments)?;
                 self.accept(assignments);
                 break;
             };

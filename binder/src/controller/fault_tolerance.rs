@@ -14,8 +14,7 @@ use crate::work::Assignment;
 
 /// Prints `FIT`, `MISSING`, or the `mpirun` that lacks fault tolerance. An Open MPI 5 that was built
 /// without it still takes the option.
-const PROBE: &str = r#"PATH=${1:+$1:$1/bin:}$PATH
-m=$(command -v mpirun) || { echo "ecost: missing"; exit; }
+const PROBE: &str = r#"m=$(command -v mpirun) || { echo "ecost: missing"; exit; }
 "$m" --with-ft ulfm --version >/dev/null 2>&1 &&
 ! "${m%/*}/ompi_info" --parsable 2>/dev/null | grep -q '^options:ft_mpi_support:"\?no' && m=fit
 echo "ecost: $m""#;
@@ -34,8 +33,9 @@ pub(super) fn variables() -> [(String, String); 1] {
 }
 
 impl Controller<'_> {
-    /// Refuses a fault-tolerant task that could not be started as one.
-    pub(super) fn check_fault_tolerance(&mut self, assignments: &[Assignment]) -> Result<()> {
+    /// Refuses a fault-tolerant task that could not be started as one. It comes before the builds,
+    /// which would fail less clearly.
+    pub(super) fn check_fault_tolerance(&self, assignments: &[Assignment]) -> Result<()> {
         let mut asked = HashSet::new();
         for assignment in assignments {
             if !self.fsm.tasks[assignment.task].fault_tolerant {
@@ -49,13 +49,12 @@ impl Controller<'_> {
                 )
                 .context(label));
             }
-            let build = self.build(assignment)?.unwrap_or_default();
             // Only these decide which MPI it finds. The others may be secrets.
             let env = self.fsm.tasks[assignment.task].env.iter();
             let paths = env.filter(|(name, _)| name.ends_with("PATH") || name.ends_with("_PREFIX"));
             let mut probe = vec!["env".to_owned()];
             probe.extend(paths.map(|(name, value)| format!("{name}={value}")));
-            probe.extend(["sh", "-c", PROBE, "sh", &build.to_string_lossy()].map(String::from));
+            probe.extend(["sh", "-c", PROBE].map(String::from));
             let endpoint = &self.settings.sites[assignment.sites[0]].endpoint;
             if asked.insert((endpoint, probe.clone())) {
                 check_mpi(&self.connections[endpoint].host, &probe)

@@ -131,6 +131,7 @@ fn what_cannot_be_fault_tolerant_is_refused_before_anything_runs() {
     let flow = Flow::new(json!([]));
     let refusal = |key: &str, value: Value| {
         let mut task = tolerant("t", "true");
+        task["package"] = json!({"source": "r.json", "build": "false"});
         (task["after"], task[key]) = (json!(["first"]), value);
         flow.tasks(json!([{"name": "first", "command": flow.noting("first")}, task]));
         flow.fail().1
