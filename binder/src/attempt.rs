@@ -100,6 +100,8 @@ pub(crate) struct Order {
     /// Whether the supervisor stops the command when the granted time is up.
     pub timed: bool,
     pub mpi: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fault_tolerant: bool,
     /// The predicted seconds, if it may share an allocation.
     pub expected: Option<f64>,
     /// The folder of its package's build.
@@ -195,6 +197,9 @@ pub(crate) struct Outcome {
     /// The seconds that it spent at its barrier, unless it was stopped there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waited: Option<f64>,
+    /// The ranks that a fault-tolerant task finished without.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lost_ranks: Vec<u32>,
 }
 
 /// What an attempt did with its checkpoint.
@@ -233,6 +238,7 @@ impl Outcome {
             job: None,
             checkpoint: Checkpointed::default(),
             waited: None,
+            lost_ranks: Vec::new(),
         }
     }
 
@@ -240,6 +246,7 @@ impl Outcome {
     pub(crate) fn judged(mut self, verdict: Verdict, reason: impl Into<String>) -> Self {
         (self.verdict, self.reason) = (verdict, Some(reason.into()));
         self.outputs.clear();
+        self.lost_ranks.clear();
         self
     }
 
@@ -254,6 +261,11 @@ impl Outcome {
     /// Whether its patience ran out at its barrier.
     pub(crate) fn gave_up_waiting(&self) -> bool {
         self.verdict == Verdict::Withdrawn && self.waited.is_some() && self.start.is_none()
+    }
+
+    /// Whether it succeeded without some of its ranks. Its measurements are then of no usual run.
+    pub(crate) fn is_degraded(&self) -> bool {
+        self.succeeded() && !self.lost_ranks.is_empty()
     }
 
     /// Whether it is a link in a chain: its time ran out, and the next attempt has less to do.

@@ -40,6 +40,7 @@ mod workdir;
 
 pub use agent::serve;
 pub use attempt::Extras;
+pub use batch::jobs::{MOST_LANES, SHORT_SECONDS};
 pub use batch::{BatchQueue, ShortJob, run_short_job};
 pub use cloud::Rental;
 pub use controller::{

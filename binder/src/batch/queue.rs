@@ -213,10 +213,8 @@ impl Queue {
         // If a member of a gang has ended already, the system may yet tell why.
         let has_run = |id| self.cluster.place.read(id).outcome.is_some_and(|it| it.start.is_some());
         ids.retain(|id| !(self.watched.get(id).is_some_and(|it| it.is_member) && has_run(*id)));
-        for id in &ids {
-            self.cluster.place.ask_to_stop(*id);
-            self.cluster.place.settle(*id);
-        }
+        let place = &self.cluster.place;
+        ids.iter().filter(|id| place.settle(**id).is_none()).for_each(|id| place.ask_to_stop(*id));
         self.cancel_jobs(&ids);
         self.cancelled_in_doubt.extend(ids);
         self.withdraw_cancelled(replies);

@@ -37,6 +37,7 @@ impl Controller<'_> {
                 self.reach_clouds(&assignments)?;
                 assignments.iter().try_for_each(|assignment| self.check(assignment))?;
                 check_gangs(&self.fsm, &assignments)?;
+                self.check_fault_tolerance(&assignments)?;
                 assignments
                     .iter()
                     .try_for_each(|assignment| self.build_before_launch(assignment))?;

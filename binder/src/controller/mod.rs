@@ -6,6 +6,7 @@ pub(crate) mod bind;
 mod containers;
 mod diagnosis;
 mod dry_run;
+mod fault_tolerance;
 mod freshness;
 mod gathering;
 pub(crate) mod history_writer;
@@ -363,7 +364,8 @@ impl<'a> Controller<'a> {
         if self.deviated && start >= self.due.replan && self.halt.is_none() {
             self.replan_if_it_pays();
         }
-        if start < self.due.record {
+        // Nobody reads the record of an open run, whose folder is its own.
+        if start < self.due.record || self.fsm.is_brokered {
             return;
         }
         let remaining = self.fsm.remaining(&self.fsm.progress(now()), None);
@@ -433,8 +435,8 @@ impl<'a> Controller<'a> {
             self.journal.add(&Entry::Closed);
         }
         let folder = self.settings.folder;
-        let saved =
-            self.journal.sync().and_then(|()| folder.save(interim.as_ref().unwrap_or(&run)));
+        let kept = (!self.fsm.is_brokered).then(|| interim.as_ref().unwrap_or(&run));
+        let saved = self.journal.sync().and_then(|()| kept.map_or(Ok(()), |run| folder.save(run)));
         if all_done && !goes_on && saved.is_ok() {
             crate::cloud::charges::clear(&folder.place);
         } else if let Some(spent) = run.spent.filter(|_| error.is_some()) {
