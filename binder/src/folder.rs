@@ -88,6 +88,11 @@ impl RunFolder {
         Ok(by_task)
     }
 
+    /// The plan that says which groups were admitted, if they had to bid.
+    pub fn award(&self) -> PathBuf {
+        self.place.spool.join("award.json")
+    }
+
     pub(crate) fn journal(&self) -> PathBuf {
         self.place.journal()
     }

@@ -33,6 +33,8 @@ pub struct TaskSpec {
     pub parents: Vec<usize>,
     /// The time after which an attempt is stopped, in seconds.
     pub time_limit: Option<f64>,
+    /// Whether that is all the time that its group has won, so that no attempt follows.
+    pub is_limit_final: bool,
     /// How often it may be tried again, if the user said.
     pub retries: Option<u32>,
     /// A file that lets a new attempt go on from an old one.
@@ -98,6 +100,9 @@ pub struct Assignment {
     pub variant: Option<String>,
     /// The earliest start that is allowed, in seconds after the plan was made.
     pub not_before: f64,
+    /// The tasks that it is not to overtake.
+    #[serde(skip)]
+    pub behind: Vec<usize>,
     /// The planned start.
     pub start: f64,
     /// The planned end.
@@ -196,6 +201,11 @@ pub struct Progress {
 pub trait Planner {
     /// The name of its policy.
     fn policy(&self) -> String;
+
+    /// The groups of the workflow that its policy has left out, each with the reason.
+    fn left_out(&self) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
 
     /// Places the open tasks.
     fn plan(&mut self, progress: &Progress) -> Result<Vec<Assignment>>;

@@ -6,6 +6,7 @@ use ecost_model::Model;
 use ecost_predictor::questions::{self, Axis};
 use ecost_scheduler::{Options, Plan, Policy, Problem};
 use ecost_units::{Error, Point, Result, text};
+use ecost_workflow::Group;
 
 use crate::files;
 use crate::plan::Loaded;
@@ -58,7 +59,8 @@ pub fn span(
 /// Each policy's plan, without its tasks. The first warns of the policies that failed, unless all did.
 pub fn policies(loaded: &Loaded, problem: &Problem<'_>) -> Result<Vec<Plan>> {
     let (mut plans, mut failures) = (Vec::new(), Vec::new());
-    for policy in Policy::all() {
+    let has_bids = loaded.workflow.groups.iter().any(Group::bids);
+    for policy in Policy::all().filter(|policy| has_bids || !policy.is_market()) {
         match loaded.plan_of(problem, &Options { policy, ..loaded.options.clone() }) {
             Ok(plan) => plans.push(Plan { tasks: Vec::new(), ..plan }),
             Err(error) => failures.push((policy, error)),

@@ -17,6 +17,7 @@ type Verdict = std::result::Result<(), &'static str>;
 
 /// Refuses a plan that breaks a requirement, a limit, a dependency or a node's capacity.
 pub fn check(problem: &Problem<'_>, plan: &Plan) -> Result<()> {
+    let problem = &*problem.admitted_by(plan)?;
     let started = problem.started.iter().map(|(task, at)| (*task, placement(problem, *task, at)));
     let started: Vec<_> = started.collect();
     let checker = Checker::new(problem, plan, &started)?;

@@ -10,6 +10,7 @@ mod costs;
 pub mod critical;
 mod explain;
 mod grid;
+mod market;
 pub mod online;
 mod options;
 mod plan;
@@ -26,8 +27,11 @@ mod simulator;
 pub use check::check;
 pub use costs::{Costs, PlainSeconds};
 pub use explain::{Alternative, Explanation, explain};
+pub use market::admitted_tasks;
 pub use options::{Options, Policy};
-pub use plan::{Cost, Grid, GroupOutcome, Money, Placement, Plan, Trial};
+pub use plan::{
+    Auction, Cost, Grid, GridPart, GroupOutcome, Money, Placement, Plan, Substitution, Trial,
+};
 pub use planner::{pareto, plan, smallest_grid};
 pub use problem::{Problem, Started, State};
 pub use report::price_of_use;

@@ -1,10 +1,13 @@
 //! What the user asks of a plan.
 
 use std::str::FromStr;
+use std::sync::Arc;
 
 use ecost_units::{Error, Result, text};
 use ecost_workflow::GridRequest;
 use strum::{Display, IntoStaticStr, VariantArray};
+
+use crate::Plan;
 
 /// A way to choose where and in what order tasks run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, IntoStaticStr, VariantArray)]
@@ -31,12 +34,21 @@ pub enum Policy {
     Broker,
     /// The least sum of node-hours and the price of waiting, as in ISS.
     Cost,
+    /// The most valuable sub-workflows that can end by their deadlines, at VCG prices.
+    Auction,
+    /// A queue whose head runs if it is worth the others' waiting, and pays them for that.
+    Externality,
 }
 
 impl Policy {
     /// Every policy.
     pub fn all() -> impl Iterator<Item = Self> {
         Self::VARIANTS.iter().copied()
+    }
+
+    /// Whether it goes by bids, and so may leave sub-workflows out.
+    pub fn is_market(self) -> bool {
+        matches!(self, Self::Auction | Self::Externality)
     }
 
     /// What `--policy` calls it.
@@ -79,6 +91,9 @@ pub struct Options {
     pub reliability: Option<f64>,
     /// Confines the plan to nodes selected for this request.
     pub grid: Option<GridRequest>,
+    /// The plan that a run began with. The groups that it admitted stay admitted, and its grid
+    /// stands while all its nodes last.
+    pub standing: Option<Arc<Plan>>,
 }
 
 impl Default for Options {
@@ -94,6 +109,7 @@ impl Default for Options {
             max_cost: None,
             reliability: None,
             grid: None,
+            standing: None,
         }
     }
 }

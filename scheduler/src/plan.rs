@@ -1,8 +1,6 @@
 //! A plan: where and when each task runs. Times are seconds from the plan's start.
 
-use std::collections::HashMap;
-
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use ecost_units::stored::Stored;
 use ecost_units::{Bytes, Error, Result};
@@ -32,6 +30,9 @@ pub struct Plan {
     /// The nodes that the plan was confined to, if a virtual grid was asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grid: Option<Grid>,
+    /// What an auction achieved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auction: Option<Auction>,
     /// The policies that were tried on the way.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tried: Vec<Trial>,
@@ -41,7 +42,7 @@ pub struct Plan {
     /// Reasons to doubt the plan.
     #[serde(default)]
     pub warnings: Vec<String>,
-    /// How each sub-workflow fares, if there are several or one has a deadline.
+    /// How each sub-workflow fares, if there are several, one has a deadline, or they bid.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<GroupOutcome>,
     /// The chain of placements, each held up by the one before, that ends last.
@@ -93,6 +94,9 @@ pub struct Placement {
     /// The prediction behind the duration, unless that comes from plain seconds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub predicted: Option<Cost>,
+    /// The seconds after which a run stops it, since it would then harm a group that has bid.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_limit: Option<f64>,
 }
 
 /// What a kind of task takes on a class of machine.
@@ -132,6 +136,46 @@ pub struct Grid {
     pub request: String,
     /// The number of nodes, by resource.
     pub nodes: BTreeMap<String, u32>,
+    /// The nodes of each innermost aggregate, in the request's order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<GridPart>,
+    /// What the request's ranking functions come to, if it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<f64>,
+    /// The aggregates that could not be had, and what stands in for each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub substitutions: Vec<Substitution>,
+}
+
+/// One bag or cluster of nodes in a virtual grid.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GridPart {
+    /// The names in the request that lead to it, as in `site[0].node`.
+    pub name: String,
+    /// Its nodes, numbered as a placement's hosts are, by resource.
+    pub hosts: BTreeMap<String, Vec<u32>>,
+}
+
+/// An equivalent that was taken in place of a first choice.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Substitution {
+    /// The aggregate as it was asked for, in vgDL.
+    pub wanted: String,
+    /// The aggregate that was selected.
+    pub taken: String,
+}
+
+/// The worth of an auction's winners, beside the most that was possible.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Auction {
+    /// The sum of their values.
+    pub value: f64,
+    /// No groups that can all end in time are worth more.
+    pub upper_bound: f64,
+    /// The share of that bound which the value falls short by.
+    pub gap: f64,
+    /// Whether the winners are proved the best, and each payment is the exact VCG price.
+    pub exact: bool,
 }
 
 /// The makespan that one policy reached.
@@ -148,9 +192,21 @@ pub struct Trial {
 pub struct GroupOutcome {
     /// Its name.
     pub name: String,
-    /// When its first task starts.
+    /// Whether it runs, if the policy goes by bids.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub admitted: Option<bool>,
+    /// What it bid.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<f64>,
+    /// What it pays, or if that is below 0, receives.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub payment: Option<f64>,
+    /// Why it is left out, or some of its tasks are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// When its first task starts; 0 if it is left out.
     pub start: f64,
-    /// When its last task ends.
+    /// When its last task ends; 0 if it is left out.
     pub end: f64,
     /// The deadline that it states, or that the broker hands it.
     pub deadline: Option<f64>,
@@ -168,8 +224,12 @@ impl Stored for Plan {
             let cause = "the critical path names a task that the plan lacks";
             return Err(Error::new(cause, "make the plan anew with `ecost schedule -o`"));
         }
-        let in_order =
-            |p: &&Placement| 0.0 <= p.start && p.start <= p.end && p.end <= self.makespan;
+        let in_order = |p: &&Placement| {
+            0.0 <= p.start
+                && p.start <= p.end
+                && p.end <= self.makespan
+                && p.time_limit.is_none_or(|limit| limit > 0.0)
+        };
         match self.tasks.iter().find(|placement| !in_order(placement)) {
             Some(placement) => Err(Error::new(
                 format!("the times of task `{}` do not lie in order within the plan", placement.id),
@@ -181,6 +241,16 @@ impl Stored for Plan {
 }
 
 impl Plan {
+    /// Whether it says which groups are admitted.
+    pub fn is_award(&self) -> bool {
+        self.groups.iter().any(|group| group.admitted.is_some())
+    }
+
+    /// The groups that are not admitted.
+    pub fn left_out(&self) -> impl Iterator<Item = &GroupOutcome> {
+        self.groups.iter().filter(|group| group.admitted == Some(false))
+    }
+
     /// The path that the simulator found. For a plan that was stored without one, it is inferred from
     /// the times, which cannot tell what a node lacked.
     pub fn critical_steps(&self) -> Vec<Step> {

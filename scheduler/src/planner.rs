@@ -3,26 +3,33 @@
 use ecost_units::{Error, Result, Seconds};
 use ecost_workflow::GridRequest;
 
-use crate::plan::{Grid, GroupOutcome, Plan};
+use crate::plan::{Grid, GroupOutcome, Plan, Substitution};
 use crate::policies::best::{self, Found};
 use crate::policies::money::{self, Goal};
 use crate::policies::{broker, grads, search};
 use crate::simulator::{Stuck, Timeline};
-use crate::{Options, Policy, Problem, bound, check, grid, reliability, report};
+use crate::{Options, Policy, Problem, bound, check, grid, market, reliability, report};
 
 /// Plans the tasks that have not started. Every plan returned has passed [`check`].
 pub fn plan(problem: &Problem<'_>, options: &Options) -> Result<Plan> {
-    if let Some(request) = &options.grid {
-        let (confined, grid) = grid::select(problem, request)?;
-        let plan = plan(&confined, &Options { grid: None, ..options.clone() })?;
-        return Ok(Plan { grid: Some(grid), ..plan });
-    }
+    let Some((confined, grid)) = grid::for_options(problem, options)? else {
+        return on_all_nodes(problem, options);
+    };
+    let mut plan = on_all_nodes(&confined, options)?;
+    plan.warnings.extend(grid.substitutions.iter().map(|Substitution { wanted, taken }| {
+        format!("`{wanted}` was not to be had, so the grid has its equivalent `{taken}`")
+    }));
+    Ok(Plan { grid: Some(grid), ..plan })
+}
+
+fn on_all_nodes(problem: &Problem<'_>, options: &Options) -> Result<Plan> {
     let goal = Goal::of(options);
     let limited = options.deadline.is_some() || options.max_cost.is_some();
     let plans = match options.policy {
         Policy::Cost => trade_offs(problem, options, &[goal])?,
         Policy::Best if limited => trade_offs(problem, options, &[goal])?,
         Policy::Broker => vec![brokered(problem, options)?],
+        Policy::Auction | Policy::Externality => vec![market::plan(problem, options)?],
         _ => vec![finished(search(problem, options).map_err(|s| no_room(problem, s))?, options)?],
     };
     within_limits(plans, goal)
@@ -50,7 +57,7 @@ pub fn pareto(problem: &Problem<'_>, options: &Options) -> Result<Vec<Plan>> {
     Ok(plans)
 }
 
-fn no_room(problem: &Problem<'_>, Stuck(task): Stuck) -> Error {
+pub(crate) fn no_room(problem: &Problem<'_>, Stuck(task): Stuck) -> Error {
     problem.workflow.tasks[task].blame(Error::new(
         "no slot that suits it has room left once its inputs are ready",
         "offer more or longer slots",
@@ -58,7 +65,7 @@ fn no_room(problem: &Problem<'_>, Stuck(task): Stuck) -> Error {
 }
 
 /// Adds replicas if they are asked for, and writes the plan out and checks it.
-fn finished(found: Found<'_>, options: &Options) -> Result<Plan> {
+pub(crate) fn finished(found: Found<'_>, options: &Options) -> Result<Plan> {
     let Found { timeline, tried, skipped } = found;
     let problem = timeline.problem;
     let timeline = match options.reliability {
@@ -146,6 +153,11 @@ fn within_limits(plans: Vec<Plan>, goal: Goal) -> Result<Plan> {
 /// The plan on the smallest virtual grid whose makespan is within 5% of that on all the resources,
 /// and that makespan. The grid's size is found by bisection.
 pub fn smallest_grid(problem: &Problem<'_>, options: &Options) -> Result<(Plan, f64)> {
+    if options.policy.is_market() {
+        let cause =
+            format!("{} would only leave more groups out of a smaller grid", options.policy);
+        return Err(Error::new(cause, "use --smallest-grid with a policy that plans every task"));
+    }
     let best = plan(problem, &Options { grid: None, ..options.clone() })?.makespan;
     let limit = best * 1.05;
     let attempt = |request: String| {

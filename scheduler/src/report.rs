@@ -56,6 +56,7 @@ pub(crate) fn placement(problem: &Problem<'_>, index: usize, booking: &Booking) 
         wait: Some(booking.run.wait).filter(|wait| *wait > 0.0),
         after: None,
         predicted: way.predicted(pool).copied(),
+        time_limit: None,
     }
 }
 
@@ -150,12 +151,30 @@ fn groups(timeline: &Timeline<'_>) -> Vec<GroupOutcome> {
     let used = workflow.groups.iter().zip(spans).filter(|(_, span)| span.0.is_finite());
     let outcomes = used.map(|(group, (start, end))| {
         let deadline = group.deadline.map(|deadline| deadline.0);
-        let late = deadline.map_or(0.0, |deadline| (end - deadline).max(0.0));
-        GroupOutcome { name: group.name.clone(), start, end, deadline, late }
+        let late = lateness(end, deadline);
+        GroupOutcome {
+            name: group.name.clone(),
+            start,
+            end,
+            deadline,
+            late,
+            ..GroupOutcome::default()
+        }
     });
     let outcomes: Vec<_> = outcomes.collect();
     let says_nothing = matches!(outcomes[..], [GroupOutcome { deadline: None, .. }]);
     if says_nothing { Vec::new() } else { outcomes }
+}
+
+/// The last end that meets `deadline`. Times that add up to it exactly may round to a little more.
+pub(crate) fn latest_in_time(deadline: f64) -> f64 {
+    deadline * (1.0 + 1e-13)
+}
+
+pub(crate) fn lateness(end: f64, deadline: Option<f64>) -> f64 {
+    deadline
+        .filter(|deadline| end > latest_in_time(*deadline))
+        .map_or(0.0, |deadline| end - deadline)
 }
 
 fn warnings(timeline: &Timeline<'_>) -> Vec<String> {

@@ -64,7 +64,8 @@ pub(crate) fn plan(catalog: &Catalog, request: &ScheduleRequest) -> Result<Plan>
     let model = |name: &str| catalog.model(name).cloned();
     let machine = |name: Option<&str>, model: &Model| catalog.machine_for(name, model).cloned();
     let costs = ModelCosts::with(&mut workflow, &resources, None, model, machine)?;
-    let mut plan = ecost_scheduler::plan(&Problem::new(&workflow, &resources, &costs)?, &options)?;
+    let problem = Problem::for_policy(&workflow, &resources, &costs, options.policy)?;
+    let mut plan = ecost_scheduler::plan(&problem, &options)?;
     plan.warnings.extend(costs.warnings(&workflow, &resources, &plan));
     Ok(plan)
 }

@@ -26,7 +26,7 @@ pub use backend::Backend;
 pub use checkpoint::{CheckpointSignal, Signal};
 pub use command::Command;
 pub use container::Container;
-pub use grid::{GridKind, GridRequest};
+pub use grid::{Aggregate, Choice, Connector, GridKind, GridRequest, Members, Part, Rank};
 pub use paths::holders;
 pub use resources::{Link, Network, Resource, Resources, Slot, Waiting, is_default};
 pub use size::parse as parse_size;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use ecost_units::{Bytes, Error, Point, Result, Seconds, text};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::Command;
 
@@ -189,6 +189,32 @@ pub struct Group {
     /// How much its lateness counts.
     #[serde(default)]
     pub priority: Priority,
+    /// What finishing in time is worth.
+    #[serde(default, deserialize_with = "amount")]
+    pub value: Option<f64>,
+    /// What an hour of waiting costs.
+    #[serde(default, deserialize_with = "amount")]
+    pub tolerance: Option<f64>,
+    /// The whole workflow, as an index into [`Workflow::groups`], if that bids and this does not.
+    #[serde(skip)]
+    pub part_of: Option<usize>,
+}
+
+impl Group {
+    /// Whether it states a value or a tolerance.
+    pub fn bids(&self) -> bool {
+        self.value.or(self.tolerance).is_some()
+    }
+}
+
+/// Reads an amount of currency.
+pub(crate) fn amount<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
+    match Option::<f64>::deserialize(input)? {
+        Some(amount) if !(0.0..=1e30).contains(&amount) => {
+            Err(de::Error::custom("a value or tolerance must be a number from 0 to 1e30"))
+        }
+        amount => Ok(amount.map(f64::abs)),
+    }
 }
 
 /// A class of service.
@@ -224,12 +250,18 @@ impl Workflow {
         ids().position(|known| known == id).ok_or_else(|| text::unknown("task", id, ids()))
     }
 
+    /// The index of the group whose bid covers this task.
+    pub fn bidder(&self, task: usize) -> usize {
+        let own = self.tasks[task].group;
+        self.groups.get(own).and_then(|group| group.part_of).unwrap_or(own)
+    }
+
     /// Adds an independent workflow, with `prefix/` before the names of its tasks and groups.
     pub fn append(&mut self, prefix: &str, other: Self) {
         let (tasks, groups) = (self.tasks.len(), self.groups.len());
         self.groups.extend(other.groups.into_iter().enumerate().map(|(index, group)| {
             let name = if index == 0 { prefix.into() } else { format!("{prefix}/{}", group.name) };
-            Group { name, ..group }
+            Group { name, part_of: group.part_of.map(|whole| whole + groups), ..group }
         }));
         self.deferred.extend(other.deferred.into_iter().map(|sweep| Deferred {
             writers: sweep.writers.iter().map(|writer| writer + tasks).collect(),

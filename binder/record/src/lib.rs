@@ -22,6 +22,10 @@ pub struct Run {
     pub state: RunState,
     /// The policy that made the plan.
     pub policy: String,
+    /// The groups that the policy left out, wholly or in part, each with the reason. The tasks
+    /// that this kept from running are not among `tasks`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub left_out: BTreeMap<String, String>,
     /// The length of the plan.
     pub planned_makespan: f64,
     /// When the last attempt ended, or the time so far.

@@ -35,6 +35,10 @@ impl Controller<'_> {
                 Placer::Planner(planner) => planner.policy(),
                 Placer::Broker(_) => "online".to_owned(),
             },
+            left_out: match &self.placer {
+                Placer::Planner(planner) => planner.left_out(),
+                Placer::Broker(_) => Default::default(),
+            },
             planned_makespan: self
                 .planned
                 .iter()

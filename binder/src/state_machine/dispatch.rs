@@ -140,6 +140,9 @@ impl StateMachine<'_> {
             if let Some((assignment, relies)) =
                 free.and_then(|(assignment, _)| Some((assignment, self.gate(assignment)?)))
             {
+                if assignment.behind.iter().any(|task| self.is_open(*task)) {
+                    return;
+                }
                 let grant = self.grant(assignment);
                 let fits =
                     |site: &usize| self.fits(*site, &grant, &assignment.extras, !relies.is_empty());

@@ -218,6 +218,11 @@ impl StateMachine<'_> {
         // Elsewhere nothing but the kernel kills for memory, at a risk to the host's other processes.
         let is_guess = self.is_brokered && self.is_batch(site);
         let for_more = if is_guess { RETRIES_FOR_A_GUESS } else { RETRIES_FOR_MORE };
+        let spec = &self.tasks[task];
+        if verdict == Verdict::OutOfTime && spec.is_limit_final && grant.seconds >= spec.time_limit
+        {
+            return Some("it outlasted the time that its group bid for; state a longer one".into());
+        }
         let node = &mut self.nodes[assignment.task];
         let reason = outcome.reason.clone().unwrap_or_else(|| outcome.verdict.to_string());
         let (count, most) = match outcome.verdict {

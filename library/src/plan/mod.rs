@@ -156,7 +156,8 @@ impl Loaded {
 
     /// The tasks and resources with their predicted costs, as the policies take them.
     pub fn problem(&self) -> Result<Problem<'_>> {
-        self.blamed(Problem::new(&self.workflow, &self.resources, &self.costs))
+        let Self { workflow, resources, costs, options, .. } = self;
+        self.blamed(Problem::for_policy(workflow, resources, costs, options.policy))
     }
 
     /// The plan for [`Self::problem`] under these options.

@@ -1,5 +1,6 @@
 //! Running a workflow, and reading the record of its run.
 
+mod award;
 pub mod calls;
 mod critical;
 mod failures;
@@ -15,7 +16,7 @@ use std::time::Duration;
 use ecost_binder::history::default_path;
 use ecost_binder::{Hold, Observer, RunFolder, Settings, Step, TaskSpec};
 use ecost_record::{Run, RunState};
-use ecost_scheduler::Plan;
+use ecost_scheduler::{Plan, admitted_tasks};
 use ecost_units::{Error, Result};
 
 use crate::plan::{Loaded, local};
@@ -41,8 +42,12 @@ pub struct Launch {
 impl Launch {
     /// Runs the tasks that are not up to date. The record says how each of them ended.
     pub fn run(self, observer: &mut dyn Observer) -> Result<Run> {
-        let Self { loaded, plan, patience, uses_history } = self;
+        let Self { mut loaded, mut plan, patience, uses_history } = self;
         let (runner, mut hold) = (Runner::of(&loaded, patience, uses_history)?, None);
+        if award::settle(&mut loaded, &mut plan, &runner.folder, observer)? {
+            hold = Some(Hold::take(&runner.folder)?);
+            plan.iter().try_for_each(|award| files::save(&runner.folder.award(), award))?;
+        }
         let mut run = |stage: Stage, plan: Option<Plan>| {
             runner.with(stage, plan, |settings, planner| {
                 let taken = hold.take().map_or_else(|| Hold::take(settings.folder), Ok)?;
@@ -64,8 +69,9 @@ impl Launch {
 
     /// The commands and job scripts that a run would start, as far as they are known.
     pub fn dry_run(self, observer: &mut dyn Observer) -> Result<Vec<Step>> {
-        let Self { loaded, plan, patience, uses_history } = self;
+        let Self { mut loaded, mut plan, patience, uses_history } = self;
         let runner = Runner::of(&loaded, patience, uses_history)?;
+        award::settle(&mut loaded, &mut plan, &runner.folder, observer)?;
         let mut stage = Stage { loaded, later: Vec::new() };
         if !stage.loaded.workflow.deferred.is_empty() {
             let whole = unfold(&stage.loaded, &runner.file, |stage| runner.is_up_to_date(&stage))?;
@@ -117,7 +123,8 @@ impl Runner {
             log::warn!("the plan no longer suits task `{id}`, so the run makes its own");
             plan = None;
         }
-        let tasks = self.tasks(&loaded)?;
+        let mut tasks = self.tasks(&loaded)?;
+        loaded.options.standing.iter().for_each(|award| award::limit(&mut tasks, award));
         let sites = planner::sites(&loaded)
             .map_err(|error| error.in_file(loaded.resources_file.as_ref().unwrap_or(file)))?;
         let (mut reader, mut waits) = (history::Reader::default(), Vec::new());
@@ -165,8 +172,9 @@ fn misplaced(plan: &Plan, loaded: &Loaded) -> Option<String> {
         })
     };
     let placed: HashSet<_> = plan.tasks.iter().map(|placed| &placed.id).collect();
-    let unplaced =
-        loaded.workflow.tasks.iter().map(|task| &task.id).find(|id| !placed.contains(id));
+    let all = loaded.workflow.tasks.iter().zip(admitted_tasks(&loaded.workflow, plan));
+    let mut wrong = all.filter(|(task, is_admitted)| placed.contains(&task.id) != *is_admitted);
+    let unplaced = wrong.next().map(|(task, _)| &task.id);
     unplaced.or(plan.tasks.iter().find(|placed| !fits(placed)).map(|placed| &placed.id)).cloned()
 }
 

@@ -1,6 +1,7 @@
 //! The scheduler, as the binder sees it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::time::Instant;
 
 use ecost_binder::{
@@ -11,6 +12,7 @@ use ecost_units::{Error, Point, Result};
 
 use ecost_workflow::{Command, Resource, Task, Workflow};
 
+use super::award;
 use super::forecaster::Forecaster;
 use crate::files;
 use crate::plan::Loaded;
@@ -57,6 +59,7 @@ pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::TaskSpec>> 
             outputs: task.outputs.clone(),
             parents: parents.map(|edge| edge.task).collect(),
             time_limit: task.time_limit.map(|limit| limit.0),
+            is_limit_final: false,
             retries: task.retries,
             checkpoint: task.checkpoint.clone(),
             checkpoint_signal: task.checkpoint_signal,
@@ -235,12 +238,21 @@ impl Planner for WorkflowPlanner {
             .map_or(self.loaded.options.policy.to_string(), |plan| plan.policy.clone())
     }
 
+    fn left_out(&self) -> BTreeMap<String, String> {
+        self.options.standing.as_deref().map(award::reasons).unwrap_or_default()
+    }
+
     fn plan(&mut self, progress: &Progress) -> Result<Vec<Assignment>> {
         let given = self.given.clone().filter(|_| self.first_planned.is_none());
         let plan = given.map_or_else(|| self.search(progress), Ok)?;
         if self.first_planned.is_none() {
             self.first_planned = Some(Instant::now());
             plan.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        }
+        let is_awarded = self.options.standing.is_some();
+        if plan.grid.is_some() && !is_awarded {
+            let grid = plan.grid.clone();
+            self.loaded.options.standing = Some(Arc::new(Plan { grid, ..Plan::default() }));
         }
         let tasks = &self.loaded.workflow.tasks;
         let indices: HashMap<&str, usize> =
@@ -276,7 +288,12 @@ impl Planner for WorkflowPlanner {
         let is_open = |placed: &ecost_scheduler::Placement| {
             matches!(progress.tasks[indices[placed.id.as_str()]], TaskStatus::Open)
         };
-        plan.tasks.into_iter().filter(is_open).map(convert).collect()
+        let open = plan.tasks.into_iter().filter(is_open);
+        let mut assignments: Vec<_> = open.map(convert).collect::<Result<_>>()?;
+        if is_awarded {
+            award::keep_order(&mut assignments, tasks);
+        }
+        Ok(assignments)
     }
 
     fn size(&mut self, assignment: &mut Assignment) -> Result<()> {

@@ -15,7 +15,7 @@ pub(crate) struct PlanArgs {
     /// What to run on [default: the cores and memory of this machine]
     #[arg(long, value_name = "FILE")]
     pub(crate) resources: Option<PathBuf>,
-    /// best, heft, grads, min-min, max-min, sufferage, fcfs, titan, broker or cost
+    /// best, heft, grads, min-min, max-min, sufferage, fcfs, titan, broker, cost, auction or externality
     #[arg(long, value_name = "NAME", default_value = "best")]
     policy: Policy,
     /// Find the cheapest plan that ends within this time, such as 2h30m
@@ -57,7 +57,19 @@ impl PlanArgs {
         let Self { policy, max_cost, reliability, seed, effort, w1, w2, .. } = *self;
         let (deadline, grid) = (self.deadline.map(|deadline| deadline.0), self.grid.clone());
         let weights = self.weights.unwrap_or(Options::default().weights);
-        Options { policy, seed, effort, w1, w2, weights, deadline, max_cost, reliability, grid }
+        Options {
+            policy,
+            seed,
+            effort,
+            w1,
+            w2,
+            weights,
+            deadline,
+            max_cost,
+            reliability,
+            grid,
+            standing: None,
+        }
     }
 }
 

@@ -17,6 +17,7 @@ pub(crate) fn search<'p>(problem: &'p Problem<'p>, options: &Options) -> Result<
     let timeline = match options.policy {
         Policy::Grads => return best::of_grads(problem, options),
         Policy::Heft => heft::heft(problem),
+        Policy::Auction | Policy::Externality => unreachable!("the planner holds the market"),
         Policy::MinMin | Policy::MaxMin | Policy::Sufferage => {
             grads::grads(problem, options.policy, options)
         }

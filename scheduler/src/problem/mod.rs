@@ -50,6 +50,14 @@ impl<'a> Problem<'a> {
         resources: &'a Resources,
         costs: &'a dyn Costs,
     ) -> Result<Self> {
+        Self::without_stats(workflow, resources, costs)?.with_stats()
+    }
+
+    pub(crate) fn without_stats(
+        workflow: &'a Workflow,
+        resources: &'a Resources,
+        costs: &'a dyn Costs,
+    ) -> Result<Self> {
         resources.validate()?;
         let routes = Routes::new(resources);
         let pools = pools::of(resources, &routes);
@@ -73,7 +81,7 @@ impl<'a> Problem<'a> {
             started: Vec::new(),
             stats: Vec::new(),
         };
-        problem.with_stats()
+        Ok(problem)
     }
 
     pub(crate) fn pool_name(&self, pool: &Pool) -> String {

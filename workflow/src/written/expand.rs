@@ -27,6 +27,9 @@ pub(super) fn whole(
         deadline: file.deadline,
         hard: file.hard.unwrap_or_default(),
         priority: file.priority.unwrap_or_default(),
+        value: file.value,
+        tolerance: file.tolerance,
+        part_of: None,
     };
     let declared = file.group.len();
     let mut finder = Finder::new(sources, &file.task, limits);
@@ -96,6 +99,7 @@ impl Expansion {
             let whole = &expansion.groups[0];
             group.arrival = Seconds(group.arrival.0.max(whole.arrival.0));
             group.deadline = group.deadline.or(whole.deadline);
+            group.part_of = (whole.bids() && !group.bids()).then_some(0);
             expansion.groups.push(group);
         }
         Ok(expansion)
@@ -179,7 +183,9 @@ impl Expansion {
     /// The index of a group, which is like the whole workflow if no `[[group]]` describes it.
     fn group(&mut self, name: String) -> usize {
         *self.group_indices.entry(name).or_insert_with_key(|name| {
-            self.groups.push(Group { name: name.clone(), ..self.groups[0].clone() });
+            let (name, whole) = (name.clone(), self.groups[0].clone());
+            let part_of = whole.bids().then_some(0);
+            self.groups.push(Group { name, value: None, tolerance: None, part_of, ..whole });
             self.groups.len() - 1
         })
     }

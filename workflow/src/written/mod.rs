@@ -36,7 +36,13 @@ pub struct WorkflowFile {
     hard: Option<bool>,
     /// How much its lateness counts.
     priority: Option<Priority>,
-    /// Sub-workflows with an arrival, deadline or priority of their own.
+    /// What finishing in time is worth.
+    #[serde(default, deserialize_with = "crate::workflow::amount")]
+    value: Option<f64>,
+    /// What an hour of waiting costs.
+    #[serde(default, deserialize_with = "crate::workflow::amount")]
+    tolerance: Option<f64>,
+    /// Sub-workflows with an arrival, deadline, priority or bid of their own.
     #[serde(default)]
     group: Vec<Group>,
     /// The tasks.

@@ -31,6 +31,12 @@ pub(super) fn print(run: &Run, json: bool) -> Result<()> {
     if json {
         return output::print(run.to_json().trim_end());
     }
+    for (group, reason) in &run.left_out {
+        output::print(crate::table::printable(&format!("left out: `{group}`: {reason}")))?;
+    }
+    if run.tasks.is_empty() && !run.left_out.is_empty() {
+        return output::print(format_args!("\nrun {}: no group was admitted", run.state));
+    }
     let mut table = Table::new([
         "task",
         "resource",

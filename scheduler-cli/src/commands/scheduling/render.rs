@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use ecost_scheduler::{Alternative, Explanation, GroupOutcome, Money, Placement, Plan};
-use ecost_units::Seconds;
+use ecost_scheduler::{
+    Alternative, Auction, Explanation, GridPart, GroupOutcome, Money, Placement, Plan,
+};
+use ecost_units::{Seconds, significant};
 use ecost_workflow::Resources;
 
 use crate::table::{Table, printable};
@@ -32,7 +34,11 @@ fn time_if_any(seconds: f64) -> Option<String> {
 
 /// Two decimals, or more for a price that they would hide.
 fn price(amount: f64) -> String {
-    if amount > 0.0 && amount < 1.0 { format!("{amount:.4}") } else { format!("{amount:.2}") }
+    if amount != 0.0 && amount.abs() < 1.0 {
+        format!("{amount:.4}")
+    } else {
+        format!("{amount:.2}")
+    }
 }
 
 fn total(cost: Option<Money>) -> Option<String> {
@@ -76,19 +82,36 @@ pub(super) fn plan(plan: &Plan, resources: &Resources) -> String {
             ("queue", &|p| time(p.wait?)),
             ("start", &|p| time(p.start)),
             ("end", &|p| time(p.end)),
+            ("time limit", &|p| time(p.time_limit?)),
         ],
     );
     let groups = table::<GroupOutcome>(
         &plan.groups,
         &[
             ("group", &|group| Some(group.name.clone())),
-            ("start", &|group| time(group.start)),
-            ("end", &|group| time(group.end)),
+            ("admitted", &|group| Some(if group.admitted? { "yes" } else { "no" }.to_owned())),
+            ("value", &|group| group.value.map(price)),
+            ("payment", &|group| group.payment.map(price)),
+            ("start", &|group| time(group.start).filter(|_| group.admitted != Some(false))),
+            ("end", &|group| time(group.end).filter(|_| group.admitted != Some(false))),
             ("deadline", &|group| time(group.deadline?)),
             ("late", &|group| time_if_any(group.late)),
         ],
     );
-    let parts = [tasks, groups, summary(plan)];
+    let reason = |group: &GroupOutcome| {
+        Some(printable(&format!("left out: `{}`: {}", group.name, group.reason.as_ref()?)))
+    };
+    let reasons = plan.groups.iter().filter_map(reason).collect::<Vec<_>>().join("\n");
+    let grid_parts = plan.grid.as_ref().map(|grid| &grid.parts[..]).filter(|parts| parts.len() > 1);
+    let hosts = |part: &GridPart| {
+        let each = part.hosts.iter().map(|(name, hosts)| format!("{name}[{}]", ranges(hosts)));
+        Some(each.collect::<Vec<_>>().join(" "))
+    };
+    let grid = table::<GridPart>(
+        grid_parts.unwrap_or_default(),
+        &[("part", &|part| Some(part.name.clone())), ("nodes", &hosts)],
+    );
+    let parts = [tasks, groups, reasons, grid, summary(plan)];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
@@ -105,12 +128,23 @@ fn summary(plan: &Plan) -> String {
     let nodes =
         plan.grid.iter().flat_map(|grid| &grid.nodes).map(|(name, n)| format!("{n} of {name}"));
     let skipped = listed(plan.skipped.clone());
+    let value = |Auction { value, upper_bound, gap, exact }| match exact {
+        true => format!("{} (the most possible)", price(value)),
+        false => format!(
+            "{} ({:.2}% below a bound of {})",
+            price(value),
+            100.0 * gap,
+            price(upper_bound)
+        ),
+    };
     let lines = [
         ("policy", Some(plan.policy.clone())),
         ("tried", listed(tried.collect())),
         ("skipped", skipped.map(|names| names + " (beyond the work budget; see --effort)")),
         ("grid", plan.grid.as_ref().map(|grid| grid.request.clone())),
         ("nodes", listed(nodes.collect())),
+        ("rank", plan.grid.as_ref().and_then(|grid| Some(significant(grid.rank?, 6).to_string()))),
+        ("value", plan.auction.map(value)),
         ("makespan", time(plan.makespan)),
         ("lower bound", time(plan.lower_bound)),
         ("cost", plan.cost.map(cost)),
@@ -123,7 +157,9 @@ fn summary(plan: &Plan) -> String {
 }
 
 pub(super) fn comparison(plans: &[Plan]) -> String {
-    let shortest = plans.iter().map(|plan| plan.makespan).fold(f64::INFINITY, f64::min);
+    let left_out = |plan: &Plan| Some(plan.left_out().count()).filter(|count| *count > 0);
+    let whole = plans.iter().filter(|plan| left_out(plan).is_none());
+    let shortest = whole.map(|plan| plan.makespan).fold(f64::INFINITY, f64::min);
     let has_deadline = |plan: &Plan| plan.groups.iter().any(|group| group.deadline.is_some());
     let table = table::<Plan>(
         plans,
@@ -131,11 +167,12 @@ pub(super) fn comparison(plans: &[Plan]) -> String {
             ("policy", &|plan| Some(plan.policy.clone())),
             ("makespan", &|plan| time(plan.makespan)),
             ("over the shortest", &|plan| {
-                (shortest > 0.0)
+                (shortest > 0.0 && left_out(plan).is_none())
                     .then(|| format!("+{:.2}%", 100.0 * (plan.makespan / shortest - 1.0)))
             }),
             ("idle node time", &|plan| time(plan.idle)),
             ("missed deadlines", &|plan| has_deadline(&plans[0]).then(|| missed(plan).to_string())),
+            ("groups left out", &|plan| Some(left_out(plan)?.to_string())),
             ("cost", &|plan| total(plan.cost)),
             ("success", &|plan| plan.reliability.map(percent)),
         ],

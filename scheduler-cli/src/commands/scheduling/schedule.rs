@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use ecost::files;
 use ecost::plan::Loaded;
-use ecost_scheduler::{Plan, Problem};
+use ecost_scheduler::{Explanation, Plan, Problem, admitted_tasks};
 use ecost_units::stored::Stored;
-use ecost_units::{Result, Seconds};
+use ecost_units::{Error, Result, Seconds};
 use serde_json::json;
 
 use super::render;
@@ -17,7 +17,8 @@ use crate::table::printable;
 const EXAMPLES: &str = "Examples:
   ecost schedule workflow.toml
   ecost schedule montage.json --resources cluster.toml --compare
-  ecost schedule workflow.toml --resources cloud.toml --deadline 2h -o plan.json";
+  ecost schedule workflow.toml --resources cloud.toml --deadline 2h -o plan.json
+  ecost schedule ana.toml ben.toml --resources shared.toml --policy auction";
 
 /// Plan where and when each task of a workflow runs
 #[derive(clap::Args)]
@@ -70,13 +71,25 @@ pub(super) fn run(args: &Args) -> Result<()> {
     };
     warn(&plan);
     args.output.iter().try_for_each(|path| files::save(path, &plan))?;
-    let explained = args.explain.as_ref().map(|id| ecost_scheduler::explain(&problem, &plan, id));
+    let explained = args.explain.as_ref().map(|id| explain(&loaded, &problem, &plan, id));
     match (explained.transpose()?, args.json) {
         (Some(explanation), true) => output::print_json(&explanation),
         (Some(explanation), false) => output::print(render::explanation(&explanation)),
         (None, true) => output::print(plan.to_json().trim_end()),
         (None, false) => output::print(render::plan(&plan, &loaded.resources)),
     }
+}
+
+fn explain(loaded: &Loaded, problem: &Problem<'_>, plan: &Plan, id: &str) -> Result<Explanation> {
+    let (workflow, task) = (&loaded.workflow, loaded.workflow.find(id)?);
+    if admitted_tasks(workflow, plan)[task] {
+        return ecost_scheduler::explain(problem, plan, id);
+    }
+    let name = &workflow.groups[workflow.tasks[task].group].name;
+    let reason =
+        plan.groups.iter().find(|group| group.name == *name).and_then(|g| g.reason.as_deref());
+    let cause = format!("task `{id}` of `{name}` is left out: {}", reason.unwrap_or_default());
+    Err(Error::new(cause, "name a task that is admitted"))
 }
 
 fn warn(plan: &Plan) {
@@ -90,7 +103,7 @@ fn compare(loaded: &Loaded, problem: &Problem<'_>, json: bool) -> Result<()> {
         json!({
             "policy": plan.policy, "makespan": plan.makespan, "lower_bound": plan.lower_bound,
             "idle": plan.idle, "missed_deadlines": render::missed(plan), "cost": plan.cost,
-            "reliability": plan.reliability,
+            "reliability": plan.reliability, "left_out": plan.left_out().count(),
         })
     };
     match json {

@@ -106,16 +106,22 @@ pub(super) fn of_plan(plan: &Plan, file: &str) -> Timeline {
         let parts = format!("{:.2} computing, {:.2} waiting", cost.computing, cost.waiting);
         fact("Cost", format!("{:.2}", cost.total), parts)
     }));
+    let reasons =
+        plan.groups.iter().filter_map(|group| Some((&group.name, group.reason.as_ref()?)));
     Timeline {
         title: format!("The plan in {file}"),
         facts,
-        warnings: plan.warnings.clone(),
+        warnings: plan.warnings.iter().cloned().chain(reasons.map(left_out)).collect(),
         tasks: plan.tasks.iter().map(placed_row).collect(),
         planned: Chart::of(bars.collect()),
         path: plan.critical_steps().into_iter().map(step).collect(),
         usage,
         ..Timeline::default()
     }
+}
+
+fn left_out((group, reason): (&String, &String)) -> String {
+    format!("left out: `{group}`: {reason}")
 }
 
 fn placed_row(task: &Placement) -> TaskRow {
@@ -177,7 +183,7 @@ pub(super) fn of_run(run: &Run, path: &Path, prices: Option<&Resources>) -> Resu
     Ok(Timeline {
         title: format!("Run of {}", run.workflow),
         facts,
-        warnings: Vec::new(),
+        warnings: run.left_out.iter().map(left_out).collect(),
         notice: earlier.is_some().then_some(IDLE),
         failures: failures(run, path),
         tasks: run.tasks.iter().map(|task| run_row(run, task)).collect(),
