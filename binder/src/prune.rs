@@ -11,9 +11,21 @@ use crate::spool::Place;
 const KEPT_ATTEMPTS: usize = 10;
 /// An attempt's files and folders that go with it. What it `replaced` may be the user's, and stays.
 const OWN: [&str; 15] = [
-    "record", "log", "cancel", "before", "private", "feeds", "partial", "sh", "number", "out",
-    "stage", "gate", "guest",
-"ranks", "exception",
+    "record",
+    "log",
+    "cancel",
+    "before",
+    "private",
+    "feeds",
+    "partial",
+    "sh",
+    "number",
+    "out",
+    "stage",
+    "gate",
+    "guest",
+    "ranks",
+    "exception",
 ];
 
 /// Removes the files and the journal's lines of old attempts, and says whether the journal changed.

@@ -1,6 +1,7 @@
 //! The scheduler, as the binder sees it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::time::Instant;
 
 use ecost_binder::{
@@ -13,6 +14,7 @@ use ecost_units::{Error, Point, Result, Seconds};
 
 use ecost_workflow::{Command, Group, Resource, Task, Workflow};
 
+use super::award;
 use super::forecaster::Forecaster;
 use super::renting;
 use crate::files;
@@ -60,6 +62,7 @@ pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::TaskSpec>> 
             outputs: task.outputs.clone(),
             parents: parents.map(|edge| edge.task).collect(),
             time_limit: task.time_limit.map(|limit| limit.0),
+            is_limit_final: false,
             retries: task.retries,
             checkpoint: task.checkpoint.clone(),
             checkpoint_signal: task.checkpoint_signal,
@@ -318,6 +321,10 @@ impl Planner for WorkflowPlanner {
         self.options.max_cost
     }
 
+    fn left_out(&self) -> BTreeMap<String, String> {
+        self.options.standing.as_deref().map(award::reasons).unwrap_or_default()
+    }
+
     fn plan(&mut self, progress: &Progress) -> Result<Vec<Assignment>> {
         let spent = progress.rented.spent;
         let left = self.options.max_cost.map(|most| (most - spent).max(0.0));
@@ -330,6 +337,11 @@ impl Planner for WorkflowPlanner {
         if self.first_planned.is_none() {
             self.first_planned = Some(Instant::now());
             plan.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        }
+        let is_awarded = self.options.standing.is_some();
+        if plan.grid.is_some() && !is_awarded {
+            let grid = plan.grid.clone();
+            self.loaded.options.standing = Some(Arc::new(Plan { grid, ..Plan::default() }));
         }
         let tasks = &self.loaded.workflow.tasks;
         let indices: HashMap<&str, usize> =
@@ -364,7 +376,12 @@ impl Planner for WorkflowPlanner {
         let is_open = |placed: &ecost_scheduler::Placement| {
             matches!(progress.tasks[indices[placed.id.as_str()]], TaskStatus::Open)
         };
-        plan.tasks.into_iter().filter(is_open).map(convert).collect()
+        let open = plan.tasks.into_iter().filter(is_open);
+        let mut assignments: Vec<_> = open.map(convert).collect::<Result<_>>()?;
+        if is_awarded {
+            award::keep_order(&mut assignments, tasks);
+        }
+        Ok(assignments)
     }
 
     fn size(&mut self, assignment: &mut Assignment) -> Result<()> {

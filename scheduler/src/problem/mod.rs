@@ -62,6 +62,14 @@ impl<'a> Problem<'a> {
         resources: &'a Resources,
         costs: &'a dyn Costs,
     ) -> Result<Self> {
+        Self::without_stats(workflow, resources, costs)?.with_stats()
+    }
+
+    pub(crate) fn without_stats(
+        workflow: &'a Workflow,
+        resources: &'a Resources,
+        costs: &'a dyn Costs,
+    ) -> Result<Self> {
         resources.validate()?;
         let routes = Routes::new(resources);
         let pools = pools::of(resources, &routes);
@@ -85,7 +93,7 @@ impl<'a> Problem<'a> {
             has_fleet: false,
         };
         problem.children = Arc::new(problem.find_children());
-        problem.with_stats()
+        Ok(problem)
     }
 
     fn find_children(&self) -> Vec<Vec<Edge>> {
