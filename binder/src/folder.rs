@@ -88,6 +88,11 @@ impl RunFolder {
         Ok(by_task)
     }
 
+    /// The plan that says which groups were admitted, if they had to bid.
+    pub fn award(&self) -> PathBuf {
+        self.place.spool.join("award.json")
+    }
+
     pub(crate) fn journal(&self) -> PathBuf {
         self.place.journal()
     }
@@ -177,6 +182,9 @@ impl RunFolder {
             _ => Error::io("read", &path, &error),
         })?;
         let mut run = Run::from_json(&text).map_err(|error| error.in_file(&path))?;
+        if run.state == RunState::Running {
+            run.spent = crate::cloud::charges::spent(&self.place);
+        }
         if run.state == RunState::Running && !is_live {
             (run.state, run.remaining) = (RunState::Interrupted, None);
             crate::record::catch_up(&mut run, &Past::read(&self.journal())?, &self.place);

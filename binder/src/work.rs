@@ -1,6 +1,7 @@
 //! What the binder is asked to run, and where.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use ecost_units::{Interval, Point, Result};
 use ecost_workflow::{CheckpointSignal, Container, Package};
@@ -8,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::attempt::Extras;
 use crate::batch::BatchQueue;
+use crate::batch::reserver::Reserver;
+use crate::cloud::Rental;
 use crate::transport::Access;
 
 /// A workflow's task as it is run, with its commands filled in. Paths are relative to the workflow's folder.
@@ -33,6 +36,8 @@ pub struct TaskSpec {
     pub parents: Vec<usize>,
     /// The time after which an attempt is stopped, in seconds.
     pub time_limit: Option<f64>,
+    /// Whether that is all the time that its group has won, so that no attempt follows.
+    pub is_limit_final: bool,
     /// How often it may be tried again, if the user said.
     pub retries: Option<u32>,
     /// A file that lets a new attempt go on from an old one.
@@ -45,10 +50,21 @@ pub struct TaskSpec {
     pub container: Option<Container>,
     /// Whether it is started through `mpirun`.
     pub mpi: bool,
+    /// Whether its ranks go on when some are lost.
+    pub fault_tolerant: bool,
     /// Whether its size is read from a file when its parents have finished.
     pub sized_late: bool,
     /// Whether its request is its own, and is not to be raised to that of a like task.
     pub is_sized_alone: bool,
+    /// The name that it shares with the tasks that start at the same moment.
+    pub together: Option<String>,
+}
+
+impl TaskSpec {
+    /// Whether the two start together.
+    pub(crate) fn is_peer(&self, other: &Self) -> bool {
+        self.together.is_some() && self.together == other.together
+    }
 }
 
 /// A node that tasks are sent to.
@@ -70,6 +86,21 @@ pub struct Site {
     pub disk: Option<u64>,
     /// The longest job that it takes, in seconds.
     pub most_seconds: Option<f64>,
+    /// How it gets an instance, if it is rented.
+    pub rental: Option<Arc<Rental>>,
+    /// The slot that it belongs to, if it is to be had only for a time.
+    pub slot: Option<Slot>,
+}
+
+/// When some nodes of a resource are to be had, in seconds after the run's first plan.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Slot {
+    /// Its number within the resource, from 0.
+    pub number: usize,
+    /// The first time at which a task may start.
+    pub opens: f64,
+    /// The time from which none may.
+    pub closes: f64,
 }
 
 /// Where agents run, and how they start tasks: directly, or through a batch system.
@@ -81,6 +112,13 @@ pub struct Endpoint {
     /// The queue to submit to.
     #[serde(rename = "slurm")]
     pub queue: Option<BatchQueue>,
+}
+
+impl Endpoint {
+    /// Its queue, if that has reservations, and the way to make them.
+    pub(crate) fn reserver(&self) -> Option<(&BatchQueue, &'static dyn Reserver)> {
+        self.queue.as_ref().and_then(|queue| Some((queue, queue.system().reserver()?)))
+    }
 }
 
 /// A task's sites, command and forecast in a plan. A task with replicas has several.
@@ -98,6 +136,9 @@ pub struct Assignment {
     pub variant: Option<String>,
     /// The earliest start that is allowed, in seconds after the plan was made.
     pub not_before: f64,
+    /// The tasks that it is not to overtake.
+    #[serde(skip)]
+    pub behind: Vec<usize>,
     /// The planned start.
     pub start: f64,
     /// The planned end.
@@ -107,6 +148,10 @@ pub struct Assignment {
     /// What else it needs there.
     #[serde(default, skip_serializing_if = "Extras::is_empty")]
     pub extras: Extras,
+    /// If it must be in place at a set time: how long before that its job, or the pilot job of its
+    /// slot, is to be submitted, as far as the queue's waits are known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lead: Option<f64>,
 }
 
 /// What a task should take on a site, as far as that is known.
@@ -122,6 +167,9 @@ pub struct Forecast {
     pub request_seconds: Option<f64>,
     /// The memory to ask for.
     pub request_bytes: Option<u64>,
+    /// Whether like tasks that looked short have often run long, so that it should not share a job.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_erratic: bool,
     /// Under what the history files its measurements.
     pub subject: Subject,
 }
@@ -190,12 +238,31 @@ pub struct Progress {
     pub down: Vec<bool>,
     /// For each site, how many times longer than predicted its tasks take.
     pub slowdown: Vec<f64>,
+    /// How the cloud stands.
+    pub rented: Rented,
+}
+
+/// What has been rented so far.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Rented {
+    /// Its price.
+    pub spent: f64,
+    /// The sites that have an instance, each with the seconds since its launch.
+    pub ages: Vec<(usize, f64)>,
 }
 
 /// Decides where tasks run.
 pub trait Planner {
     /// The name of its policy.
     fn policy(&self) -> String;
+
+    /// The most that instances may cost. Without it, none is launched.
+    fn budget(&self) -> Option<f64>;
+
+    /// The groups of the workflow that its policy has left out, each with the reason.
+    fn left_out(&self) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
 
     /// Places the open tasks.
     fn plan(&mut self, progress: &Progress) -> Result<Vec<Assignment>>;

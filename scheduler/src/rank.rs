@@ -11,15 +11,31 @@ pub(crate) fn by_falling(problem: &Problem<'_>, ranks: &[f64]) -> Vec<usize> {
 
 /// Each task's mean time to the exit, with transfers counted `transfer_weight` times.
 pub(crate) fn upward_ranks(problem: &Problem<'_>, transfer_weight: f64) -> Vec<f64> {
-    let (latency, per_byte) = mean_route(problem);
     let mut ranks = vec![0.0; problem.workflow.tasks.len()];
-    for &task in problem.open.iter().rev() {
-        let onward = problem.children[task].iter().map(|edge| {
-            ranks[edge.task] + transfer_weight * (latency + per_byte * edge.bytes.0 as f64)
-        });
-        ranks[task] = problem.stats[task].mean + onward.fold(0.0, f64::max);
-    }
+    update(problem, &problem.open, transfer_weight, &mut ranks);
     ranks
+}
+
+/// Sets the ranks of `tasks`, which are parents first. A child whose rank is NaN does not count.
+pub(crate) fn update(
+    problem: &Problem<'_>,
+    tasks: &[usize],
+    transfer_weight: f64,
+    ranks: &mut [f64],
+) {
+    let (latency, per_byte) = mean_route(problem);
+    for &task in tasks.iter().rev() {
+        let mean = problem.stats[task].mean;
+        let onward =
+            problem.children[task].iter().map(|edge| match problem.are_partners(task, edge.task) {
+                true => ranks[edge.task],
+                false => {
+                    let moving = transfer_weight * (latency + per_byte * edge.bytes.0 as f64);
+                    mean + (ranks[edge.task] + moving)
+                }
+            });
+        ranks[task] = onward.fold(mean, f64::max);
+    }
 }
 
 /// The mean latency and seconds per byte between two nodes, over an even sample of the nodes.

@@ -6,6 +6,7 @@ use ecost_workflow::Resources;
 use crate::costs::ASSUMED_SECONDS;
 use crate::plan::{GroupOutcome, Money, Placement, Plan};
 use crate::problem::{Booking, Pool, Problem, Run};
+use crate::rent;
 use crate::simulator::Timeline;
 
 pub(crate) fn plan(timeline: &Timeline<'_>, policy: &str, lower_bound: f64) -> Plan {
@@ -31,6 +32,7 @@ pub(crate) fn plan(timeline: &Timeline<'_>, policy: &str, lower_bound: f64) -> P
         reliability: can_fail.then(|| chance_of_success(timeline)),
         warnings: warnings(timeline),
         groups: groups(timeline),
+        instances: rent::instances(timeline),
         critical_path: timeline.critical_path(&copies),
         tasks: tasks.collect(),
         ..Plan::default()
@@ -56,12 +58,13 @@ pub(crate) fn placement(problem: &Problem<'_>, index: usize, booking: &Booking) 
         wait: Some(booking.run.wait).filter(|wait| *wait > 0.0),
         after: None,
         predicted: way.predicted(pool).copied(),
+        time_limit: None,
     }
 }
 
 /// The parent whose data reaches `copy` last.
 fn last_parent(timeline: &Timeline<'_>, task: usize, copy: &Booking) -> Option<usize> {
-    let arrivals = timeline.problem.parents(task).iter().map(|edge| {
+    let arrivals = timeline.problem.inputs(task).map(|edge| {
         let parent = &timeline.bookings[edge.task];
         let transfer = timeline.problem.transfer(parent.node, copy.node, edge.bytes.0 as f64);
         (parent.end + transfer, edge.task)
@@ -88,8 +91,8 @@ pub fn price_of_use(prices: &Resources, name: &str, cores: u32, node_seconds: f6
 pub(crate) fn money(timeline: &Timeline<'_>) -> Money {
     let problem = timeline.problem;
     let mut paid = vec![false; problem.pools.len()];
-    let mut computing = 0.0;
-    for copy in timeline.all_copies() {
+    let mut computing = rent::rentals(timeline).iter().fold(0.0, |sum, one| sum + one.price());
+    for copy in timeline.all_copies().filter(|copy| timeline.pool(copy.node).billing.is_none()) {
         let pool = timeline.pool(copy.node);
         computing += pool.rate * node_seconds(pool, 1 + copy.others.len(), &copy.run);
         if !std::mem::replace(&mut paid[problem.pool_of[copy.node]], true) {
@@ -138,7 +141,7 @@ pub(crate) fn chance_of_success(timeline: &Timeline<'_>) -> f64 {
     timeline.order.iter().map(|task| 1.0 - chance_of_loss(timeline, *task)).product()
 }
 
-fn groups(timeline: &Timeline<'_>) -> Vec<GroupOutcome> {
+pub(crate) fn groups(timeline: &Timeline<'_>) -> Vec<GroupOutcome> {
     let workflow = timeline.problem.workflow;
     let mut spans = vec![(f64::INFINITY, 0.0f64); workflow.groups.len()];
     for &task in &timeline.order {
@@ -150,12 +153,30 @@ fn groups(timeline: &Timeline<'_>) -> Vec<GroupOutcome> {
     let used = workflow.groups.iter().zip(spans).filter(|(_, span)| span.0.is_finite());
     let outcomes = used.map(|(group, (start, end))| {
         let deadline = group.deadline.map(|deadline| deadline.0);
-        let late = deadline.map_or(0.0, |deadline| (end - deadline).max(0.0));
-        GroupOutcome { name: group.name.clone(), start, end, deadline, late }
+        let late = lateness(end, deadline);
+        GroupOutcome {
+            name: group.name.clone(),
+            start,
+            end,
+            deadline,
+            late,
+            ..GroupOutcome::default()
+        }
     });
     let outcomes: Vec<_> = outcomes.collect();
     let says_nothing = matches!(outcomes[..], [GroupOutcome { deadline: None, .. }]);
     if says_nothing { Vec::new() } else { outcomes }
+}
+
+/// The last end that meets `deadline`. Times that add up to it exactly may round to a little more.
+pub(crate) fn latest_in_time(deadline: f64) -> f64 {
+    deadline * (1.0 + 1e-13)
+}
+
+pub(crate) fn lateness(end: f64, deadline: Option<f64>) -> f64 {
+    deadline
+        .filter(|deadline| end > latest_in_time(*deadline))
+        .map_or(0.0, |deadline| end - deadline)
 }
 
 fn warnings(timeline: &Timeline<'_>) -> Vec<String> {
@@ -187,5 +208,5 @@ fn warnings(timeline: &Timeline<'_>) -> Vec<String> {
             others(cut_short.count())
         )
     });
-    guess.into_iter().chain(overrun).collect()
+    guess.into_iter().chain(overrun).chain(problem.lone_member()).collect()
 }

@@ -22,6 +22,10 @@ pub struct Run {
     pub state: RunState,
     /// The policy that made the plan.
     pub policy: String,
+    /// The groups that the policy left out, wholly or in part, each with the reason. The tasks
+    /// that this kept from running are not among `tasks`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub left_out: BTreeMap<String, String>,
     /// The length of the plan.
     pub planned_makespan: f64,
     /// When the last attempt ended, or the time so far.
@@ -31,6 +35,9 @@ pub struct Run {
     pub remaining: Option<f64>,
     /// How often the tasks not yet started were planned again.
     pub replans: u32,
+    /// What instances have cost since the workflow last finished, if any was launched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spent: Option<f64>,
     /// What each node has, by its name, unless a batch system shares it out.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub capacities: BTreeMap<String, Capacity>,
@@ -233,7 +240,10 @@ pub struct AttemptRun {
     pub verdict: Option<Verdict>,
     /// The command's exit status: 128 plus the signal's number if it was killed.
     pub exit_code: Option<i32>,
-    /// Why it did not succeed.
+    /// The MPI ranks that a fault-tolerant task finished without.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lost_ranks: Vec<u32>,
+    /// Why it did not succeed, or what it lost on the way.
     pub reason: Option<String>,
     /// What the sensor measured.
     pub usage: Usage,

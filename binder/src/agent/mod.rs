@@ -17,7 +17,7 @@ use ecost_workflow::CheckpointSignal;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::attempt::Executor;
+use crate::attempt::{Executor, Request};
 use crate::batch::Cluster;
 use crate::batch::jobs::Batch;
 use crate::batch::queue::Queue;
@@ -45,6 +45,8 @@ pub(crate) enum Role {
     Container(crate::container::provide::Request),
     /// Asks the attempt with this record to save its checkpoint, on one node of its job.
     Signal(PathBuf, CheckpointSignal),
+    /// Releases a session's leases when its input ends.
+    Guardian(crate::lease::Ledger),
 }
 
 /// Serves a controller, or runs a job, as standard input directs. The process must have one thread.
@@ -67,6 +69,7 @@ pub fn serve() -> Result<()> {
             checkpoint::signal_node(&record, &how);
             Ok(())
         }
+        Role::Guardian(ledger) => crate::lease::guardian::serve(&ledger, input, greet),
         Role::Files => greet().and_then(|()| files::serve(input)),
         Role::Direct(place) => fs::create_dir_all(place.attempts())
             .and_then(|()| greet())
@@ -88,10 +91,20 @@ fn execute(mut executor: impl Executor, mut input: BufReader<Stdin>) -> io::Resu
         io::stdout().write_all(&lines)?;
         let mut has_request =
             !input.buffer().is_empty() || signals.wait(Some(rustix::stdio::stdin()), pause);
+        let (mut requests, mut is_over) = (Vec::new(), false);
         while has_request {
-            let Some(request) = next(&mut input)? else { return Ok(()) };
-            executor.handle(request, &mut replies);
+            let request = next(&mut input)?;
+            is_over = request.is_none();
+            match (requests.last_mut(), request) {
+                // Each request costs a queue a pass over all its attempts.
+                (Some(Request::Cancel(ids)), Some(Request::Cancel(more))) => ids.extend(more),
+                (_, request) => requests.extend(request),
+            }
             has_request = !input.buffer().is_empty();
+        }
+        requests.into_iter().for_each(|request| executor.handle(request, &mut replies));
+        if is_over {
+            break;
         }
     }
     Ok(())

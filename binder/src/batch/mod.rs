@@ -11,7 +11,9 @@ pub(crate) mod jobs;
 pub(crate) mod layout;
 pub(crate) mod limits;
 mod listing;
+pub(crate) mod pilot;
 pub(crate) mod queue;
+pub(crate) mod reserver;
 mod short;
 pub(crate) mod slurm;
 pub(crate) mod submit;
@@ -81,6 +83,10 @@ pub(crate) trait BatchSystem: submitter::Submitter {
 
     /// The words that run the command after them on a node and wait for it, if the system has such.
     fn short_job(&self, _: &BatchQueue, _: &ShortJob) -> Option<Vec<String>> {
+        None
+    }
+    /// Its advance reservations, if ecost can make them.
+    fn reserver(&self) -> Option<&dyn reserver::Reserver> {
         None
     }
     /// Whether a job can wait in the queue for single jobs. If not, it is submitted after them.
@@ -156,6 +162,10 @@ pub(crate) trait Allocation {
     fn seconds_left(&self) -> Option<f64>;
     /// If it has several nodes: the words that run the command after them once on each.
     fn on_each_node(&self) -> Option<Vec<String>>;
+    /// The variables that keep a step going when some of its processes or nodes are lost.
+    fn sparing_variables(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
     /// The address space of each process, if that is how the system limits its memory.
     fn address_space(&self) -> Option<u64> {
         None
@@ -295,7 +305,7 @@ impl BatchQueue {
 }
 
 /// Where jobs go, and what they need to know.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Cluster {
     pub place: Place,
     #[serde(rename = "slurm")]

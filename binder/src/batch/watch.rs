@@ -28,6 +28,8 @@ pub(super) struct Watch {
     pub name: String,
     pub batch: AttemptId,
     pub packed: bool,
+    /// Whether it is of a gang, and so may be cancelled for a failure that its own end has caused.
+    pub is_member: bool,
     /// The time that the job asked for.
     pub seconds: Option<f64>,
     pub parents: Vec<AttemptId>,
@@ -58,6 +60,7 @@ impl Watch {
     pub(super) fn plain_outcome(&self) -> Option<&Outcome> {
         self.seen.outcome.as_ref().filter(|outcome| {
             self.cancelled
+                || outcome.gave_up_waiting()
                 || outcome.start.is_some()
                     && outcome.exit_code.is_none_or(|code| code < 128)
                     && outcome.verdict != Verdict::Cancelled
@@ -71,7 +74,7 @@ impl Watch {
         let is_witnessed = outcome.job.is_some_and(|job| {
             job.undisturbed && (job.counts_oom_kills || config.has_cgroups == Some(false))
         });
-        if self.cancelled { self.job_cancelled } else { is_witnessed }
+        if self.cancelled { self.job_cancelled } else { is_witnessed || outcome.gave_up_waiting() }
     }
 
     /// The reason for which the job will never start, once it has lasted.
@@ -123,7 +126,13 @@ impl Watch {
             }
             told => told,
         };
+        let is_own_end = self.is_member && self.cancelled && began;
+        let is_fatal =
+            matches!(outcome.verdict, Verdict::Lost | Verdict::OutOfMemory | Verdict::OutOfTime);
         match told {
+            _ if outcome.gave_up_waiting() => outcome,
+            Some((verdict, reason)) if is_own_end && cut_short => outcome.judged(verdict, reason),
+            _ if is_own_end && is_fatal => outcome,
             _ if self.cancelled && !outcome.succeeded() => {
                 outcome.judged(Verdict::Cancelled, "it was told to stop")
             }
@@ -131,6 +140,7 @@ impl Watch {
             // Those of a pack that ended earlier, or never began, are not to blame.
             Some(_) if self.packed && !(began && cut_short) => outcome,
             Some((Verdict::Lost, _)) if outcome.succeeded() => outcome,
+            Some((Verdict::OutOfMemory, _)) if outcome.is_degraded() => outcome,
             Some((verdict, reason)) => outcome.judged(verdict, reason),
             None if ended_as == JobState::Cancelled && (began && cut_short || !began && is_root) => {
                 outcome.judged(Verdict::Failed, "its job was cancelled outside ecost")
@@ -176,6 +186,14 @@ mod tests {
                 verdict,
                 "{state}"
             );
+        }
+    }
+
+    #[test]
+    fn survivors_outweigh_a_kill_for_memory_and_a_failed_node() {
+        for state in ["OUT_OF_MEMORY", "NODE_FAIL"] {
+            let outcome = Outcome { lost_ranks: vec![1], ..exited() };
+            assert!(Watch::default().verdict(&Cluster::default(), outcome, state, "").succeeded());
         }
     }
 

@@ -28,16 +28,24 @@ impl Controller<'_> {
             let assignments =
                 self.plan(&progress).map_err(|error| unreachable.clone().unwrap_or(error))?;
             let sites = assignments.iter().flat_map(|assignment| &assignment.sites);
-            let mut endpoints = sites.map(|site| &self.settings.sites[*site].endpoint);
+            let endpoints = sites.map(|site| &self.settings.sites[*site].endpoint);
+            // An instance is reached when it has been launched.
+            let mut endpoints = endpoints.filter(|endpoint| !endpoint.access.is_rented());
             let Some((endpoint, error)) =
                 endpoints.find_map(|endpoint| Some((endpoint, self.connect(endpoint).err()?)))
             else {
+                self.reach_clouds(&assignments)?;
                 assignments.iter().try_for_each(|assignment| self.check(assignment))?;
+                check_gangs(&self.fsm, &assignments)?;
+                self.check_fault_tolerance(&assignments)?;
                 assignments
                     .iter()
                     .try_for_each(|assignment| self.build_before_launch(assignment))?;
+                let unplanned = self.planned.clone();
                 self.accept(assignments);
-                break;
+                let Err(refusal) = self.acquire_slots() else { break };
+                (self.planned, unreachable) = (unplanned, Some(refusal));
+                continue;
             };
             let others = self
                 .settings
@@ -55,6 +63,7 @@ impl Controller<'_> {
     }
 
     fn plan(&mut self, progress: &Progress) -> Result<Vec<Assignment>> {
+        let progress = &Progress { rented: self.rented(), ..progress.clone() };
         let Placer::Planner(planner) = &mut self.placer else { return Ok(Vec::new()) };
         let start = Instant::now();
         let assignments = planner.plan(progress);
@@ -79,7 +88,9 @@ impl Controller<'_> {
         assignment.start += origin;
         assignment.end += origin;
         assignment.not_before += if assignment.not_before > 0.0 { origin } else { 0.0 };
-        let resource = self.settings.sites[assignment.sites[0]].resource.clone();
+        let site = &self.settings.sites[assignment.sites[0]];
+        self.slots.confine(assignment, site, origin);
+        let resource = site.resource.clone();
         self.planned[assignment.task]
             .get_or_insert_with(|| planned(assignment, resource, self.began));
     }
@@ -178,11 +189,16 @@ impl Controller<'_> {
                 .map(|connection| &connection.host)
         };
         let staged = assignment.sites.iter().filter_map(host).any(|host| !host.shared);
+        let rental = self.settings.sites[assignment.sites[0]].rental.as_ref();
+        let staged = staged || rental.is_some_and(|rental| rental.ssh.shared != Some(true));
         let cluster = host(&assignment.sites[0]).and_then(|host| host.cluster.as_ref());
         check(&self.fsm, assignment, cluster, staged)
     }
 
     fn build_before_launch(&mut self, assignment: &Assignment) -> Result<()> {
+        if self.settings.sites[assignment.sites[0]].rental.is_some() {
+            return Ok(());
+        }
         let provided = self.provide(assignment);
         provided
             .and_then(|_| self.build(assignment))
@@ -264,6 +280,25 @@ pub(super) fn check(
         ),
         None => Ok(()),
     }
+}
+
+/// Refuses a gang whose jobs a partition could never run at once.
+pub(super) fn check_gangs(fsm: &StateMachine<'_>, assignments: &[Assignment]) -> Result<()> {
+    let mut places = vec![Vec::new(); fsm.gangs.len()];
+    for assignment in assignments {
+        fsm.nodes[assignment.task].gang.iter().for_each(|gang| places[*gang].push(assignment));
+    }
+    let overfull = |(gang, places): (_, &Vec<_>)| Some((gang, fsm.overfull(places)?));
+    let Some((gang, (site, what))) = fsm.gangs.iter().zip(&places).find_map(overfull) else {
+        return Ok(());
+    };
+    let (name, resource) = (&gang.name, &fsm.sites[site].resource);
+    Err(Error::new(
+        format!(
+            "the tasks of `{name}` need more {what} at once than the partition of `{resource}` has"
+        ),
+        "make them smaller, or state the resource's true `nodes`, `cores` and `memory` so that the plan avoids it",
+    ))
 }
 
 /// Which of a partition's limits a task exceeds.

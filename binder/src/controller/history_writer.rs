@@ -15,6 +15,8 @@ use crate::history::{Detail, History, Row};
 use crate::journal::{End, Start};
 
 const BETWEEN_WRITES: Duration = Duration::from_secs(2);
+/// The verdict of a success that lost ranks. Nothing is learnt from it.
+const DEGRADED: &str = "degraded";
 
 enum Item {
     Row(Box<Row>),
@@ -94,8 +96,12 @@ impl HistoryWriter {
 
 pub(crate) fn row(run: &str, workflow: &str, start: &Start, end: &End) -> Row {
     let (outcome, grant, forecast) = (&end.outcome, start.order.grant, &start.assignment.forecast);
-    // A job that waited for a parent, or for its turn in a pack, says nothing about the queue.
-    let queued = start.endpoint.queue.is_some() && start.relies.is_empty() && !outcome.packed;
+    // A job that waited for a parent, a reservation or its turn in a pack says nothing about the queue.
+    let queued = start.endpoint.queue.is_some()
+        && start.relies.is_empty()
+        && start.order.reservation.is_none()
+        && !outcome.packed;
+    let arrival = outcome.start.map(|began| began - outcome.waited.unwrap_or(0.0));
     Row {
         run: run.to_owned(),
         attempt: end.id.to_string(),
@@ -105,12 +111,12 @@ pub(crate) fn row(run: &str, workflow: &str, start: &Start, end: &End) -> Row {
         host: outcome.host.clone(),
         job: end.job.clone(),
         partition: start.endpoint.queue.as_ref().and_then(|queue| queue.partition.clone()),
-        verdict: outcome.verdict.to_string(),
+        verdict: if outcome.is_degraded() { DEGRADED.into() } else { outcome.verdict.to_string() },
         flag: end.flag.map(|flag| flag.to_string()),
         cores: grant.cores.saturating_mul(grant.nodes),
         submitted: start.at,
         start: outcome.start,
-        wait: outcome.start.filter(|_| queued).map(|began| (began - start.at).max(0.0)),
+        wait: arrival.filter(|_| queued).map(|began| (began - start.at).max(0.0)),
         requested_seconds: grant.seconds,
         requested_bytes: grant.bytes.map(|each| each.saturating_mul(grant.nodes.max(1).into())),
         checkpointed: start.order.checkpoint.is_some(),

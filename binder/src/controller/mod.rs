@@ -6,15 +6,19 @@ pub(crate) mod bind;
 mod containers;
 mod diagnosis;
 mod dry_run;
+mod fault_tolerance;
 mod freshness;
+mod gathering;
 pub(crate) mod history_writer;
 mod inventory;
 mod open;
 mod orders;
 mod record;
+mod renting;
 mod replacing;
 mod resume;
 mod scripts;
+mod slots;
 mod stop;
 
 use std::collections::{BTreeMap, HashMap};
@@ -36,6 +40,7 @@ use crate::connection::host::Home;
 use crate::connection::{Connection, Message, Update};
 use crate::folder::RunFolder;
 use crate::journal::{Entry, Journal, Past};
+use crate::lease::Leases;
 use crate::prune::prune;
 use crate::stamp::{Stamp, digest};
 use crate::state_machine::{Event, StateMachine};
@@ -104,7 +109,11 @@ struct Controller<'a> {
     home: Home,
     past: Past,
     journal: Journal,
+    leases: Leases,
+    gatherings: gathering::Gatherings,
+    slots: slots::Slots,
     history: HistoryWriter,
+    renting: Option<renting::Renting>,
     diagnosis: diagnosis::Diagnosis,
     connections: HashMap<Endpoint, Connection>,
     builds: HashMap<(Endpoint, Package), Result<PathBuf>>,
@@ -163,7 +172,7 @@ pub fn run(
 ) -> Result<Run> {
     let mut controller = Controller::begin(settings, Placer::Planner(planner), observer)?;
     let was_closed = controller.past.unfinished_since.is_none();
-    let resumed = controller.resume();
+    let resumed = controller.open_cloud().and_then(|()| controller.resume());
     // An interrupted run stays open, to be resumed once the fault is mended.
     resumed.clone().or_else(|error| if was_closed { Ok(()) } else { Err(error) })?;
     if let Err(error) = resumed.and_then(|()| controller.bind()) {
@@ -203,7 +212,8 @@ fn begin_session(
         journal.add(&Entry::Session { number: past.session, at: now() });
         journal.sync().map(|()| journal)
     };
-    let journal = begin().map_err(|error| Error::io("write", &folder.journal(), &error))?;
+    let mut journal = begin().map_err(|error| Error::io("write", &folder.journal(), &error))?;
+    renting::write_off(past, &mut journal);
     Ok((journal, Home::new(folder.place.clone(), past.run.clone(), levels, patience)?))
 }
 
@@ -233,6 +243,8 @@ impl<'a> Controller<'a> {
         }
         let (journal, home) =
             begin_session(folder, &mut past, orders::levels(settings.tasks), settings.patience)?;
+        let leases = Leases::new(&home, past.session);
+        leases.sweep().iter().for_each(|error| observer.notice(&format!("warning: {error}")));
         let start = Instant::now();
         Ok(Self {
             fsm: match placer {
@@ -247,6 +259,7 @@ impl<'a> Controller<'a> {
             planned: vec![None; settings.tasks.len()],
             due: Due { tick: start, record: start, replan: start, changed: true },
             connections: HashMap::new(),
+            renting: None,
             builds: HashMap::new(),
             provisions: HashMap::new(),
             news: mpsc::channel(),
@@ -255,6 +268,8 @@ impl<'a> Controller<'a> {
             also_read: HashMap::new(),
             displaced: Vec::new(),
             backups: HashMap::new(),
+            gatherings: Default::default(),
+            slots: slots::Slots::of(settings.sites),
             replans: 0,
             planning_time: Duration::ZERO,
             deviated: false,
@@ -265,6 +280,7 @@ impl<'a> Controller<'a> {
             home,
             past,
             journal,
+            leases,
         })
     }
 
@@ -316,8 +332,12 @@ impl<'a> Controller<'a> {
     }
 
     fn on_update(&mut self, news: Update) {
+        self.shun_lost_instances();
         self.due.changed = true;
         match news {
+            Update::About(id, report) if !self.fsm.attempts.contains_key(&id) => {
+                self.on_pilot(id, report)
+            }
             Update::About(id, report) => {
                 if let Report::Sample(usage) = report {
                     self.sampled(id, usage);
@@ -337,10 +357,15 @@ impl<'a> Controller<'a> {
     fn tick(&mut self) {
         let start = Instant::now();
         self.due.tick = start + TICK;
+        self.leases.keep_guarded();
+        self.tend_slots();
+        self.tend_gatherings();
+        self.tend_instances();
         if self.deviated && start >= self.due.replan && self.halt.is_none() {
             self.replan_if_it_pays();
         }
-        if start < self.due.record {
+        // Nobody reads the record of an open run, whose folder is its own.
+        if start < self.due.record || self.fsm.is_brokered {
             return;
         }
         let remaining = self.fsm.remaining(&self.fsm.progress(now()), None);
@@ -399,6 +424,7 @@ impl<'a> Controller<'a> {
     }
 
     fn finish(mut self) -> Result<Run> {
+        self.close_cloud();
         self.put_back();
         let all_done = self.fsm.nodes.iter().all(|node| node.done.is_some());
         let (state, error) = self.halt.take().unwrap_or((RunState::Failed, None));
@@ -409,13 +435,18 @@ impl<'a> Controller<'a> {
             self.journal.add(&Entry::Closed);
         }
         let folder = self.settings.folder;
-        let saved =
-            self.journal.sync().and_then(|()| folder.save(interim.as_ref().unwrap_or(&run)));
+        let kept = (!self.fsm.is_brokered).then(|| interim.as_ref().unwrap_or(&run));
+        let saved = self.journal.sync().and_then(|()| kept.map_or(Ok(()), |run| folder.save(run)));
+        if all_done && !goes_on && saved.is_ok() {
+            crate::cloud::charges::clear(&folder.place);
+        } else if let Some(spent) = run.spent.filter(|_| error.is_some()) {
+            self.observer.notice(&format!("note: instances have cost {spent:.4}"));
+        }
         // Nothing resumes a run whose tasks were brought to it.
         if (all_done && !goes_on || self.fsm.is_brokered) && saved.is_ok() {
             self.clear_work_folders();
         }
-        if let Err(error) = self.history.finish() {
+        for error in self.leases.close().into_iter().chain(self.history.finish().err()) {
             self.observer.notice(&format!("warning: {error}"));
         }
         match error {

@@ -41,6 +41,13 @@ pub(super) fn levels(tasks: &[TaskSpec]) -> usize {
     tasks.iter().filter_map(of_task).max().unwrap_or(0)
 }
 
+/// Whether a command calls a launcher of ranks.
+pub(super) fn launches_itself(command: &[String]) -> bool {
+    command.iter().flat_map(|word| word.split_whitespace()).any(|word| {
+        ecost_jobscript::words::LAUNCHERS.contains(&word.rsplit('/').next().unwrap_or(word))
+    })
+}
+
 pub(super) struct Orders<'a> {
     pub fsm: &'a StateMachine<'a>,
     pub home: &'a Home,
@@ -64,6 +71,11 @@ impl Orders<'_> {
         let number = node.attempts.iter().position(|known| *known == id).unwrap_or(0) + 1;
         let mut env = BTreeMap::from([("ECOST_ATTEMPT".to_owned(), number.to_string())]);
         let command = self.command(attempt, task, &mut env);
+        if let Some(gang) = node.gang.map(|gang| &self.fsm.gangs[gang]) {
+            let index = gang.members.partition_point(|peer| *peer < attempt.assignment.task);
+            env.insert("ECOST_TOGETHER".into(), gang.name.clone());
+            env.insert("ECOST_PEER_INDEX".into(), index.to_string());
+        }
         env.extend(task.env.clone());
         let queued_behind = task.streams.is_empty() && self.endpoint(id).queue.is_some();
         Order {
@@ -85,17 +97,22 @@ impl Orders<'_> {
                 .filter(|parent| self.fsm.attempts.contains_key(parent))
                 .filter(|parent| queued_behind && self.endpoint(*parent) == self.endpoint(id))
                 .collect(),
+            barrier: self.fsm.barrier(id).map(Box::new),
+            reservation: self.fsm.reservation(id).cloned(),
+            pilot: attempt.pilot,
             grant: attempt.grant,
             extras: attempt.assignment.extras.clone(),
             devices: attempt.devices.clone(),
             is_sized_alone: task.is_sized_alone,
             timed: task.time_limit.is_some() || task.checkpoint.is_some(),
             mpi: task.mpi,
+            fault_tolerant: task.fault_tolerant,
             expected: attempt
                 .assignment
                 .forecast
                 .seconds
                 .filter(|_| attempt.is_first && !attempt.private && task.checkpoint.is_none())
+                .filter(|_| !attempt.assignment.forecast.is_erratic)
                 .map(|seconds| seconds.estimate),
             ..Order::default()
         }
@@ -121,10 +138,7 @@ impl Orders<'_> {
         if hosts.len() > 1 {
             env.insert("ECOST_HOSTS".into(), hosts.join(","));
         }
-        let mut words = command.iter().flat_map(|word| word.split_whitespace());
-        let launches_itself = words.any(|word| {
-            ecost_jobscript::words::LAUNCHERS.contains(&word.rsplit('/').next().unwrap_or(word))
-        });
+        let launches_itself = launches_itself(&command);
         // Open MPI 4 reads the first of each pair of variables, and Open MPI 5 the second.
         if (task.mpi || launches_itself) && endpoints().all(|endpoint| endpoint.queue.is_none()) {
             // ecost has counted the cores, and other tasks share them.
@@ -150,6 +164,10 @@ impl Orders<'_> {
                 launcher.extend(["-x", ecost_os::gpu::VISIBLE].map(String::from));
             }
             env.extend(remote[0].0.mpi_variables());
+        }
+        if task.fault_tolerant {
+            launcher.extend(super::fault_tolerance::launcher_words());
+            env.extend(super::fault_tolerance::variables());
         }
         [launcher, command].concat()
     }

@@ -35,6 +35,10 @@ impl Controller<'_> {
                 Placer::Planner(planner) => planner.policy(),
                 Placer::Broker(_) => "online".to_owned(),
             },
+            left_out: match &self.placer {
+                Placer::Planner(planner) => planner.left_out(),
+                Placer::Broker(_) => Default::default(),
+            },
             planned_makespan: self
                 .planned
                 .iter()
@@ -44,6 +48,7 @@ impl Controller<'_> {
             makespan: if state == RunState::Running { now() - self.began } else { last_end },
             remaining: None,
             replans: self.replans,
+            spent: crate::cloud::charges::spent(&self.home.place),
             capacities: capacities.collect(),
             tasks,
         }
@@ -67,6 +72,12 @@ impl Controller<'_> {
                 run.departure = live.departure;
                 run.start = live.start.map(|start| start - self.began);
                 run.pending_reason = live.pending_reason.clone().filter(|_| live.start.is_none());
+                if let Some(name) =
+                    task.together.as_ref().filter(|_| self.fsm.is_at_barrier(start.order.id))
+                {
+                    run.pending_reason =
+                        Some(format!("in place, and waits for the rest of `{name}`"));
+                }
             }
             run
         };
@@ -91,7 +102,7 @@ impl Controller<'_> {
             id: task.id.clone(),
             kind: task.kind.clone(),
             state,
-            reason: node.reason.clone(),
+            reason: node.reason.clone().or_else(|| self.awaited_start(index)),
             command: command.cloned().unwrap_or_default(),
             parents: task.parents.iter().map(|parent| self.fsm.tasks[*parent].id.clone()).collect(),
             inputs: task.inputs.iter().chain(&task.streams).map(file).collect(),

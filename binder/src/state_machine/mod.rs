@@ -2,10 +2,13 @@
 
 mod devices;
 mod dispatch;
+pub(crate) mod gang;
 mod open;
 pub(crate) mod progress;
+pub(crate) mod rented;
 mod resume;
 mod settle;
+pub(crate) mod slots;
 #[cfg(test)]
 mod tests;
 
@@ -66,6 +69,12 @@ pub(crate) enum Action {
     Offer(usize),
     /// Such a task will not run again, though an attempt may have yet to stop.
     Settled(usize),
+    /// A gang has a new round, whose attempts are each to be started in its time.
+    Gather(usize),
+    /// All of a round are at the barrier.
+    Open(usize),
+    /// A round is over.
+    Disband(usize),
 }
 
 /// What a finished task leaves.
@@ -111,6 +120,9 @@ pub(crate) struct Attempt {
     pub departure: Option<Departure>,
     pub phase: Phase,
     pub outcome: Option<Outcome>,
+    /// The pilot job that it runs in.
+    pub pilot: Option<AttemptId>,
+    pub part: gang::Part,
 }
 
 /// A task's part of the state.
@@ -132,11 +144,13 @@ pub(crate) struct Node {
     /// The attempt whose checkpoint and unfinished outputs the next takes over.
     pub continues: Option<AttemptId>,
     pub children: Vec<usize>,
+    pub gang: Option<usize>,
     /// The parents that it only streams from.
     streamed: BTreeSet<usize>,
     /// Its attempts that are not over.
     live: Vec<AttemptId>,
     stage: Stage,
+    /// These two leave out the peers in its gang that it streams from.
     idle_parents: usize,
     unfinished_parents: usize,
     sizing: Option<bool>,
@@ -162,6 +176,9 @@ enum Stage {
 pub(crate) struct Load {
     pub limits: Limits,
     pub down: bool,
+    pub tenure: slots::Tenure,
+    /// Whether it can take tasks, if it is rented.
+    pub has_instance: bool,
     attempts: u32,
     cores: u64,
     bytes: u64,
@@ -186,6 +203,9 @@ pub(crate) struct StateMachine<'a> {
     /// The number of tasks whose final state is set.
     pub settled: usize,
     pub live: BTreeSet<AttemptId>,
+    pub gangs: Vec<gang::Gang>,
+    /// The gangs that have a round.
+    under_way: BTreeSet<usize>,
     last_id: AttemptId,
     actions: Vec<Action>,
     /// Tasks to look at again.
@@ -221,7 +241,9 @@ impl<'a> StateMachine<'a> {
             if !task.streams.is_empty() {
                 node.streamed = &makers(&task.streams) - &makers(&task.inputs);
             }
-            (node.idle_parents, node.unfinished_parents) = (task.parents.len(), task.parents.len());
+            let awaited =
+                task.parents.iter().filter(|parent| !task.is_peer(&tasks[**parent])).count();
+            (node.idle_parents, node.unfinished_parents) = (awaited, awaited);
         }
         let mut waiting: Vec<usize> = tasks.iter().map(|task| task.parents.len()).collect();
         let (mut order, mut next): (Vec<usize>, _) =
@@ -233,6 +255,10 @@ impl<'a> StateMachine<'a> {
                 order.extend((waiting[child] == 0).then_some(child));
             }
         }
+        let gangs = gang::gangs(tasks, &order);
+        for (number, gang) in gangs.iter().enumerate() {
+            gang.members.iter().for_each(|task| nodes[*task].gang = Some(number));
+        }
         Self {
             tasks: tasks.into(),
             sites,
@@ -243,6 +269,8 @@ impl<'a> StateMachine<'a> {
             order,
             settled: 0,
             live: BTreeSet::new(),
+            gangs,
+            under_way: BTreeSet::new(),
             last_id: AttemptId(session, 0),
             actions: Vec::new(),
             offers: Vec::new(),
@@ -322,6 +350,9 @@ impl<'a> StateMachine<'a> {
                 if reassigned.insert(task) {
                     self.nodes[task].assignments.clear();
                     self.nodes[task].sizing = None;
+                } else if self.nodes[task].gang.is_some() {
+                    // A replica would have no peers.
+                    continue;
                 }
                 self.nodes[task].assignments.push((assignment, false));
             }
@@ -335,6 +366,7 @@ impl<'a> StateMachine<'a> {
         match report {
             Report::Queued { job } => (attempt.job, attempt.pending_reason) = (Some(job), None),
             Report::Pending { reason } => attempt.pending_reason = reason,
+            Report::Arrived { host } => self.arrived(id, host),
             Report::Running { host, start } => {
                 (attempt.host, attempt.start) = (Some(host), Some(start));
                 let node = &self.nodes[attempt.assignment.task];
@@ -369,6 +401,9 @@ impl<'a> StateMachine<'a> {
         let old = std::mem::replace(&mut self.nodes[task].stage, stage);
         for index in 0..if old == stage { 0 } else { self.nodes[task].children.len() } {
             let child = self.nodes[task].children[index];
+            if self.tasks[child].is_peer(&self.tasks[task]) {
+                continue;
+            }
             let node = &mut self.nodes[child];
             node.idle_parents = node.idle_parents + usize::from(stage == Stage::Idle)
                 - usize::from(old == Stage::Idle);
@@ -387,7 +422,7 @@ impl<'a> StateMachine<'a> {
         let node = &self.nodes[task];
         let begun = |id: &AttemptId| {
             self.attempts[id].start.is_some()
-                || !self.is_batch(self.attempts[id].assignment.sites[0])
+                || node.gang.is_none() && !self.is_batch(self.attempts[id].assignment.sites[0])
         };
         node.final_state.unwrap_or_else(|| match () {
             () if node.live.iter().any(begun) => TaskState::Running,

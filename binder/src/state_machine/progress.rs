@@ -47,8 +47,8 @@ impl StateMachine<'_> {
     pub(super) fn review(&mut self, id: AttemptId, ended: bool) {
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
         let Some(predicted) = attempt.assignment.forecast.seconds else { return };
-        // The rest of a chain is not the work that was predicted.
-        if attempt.outcome.as_ref().is_some_and(|outcome| outcome.checkpoint.resumed) {
+        // The rest of a chain is not the work that was predicted, nor is that of fewer ranks.
+        if attempt.outcome.as_ref().is_some_and(|it| it.checkpoint.resumed || it.is_degraded()) {
             return;
         }
         // A consumer of a stream is meant to wait for its producer.
@@ -100,10 +100,12 @@ impl StateMachine<'_> {
                     duration(&attempt.assignment) * slowdown[site],
                     now - attempt.start.unwrap_or(now),
                 );
+                let booked = attempt.part.booked.filter(|_| attempt.start.is_none());
+                let wait = booked.map_or(0.0, |start| (start - now).max(0.0));
                 // A task that is overdue is guessed to need a quarter as long again.
                 TaskStatus::Running {
                     site,
-                    remaining: (expected - spent).max(spent / 4.0).max(1e-3),
+                    remaining: wait + (expected - spent).max(spent / 4.0).max(1e-3),
                 }
             }
             _ => TaskStatus::Over(
@@ -111,12 +113,22 @@ impl StateMachine<'_> {
             ),
         };
         let tasks = (0..self.tasks.len()).map(status).collect();
-        Progress { tasks, down: self.loads.iter().map(|load| load.down).collect(), slowdown }
+        let down = self.loads.iter().map(|load| load.down).collect();
+        Progress { tasks, down, slowdown, rented: Default::default() }
     }
 
     /// The seconds until the run ends, if the open tasks take the places proposed, or else keep
     /// theirs. One yardstick serves both, so the two can be compared.
     pub(crate) fn remaining(&self, progress: &Progress, proposed: Option<&[Assignment]>) -> f64 {
+        self.spans(progress, proposed).into_iter().map(|(_, end)| end).fold(0.0, f64::max)
+    }
+
+    /// The seconds until each task starts and ends, by that yardstick.
+    pub(super) fn spans(
+        &self,
+        progress: &Progress,
+        proposed: Option<&[Assignment]>,
+    ) -> Vec<(f64, f64)> {
         let mut assignments: Vec<Option<&Assignment>> = self
             .nodes
             .iter()
@@ -169,7 +181,7 @@ impl StateMachine<'_> {
             used[site] += cores;
             spans[assignment.task] = (start, end);
         }
-        spans.into_iter().map(|(_, end)| end).fold(0.0, f64::max)
+        spans
     }
 }
 

@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 
+use super::gang::Gang;
 use super::*;
 use crate::batch::BatchQueue;
 use crate::broker::Retry;
@@ -117,6 +118,142 @@ proptest! {
     }
 }
 
+/// Puts neighbours into gangs, unless one needs another's files whole.
+fn with_gangs(mut tasks: Vec<TaskSpec>, joins: &[bool]) -> Vec<TaskSpec> {
+    let mut first = 0;
+    for index in 1..tasks.len() {
+        let is_free = tasks[index].parents.iter().all(|parent| *parent < first);
+        if joins[index] && (is_free || tasks[index].inputs.is_empty()) {
+            [first, index].iter().for_each(|task| tasks[*task].together = Some(first.to_string()));
+        } else {
+            first = index;
+        }
+    }
+    tasks
+}
+
+fn arrive(fsm: &mut StateMachine<'_>, id: AttemptId) {
+    fsm.handle(Event::About(id, Report::Arrived { host: "h".into() }));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(1000))]
+
+    #[test]
+    fn gangs_never_deadlock_and_finish_only_as_a_whole_round(
+        shape in prop::collection::vec((any::<(u16, u16, u16)>().prop_map(|(a, b, c)| a & b & c), any::<bool>(), 0..3usize, prop::bool::weighted(0.1)), 2..12),
+        joins in prop::collection::vec(prop::bool::weighted(0.7), 12),
+        luck in prop::collection::vec((any::<usize>(), 0..30u8), 80),
+    ) {
+        let (tasks, sites) = (with_gangs(tasks(&shape), &joins), sites());
+        let mut fsm = StateMachine::new(&tasks, &sites, 1);
+        fsm.handle(plan(&shape, None));
+        let (mut running, mut collecting, mut down) = (Vec::new(), Vec::new(), None);
+        let (mut rounds, mut free) = (Vec::new(), BTreeSet::new());
+        let mut luck = luck.into_iter().chain(std::iter::repeat((0, 29)));
+        for turn in 0.. {
+            prop_assert!(turn < 3000, "it does not end");
+            let actions = fsm.step(0.0);
+            for action in &actions {
+                match *action {
+                    Action::Start(id) => { running.push(id); free.insert(id); }
+                    Action::Cancel(id) => drop(free.insert(id)),
+                    Action::Gather(gang) => {
+                        let Gang { members, round, .. } = &fsm.gangs[gang];
+                        let mut parents = members.iter().flat_map(|task| &tasks[*task].parents);
+                        prop_assert!(round.len() == members.len() && parents.all(|it| members.contains(it) || fsm.nodes[*it].done.is_some()));
+                        running.extend(round);
+                        rounds.push(BTreeSet::from_iter(round.clone()));
+                    }
+                    Action::Open(gang) if fsm.peers(gang).is_some() => free.extend(&fsm.gangs[gang].round),
+                    Action::Collect(id) => collecting.push(id),
+                    Action::Replan => fsm.handle(plan(&shape, down)),
+                    _ => {}
+                }
+            }
+            // The queue runs one task at a time, so two gangs in it might each get half.
+            let queued = running.iter().filter(|id| fsm.attempts[id].assignment.sites == [2]);
+            prop_assert!(BTreeSet::from_iter(queued.filter_map(|id| fsm.gang_of(*id))).len() <= 1);
+            if fsm.is_over() {
+                break;
+            } else if !actions.is_empty() {
+                continue;
+            }
+            let (choice, fate) = luck.next().unwrap();
+            let movable = running.iter().filter(|id| free.contains(*id) || !fsm.is_at_barrier(**id));
+            let movable = Vec::from_iter(movable.chain(&collecting).copied());
+            prop_assert!(!movable.is_empty(), "it waits for nothing");
+            let id = movable[choice % movable.len()];
+            if collecting.contains(&id) {
+                collecting.retain(|it| *it != id);
+                let result = if fate < 3 { Err((Verdict::Lost, String::new())) } else { Ok(BTreeMap::new()) };
+                fsm.handle(Event::Collected(id, result));
+                continue;
+            }
+            match fate {
+                0 => end(&mut fsm, id, Verdict::Failed),
+                1 | 2 => end(&mut fsm, id, Verdict::Lost),
+                3 => fsm.handle(Event::Down(*down.get_or_insert(choice % 3))),
+                _ if !free.contains(&id) => arrive(&mut fsm, id),
+                4..10 => fsm.handle(Event::About(id, Report::Running { host: String::new(), start: 0.0 })),
+                _ => end(&mut fsm, id, Verdict::Succeeded),
+            }
+            running.retain(|id| fsm.attempts[id].outcome.is_none());
+        }
+        for gang in &fsm.gangs {
+            let winners = gang.members.iter().filter_map(|task| Some(fsm.nodes[*task].done.as_ref()?.attempt));
+            let winners = BTreeSet::from_iter(winners);
+            prop_assert!(winners.is_empty() || rounds.contains(&winners));
+        }
+    }
+}
+
+/// Starts the next round of a gang of two in the queue, if it gets one.
+fn next_round(fsm: &mut StateMachine<'_>) -> Option<[AttemptId; 2]> {
+    fsm.step(0.0).contains(&Action::Gather(0)).then(|| fsm.gangs[0].round[..].try_into().unwrap())
+}
+
+fn pair() -> (Shape, Vec<TaskSpec>) {
+    let shape = vec![(0, false, 2, false); 2];
+    let tasks = with_gangs(tasks(&shape), &[true; 2]);
+    (shape, tasks)
+}
+
+#[test]
+fn a_member_that_fails_for_want_of_its_peer_is_not_to_blame() {
+    let ((shape, tasks), sites) = (pair(), sites());
+    let mut fsm = StateMachine::new(&tasks, &sites, 1);
+    fsm.handle(plan(&shape, None));
+    let [first, second] = next_round(&mut fsm).unwrap();
+    end(&mut fsm, first, Verdict::Failed);
+    end(&mut fsm, second, Verdict::OutOfMemory);
+    let [first, second] = next_round(&mut fsm).unwrap();
+    assert!(fsm.attempts[&second].grant.bytes > fsm.attempts[&first].grant.bytes);
+    end(&mut fsm, first, Verdict::Failed);
+    end(&mut fsm, second, Verdict::Cancelled);
+    assert_eq!(next_round(&mut fsm), None);
+    assert_eq!([fsm.state(0), fsm.state(1)], [TaskState::Failed, TaskState::Skipped]);
+}
+
+#[test]
+fn patience_at_the_barrier_grows_within_the_queues_limit_and_has_an_end() {
+    let ((shape, mut tasks), sites) = (pair(), sites());
+    tasks[0].time_limit = Some(600.0);
+    let mut fsm = StateMachine::new(&tasks, &sites, 1);
+    fsm.loads[2].limits.seconds = Some(4.0 * 3600.0);
+    fsm.handle(plan(&shape, None));
+    let mut minutes = Vec::new();
+    while let Some([first, second]) = next_round(&mut fsm) {
+        let patience = fsm.barrier(first).unwrap().patience;
+        minutes.push(patience / 60.0);
+        let outcome = Outcome { waited: Some(patience), ..Outcome::of(Verdict::Withdrawn, "late") };
+        fsm.handle(Event::About(first, Report::Ended(outcome)));
+        end(&mut fsm, second, Verdict::Cancelled);
+    }
+    assert_eq!(minutes, [10.0, 30.0, 90.0, 230.0, 230.0, 230.0]);
+    assert_eq!(fsm.state(0), TaskState::Failed);
+}
+
 #[test]
 fn what_ran_out_is_doubled_up_to_the_limit_of_the_queue() {
     let (tasks, sites) = (tasks(&vec![(0, false, 0, false)]), sites());
@@ -204,13 +341,13 @@ proptest! {
     #![proptest_config(ProptestConfig::with_cases(500))]
 
     #[test]
-    fn each_added_task_settles_once_and_runs_only_after_its_parents_and_before_it_is_cancelled(
-        parents in prop::collection::vec(any::<(u16, u16)>().prop_map(|(a, b)| a & b), 1..12),
+    fn each_added_task_settles_once_and_runs_only_before_it_is_cancelled(
+        count in 1..12usize,
         luck in prop::collection::vec((any::<usize>(), 0..20u8), 60),
     ) {
-        let (sites, shape) = (sites(), parents.iter().map(|set| (*set, false, 0, false)).collect());
+        let (sites, shape) = (sites(), vec![(0, false, 0, false); count]);
         let (mut fsm, mut coming) = (StateMachine::open(&sites, 1), tasks(&shape).into_iter());
-        let (mut running, mut settled, mut finished, mut down) = (Vec::new(), Vec::new(), Vec::new(), None);
+        let (mut running, mut settled, mut down) = (Vec::new(), Vec::new(), None);
         let mut luck = luck.into_iter().chain(std::iter::repeat((0, 19)));
         for round in 0.. {
             prop_assert!(round < 2000, "it does not end");
@@ -220,12 +357,10 @@ proptest! {
                     Action::Offer(task) => fsm.handle(Event::Placed(Box::new(assignment(task, (choice + round) % 3)))),
                     Action::Start(id) => {
                         let task = fsm.attempts[&id].assignment.task;
-                        prop_assert!(fsm.tasks[task].parents.iter().all(|parent| finished.contains(parent)));
                         prop_assert!(!settled.contains(&task) && fsm.nodes[task].live == [id]);
                         running.push(id);
                     }
                     Action::Collect(id) => fsm.handle(Event::Collected(id, Ok(BTreeMap::new()))),
-                    Action::Finish(id) => finished.push(fsm.attempts[&id].assignment.task),
                     Action::Settled(task) => settled.push(task),
                     _ => {}
                 }
@@ -248,7 +383,7 @@ proptest! {
             }
         }
         settled.sort_unstable();
-        prop_assert_eq!(settled, Vec::from_iter(0..parents.len()));
+        prop_assert_eq!(settled, Vec::from_iter(0..count));
         prop_assert!(running.is_empty());
     }
 }

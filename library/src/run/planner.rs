@@ -1,17 +1,22 @@
 //! The scheduler, as the binder sees it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::time::Instant;
 
 use ecost_binder::{
-    Access, Assignment, BatchQueue, Endpoint, Extras, Planner, Progress, Site, Ssh, TaskStatus,
+    Access, Assignment, BatchQueue, Endpoint, Extras, Planner, Progress, Site, Slot, Ssh,
+    TaskStatus,
 };
-use ecost_scheduler::{Options, Plan, Started, State};
-use ecost_units::{Error, Point, Result};
+use ecost_scheduler::queue::Reservation;
+use ecost_scheduler::{Costs, Options, Plan, Policy, Started, State};
+use ecost_units::{Error, Point, Result, Seconds};
 
-use ecost_workflow::{Command, Resource, Task, Workflow};
+use ecost_workflow::{Command, Group, Resource, Task, Workflow};
 
+use super::award;
 use super::forecaster::Forecaster;
+use super::renting;
 use crate::files;
 use crate::plan::Loaded;
 
@@ -57,14 +62,17 @@ pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::TaskSpec>> 
             outputs: task.outputs.clone(),
             parents: parents.map(|edge| edge.task).collect(),
             time_limit: task.time_limit.map(|limit| limit.0),
+            is_limit_final: false,
             retries: task.retries,
             checkpoint: task.checkpoint.clone(),
             checkpoint_signal: task.checkpoint_signal,
             package: task.package.as_deref().cloned(),
             container: task.container.as_deref().cloned(),
             mpi: task.mpi,
+            fault_tolerant: task.fault_tolerant,
             sized_late: is_sized_late(task),
             is_sized_alone: task.is_listed || is_sized_late(task),
+            together: task.together.clone(),
         })
     };
     workflow.tasks.iter().map(convert).collect()
@@ -74,16 +82,21 @@ pub(super) fn tasks(workflow: &Workflow) -> Result<Vec<ecost_binder::TaskSpec>> 
 pub(super) fn sites(loaded: &Loaded) -> Result<Vec<Site>> {
     let mut sites = Vec::new();
     for resource in &loaded.resources.resources {
-        let config = resource.ssh_config.as_ref().map(|file| {
-            match (file.strip_prefix("~/"), std::env::home_dir()) {
+        let locate = |file: &String| {
+            let file = match (file.strip_prefix("~/"), std::env::home_dir()) {
                 (Some(below), Some(home)) => home.join(below),
                 _ => loaded.resources_folder.join(file),
-            }
-        });
-        let config = config
-            .map(|file| file.canonicalize().map_err(|error| Error::io("read", &file, &error)))
-            .transpose()?;
+            };
+            file.canonicalize().map_err(|error| Error::io("read", &file, &error))
+        };
+        let config = resource.ssh_config.as_ref().map(locate).transpose()?;
+        let identity = resource.identity_file.as_ref().map(locate).transpose()?;
+        let rental = renting::rental(resource, config.clone(), identity);
         let queue = BatchQueue::of(resource)?;
+        let mut slots = resource.slots.iter().enumerate().flat_map(|(number, slot)| {
+            let (opens, closes) = (slot.start.0, slot.start.0 + slot.duration.0);
+            std::iter::repeat_n(Slot { number, opens, closes }, slot.nodes as usize)
+        });
         for node in 0..resource.node_count() as usize {
             let host = resource.hosts.get(node).or(resource.host.as_ref()).cloned();
             let ssh = host.map(|host| Ssh {
@@ -91,7 +104,10 @@ pub(super) fn sites(loaded: &Loaded) -> Result<Vec<Site>> {
                 config: config.clone(),
                 workdir: resource.workdir.clone(),
                 shared: resource.shared,
+                ..Ssh::default()
             });
+            let rented = || Access::Rented { site: format!("{}[{node}]", resource.name) };
+            let unaddressed = if rental.is_some() { rented() } else { Access::Local };
             sites.push(Site {
                 name: if resource.node_count() > 1 {
                     format!("{}[{node}]", resource.name)
@@ -100,7 +116,7 @@ pub(super) fn sites(loaded: &Loaded) -> Result<Vec<Site>> {
                 },
                 resource: resource.name.clone(),
                 endpoint: Endpoint {
-                    access: ssh.map_or(Access::Local, Access::Ssh),
+                    access: ssh.map_or(unaddressed, Access::Ssh),
                     queue: queue.clone(),
                 },
                 cores: resource.cores,
@@ -108,6 +124,8 @@ pub(super) fn sites(loaded: &Loaded) -> Result<Vec<Site>> {
                 gpus: resource.gpus.unwrap_or(0),
                 disk: resource.disk.map(|disk| disk.0),
                 most_seconds: resource.max_time.map(|time| time.0),
+                slot: slots.next(),
+                rental: rental.clone(),
             });
         }
     }
@@ -119,10 +137,14 @@ pub(super) struct WorkflowPlanner {
     forecaster: Forecaster,
     /// The resources as the file has them. The loaded ones change with the speeds seen.
     stated: Vec<Resource>,
+    /// The sub-workflows as the file has them. The loaded ones count from the latest plan.
+    groups: Vec<Group>,
     /// The first site of each resource.
     origins: Vec<usize>,
     /// The options as the user gave them.
     options: Options,
+    /// The deadlines of the sub-workflows, as the file has them.
+    deadlines: Vec<Option<Seconds>>,
     first_planned: Option<Instant>,
     /// A plan that the user gave. It stands until the run has to be planned again.
     given: Option<Plan>,
@@ -136,7 +158,9 @@ impl WorkflowPlanner {
         });
         Self {
             origins: origins.collect(),
+            groups: loaded.workflow.groups.clone(),
             options: loaded.options.clone(),
+            deadlines: loaded.workflow.groups.iter().map(|group| group.deadline).collect(),
             first_planned: None,
             given,
             stated,
@@ -161,19 +185,38 @@ impl WorkflowPlanner {
             let (resource, node) = self.locate(site);
             Some(Started { task, resource, hosts: vec![node], start: 0.0, end })
         });
+        // A run that began without leave to spend goes on without the cloud.
+        let is_unfunded = |site: usize| {
+            self.first_planned.is_some()
+                && self.options.max_cost.is_none()
+                && self.stated[self.locate(site).0].billing().is_some()
+        };
         let down = (0..progress.down.len())
-            .filter(|site| progress.down[*site])
+            .filter(|site| progress.down[*site] || is_unfunded(*site))
             .map(|site| self.locate(site));
+        let rented = progress.rented.ages.iter().map(|(site, age)| (self.locate(*site), *age));
         State {
             started: started.collect(),
             lost: down.map(|(resource, node)| (resource, Some(node))).collect(),
+            rented: rented.map(|((resource, node), age)| (resource, node, age)).collect(),
             ..State::default()
+        }
+    }
+
+    /// Counts the deadlines of sub-workflows from now, since they decide what is rented.
+    fn bring_deadlines_forward(&mut self) {
+        let has_cloud = self.stated.iter().any(|resource| resource.billing().is_some());
+        let Some(since) = self.first_planned.filter(|_| has_cloud) else { return };
+        for (group, stated) in self.loaded.workflow.groups.iter_mut().zip(&self.deadlines) {
+            group.deadline =
+                stated.map(|time| Seconds((time.0 - since.elapsed().as_secs_f64()).max(0.0)));
         }
     }
 
     /// Plans quickly, and searches further only as far as the plan's length can repay.
     fn search(&mut self, progress: &Progress) -> Result<Plan> {
         let mut slowdowns = HashMap::new();
+        let elapsed = self.first_planned.map_or(0.0, |since| since.elapsed().as_secs_f64());
         for ((stated, origin), resource) in
             self.stated.iter().zip(&self.origins).zip(&mut self.loaded.resources.resources)
         {
@@ -184,9 +227,21 @@ impl WorkflowPlanner {
             } else {
                 Some(stated.speed.unwrap_or(1.0) / slowdown)
             };
+            // A plan counts from now, and a slot from the first plan.
+            for (slot, stated) in resource.slots.iter_mut().zip(&stated.slots) {
+                let (wait, gone) = (stated.start.0 - elapsed, elapsed - stated.start.0);
+                slot.start = Seconds(wait.max(0.0));
+                slot.duration = Seconds((stated.duration.0 - gone.max(0.0)).max(0.0));
+            }
             slowdowns.insert(stated.name.as_str(), (stated, slowdown));
         }
         let state = self.state(progress);
+        let elapsed = self.first_planned.map_or(0.0, |since| since.elapsed().as_secs_f64());
+        for (group, stated) in self.loaded.workflow.groups.iter_mut().zip(&self.groups) {
+            let from_now = |time: Seconds| Seconds((time.0 - elapsed).max(0.0));
+            (group.arrival, group.deadline) =
+                (from_now(stated.arrival), stated.deadline.map(from_now));
+        }
         let Options { effort, deadline, max_cost, reliability, .. } = self.options;
         let mut plan_at = |effort: f64, deadline: Option<f64>| {
             (self.loaded.options.effort, self.loaded.options.deadline) = (effort, deadline);
@@ -202,7 +257,11 @@ impl WorkflowPlanner {
             return plan_at(effort, deadline);
         }
         let quick = plan_at(0.0, None)?;
-        let share = ((quick.makespan - quick.lower_bound) / WORTH_A_SEARCH).min(1.0);
+        let heeds_deadlines = matches!(self.options.policy, Policy::Titan | Policy::Broker);
+        let share = match heeds_deadlines && quick.groups.iter().any(|group| group.late > 0.0) {
+            true => 1.0,
+            false => ((quick.makespan - quick.lower_bound) / WORTH_A_SEARCH).min(1.0),
+        };
         if share * effort < 0.005 || self.forecaster.knows_nothing {
             Ok(quick)
         } else {
@@ -224,7 +283,30 @@ impl WorkflowPlanner {
             resource,
             assignment.sites.len() as u32,
         )?;
+        assignment.lead = self.lead(task, resource, assignment);
         Ok(())
+    }
+
+    /// The lead of a virtual reservation for a task that starts with others, or for its slot.
+    fn lead(&self, task: &Task, resource: &Resource, assignment: &Assignment) -> Option<f64> {
+        let mut nodes =
+            resource.slots.iter().flat_map(|it| std::iter::repeat_n(it, it.nodes as usize));
+        let (hosts, cores, work) = match nodes.nth(self.locate(assignment.sites[0]).1 as usize) {
+            Some(slot) => (1, resource.cores.unwrap_or(assignment.cores), slot.duration.0),
+            None => {
+                let limit = task.time_limit.map(|it| it.0).or(assignment.forecast.request_seconds);
+                let work = task
+                    .together
+                    .as_ref()
+                    .map(|_| limit.unwrap_or(assignment.end - assignment.start))?;
+                (assignment.sites.len() as u32, assignment.cores, work)
+            }
+        };
+        let unslowed = HashMap::new();
+        let costs = self.forecaster.costs(&self.loaded, &unslowed);
+        let bound =
+            |limit| costs.wait(resource, hosts, cores, limit).or(resource.wait.map(|it| it.0));
+        resource.backend.is_batch().then(|| Reservation::lead(work, bound)).flatten()
     }
 }
 
@@ -235,12 +317,31 @@ impl Planner for WorkflowPlanner {
             .map_or(self.loaded.options.policy.to_string(), |plan| plan.policy.clone())
     }
 
+    fn budget(&self) -> Option<f64> {
+        self.options.max_cost
+    }
+
+    fn left_out(&self) -> BTreeMap<String, String> {
+        self.options.standing.as_deref().map(award::reasons).unwrap_or_default()
+    }
+
     fn plan(&mut self, progress: &Progress) -> Result<Vec<Assignment>> {
+        let spent = progress.rented.spent;
+        let left = self.options.max_cost.map(|most| (most - spent).max(0.0));
+        self.loaded.options.max_cost = left;
+        self.bring_deadlines_forward();
         let given = self.given.clone().filter(|_| self.first_planned.is_none());
-        let plan = given.map_or_else(|| self.search(progress), Ok)?;
+        let plan = (given.map_or_else(|| self.search(progress), Ok))
+            .and_then(|plan| renting::check_affordable(&plan, &self.stated, left).map(|()| plan))
+            .map_err(|error| renting::after_spending(error, spent))?;
         if self.first_planned.is_none() {
             self.first_planned = Some(Instant::now());
             plan.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        }
+        let is_awarded = self.options.standing.is_some();
+        if plan.grid.is_some() && !is_awarded {
+            let grid = plan.grid.clone();
+            self.loaded.options.standing = Some(Arc::new(Plan { grid, ..Plan::default() }));
         }
         let tasks = &self.loaded.workflow.tasks;
         let indices: HashMap<&str, usize> =
@@ -256,7 +357,6 @@ impl Planner for WorkflowPlanner {
                 .groups
                 .get(tasks[task].group)
                 .map_or(0.0, |group| group.arrival.0);
-            let opening = placed.slot.map_or(0.0, |slot| self.stated[resource].slots[slot].start.0);
             let mut assignment = Assignment {
                 task,
                 sites: placed
@@ -266,7 +366,7 @@ impl Planner for WorkflowPlanner {
                     .collect(),
                 cores: placed.cores,
                 variant: placed.variant,
-                not_before: arrival.max(opening),
+                not_before: arrival,
                 start: placed.start,
                 end: placed.end,
                 ..Assignment::default()
@@ -276,7 +376,12 @@ impl Planner for WorkflowPlanner {
         let is_open = |placed: &ecost_scheduler::Placement| {
             matches!(progress.tasks[indices[placed.id.as_str()]], TaskStatus::Open)
         };
-        plan.tasks.into_iter().filter(is_open).map(convert).collect()
+        let open = plan.tasks.into_iter().filter(is_open);
+        let mut assignments: Vec<_> = open.map(convert).collect::<Result<_>>()?;
+        if is_awarded {
+            award::keep_order(&mut assignments, tasks);
+        }
+        Ok(assignments)
     }
 
     fn size(&mut self, assignment: &mut Assignment) -> Result<()> {

@@ -1,12 +1,15 @@
 //! A workflow and resources in the form that policies read.
 
 mod booking;
+mod fleet;
 mod network;
 mod pools;
 mod state;
 mod stats;
+mod together;
 mod ways;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use ecost_units::Result;
@@ -18,8 +21,12 @@ pub(crate) use network::Routes;
 pub(crate) use pools::Pool;
 pub use state::{Started, State};
 pub(crate) use stats::TaskStats;
+use together::Together;
 use ways::Ways;
 pub(crate) use ways::{Run, Way};
+
+/// The search for a common window takes about as long as this many searches for its members alone.
+const WINDOW_PASSES: usize = 20;
 
 /// What is to be planned.
 #[derive(Clone)]
@@ -34,13 +41,18 @@ pub struct Problem<'a> {
     pub(crate) free_from: Vec<f64>,
     pub(crate) routes: Arc<Routes>,
     ways: Arc<Ways>,
-    /// Each task's edges, seen from the parent: `task` is the child.
+    together: Arc<Together>,
+    /// The edges of [`Self::parents`], seen from the parent: `task` is the child.
     pub(crate) children: Arc<Vec<Vec<Edge>>>,
     /// The tasks still to be placed, parents first.
     pub(crate) open: Vec<usize>,
     /// The tasks that have started already.
     pub(crate) started: Vec<(usize, Booking)>,
     pub(crate) stats: Vec<TaskStats>,
+    /// The seconds since their launch of the instances that run already, by node.
+    pub(crate) ages: HashMap<usize, f64>,
+    /// Whether the instances that it may rent have been chosen.
+    pub(crate) has_fleet: bool,
 }
 
 impl<'a> Problem<'a> {
@@ -50,16 +62,20 @@ impl<'a> Problem<'a> {
         resources: &'a Resources,
         costs: &'a dyn Costs,
     ) -> Result<Self> {
+        Self::without_stats(workflow, resources, costs)?.with_stats()
+    }
+
+    pub(crate) fn without_stats(
+        workflow: &'a Workflow,
+        resources: &'a Resources,
+        costs: &'a dyn Costs,
+    ) -> Result<Self> {
         resources.validate()?;
         let routes = Routes::new(resources);
         let pools = pools::of(resources, &routes);
         let pool_of: Vec<usize> =
             pools.iter().enumerate().flat_map(|(i, p)| p.nodes.clone().map(move |_| i)).collect();
-        let mut children = vec![Vec::new(); workflow.tasks.len()];
-        for (task, child) in workflow.tasks.iter().enumerate() {
-            child.parents.iter().for_each(|edge| children[edge.task].push(Edge { task, ..*edge }));
-        }
-        let problem = Self {
+        let mut problem = Self {
             workflow,
             resources,
             costs,
@@ -68,21 +84,31 @@ impl<'a> Problem<'a> {
             pools,
             pool_of,
             routes: Arc::new(routes),
-            children: Arc::new(children),
+            together: Arc::default(),
+            children: Arc::default(),
             open: workflow.order()?,
             started: Vec::new(),
             stats: Vec::new(),
+            ages: HashMap::new(),
+            has_fleet: false,
         };
-        problem.with_stats()
+        problem.children = Arc::new(problem.find_children());
+        Ok(problem)
+    }
+
+    fn find_children(&self) -> Vec<Vec<Edge>> {
+        let mut children = vec![Vec::new(); self.workflow.tasks.len()];
+        for task in 0..children.len() {
+            for edge in self.parents(task) {
+                children[edge.task].push(Edge { task, ..*edge });
+            }
+        }
+        children
     }
 
     pub(crate) fn pool_name(&self, pool: &Pool) -> String {
         let name = &self.resources.resources[pool.resource].name;
         pool.slot.map_or_else(|| name.clone(), |slot| format!("{name} slot {slot}"))
-    }
-
-    pub(crate) fn parents(&self, task: usize) -> &[Edge] {
-        &self.workflow.tasks[task].parents
     }
 
     /// When the task's sub-workflow is submitted.
@@ -99,11 +125,20 @@ impl<'a> Problem<'a> {
 
     /// The steps that it takes to try every task everywhere once. Work budgets count in these.
     pub(crate) fn pass_work(&self) -> f64 {
-        let one = |task: &usize| {
-            let ways = self.ways(*task).iter().map(|way| if way.hosts > 1 { 6 } else { 1 });
-            let tries = ways.sum::<usize>() * self.pool_of.len();
-            (8 + tries + self.parents(*task).len() * self.routes.zones()) as f64
-        };
-        self.open.iter().map(one).sum::<f64>() + self.workflow.tasks.len() as f64
+        let all = self.open.iter().map(|task| self.work_of(*task));
+        all.sum::<f64>() + self.workflow.tasks.len() as f64
+    }
+
+    /// The steps that it takes to try one task everywhere.
+    pub(crate) fn work_of(&self, task: usize) -> f64 {
+        let ways = self.ways(task).iter().map(|way| if way.hosts > 1 { 6 } else { 1 });
+        let tries = ways.sum::<usize>() * self.pool_of.len();
+        let alone = 8 + tries + self.parents(task).len() * self.routes.zones();
+        (if self.set_of(task).is_empty() { alone } else { WINDOW_PASSES * alone }) as f64
+    }
+
+    /// The core-seconds at speed 1 that all nodes offer in a second.
+    pub(crate) fn capacity(&self) -> f64 {
+        self.pools.iter().map(|p| p.speed * f64::from(p.lanes()) * f64::from(p.alive)).sum()
     }
 }

@@ -73,6 +73,12 @@ impl Way {
 
     #[inline(always)]
     fn fit(&self, pool: &Pool) -> Result<Run, Misfit> {
+        self.fit_for(pool, None)
+    }
+
+    /// With `held`, it keeps its hosts for so many seconds, whatever its own time is.
+    #[inline(always)]
+    fn fit_for(&self, pool: &Pool, held: Option<f64>) -> Result<Run, Misfit> {
         let (seconds, least, wanted, gamma) = match (self.predicted(pool), self.memory) {
             (None, memory) => (self.seconds / pool.speed, memory, memory, None),
             (Some(cost), Some(memory)) => (cost.seconds, Some(memory), Some(memory), cost.gamma),
@@ -81,6 +87,9 @@ impl Way {
                 (cost.seconds, cost.memory.map(|m| m.0), wanted.map(|m| m.0), cost.gamma)
             }
         };
+        let seconds = held.unwrap_or(seconds);
+        // An instance that proves too small is paid for nothing, so it must hold the bound.
+        let least = if pool.billing.is_some() { wanted } else { least };
         let (least, node_seconds) = (least.unwrap_or(0), seconds * f64::from(self.hosts));
         Err(match gamma {
             _ if self.allowed.as_ref().is_some_and(|ok| !ok[pool.resource]) => Misfit::NotAllowed,
@@ -229,7 +238,7 @@ fn as_variant(task: &Task, variant: Option<usize>) -> Cow<'_, Task> {
 
 /// The first requirement by name that `resource` fails.
 fn unmet(task: &Task, resource: &Resource) -> Option<String> {
-    if !task.resources.is_empty() && !task.resources.contains(&resource.name) {
+    if !task.resources.is_empty() && !task.resources.iter().any(|name| resource.is_called(name)) {
         return Some("is not among its `resources`".to_owned());
     }
     for (key, needed, has) in [("os", &task.os, &resource.os), ("arch", &task.arch, &resource.arch)]
@@ -256,16 +265,40 @@ impl Problem<'_> {
         &self.ways.all[self.ways.firsts[task]..self.ways.firsts[task + 1]]
     }
 
+    /// The same problem, in which the tasks that `stay` cannot use the cloud. Its stats are stale.
+    pub(crate) fn keeping_at_home(&self, stays: impl Fn(usize) -> bool) -> Self {
+        let own: Arc<[bool]> =
+            self.resources.resources.iter().map(|r| r.billing().is_none()).collect();
+        let both = |allowed: &Arc<[bool]>| allowed.iter().zip(&*own).map(|(a, b)| a & b).collect();
+        let (mut all, firsts) = (self.ways.all.clone(), self.ways.firsts.clone());
+        for task in self.open.iter().filter(|task| stays(**task)) {
+            for way in &mut all[firsts[*task]..firsts[task + 1]] {
+                way.allowed = Some(way.allowed.as_ref().map_or_else(|| own.clone(), both));
+            }
+        }
+        Self { ways: Arc::new(Ways { all, firsts }), ..self.clone() }
+    }
+
     /// What `way` takes in `pool`, if it fits there.
     #[inline(always)]
     pub(crate) fn run(&self, way: &Way, pool: &Pool) -> Option<Run> {
-        let mut run = way.fit(pool).ok()?;
+        Some(self.queued(way, pool, way.fit(pool).ok()?))
+    }
+
+    /// The same, if it is kept from ending before `seconds` have passed.
+    pub(crate) fn run_for(&self, way: &Way, pool: &Pool, seconds: f64) -> Option<Run> {
+        Some(self.queued(way, pool, way.fit_for(pool, Some(seconds)).ok()?))
+    }
+
+    /// `run` with the best that is known of its wait.
+    #[inline(always)]
+    fn queued(&self, way: &Way, pool: &Pool, mut run: Run) -> Run {
         if pool.queued {
             let resource = &self.resources.resources[pool.resource];
             run.wait =
                 self.costs.wait(resource, way.hosts, way.cores, run.seconds).unwrap_or(run.wait);
         }
-        Some(run)
+        run
     }
 
     /// Whether anything is known about the task's time.

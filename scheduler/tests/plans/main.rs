@@ -1,10 +1,13 @@
 //! Plans for small problems whose answers are known, and properties of plans for random ones.
 
 mod checker;
+mod cloud;
 mod critical;
 mod known;
 mod limits;
 mod random;
+mod titan;
+mod together;
 
 use ecost_scheduler::{Options, Placement, PlainSeconds, Plan, Policy, Problem};
 use ecost_units::Result;

@@ -2,23 +2,29 @@
 #![cfg(target_os = "linux")]
 
 mod accounting;
+mod arrivals;
 mod chains;
+mod cloud;
 mod containers;
 mod diagnosis;
 mod executor;
 mod failures;
 mod freshness;
+mod ftla;
 mod gpus;
+mod gridsat;
 mod harness;
 mod history;
 mod local;
 mod outputs;
 mod sensor;
 mod sheets;
+mod slots;
 mod slurm;
 mod ssh;
 mod steps;
 mod streams;
 mod submit;
+mod together;
 mod tracking;
 mod tune;

@@ -34,10 +34,8 @@ const PATIENCE_FOR_LEFTOVERS: Duration = Duration::from_secs(5);
 
 /// A task for the run.
 pub struct Submission {
-    /// What it reads and writes. Its id is unique in the run, and its parents are set from `after`.
+    /// What it reads and writes. Its id is unique in the run, and it has no parents.
     pub task: TaskSpec,
-    /// The ids of the earlier tasks that must finish first.
-    pub after: Vec<String>,
     /// What the history knows its program by.
     pub program: String,
     /// Its sizes, of which any or none may decide what it needs.
@@ -98,6 +96,11 @@ impl OpenRun {
             let cause =
                 format!("`{}` has slots, which only a workflow's plan can use", resource.name);
             return Err(in_resources(Error::new(cause, "leave out its slots, or the resource")));
+        }
+        if let Some(resource) = loaded.resources.resources.iter().find(|r| r.billing().is_some()) {
+            let cause =
+                format!("`{}` is a cloud, which only a workflow's plan can use", resource.name);
+            return Err(in_resources(Error::new(cause, "leave the resource out")));
         }
         let sites = planner::sites(&loaded).map_err(in_resources)?;
         let within =

@@ -31,6 +31,12 @@ pub(super) fn print(run: &Run, json: bool) -> Result<()> {
     if json {
         return output::print(run.to_json().trim_end());
     }
+    for (group, reason) in &run.left_out {
+        output::print(crate::table::printable(&format!("left out: `{group}`: {reason}")))?;
+    }
+    if run.tasks.is_empty() && !run.left_out.is_empty() {
+        return output::print(format_args!("\nrun {}: no group was admitted", run.state));
+    }
     let mut table = Table::new([
         "task",
         "resource",
@@ -60,7 +66,12 @@ pub(super) fn print(run: &Run, json: bool) -> Result<()> {
         _ if run.tasks.iter().all(|task| task.planned.is_none()) => String::new(),
         _ => format!("; {times}"),
     };
-    output::print(format_args!("{table}\n\nrun {}: {}{ending}", run.state, counts.join(", ")))
+    let spent = run.spent.map(|sum| format!("\nspent on instances: {sum:.4}")).unwrap_or_default();
+    output::print(format_args!(
+        "{table}\n\nrun {}: {}{ending}{spent}",
+        run.state,
+        counts.join(", ")
+    ))
 }
 
 /// How far a measurement is from its prediction.
@@ -89,6 +100,7 @@ fn row(task: &TaskRun) -> [String; 8] {
         task.reason.iter().flat_map(|reason| reason.lines().next()).map(String::from).collect();
     let pending = attempt.and_then(|attempt| attempt.pending_reason.as_ref()?.lines().last());
     remarks.extend(pending.map(|reason| format!("pending: {reason}")));
+    remarks.extend(attempt.filter(|it| !it.lost_ranks.is_empty()).and_then(|it| it.reason.clone()));
     remarks.extend(attempt.and_then(|attempt| match attempt.departure {
         Some(it) => Some(format!("{} (seen after {})", it.cause, Seconds(it.seconds))),
         None => attempt.flag.map(|flag| flag.to_string()),
