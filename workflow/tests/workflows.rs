@@ -160,7 +160,7 @@ fn grid_requests_are_read_in_full_or_in_short() {
     let full = "TightBagOf(node)[2:8] { node = [memory >= 4G && os == linux] }";
     for text in [
         full,
-        "vg = TightBagOf(n) [2:8] {n = [(Memory >= 4G) && (OS == 'linux')]}",
+        "vg = TightBagOf(node) [2:8] {node = [(Memory >= 4G) && (OS == 'linux')]}",
         "tight-bag[2:8]{memory>=4G, os==linux}",
     ] {
         assert_eq!(text.parse::<GridRequest>().unwrap().to_string(), full);
@@ -169,8 +169,11 @@ fn grid_requests_are_read_in_full_or_in_short() {
         ("Clustr[1:2]", "ClusterOf"),
         ("ClusterOf[3:2]", "rising"),
         ("ClusterOf[1]{memory >= 1024}", "no unit"),
-        ("ClusterOf[1]{cores > 1 || cores < 9}", "not one comparison"),
-        ("LooseBagOf(c)[1:2]{c = ClusterOf(n)[4:8]{n = []}}", "inside"),
+        ("ClusterOf[1]{cores > 1 || latency < 9ms}", "not networks"),
+        ("ClusterOf[1] near ClusterOf[1]", "column 14"),
+        ("ClusterOf[1] [rank = os]", "term of a rank"),
+        ("LooseBagOf[40]{LooseBagOf[40]{ClusterOf[1]}}", "limit of 1000"),
+        (&"(".repeat(100_000), "limit of 16"),
     ] {
         assert!(text.parse::<GridRequest>().unwrap_err().to_string().contains(cause), "{text}");
     }
@@ -191,7 +194,9 @@ proptest! {
         if let Ok(resources) = Resources::parse(&damaged(include_str!("../../examples/orb5/resources.toml"))) {
             prop_assert_eq!(Resources::parse(&resources.to_toml()).unwrap().resources, resources.resources);
         }
-        if let Ok(request) = damaged("ClusterOf(n)[2:8] { n = [memory >= 4G && os == linux] }").parse::<GridRequest>() {
+        let nested = "LooseBagOf(s)[1:2] [rank = -(nodes + 2) * speed] { s = (ClusterOf(n)[2:8] { n = [memory >= 4G && (os == linux || gpus > 0)] } close TightBagOf[1]) far cluster[2] }; linux <> 2 * 'free bsd'";
+        prop_assert!(nested.parse::<GridRequest>().is_ok());
+        if let Ok(request) = damaged(nested).parse::<GridRequest>() {
             prop_assert_eq!(request.to_string().parse(), Ok(request));
         }
     }

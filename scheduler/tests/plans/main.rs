@@ -3,8 +3,10 @@
 mod checker;
 mod cloud;
 mod critical;
+mod grids;
 mod known;
 mod limits;
+mod market;
 mod random;
 mod titan;
 mod together;

@@ -3,6 +3,7 @@
 
 mod accounting;
 mod arrivals;
+mod auctions;
 mod chains;
 mod cloud;
 mod containers;
@@ -15,6 +16,7 @@ mod gpus;
 mod gridsat;
 mod harness;
 mod history;
+mod lead;
 mod local;
 mod outputs;
 mod sensor;

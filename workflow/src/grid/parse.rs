@@ -1,4 +1,4 @@
-//! The grammar of a request, which `docs/reference/scheduling.md` states.
+//! The grammar of a request, which `docs/reference/virtual-grids.md` states.
 
 use std::str::FromStr;
 
