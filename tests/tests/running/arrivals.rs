@@ -11,8 +11,8 @@ fn titan_and_its_broker_launch_nothing_before_its_arrival_and_all_on_the_planned
         let flow = Flow::new(json!([]));
         flow.resources(json!([{"name": "a", "nodes": 4}]));
         let tasks = json!([
-            {"name": "early", "command": "true", "hosts": 2, "seconds": 100},
-            {"name": "late", "command": "true", "hosts": 2, "seconds": 100, "group": "late"},
+            {"name": "early", "command": flow.gate(), "hosts": 2, "seconds": 100},
+            {"name": "late", "command": "touch gate", "hosts": 2, "seconds": 100, "group": "late"},
         ]);
         let groups = json!([{"name": "late", "arrival": 1}]);
         flow.write("w.json", json!({"group": groups, "task": tasks}).to_string());
