@@ -6,6 +6,8 @@ use crate::attempt::{Grant, Outcome};
 
 /// Retries with twice the time or memory, unless the user states another number.
 pub const RETRIES_FOR_MORE: u32 = 3;
+/// Retries after the loss of a host, which is not the task's fault.
+pub(crate) const RETRIES_FOR_LOSS: u32 = 5;
 /// The attempts that one chain of checkpoints may have. This ends one that never would.
 pub(crate) const MOST_CHAINED: u32 = 100;
 

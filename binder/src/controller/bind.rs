@@ -58,7 +58,7 @@ impl Controller<'_> {
         Ok(())
     }
 
-    fn plan(&mut self, progress: &Progress) -> Result<Vec<Assignment>> {
+    pub(super) fn plan(&mut self, progress: &Progress) -> Result<Vec<Assignment>> {
         let Placer::Planner(planner) = &mut self.placer else { return Ok(Vec::new()) };
         let start = Instant::now();
         let assignments = planner.plan(progress);

@@ -16,10 +16,11 @@ use crate::batch::reserver::{Denial, Need};
 use crate::connection::{Launch, Message};
 use crate::lease::negotiation::{Negotiation, Reservation, Span, Wish};
 use crate::lease::{Fate, Kind, Placeholders};
+use crate::retry::RETRIES_FOR_LOSS;
 use crate::state_machine::Event;
 use crate::state_machine::gang::UNKNOWN_LEAD;
 use crate::state_machine::slots::Tenure;
-use crate::work::{Assignment, Site, Slot};
+use crate::work::{Assignment, Site, Slot, TaskStatus};
 
 /// The seconds for which a slot is held beyond its close, so that what is about to end can.
 const OVERTIME: f64 = 120.0;
@@ -29,6 +30,8 @@ pub(super) struct Slots {
     origin: Option<f64>,
     all: Vec<Held>,
     pilots: HashMap<AttemptId, Pilot>,
+    /// How many pilots each site has lost.
+    losses: HashMap<usize, u32>,
     /// Why the last slot could not be had.
     refusal: Option<Error>,
 }
@@ -62,7 +65,7 @@ impl Slots {
             next = sites.end;
             all.extend(same[0].slot.map(|slot| Held { slot, sites, reservation: None }));
         }
-        Self { origin: None, all, pilots: HashMap::new(), refusal: None }
+        Self { origin: None, all, pilots: HashMap::new(), losses: HashMap::new(), refusal: None }
     }
 
     /// Keeps an assignment from starting before its slot opens. The first plan sets the `origin`.
@@ -210,7 +213,9 @@ impl Controller<'_> {
     }
 
     fn lose_slot(&mut self, sites: Range<usize>, why: &str) {
-        let cause = format!("{} cannot be had: {why}", self.slot_name(sites.start));
+        let is_whole = self.slots.all.iter().any(|held| held.sites == sites);
+        let part = if is_whole { "" } else { "a node of " };
+        let cause = format!("{part}{} cannot be had: {why}", self.slot_name(sites.start));
         self.observer.notice(&format!("warning: {cause}"));
         self.slots.refusal =
             Some(Error::new(cause, "offer later or longer slots, or other resources"));
@@ -285,13 +290,32 @@ impl Controller<'_> {
             Report::Running { .. } => self.fsm.set_tenure(site, Tenure::Piloted(Some(id))),
             Report::Ended(outcome) => {
                 self.vacate(site, Tenure::Piloted(None));
-                // A slot may be longer than the longest job, and then gets another.
-                if outcome.verdict != Verdict::OutOfTime && !self.fsm.loads[site].down {
+                let gets_another = match outcome.verdict {
+                    // A slot may be longer than the longest job.
+                    Verdict::OutOfTime => true,
+                    Verdict::Lost => self.is_worth_replacing(site),
+                    _ => false,
+                };
+                if !gets_another && !self.fsm.loads[site].down {
                     let why = outcome.reason.unwrap_or_else(|| "its pilot job has ended".into());
                     self.lose_slot(site..site + 1, &why);
                 }
             }
             _ => {}
         }
+    }
+
+    /// A new pilot must wait in the queue, so a lost one is replaced only if no plan can do without.
+    fn is_worth_replacing(&mut self, site: usize) -> bool {
+        let mut progress = self.fsm.progress(now());
+        progress.down[site] = true;
+        for status in &mut progress.tasks {
+            if matches!(*status, TaskStatus::Running { site: own, .. } if own == site) {
+                *status = TaskStatus::Open;
+            }
+        }
+        let losses = self.slots.losses.entry(site).or_default();
+        *losses += 1;
+        *losses <= RETRIES_FOR_LOSS && self.plan(&progress).is_err()
     }
 }

@@ -6,11 +6,9 @@ use ecost_record::{TaskState, Verdict};
 
 use super::{Action, Attempt, Done, Phase, StateMachine};
 use crate::attempt::{AttemptId, Outcome};
-use crate::retry::{MOST_CHAINED, RETRIES_FOR_MORE, raised};
+use crate::retry::{MOST_CHAINED, RETRIES_FOR_LOSS, RETRIES_FOR_MORE, raised};
 use crate::stamp::Stamp;
 
-/// Retries after the loss of a host, which is not the task's fault.
-const RETRIES_FOR_LOSS: u32 = 5;
 /// Retries with twice the time or memory, for a task that came with no more than a guess. From a
 /// minute they reach days, and from a small process's memory that of any node.
 const RETRIES_FOR_A_GUESS: u32 = 12;

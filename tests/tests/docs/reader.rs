@@ -16,7 +16,16 @@ const ASSUMED: [(&str, &str); 3] = [
         r#"printf '[[task]]\nname = "t"\nforeach = { i = "1..3" }\ncommand = "true"' > workflow.toml"#,
     ),
 ];
-const ON_A_CLUSTER: [&str; 6] = ["srun", "sbatch", "submit", "--ssh", "--slurm", "resources.toml"];
+const ON_A_CLUSTER: [&str; 8] = [
+    "srun",
+    "sbatch",
+    "submit",
+    "--ssh",
+    "--slurm",
+    "resources.toml",
+    "examples/coupled/resources.toml",
+    "examples/coupled/report.txt",
+];
 
 pub(crate) struct Reader<'a> {
     service: Option<Child>,

@@ -6,7 +6,7 @@ use crate::harness::{Flow, Testbed, each, eventually, kill, task};
 
 fn slotted(partition: &str, nodes: u32) -> Value {
     json!({"name": partition, "backend": "slurm", "partition": partition, "cores": 2,
-        "slot": [{"nodes": nodes, "duration": "2 min"}]})
+        "slot": [{"nodes": nodes, "duration": "4 min"}]})
 }
 
 #[test]
@@ -33,6 +33,7 @@ fn slots_are_reserved_or_held_by_pilots_while_the_plan_needs_them() {
         a_task_in_a_slot_outlives_its_controller(&flow, &testbed);
     }
     one_slot_that_cannot_be_had_releases_the_other(&testbed);
+    a_lost_pilot_is_replaced_if_nothing_else_will_do(&testbed);
 }
 
 fn a_task_in_a_slot_outlives_its_controller(flow: &Flow<'_>, testbed: &Testbed) {
@@ -56,7 +57,7 @@ fn one_slot_that_cannot_be_had_releases_the_other(testbed: &Testbed) {
     let on = |name| json!({"name": name, "command": flow.noting(name), "resources": [name], "seconds": 1});
     flow.resources(json!([slotted("fast", 1), slotted("slow", 2)]));
     flow.tasks(json!([on("fast"), on("slow")]));
-    testbed.fill("slow", 1);
+    let other = testbed.fill("slow", 1);
     let stderr = flow.fail().1;
     assert!(stderr.contains("reserved slot 0 of `fast`"), "{stderr}");
     assert!(
@@ -64,6 +65,21 @@ fn one_slot_that_cannot_be_had_releases_the_other(testbed: &Testbed) {
         "{stderr}"
     );
     assert_eq!((testbed.reservations(), flow.ran()), (Vec::new(), Vec::new()));
+    testbed.slurm(&format!("scancel {other}"));
+}
+
+fn a_lost_pilot_is_replaced_if_nothing_else_will_do(testbed: &Testbed) {
+    let flow = Flow::on(testbed, &[], json!([])).unprivileged();
+    let command = format!("{}; {}", flow.noting("$SLURMD_NODENAME"), flow.gate());
+    flow.resources(json!([slotted("slow", 1)]));
+    flow.tasks(json!([{"name": "t", "command": command, "seconds": 1}]));
+    let mut controller = flow.start(&[]);
+    flow.await_ran(1);
+    testbed.slurm(&format!("scontrol update state=down reason=test nodename={}", flow.ran()[0]));
+    flow.await_ran(2);
+    flow.open_gate();
+    assert_eq!(controller.code(), Some(0), "{}", flow.read("stderr"));
+    assert_eq!(flow.ran(), ["n2", "n3"]);
 }
 
 #[test]

@@ -238,7 +238,7 @@ fn two_partitions_start_together_for_a_user_who_may_not_reserve() {
     assert_eq!(flow.ran().len(), 2);
 }
 
-/// `ECOST_TEST_KILLS` raises the count, as the benchmark does.
+/// `ECOST_TEST_KILLS` raises the count.
 #[test]
 fn kills_leave_no_reservation_and_no_placeholder() {
     let Some(testbed) = Testbed::start() else { return };
