@@ -51,7 +51,10 @@ fn a_rank_comes_before_speed() {
 #[test]
 fn an_equivalent_is_taken_only_when_the_first_choice_cannot_be_had() {
     let request = |count| format!("cluster[{count}]{{arch == opteron}}; opteron <> 2 * itanium");
-    assert_eq!((parts(&request(4)), parts(&request(5))), (vec!["node: 4 a".into()], vec!["node: 10 b".into()]));
+    assert_eq!(
+        (parts(&request(4)), parts(&request(5))),
+        (vec!["node: 4 a".into()], vec!["node: 10 b".into()])
+    );
     let taken = select(SITES, &request(5)).unwrap().substitutions.remove(0).taken;
     assert_eq!(taken, "ClusterOf(node)[10:10] { node = [arch == itanium] }");
     assert!(select(SITES, &request(7)).unwrap_err().to_string().contains("no equivalent will do"));
@@ -76,7 +79,9 @@ fn a_request_is_met_just_when_brute_force_meets_it() {
             let pair = |a: usize, b: usize| match wanted.get(owners[a]) {
                 Some((1, ..)) if owners[b] == owners[a] => is_close(a, b),
                 Some((2, ..)) if owners[b] == owners[a] => is_close(a, b) && cores[a] == cores[b],
-                Some((.., near)) if owners[b] == owners[a] + 1 && owners[b] < 3 => is_close(a, b) == *near,
+                Some((.., near)) if owners[b] == owners[a] + 1 && owners[b] < 3 => {
+                    is_close(a, b) == *near
+                }
                 _ => true,
             };
             wanted.iter().enumerate().all(|(part, (_, count, least, _))| {
@@ -85,18 +90,34 @@ fn a_request_is_met_just_when_brute_force_meets_it() {
             }) && (0..NODES).all(|a| (0..NODES).all(|b| a == b || pair(a, b)))
         };
         let mut resources = "network = {latency = '1 s'}\n".to_owned();
-        resources.extend(cores.iter().zip(0..).map(|(c, n)| format!("[[resource]]\nname = '{n}'\ncores = {c}\n")));
-        resources.extend(close.iter().map(|(a, b)| format!("[[link]]\nbetween = ['{a}', '{b}']\nlatency = '1 ms'\n")));
-        let request = String::from_iter(wanted.iter().enumerate().map(|(part, (kind, count, least, near))| {
-            let connector = if part == 2 { "" } else { ["far", "close"][usize::from(*near)] };
-            format!("{}[{count}]{{cores >= {least}}} {connector} ", ["loose-bag", "tight-bag", "cluster"][*kind])
-        }));
-        let mut all = (0..1usize << (2 * NODES)).map(|code| std::array::from_fn(|n| code >> (2 * n) & 3));
+        resources.extend(
+            cores
+                .iter()
+                .zip(0..)
+                .map(|(c, n)| format!("[[resource]]\nname = '{n}'\ncores = {c}\n")),
+        );
+        resources.extend(
+            close
+                .iter()
+                .map(|(a, b)| format!("[[link]]\nbetween = ['{a}', '{b}']\nlatency = '1 ms'\n")),
+        );
+        let request = String::from_iter(wanted.iter().enumerate().map(
+            |(part, (kind, count, least, near))| {
+                let connector = if part == 2 { "" } else { ["far", "close"][usize::from(*near)] };
+                format!(
+                    "{}[{count}]{{cores >= {least}}} {connector} ",
+                    ["loose-bag", "tight-bag", "cluster"][*kind]
+                )
+            },
+        ));
+        let mut all =
+            (0..1usize << (2 * NODES)).map(|code| std::array::from_fn(|n| code >> (2 * n) & 3));
         let Ok(grid) = select(&resources, &request) else {
             assert!(!all.any(|owners: [usize; NODES]| is_met(&owners)), "{seed}: {request}");
             continue;
         };
-        let owner = |node: usize| grid.parts.iter().position(|it| it.hosts.contains_key(&node.to_string()));
+        let owner =
+            |node: usize| grid.parts.iter().position(|it| it.hosts.contains_key(&node.to_string()));
         assert!(is_met(&Vec::from_iter((0..NODES).map(|node| owner(node).unwrap_or(3)))), "{seed}");
         met += 1;
     }

@@ -30,7 +30,15 @@ fn a_forecast_in_slots_keeps_its_deadline_by_a_replica_when_a_node_is_lost() {
         }
     }
     succeed(&mut plain.ecost(&["run", "workflow.toml"]));
-    let run = ["run", "workflow.toml", "--resources", "resources.toml", "--reliability", "0.99", "--json"];
+    let run = [
+        "run",
+        "workflow.toml",
+        "--resources",
+        "resources.toml",
+        "--reliability",
+        "0.99",
+        "--json",
+    ];
     let (output, hit) = std::thread::scope(|scope| {
         let controller = scope.spawn(|| flow.ecost(&run).output().unwrap());
         let mut found = None;
@@ -50,7 +58,8 @@ fn a_forecast_in_slots_keeps_its_deadline_by_a_replica_when_a_node_is_lost() {
     let record: Value = serde_json::from_slice(&output.stdout).unwrap();
     let attempts = &crate::harness::task(&record, &hit.expect(&stderr).1)["attempts"];
     let ends = each(attempts, "resource").into_iter().zip(each(attempts, "verdict"));
-    let mut ends = Vec::from_iter(ends.map(|(resource, verdict)| (resource, verdict == "succeeded")));
+    let mut ends =
+        Vec::from_iter(ends.map(|(resource, verdict)| (resource, verdict == "succeeded")));
     ends.sort_unstable();
     assert_eq!(ends, [("fast", false), ("slow", true)], "{record}");
     assert!(record["makespan"].as_f64().unwrap() < 300.0, "{record}");
