@@ -158,10 +158,11 @@ impl Leases {
     pub(crate) fn sweep(&self) -> Vec<Error> {
         let earlier =
             Ledger { session: self.ledger.session.saturating_sub(1), ..self.ledger.clone() };
-        let results: Vec<_> = earlier.read().iter().map(|lease| earlier.release(lease)).collect();
-        let remains = results.iter().any(|result| !matches!(result, Ok(true)));
-        let unguarded = remains.then(|| Guardian::start(&self.program, &earlier).err()).flatten();
-        results.into_iter().filter_map(Result::err).chain(unguarded).collect()
+        let leases = earlier.read();
+        // This process may be killed halfway too.
+        let guardian = (!leases.is_empty()).then(|| Guardian::start(&self.program, &earlier));
+        let errors = Vec::from_iter(leases.iter().filter_map(|lease| earlier.release(lease).err()));
+        errors.into_iter().chain(guardian.and_then(Result::err)).collect()
     }
 
     /// Notes that a request is about to be sent. It must not be sent if this fails.

@@ -86,12 +86,6 @@ impl<'a> Flow<'a> {
         self
     }
 
-    /// How many controllers have begun.
-    pub(crate) fn sessions(&self) -> usize {
-        let journal = fs::read_to_string(self.path(".ecost/runs/w.json/journal"));
-        journal.unwrap_or_default().matches(r#"{"session""#).count()
-    }
-
     pub(crate) fn tasks(&self, tasks: Value) {
         self.write("w.json", json!({ "task": tasks }).to_string());
     }

@@ -1,5 +1,6 @@
 //! Tasks that start together, and what is reserved for them.
 
+use std::collections::BTreeSet;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -148,6 +149,7 @@ fn two_partitions_start_together_in_reservations_behind_other_jobs() {
 
     a_refusal_at_one_site_releases_the_other(&testbed);
     a_request_that_lands_after_a_kill_is_released(&testbed);
+    a_sweep_that_is_killed_is_finished(&testbed);
     a_gang_that_can_never_fit_is_refused(&testbed);
     hosts_with_no_files_in_common_start_together(&testbed);
     check_stream_between_members(&Flow::on(&testbed, &["a", "fast"], json!([])), ["fast", "a"]);
@@ -165,6 +167,33 @@ fn a_refusal_at_one_site_releases_the_other(testbed: &Testbed) {
     testbed.await_idle();
 }
 
+/// Starts a run in which `script` stands for `scontrol`.
+fn start_with_scontrol(flow: &Flow<'_>, script: &str) -> Started {
+    flow.write("bin/scontrol", format!("#!/bin/sh\n{script}\n"));
+    succeed(flow.program("chmod").args(["+x", "bin/scontrol"]));
+    let path = format!("{}:{}", flow.path("bin").display(), std::env::var("PATH").unwrap());
+    Started(flow.ecost(RUN).env("PATH", path).stderr(Stdio::null()).spawn().unwrap())
+}
+
+fn a_sweep_that_is_killed_is_finished(testbed: &Testbed) {
+    let flow = Flow::on(testbed, &["fast", "slow"], json!([]));
+    flow.tasks(json!([member("a", "fast", "true"), member("b", "slow", "true")]));
+    let (other, first) = (testbed.fill("slow", 2), flow.start(&[]));
+    eventually("the booking", || flow.read("stderr").contains("reserved cores"));
+    first.signal(libc::SIGSTOP);
+    first.children().into_iter().for_each(|pid| kill(pid, libc::SIGKILL));
+    drop(first);
+    let pause = format!("{}; {}", flow.noting("deleting"), flow.gate());
+    let script = format!(r#"test $1 != delete || {{ {pause}; }}; PATH=${{PATH#*:}} scontrol "$@""#);
+    let second = start_with_scontrol(&flow, &script);
+    flow.await_ran(1);
+    assert!(testbed.reservations().len() >= 2);
+    drop(second);
+    flow.open_gate();
+    testbed.slurm(&format!("scancel {other}"));
+    testbed.await_idle();
+}
+
 fn a_request_that_lands_after_a_kill_is_released(testbed: &Testbed) {
     let flow = Flow::on(testbed, &["fast", "slow"], json!([]));
     flow.tasks(json!([member("a", "fast", "true"), member("b", "slow", "true")]));
@@ -172,11 +201,7 @@ fn a_request_that_lands_after_a_kill_is_released(testbed: &Testbed) {
     let slow = format!("{asked}; {gate}; {real} >/dev/null && {}", flow.noting("made"));
     let delete = format!("{real} || {{ {}; false; }}", flow.noting("missed"));
     let script = format!("case $1 in create) {slow};; delete) {delete};; *) {real};; esac");
-    flow.write("bin/scontrol", format!("#!/bin/sh\n{script}\n"));
-    succeed(flow.program("chmod").args(["+x", "bin/scontrol"]));
-    let path = format!("{}:{}", flow.path("bin").display(), std::env::var("PATH").unwrap());
-    let mut command = flow.ecost(RUN);
-    let controller = Started(command.env("PATH", path).stderr(Stdio::null()).spawn().unwrap());
+    let controller = start_with_scontrol(&flow, &script);
     let has = |word: &str| flow.ran().iter().any(|noted| noted == word);
     eventually("the request", || has("create"));
     drop(controller);
@@ -261,14 +286,15 @@ fn kills_leave_no_reservation_and_no_placeholder() {
         let own = |name| member(name, name, &format!("sleep 0.3; {}", flow.noting(name)));
         let last = json!({"name": "slot", "command": flow.noting("slot"), "after": ["fast"], "resources": ["slot"], "seconds": 1});
         flow.tasks(json!([own("fast"), own("local"), own("slow"), last]));
-        let leases =
-            || std::fs::read_dir(flow.path(".ecost/runs/w.json/leases")).map_or(0, Iterator::count);
+        let leases = || -> BTreeSet<_> {
+            let files = std::fs::read_dir(flow.path(".ecost/runs/w.json/leases"));
+            files.into_iter().flatten().flatten().map(|file| file.file_name()).collect()
+        };
         let mut was_cancelled = false;
         for _ in 0..4.min(count - kills) {
-            let (before, mut controller) = (flow.sessions(), flow.start(&[]));
-            eventually("a lease", || {
-                flow.sessions() > before && leases() > 0
-                    || controller.0.try_wait().unwrap().is_some()
+            let (before, mut controller) = (leases(), flow.start(&[]));
+            eventually("a lease of its own", || {
+                !leases().is_subset(&before) || controller.0.try_wait().unwrap().is_some()
             });
             // Short delays catch a request in flight, and long ones the barrier and the work.
             std::thread::sleep(Duration::from_secs_f64(2.5 * random.random::<f64>().powi(3)));
@@ -281,7 +307,7 @@ fn kills_leave_no_reservation_and_no_placeholder() {
             controller.signal(libc::SIGSTOP);
             children.into_iter().filter(|_| way >= 2).for_each(|pid| kill(pid, libc::SIGKILL));
             drop(controller);
-            (kills, holding) = (kills + 1, holding + usize::from(leases() > 0));
+            (kills, holding) = (kills + 1, holding + usize::from(!leases().is_empty()));
             if way == 3 {
                 succeed(&mut flow.ecost(&["cancel", "w.json"]));
                 was_cancelled = true;
