@@ -62,7 +62,7 @@ impl Controller<'_> {
         Ok(())
     }
 
-    fn plan(&mut self, progress: &Progress) -> Result<Vec<Assignment>> {
+    pub(super) fn plan(&mut self, progress: &Progress) -> Result<Vec<Assignment>> {
         let progress = &Progress { rented: self.rented(), ..progress.clone() };
         let Placer::Planner(planner) = &mut self.placer else { return Ok(Vec::new()) };
         let start = Instant::now();

@@ -27,7 +27,8 @@ fn held(policy: Policy, workflow: &str, resources: &str) -> Plan {
 fn workflow(bids: &[Bid], tasks: usize) -> String {
     let mut text = String::new();
     for (n, Bid { seconds, arrival, deadline, value, tolerance }) in bids.iter().enumerate() {
-        text += &format!("[[group]]\nname = '{n}'\narrival = {arrival:?}\ndeadline = {deadline:?}\n");
+        text +=
+            &format!("[[group]]\nname = '{n}'\narrival = {arrival:?}\ndeadline = {deadline:?}\n");
         text += &format!("value = {value:?}\ntolerance = {tolerance:?}\n");
         for k in 0..tasks {
             let each = seconds / tasks as f64;
@@ -66,7 +67,8 @@ fn fits(bids: &[Bid], speed: f64) -> Vec<bool> {
 fn brute_force(bids: &[Bid], second: Option<f64>) -> impl Fn(usize) -> f64 {
     let (first, second) = (fits(bids, 1.0), second.map_or(vec![true], |speed| fits(bids, speed)));
     move |allowed| {
-        let on = |all: &[bool]| Vec::from_iter((0..all.len()).filter(|s| all[*s] && s & !allowed == 0));
+        let on =
+            |all: &[bool]| Vec::from_iter((0..all.len()).filter(|s| all[*s] && s & !allowed == 0));
         let (ones, others) = (on(&first), on(&second));
         let sets = ones.iter().flat_map(|one| others.iter().map(move |other| one | other));
         let worth = |set: usize| {
@@ -89,16 +91,25 @@ fn winners_and_payments_equal_brute_force() {
     let mut charged = 0;
     for seed in 0..240 {
         let (resources, second, last_arrival, tasks) = machines[seed % machines.len()];
-        let bids = draw(&mut Random::seed_from_u64(seed as u64), 1 + seed % 7 + seed % 3, last_arrival);
-        let (plan, most) = (held(Policy::Auction, &workflow(&bids, tasks), resources), brute_force(&bids, second));
+        let bids =
+            draw(&mut Random::seed_from_u64(seed as u64), 1 + seed % 7 + seed % 3, last_arrival);
+        let (plan, most) =
+            (held(Policy::Auction, &workflow(&bids, tasks), resources), brute_force(&bids, second));
         let (auction, best) = (plan.auction.unwrap(), most(usize::MAX));
-        assert_eq!((auction.value, auction.exact, plan.groups.len()), (best, true, bids.len()), "{seed}");
+        assert_eq!(
+            (auction.value, auction.exact, plan.groups.len()),
+            (best, true, bids.len()),
+            "{seed}"
+        );
         let mut won = 0.0;
         for (n, (group, bid)) in plan.groups.iter().zip(&bids).enumerate() {
             let is_winner = group.admitted.unwrap();
             let price = if is_winner { most(!(1 << n)) - (best - bid.value) } else { 0.0 };
             assert_eq!(group.payment, Some(price), "{seed} {n}");
-            assert!(!is_winner || bid.arrival <= group.start && group.end <= bid.deadline, "{seed}");
+            assert!(
+                !is_winner || bid.arrival <= group.start && group.end <= bid.deadline,
+                "{seed}"
+            );
             won += if is_winner { bid.value } else { 0.0 };
             charged += usize::from(price > 0.0);
         }
@@ -115,8 +126,13 @@ fn many_bids_are_exact_on_one_node_and_near_their_bound_on_several() {
     assert!(held(Policy::Auction, &text, ONE_NODE).auction.unwrap().exact);
     let plan = held(Policy::Auction, &text, "resource = [{name = 'a', nodes = 2}]");
     let auction = plan.auction.unwrap();
-    assert!(!auction.exact && auction.value <= auction.upper_bound && auction.gap < 0.01, "{auction:?}");
-    assert!(plan.groups.iter().all(|it| it.late == 0.0 && (Some(0.0)..=it.value).contains(&it.payment)));
+    assert!(
+        !auction.exact && auction.value <= auction.upper_bound && auction.gap < 0.01,
+        "{auction:?}"
+    );
+    assert!(
+        plan.groups.iter().all(|it| it.late == 0.0 && (Some(0.0)..=it.value).contains(&it.payment))
+    );
 }
 
 #[test]
@@ -149,17 +165,25 @@ fn tasks_that_start_together_win_or_lose_together() {
                      {{name = 'rival', group = 'r', seconds = 10}}]"
         );
         let plan = held(Policy::Auction, &text, "resource = [{name = 'a', nodes = 2}]");
-        assert!(plan.tasks.len() == expected.len() && expected.iter().all(|id| task(&plan, id).start == 0.0));
+        assert!(
+            plan.tasks.len() == expected.len()
+                && expected.iter().all(|id| task(&plan, id).start == 0.0)
+        );
     }
 }
 
 #[test]
 fn the_head_of_the_queue_runs_if_it_is_worth_the_waiting_and_pays_for_that() {
-    let bid = |value, tolerance| Bid { seconds: 3600.0, arrival: 0.0, deadline: 1e6, value, tolerance };
+    let bid =
+        |value, tolerance| Bid { seconds: 3600.0, arrival: 0.0, deadline: 1e6, value, tolerance };
     let outcome = |value| {
         let bids = [bid(value, 1.0), bid(50.0, 4.0), bid(50.0, 4.0)];
         let plan = held(Policy::Externality, &workflow(&bids, 1), ONE_NODE);
-        (plan.groups[0].admitted.unwrap(), plan.groups[0].payment.unwrap().round(), plan.groups[1].start)
+        (
+            plan.groups[0].admitted.unwrap(),
+            plan.groups[0].payment.unwrap().round(),
+            plan.groups[1].start,
+        )
     };
     // It pays 8 for its own turn. Of the second's payment of 4, the third gets all.
     assert_eq!(outcome(8.0), (true, 8.0, 3600.0));

@@ -6,10 +6,15 @@ use crate::harness::{Flow, RUN, each, task};
 
 /// On one node, `first` and `second` win, and `rival` would in place of either.
 fn bidding(flow: &Flow<'_>, first: &str, seconds: u32, rival: u32) {
-    let group = |name, turn: u32, value| json!({"name": name, "deadline": turn * seconds, "value": value});
+    let group =
+        |name, turn: u32, value| json!({"name": name, "deadline": turn * seconds, "value": value});
     let one = |name, command| json!({"name": name, "group": name, "command": command, "seconds": seconds});
     let groups = [group("first", 1, 5), group("second", 2, 5), group("rival", 2, rival)];
-    let tasks = [one("first", first.into()), one("second", flow.noting("second")), one("rival", flow.noting("rival"))];
+    let tasks = [
+        one("first", first.into()),
+        one("second", flow.noting("second")),
+        one("rival", flow.noting("rival")),
+    ];
     flow.write("w.json", json!({"group": groups, "task": tasks}).to_string());
     flow.resources(json!([{"name": "shared"}]));
 }

@@ -120,12 +120,9 @@ impl Part {
     fn innermost(&mut self) -> Vec<&mut Aggregate> {
         match self {
             Self::Joined(parts, _) => parts.iter_mut().flat_map(Self::innermost).collect(),
-            Self::Aggregate(aggregate) if matches!(aggregate.members, Members::Nodes(_)) => {
-                vec![aggregate]
-            }
-            Self::Aggregate(aggregate) => match &mut aggregate.members {
-                Members::Grids(part) => part.innermost(),
-                Members::Nodes(_) => Vec::new(),
+            Self::Aggregate(aggregate) => match aggregate.members {
+                Members::Grids(ref mut part) => part.innermost(),
+                Members::Nodes(_) => vec![aggregate],
             },
         }
     }
