@@ -89,6 +89,8 @@ class Session:
         # The garbage collector may close the session in a thread that holds the lock.
         self._lock = threading.RLock()
         self._calls: dict[str, Call[Any]] = {}
+        # The calls that `cancel_all` is cancelling.
+        self._in_bulk: dict[str, Call[Any]] = {}
         self._is_closed = self._is_stopped = False
         self._failure: Broken | None = None
         self._is_over = threading.Event()
@@ -153,9 +155,10 @@ class Session:
         def withdraw(_: object) -> None:
             if call.cancelled():
                 call._begin()
-                call._withdraw()
-                # A job that starts before the news reaches it finds nothing to run.
-                self._pickles.remove(number)
+                if name not in self._in_bulk:
+                    call._withdraw()
+                    # A job that starts before the news reaches it finds nothing to run.
+                    self._pickles.remove(number)
 
         call.add_done_callback(withdraw)
         return call
@@ -167,11 +170,16 @@ class Session:
             self._send(_line("close"))
 
     def cancel_all(self) -> None:
-        """Cancels the calls that have not begun, those that would be last first."""
+        """Cancels the calls that have not begun, with one write: meanwhile more would begin."""
         with self._lock:
-            calls = list(self._calls.values())
-        for call in reversed(calls):
-            call.cancel()
+            self._in_bulk = calls = dict(self._calls)
+        try:
+            for call in reversed(calls.values()):
+                call.cancel()
+        finally:
+            self._in_bulk = {}
+            names = [name for name in reversed(calls) if calls[name].cancelled()]
+            self._send(b"".join(_line({"cancel": name}) for name in names))
 
     def stop(self) -> None:
         """Cancels all calls, and waits until nothing of them is left."""
