@@ -136,7 +136,7 @@ impl Controller<'_> {
     }
 
     /// Forgets all that was on a site's instance.
-    fn vacate(&mut self, site: usize, verdict: Verdict, reason: &str) {
+    fn give_up_instance(&mut self, site: usize, verdict: Verdict, reason: &str) {
         let endpoint = &self.settings.sites[site].endpoint;
         // Closing it may have to wait for `ssh` to notice.
         let connection = self.connections.remove(endpoint);
@@ -158,12 +158,20 @@ impl Controller<'_> {
                 );
                 let remedy = "run again with a higher --max-cost; finished tasks are kept";
                 self.stop(RunState::Failed, Some(Error::new(cause, remedy)), Event::Drain);
-                self.vacate(site, Verdict::Cancelled, "its instance came to the limit on cost");
+                self.give_up_instance(
+                    site,
+                    Verdict::Cancelled,
+                    "its instance came to the limit on cost",
+                );
             }
             End::Lost(why) => {
                 let (id, name) = (instance.id(), &self.settings.sites[site].name);
                 self.observer.notice(&format!("warning: `{name}` has lost instance {id}: {why}"));
-                self.vacate(site, Verdict::Lost, &format!("its instance was lost: {why}"));
+                self.give_up_instance(
+                    site,
+                    Verdict::Lost,
+                    &format!("its instance was lost: {why}"),
+                );
                 // Another node may now be sooner than a new instance.
                 self.deviated = true;
                 let count = renting.false_starts.entry(site).or_default();
@@ -208,7 +216,7 @@ impl Controller<'_> {
             if !needs.get(&site).is_some_and(is_kept) {
                 instance.end(End::Unneeded);
                 *has_left = true;
-                self.vacate(site, Verdict::Withdrawn, "its instance was ended");
+                self.give_up_instance(site, Verdict::Withdrawn, "its instance was ended");
             }
         }
     }
@@ -240,7 +248,7 @@ impl Controller<'_> {
     pub(super) fn close_cloud(&mut self) {
         let Some(renting) = self.renting.take() else { return };
         for site in renting.tenants.keys() {
-            self.vacate(*site, Verdict::Withdrawn, "its instance was ended");
+            self.give_up_instance(*site, Verdict::Withdrawn, "its instance was ended");
         }
     }
 }

@@ -23,6 +23,7 @@ use crate::batch::limits::Limits;
 use crate::stamp::Stamp;
 use crate::work::{Assignment, Site, TaskSpec};
 
+#[allow(clippy::large_enum_variant, reason = "an event is handled as soon as it is made")]
 pub(crate) enum Event {
     /// Places for the open tasks, with times in seconds since 1970.
     Planned(Vec<Assignment>),
