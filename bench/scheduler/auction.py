@@ -78,15 +78,20 @@ def false_bids(policy: str, pool: ProcessPoolExecutor) -> bool:
     return fails
 
 
-def many_bids(speeds: list[float]) -> float:
+def many_bids(speeds: list[float], is_correlated: bool = False) -> float:
     """Prints the time beside HEFT's and the distance from the bound, and gives the worst seconds."""
     bids = [draw(seed, "auction", 1000) for seed in range(5)]
+    if is_correlated:
+        bids = [
+            [b | {"value": b["seconds"] * (0.8 + b["value"] / 250)} for b in each] for each in bids
+        ]
     runs = [(held("auction", each, speeds), held("heft", each, speeds)) for each in bids]
     ratio = median(auction.seconds / heft.seconds for auction, heft in runs)
     found = [auction.report["auction"] for auction, _ in runs]
     worst = max(auction.seconds for auction, _ in runs)
     print(
-        f"1,000 bids on speeds {speeds}: {ratio:.1f} times HEFT's time, at most {worst:.2f} s;",
+        f"1,000 bids{' worth about their time' * is_correlated} on speeds {speeds}:",
+        f"{ratio:.1f} times HEFT's time, at most {worst:.2f} s;",
         f"{sum(one['exact'] for one in found)} of {len(found)} exact;",
         f"at most {max(one['gap'] for one in found):.3%} under the bound",
     )
@@ -95,7 +100,9 @@ def many_bids(speeds: list[float]) -> float:
 
 def main() -> None:
     """Runs both experiments."""
-    seconds = max(many_bids([1]), many_bids([0.1, 0.2, 0.3, 0.4]))
+    seconds = max(
+        many_bids([1]), many_bids([1], is_correlated=True), many_bids([0.1, 0.2, 0.3, 0.4])
+    )
     with ProcessPoolExecutor() as pool:
         targets = {f"no lie pays under {policy}": false_bids(policy, pool) for policy in FIGURES}
     conclude(targets | {"1,000 bids within a second": seconds <= 1})

@@ -52,6 +52,9 @@ pub struct Alternative {
 
 /// Explains the first copy of the task with this `id` in a plan for `problem`.
 pub fn explain(problem: &Problem<'_>, plan: &Plan, id: &str) -> Result<Explanation> {
+    let on_grid =
+        plan.grid.as_ref().map(|grid| crate::grid::confined(problem, grid)).transpose()?.flatten();
+    let problem = on_grid.as_ref().unwrap_or(problem);
     check(problem, plan)?;
     let task = problem.workflow.find(id)?;
     let position =

@@ -96,8 +96,11 @@ fn cautions(timeline: &Timeline<'_>, groups: &[GroupOutcome], policy: Policy) ->
         } else {
             format!(", and {} more miss theirs", others.len())
         };
-        let advice =
-            if policy == Policy::Titan { "" } else { "; --policy titan plans for deadlines" };
+        let advice = if policy == Policy::Titan || policy.is_market() {
+            ""
+        } else {
+            "; --policy titan plans for deadlines"
+        };
         let (name, late) = (&first.name, Seconds(first.late));
         cautions.push(format!("`{name}` misses its deadline by {late}{others}{advice}"));
     }

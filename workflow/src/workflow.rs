@@ -213,7 +213,7 @@ impl Group {
 pub(crate) fn amount<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
     match Option::<f64>::deserialize(input)? {
         Some(amount) if !(0.0..=1e30).contains(&amount) => {
-            Err(de::Error::custom("a value or tolerance must be a number from 0 to 1e30"))
+            Err(de::Error::custom("this amount is out of range; use a number from 0 to 1e30"))
         }
         amount => Ok(amount.map(f64::abs)),
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ecost_binder::{Assignment, Observer, RunFolder, TaskSpec};
 use ecost_record::RunState;
 use ecost_scheduler::{Plan, Policy, admitted_tasks};
-use ecost_units::{Error, Result};
+use ecost_units::{Error, Result, significant};
 use ecost_workflow::{Group, Task};
 
 use super::misplaced;
@@ -16,7 +16,7 @@ use crate::plan::{Loaded, local};
 
 /// Tasks whose planned starts are no further apart than this may start in either order.
 const SAME_TURN: f64 = 1e-3;
-/// How many of the groups that are left out are named before the run.
+/// How many of the groups that pay, and of those left out, are named before the run.
 const MOST_NAMED: usize = 20;
 
 /// Settles who runs, if the groups of `loaded` are to bid, and returns whether they are. Then only
@@ -48,6 +48,11 @@ pub(super) fn settle(
     local::confine(&mut loaded.resources);
     let award =
         plan.take().map_or_else(|| loaded.plan_of(&loaded.problem()?, &loaded.options), Ok)?;
+    let payments = award.groups.iter().filter_map(|it| Some((&it.name, it.payment?)));
+    for (group, payment) in payments.filter(|(_, payment)| *payment != 0.0).take(MOST_NAMED) {
+        let verb = if payment > 0.0 { "pays" } else { "receives" };
+        observer.notice(&format!("note: `{group}` {verb} {}", significant(payment.abs(), 6)));
+    }
     let reasons = reasons(&award);
     for (group, reason) in reasons.iter().take(MOST_NAMED) {
         observer.notice(&format!("note: left out of the run: `{group}`: {reason}"));

@@ -3,6 +3,7 @@
 mod award;
 pub mod calls;
 mod critical;
+mod deadlines;
 mod failures;
 mod forecaster;
 pub mod open;
@@ -17,7 +18,7 @@ use std::time::Duration;
 use ecost_binder::history::default_path;
 use ecost_binder::{Hold, Observer, RunFolder, Settings, Step, TaskSpec};
 use ecost_record::{Run, RunState};
-use ecost_scheduler::{Plan, admitted_tasks};
+use ecost_scheduler::{Options, Plan, admitted_tasks};
 use ecost_units::{Error, Result};
 
 use crate::plan::{Loaded, local};
@@ -50,9 +51,14 @@ impl Launch {
             plan.iter().try_for_each(|award| files::save(&runner.folder.award(), award))?;
         }
         let mut run = |stage: Stage, plan: Option<Plan>| {
+            let deadlines = deadlines::Deadlines::of(&stage.loaded.workflow);
             runner.with(stage, plan, |settings, planner| {
                 let taken = hold.take().map_or_else(|| Hold::take(settings.folder), Ok)?;
-                ecost_binder::run(hold.insert(taken), settings, planner, observer)
+                let run = ecost_binder::run(hold.insert(taken), settings, planner, observer)?;
+                if settings.later.is_empty() {
+                    deadlines.missed(&run).iter().for_each(|warning| observer.notice(warning));
+                }
+                Ok(run)
             })
         };
         if loaded.workflow.deferred.is_empty() {
@@ -148,14 +154,32 @@ impl Runner {
 /// The plan in a file, if it places the tasks of `loaded` and no others on its resources.
 pub fn read_plan(path: &Path, loaded: &Loaded) -> Result<Plan> {
     let plan: Plan = files::load(path)?;
-    match misplaced(&plan, loaded) {
-        Some(id) => Err(Error::new(
-            format!("the plan was made for another workflow or other resources: see task `{id}`"),
-            "make it again with `ecost schedule -o`, and give both commands the same --resources",
+    let elsewhere = |id| format!("another workflow or other resources: see task `{id}`");
+    match misplaced(&plan, loaded).map(elsewhere).or_else(|| other_terms(&plan, loaded)) {
+        Some(other) => Err(Error::new(
+            format!("the plan was made for {other}"),
+            "make it again with `ecost schedule -o`, and give both commands the same one workflow, --resources and --grid",
         )
         .in_file(path)),
         None => Ok(plan),
     }
+}
+
+/// What the plan was made for, if that is not the grid, the market or the bids of `loaded`.
+fn other_terms(plan: &Plan, loaded: &Loaded) -> Option<String> {
+    let Options { grid, policy, .. } = &loaded.options;
+    let planned = plan.grid.as_ref().map(|grid| &grid.request);
+    if grid.as_ref().is_some_and(|grid| planned != Some(&grid.to_string())) {
+        return Some("another --grid, or none".to_owned());
+    } else if policy.is_market() && plan.policy != policy.name() {
+        return Some(format!("--policy {}", plan.policy));
+    }
+    let stated: HashMap<_, _> = loaded.workflow.groups.iter().map(|it| (&it.name, it)).collect();
+    let changed = plan.groups.iter().filter(|it| it.admitted.is_some()).find(|planned| {
+        let terms = stated.get(&planned.name).map(|it| (it.value, it.deadline.map(|time| time.0)));
+        terms != Some((planned.value, planned.deadline))
+    });
+    changed.map(|group| format!("another bid of `{}`", group.name))
 }
 
 /// A task that the plan lacks, or has in a place where it cannot be.

@@ -133,7 +133,7 @@ fn described(search: &Search<'_>, choice: &Choice, selection: &Selection) -> Gri
 }
 
 /// The problem on the nodes of `grid`, unless it names none or one of them is lost.
-fn confined<'p>(problem: &Problem<'p>, grid: &Grid) -> Result<Option<Problem<'p>>> {
+pub(crate) fn confined<'p>(problem: &Problem<'p>, grid: &Grid) -> Result<Option<Problem<'p>>> {
     let resource = |index: usize| &problem.resources.resources[index];
     let pools: BTreeMap<_, _> =
         problem.pools.iter().map(|pool| (&resource(pool.resource).name, pool)).collect();

@@ -82,6 +82,9 @@ impl<'p> Bids<'p> {
             bids.deadline[task] = latest_in_time(stated.fold(f64::INFINITY, |a, b| a.min(b.0)));
             members.entry(groups[1]).or_default().push(task);
         }
+        if !members.is_empty() {
+            check_names(workflow)?;
+        }
         let ends = earliest_ends(problem);
         for (group, tasks) in members {
             let (stated, each) = (&workflow.groups[group], || tasks.iter().copied());
@@ -175,6 +178,21 @@ impl<'p> Bids<'p> {
             task.id, workflow.groups[task.group].name
         ))
     }
+}
+
+/// A plan says by name which groups are left out, and the tasks in no group go by the workflow's.
+fn check_names(workflow: &Workflow) -> Result<()> {
+    let mut known = BTreeMap::new();
+    for (index, task) in workflow.tasks.iter().enumerate() {
+        for group in [task.group, workflow.bidder(index)] {
+            let name = &workflow.groups[group].name;
+            if *known.entry(name).or_insert(group) != group {
+                let cause = format!("the group `{name}` has the name of the whole workflow");
+                return Err(task.blame(Error::new(cause, "rename the group, or the workflow")));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// For each task, a time before which it cannot end.

@@ -63,6 +63,7 @@ pub(crate) fn plan(problem: &Problem<'_>, options: &Options) -> Result<Plan> {
     plan.groups = outcomes(&bids, &award, &kept, &plan);
     plan.auction = award.auction;
     plan.warnings.extend(caution(&bids, &plan, options.policy));
+    plan.warnings.extend(forgotten_value(&bids, &plan));
     Ok(plan)
 }
 
@@ -129,6 +130,15 @@ fn outcomes(bids: &Bids<'_>, award: &Award<'_>, kept: &[bool], plan: &Plan) -> V
         }
     });
     outcomes.collect()
+}
+
+/// A warning if a group that makes no bid is late beside those that do.
+fn forgotten_value(bids: &Bids<'_>, plan: &Plan) -> Option<String> {
+    let late = plan.groups.iter().find(|group| group.late > 0.0 && !bids.all.is_empty())?;
+    Some(format!(
+        "`{}` has no `value`, so it runs after the winners; give it one to bid for its deadline",
+        late.name
+    ))
 }
 
 fn caution(bids: &Bids<'_>, plan: &Plan, policy: Policy) -> Option<String> {

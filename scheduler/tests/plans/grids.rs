@@ -46,6 +46,18 @@ fn a_rank_comes_before_speed() {
     assert_eq!(parts("cluster[2:4]"), ["node: 4 a"]);
     assert_eq!(parts("cluster[2:4] [rank = nodes / price]"), ["node: 4 b"]);
     assert_eq!(parts("cluster[2:4] [rank = memory]"), ["node: 2 c"]);
+    let free =
+        select(&SITES.replace("price = 2", "price = 0"), "cluster[2:4] [rank = nodes / price]");
+    assert_eq!(Vec::from_iter(free.unwrap().nodes.into_keys()), ["c"]);
+}
+
+#[test]
+fn an_explanation_offers_no_place_outside_the_grid() {
+    let case = Case::new(TASKS, SITES);
+    let grid = Some("cluster[2]{arch == itanium}".parse().unwrap());
+    let plan = case.try_plan(&Options { grid, ..quick(Policy::Heft) }).unwrap();
+    let told = ecost_scheduler::explain(&case.problem().unwrap(), &plan, "t:i=1").unwrap();
+    assert_eq!((told.alternatives.len(), told.refusals.len()), (1, 2));
 }
 
 #[test]

@@ -155,6 +155,29 @@ fn a_winner_brings_what_it_needs_and_the_rest_wait_or_are_left_out() {
 }
 
 #[test]
+fn a_bid_may_not_share_its_name_with_the_tasks_in_no_group() {
+    let text = "group = [{name = 'workflow', value = 1, deadline = 1}]
+        task = [{name = 'late', group = 'workflow', seconds = 9}, {name = 'free', seconds = 1}]";
+    let error = Case::new(text, ONE_NODE).try_plan(&crate::quick(Policy::Auction)).unwrap_err();
+    assert_eq!(error.remedy(), "rename the group, or the workflow");
+}
+
+#[test]
+fn a_bid_that_is_forgotten_split_or_below_0_is_pointed_out() {
+    let tasks =
+        "task = [{name = 'a', group = 'a', seconds = 3}, {name = 'b', group = 'b', seconds = 3}]";
+    let text = |b| {
+        format!("{tasks}\ngroup = [{{name = 'a', value = 1, deadline = 4}}, {{name = 'b', {b}}}]")
+    };
+    let plan = held(Policy::Auction, &text("deadline = 4"), ONE_NODE);
+    assert!(plan.warnings.iter().any(|it| it.starts_with("`b` has no `value`")), "{plan:?}");
+    let remedy =
+        |text: String| ecost_workflow::Workflow::parse(&text).unwrap_err().remedy().to_owned();
+    assert_eq!(remedy(text("value = -3")), "use a number from 0 to 1e30");
+    assert!(remedy(format!("value = 9\n{}", text("tolerance = 1"))).starts_with("state both"));
+}
+
+#[test]
 fn tasks_that_start_together_win_or_lose_together() {
     for (value, expected) in [(3, &["rival"][..]), (5, &["ocean", "air"])] {
         let text = format!(

@@ -49,3 +49,41 @@ fn a_winner_that_understates_its_time_is_stopped_for_the_next() {
     assert_eq!((code, task(&record, "first")["attempts"].as_array().unwrap().len()), (Some(1), 1));
     assert_eq!(flow.ran(), ["second"], "{record}");
 }
+
+#[test]
+fn a_plan_for_other_bids_another_market_or_another_grid_is_refused() {
+    let flow = Flow::new(json!([]));
+    bidding(&flow, "true", 600, 1);
+    flow.ok(&[
+        "schedule",
+        "w.json",
+        "--resources",
+        "r.json",
+        "--policy",
+        "auction",
+        "-o",
+        "p.json",
+    ]);
+    let refusal = |more: &[&str]| flow.fails(&[RUN, &["--plan", "p.json"], more].concat());
+    assert!(refusal(&["--grid", "cluster[1]"]).contains("for another --grid"));
+    assert!(refusal(&["--policy", "externality"]).contains("for --policy auction"));
+    bidding(&flow, "true", 600, 100);
+    assert!(refusal(&[]).contains("another bid of `rival`") && flow.ran().is_empty());
+}
+
+#[test]
+fn a_run_says_who_pays_and_who_has_ended_late() {
+    let flow = Flow::new(json!([]));
+    let groups = [("a", 5), ("b", 3)]
+        .map(|(name, value)| json!({"name": name, "deadline": 0.1, "value": value}));
+    let tasks = ["a", "b"]
+        .map(|name| json!({"name": name, "group": name, "command": "sleep 0.2", "seconds": 0.1}));
+    flow.write("w.json", json!({"group": groups, "task": tasks}).to_string());
+    flow.resources(json!([{"name": "shared"}]));
+    assert_eq!(flow.start(&["--policy", "auction"]).code(), Some(0));
+    let stderr = flow.read("stderr");
+    assert!(
+        stderr.contains("`a` pays 3\n") && stderr.contains("past its deadline of 100 ms"),
+        "{stderr}"
+    );
+}

@@ -26,9 +26,10 @@ enum Term {
 }
 
 impl Rank {
-    /// Its value for so many nodes of each resource. What is no finite number is the least that is.
+    /// Its value for so many nodes of each resource. A gain for nothing is the most, and 0 / 0 the least.
     pub fn of(&self, nodes: &[(&Resource, u32)]) -> f64 {
-        Some(self.0.value(nodes)).filter(|rank| rank.is_finite()).unwrap_or(f64::from(f32::MIN))
+        let (rank, most) = (self.0.value(nodes), f64::from(f32::MAX));
+        if rank.is_nan() { -most } else { rank.clamp(-most, most) }
     }
 
     pub(super) fn read(scanner: &mut Scanner<'_>) -> Result<Self> {

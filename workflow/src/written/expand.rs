@@ -97,6 +97,13 @@ impl Expansion {
                 return Err(Error::new(cause, "rename one"));
             }
             let whole = &expansion.groups[0];
+            if whole.value.is_some() && group.value.is_none() && group.bids() {
+                let cause = format!(
+                    "the group `{}` has a `tolerance`, but its `value` is the whole workflow's",
+                    group.name
+                );
+                return Err(Error::new(cause, "state both in the group, or both at the top"));
+            }
             group.arrival = Seconds(group.arrival.0.max(whole.arrival.0));
             group.deadline = group.deadline.or(whole.deadline);
             group.part_of = (whole.bids() && !group.bids()).then_some(0);
