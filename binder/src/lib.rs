@@ -42,7 +42,7 @@ pub use agent::serve;
 pub use attempt::Extras;
 pub use batch::jobs::{MOST_LANES, SHORT_SECONDS};
 pub use batch::{BatchQueue, ShortJob, run_short_job};
-pub use cloud::Rental;
+pub use cloud::{Rental, SPARE_SECONDS};
 pub use controller::{
     Expected, Hold, Observer, Origin, Replaced, Settings, Step, Summary, cancel, clear_up_after,
     command_line, dry_run, is_up_to_date, run, run_open,

@@ -1,6 +1,6 @@
 //! The entry points: run a policy, meet the user's limits, and check what was made.
 
-use ecost_units::{Error, Result, Seconds};
+use ecost_units::{Error, Result, Seconds, significant};
 use ecost_workflow::GridRequest;
 
 use crate::plan::{Grid, GroupOutcome, Plan, Substitution};
@@ -143,8 +143,8 @@ pub(crate) fn within_limits(plans: Vec<Plan>, goal: Goal) -> Result<Plan> {
     let best = admitted.min_by(|a, b| goal.compare((a.makespan, price(a)), (b.makespan, price(b))));
     best.ok_or_else(|| match cheapest.is_finite() {
         true => Error::new(
-            format!("no plan was found within the cost of {}: the cheapest costs {cheapest:.2}", goal.max_cost),
-            "raise --max-cost, or see the trade-off with --pareto",
+            format!("no plan was found within the cost of {}: the cheapest costs {cheapest:.2}", significant(goal.max_cost, 6)),
+            "raise --max-cost, or see the trade-off with `ecost schedule --pareto`",
         ),
         false => Error::new(
             format!(

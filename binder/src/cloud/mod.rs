@@ -37,6 +37,10 @@ pub struct Rental {
     pub ssh: Ssh,
 }
 
+/// The seconds that a budget must cover beyond an instance's planned life: to end it in time, and as
+/// many to log in and copy files.
+pub const SPARE_SECONDS: f64 = 2.0 * budget::MARGIN;
+
 /// Terminates what bears the name of a lease, and says whether the API knows of any such instance.
 pub(crate) fn release(account: &Account, lease: &str, place: &Place) -> Result<bool> {
     let api = Api::new(account.clone());

@@ -1,7 +1,8 @@
 //! Bringing the members of a gang to their barrier at about one time, and opening it.
 //!
 //! A member with a job of its own gets a reservation, or else is submitted as long before the common
-//! start as its queue may take: its *lead*. The others are sent at once, and wait.
+//! start as its queue may take: its *lead*. One on a rented site is sent when it has an instance,
+//! which boots only once its peers are about to come. The others are sent at once, and wait.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::thread::JoinHandle;
@@ -135,6 +136,8 @@ impl Controller<'_> {
                     (&self.connections[&endpoint].host, padded.min(longest) + SLACK);
                 negotiation.add(host, Wish { key, endpoint, need, seconds, lead });
             }
+            let is_rented = self.orders().endpoint(id).access.is_rented();
+            self.fsm.attempts.entry(id).and_modify(|it| it.part.awaits_instance = is_rented);
             members.push(Member {
                 id,
                 lead,
@@ -156,7 +159,10 @@ impl Controller<'_> {
     /// Reaches the members' hosts, and makes sure that none is left waiting after a crash.
     fn lease_round(&mut self, round: &[AttemptId]) -> Result<Lease, (Verdict, String)> {
         let mut all = Vec::new();
-        for (endpoint, ids) in self.by_endpoint(round) {
+        // An instance has a lease of its own.
+        for (endpoint, ids) in
+            self.by_endpoint(round).into_iter().filter(|it| !it.0.access.is_rented())
+        {
             if let Err(error) = self.connect(&endpoint) {
                 self.give_up(&endpoint, &error.to_string());
                 return Err((Verdict::Withdrawn, error.cause().to_owned()));
@@ -197,6 +203,7 @@ impl Controller<'_> {
                 self.fsm.gangs[gang].timeouts > 0 && self.gatherings.quick.contains(&task)
             };
             due = gathering.due(now, is_quick);
+            due.retain(|index| !self.fsm.is_held_back(gathering.members[*index].id, now));
         }
         let mut ids = Vec::new();
         for index in due {
@@ -204,12 +211,22 @@ impl Controller<'_> {
             let reservation = member.reservation.as_ref().map(|it| it.name.clone());
             self.fsm.attempts.entry(member.id).and_modify(|attempt| {
                 (attempt.submitted, attempt.part.reservation) = (now, reservation);
+                attempt.part.awaits_instance = false;
                 self.gatherings.quick.remove(&attempt.assignment.task);
             });
             member.sent = Some(now);
             ids.push(member.id);
         }
+        let is_stranded = |id: &AttemptId| {
+            let attempt = &self.fsm.attempts[id];
+            let is_over = self.halt.is_some() || self.fsm.loads[attempt.assignment.sites[0]].down;
+            attempt.part.awaits_instance && is_over && self.fsm.is_wanted(*id)
+        };
+        let stranded = gathering.members.iter().map(|member| member.id).find(is_stranded);
         self.gatherings.by_gang.insert(gang, gathering);
+        if let Some(id) = stranded {
+            self.cancel_unsent(id);
+        }
         if !ids.is_empty() {
             self.due.changed = true;
             let launches = ids.into_iter().filter_map(|id| self.prepare(id)).collect();

@@ -165,8 +165,10 @@ impl StateMachine<'_> {
                     return;
                 }
                 let grant = self.grant(assignment);
-                let fits =
-                    |site: &usize| self.fits(*site, &grant, &assignment.extras, !relies.is_empty());
+                let fits = |site: &usize| {
+                    !self.lacks_instance(*site)
+                        && self.fits(*site, &grant, &assignment.extras, !relies.is_empty())
+                };
                 if !assignment.sites.iter().all(fits)
                     || self.free_devices(assignment).len() < self.devices_wanted(assignment)
                 {
@@ -185,9 +187,6 @@ impl StateMachine<'_> {
         extras: &Extras,
         is_consumer: bool,
     ) -> bool {
-        if self.lacks_instance(index) {
-            return false;
-        }
         let (site, load) = (&self.sites[index], &self.loads[index]);
         let overdraft = if is_consumer { CORES_FOR_CONSUMERS } else { 0 };
         let cores = site.cores.is_some_and(|cores| {

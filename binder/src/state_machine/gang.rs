@@ -52,6 +52,8 @@ pub(crate) struct Part {
     pub reservation: Option<String>,
     /// When the reservations of its round begin, in seconds since 1970.
     pub booked: Option<f64>,
+    /// Whether it is for a rented site, and has not been sent.
+    pub awaits_instance: bool,
     /// Whether it ended without success before it was told to stop.
     ended_itself: bool,
     /// Its outputs, once they are in place.
@@ -96,7 +98,7 @@ impl StateMachine<'_> {
         self.nodes[self.attempts[&id].assignment.task].gang
     }
 
-    fn round(&self, gang: usize) -> impl Iterator<Item = &Attempt> + Clone {
+    pub(super) fn round(&self, gang: usize) -> impl Iterator<Item = &Attempt> + Clone {
         self.gangs[gang].round.iter().map(|id| &self.attempts[id])
     }
 
@@ -255,6 +257,10 @@ impl StateMachine<'_> {
             Some(lead) => lead + SLACK.max(lead / 4.0),
             None => 2.0 * UNKNOWN_LEAD,
         };
+        let rentals = self
+            .round(self.gang_of(id)?)
+            .filter_map(|it| self.sites[it.assignment.sites[0]].rental.as_ref());
+        let wanted = wanted + 3.0 * rentals.map(|rental| rental.billing.boot).fold(0.0, f64::max);
         let (wanted, (longest, _)) =
             (wanted.max(gang.least_patience), self.ceiling(attempt.assignment.sites[0]));
         // A job without a limit gets the partition's, of which the command may need any part.

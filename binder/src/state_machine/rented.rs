@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Phase, StateMachine};
+use super::{Attempt, Phase, StateMachine};
 use crate::attempt::{AttemptId, Outcome};
 
 /// The next task of a site.
@@ -42,12 +42,42 @@ impl StateMachine<'_> {
                 }
             }
         }
+        for id in self.live.iter().filter(|id| self.attempts[id].part.awaits_instance) {
+            let assignment = &self.attempts[id].assignment;
+            let own = Need {
+                wait: self.wait_for_peers(*id, now),
+                seconds: assignment.end - assignment.start,
+            };
+            let first = needs.entry(assignment.sites[0]).or_insert(own);
+            first.wait = first.wait.min(own.wait);
+        }
         needs
+    }
+
+    /// The seconds until the peers of a member are through their queues. Without a reservation
+    /// nobody knows, and no instance is paid to wait for that.
+    fn wait_for_peers(&self, id: AttemptId, now: f64) -> f64 {
+        let is_queued = |it: &Attempt| !it.part.has_arrived && self.has_own_job(&it.assignment);
+        match self.gang_of(id).is_some_and(|gang| self.round(gang).any(is_queued)) {
+            true => {
+                self.attempts[&id].part.booked.map_or(f64::INFINITY, |start| (start - now).max(0.0))
+            }
+            false => 0.0,
+        }
+    }
+
+    /// Whether a member is for a rented site that has no instance, or is not to keep it yet.
+    pub(crate) fn is_held_back(&self, id: AttemptId, now: f64) -> bool {
+        let site = self.attempts[&id].assignment.sites[0];
+        let rental = self.sites[site].rental.as_ref();
+        self.lacks_instance(site)
+            || rental.is_some_and(|it| self.wait_for_peers(id, now) > it.billing.boot)
     }
 
     /// The sites at which a task runs, or from which its outputs or a stream have still to come.
     pub(crate) fn sites_in_use(&self) -> impl Iterator<Item = usize> {
-        let counted = self.live.iter().flat_map(|id| self.attempts[id].relies.iter().chain([id]));
+        let sent = self.live.iter().filter(|id| !self.attempts[id].part.awaits_instance);
+        let counted = sent.flat_map(|id| self.attempts[id].relies.iter().chain([id]));
         counted.filter_map(|id| Some(self.attempts.get(id)?.assignment.sites[0]))
     }
 
@@ -55,7 +85,10 @@ impl StateMachine<'_> {
     /// their transfer does.
     pub(crate) fn lose_instance(&mut self, site: usize, outcome: &Outcome) {
         self.loads[site].has_instance = false;
-        let is_there = |id: &&AttemptId| self.attempts[id].assignment.sites[0] == site;
+        let is_there = |id: &&AttemptId| {
+            let attempt = &self.attempts[id];
+            attempt.assignment.sites[0] == site && !attempt.part.awaits_instance
+        };
         for id in Vec::from_iter(self.live.iter().filter(is_there).copied()) {
             match self.attempts[&id].phase {
                 Phase::Held => self.abort(id),

@@ -332,7 +332,10 @@ impl Planner for WorkflowPlanner {
         self.bring_deadlines_forward();
         let given = self.given.clone().filter(|_| self.first_planned.is_none());
         let plan = (given.map_or_else(|| self.search(progress), Ok))
-            .and_then(|plan| renting::check_affordable(&plan, &self.stated, left).map(|()| plan))
+            .and_then(|plan| {
+                renting::check_affordable(&plan, &self.stated, left, self.first_planned.is_some())
+                    .map(|()| plan)
+            })
             .map_err(|error| renting::after_spending(error, spent))?;
         if self.first_planned.is_none() {
             self.first_planned = Some(Instant::now());

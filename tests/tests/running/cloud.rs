@@ -8,7 +8,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
-use crate::harness::{Flow, RUN, Testbed, each, eventually, kill, task};
+use crate::harness::{Flow, RUN, Started, Testbed, each, eventually, kill, task};
 
 /// A workflow whose instances are told from those of other checks by their image.
 struct Cloud<'a> {
@@ -83,12 +83,13 @@ fn large(name: &str, command: &str, inputs: &[&str]) -> Value {
 fn instances_are_rented_within_the_budget_and_never_left_behind() {
     let Some(testbed) = Testbed::ec2() else { return };
     type Check = fn(&Testbed);
-    let checks: [(&str, Check); 10] = [
+    let checks: [(&str, Check); 11] = [
         ("example", the_example_rents_for_its_deadline_only),
         ("refusals", what_cannot_work_is_refused_and_costs_nothing),
         ("faults", a_faulty_api_gives_one_instance_and_a_strangers_stays),
         ("idle", an_idle_instance_is_ended_and_a_changed_key_refused),
         ("ahead", an_instance_boots_while_the_parent_of_its_task_runs),
+        ("peer", no_instance_waits_for_a_peer_in_a_queue),
         ("timers", the_timers_of_all_instances_share_the_budget),
         ("budget", a_task_that_overruns_is_stopped_within_the_budget_of_all_sessions),
         ("spot", a_reclaimed_instance_is_replaced_and_its_task_is_not_blamed),
@@ -138,6 +139,7 @@ fn what_cannot_work_is_refused_and_costs_nothing(testbed: &Testbed) {
     for (budget, secret, expected) in [
         (&[][..], "testbed-secret", "allow that with --max-cost"),
         (&["--max-cost", "1"], "testbed-secret", "the cheapest costs 2.00"),
+        (&["--max-cost", "11"], "testbed-secret", "at least 12 to start and end them"),
         (&["--max-cost", "99"], "wrong-secret", "AuthFailure"),
         (&["--max-cost", "99"], "testbed-secret", "InsufficientInstanceCapacity"),
     ] {
@@ -211,6 +213,28 @@ fn an_instance_boots_while_the_parent_of_its_task_runs(testbed: &Testbed) {
     eventually("the login", || cloud.said().contains("is up"));
     cloud.flow.open_gate();
     assert_eq!((controller.code(), cloud.instances().len(), cloud.alive()), (Some(0), 1, vec![]));
+}
+
+fn no_instance_waits_for_a_peer_in_a_queue(testbed: &Testbed) {
+    let cloud = Cloud::new(testbed, json!({}));
+    let flow = &cloud.flow;
+    let mut resources: Value = serde_json::from_str(&flow.read("r.json")).unwrap();
+    resources["resource"][0] = json!({"name": "fast", "backend": "slurm", "partition": "fast"});
+    flow.write("r.json", resources.to_string());
+    let member = |on| json!({"name": on, "command": flow.noting(on), "resources": [on], "seconds": 1, "together": "g"});
+    flow.tasks(json!([member("fast"), member("cloud")]));
+    let slurm = Testbed::start().unwrap();
+    let (ahead, stderr) =
+        (slurm.fill("fast", 1), std::fs::File::create(flow.path("stderr")).unwrap());
+    let mut run = flow.ecost(&[RUN, &["--max-cost", "999"]].concat());
+    run.envs(slurm.environment()).stdout(std::process::Stdio::null()).stderr(stderr);
+    let mut controller = Started(run.spawn().unwrap());
+    eventually("the reservation", || cloud.said().contains("reserved cores"));
+    assert!(cloud.instances().is_empty(), "{}", cloud.said());
+    slurm.slurm(&format!("scancel {ahead}"));
+    assert_eq!(controller.code(), Some(0), "{}", cloud.said());
+    assert_eq!((flow.ran().join(" "), cloud.instances().len()), ("cloud fast".into(), 1));
+    assert!(cloud.alive().is_empty() && slurm.reservations().is_empty());
 }
 
 fn the_timers_of_all_instances_share_the_budget(testbed: &Testbed) {
