@@ -23,6 +23,11 @@ use crate::spool::{self, Line, Place, Record, Started, kill_marked};
 /// The pause between two looks grows while nothing happens, from the first to the second.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(1));
 
+/// The statuses of a command that a batch system has killed, with SIGKILL or SIGTERM.
+const KILLED: [i32; 2] = [137, 143];
+/// For so many seconds such an end waits to be explained by its pilot's, which is signalled later.
+const PATIENCE_FOR_PILOT: f64 = 5.0;
+
 /// Is the pilot `id`.
 pub(crate) fn serve(
     place: &Place,
@@ -68,9 +73,10 @@ pub(crate) fn serve(
     Ok(outcome)
 }
 
-/// The guests that an agent follows, each with its pilot and what has been seen of it.
+/// The guests that an agent follows, each with its pilot, what has been seen of it, and since when
+/// it is known to have been killed.
 #[derive(Default)]
-pub(super) struct Guests(BTreeMap<AttemptId, (AttemptId, Record)>);
+pub(super) struct Guests(BTreeMap<AttemptId, (AttemptId, Record, Option<f64>)>);
 
 impl Guests {
     pub(super) fn contains(&self, id: AttemptId) -> bool {
@@ -86,7 +92,7 @@ impl Guests {
             (place.file(pilot, "inbox").join(format!("{id}.json")), Role::Job(batch));
         // A pilot that has ended has no folder, and its end will tell.
         crate::stamp::optional(replace(&file, |draft| fs::write(draft, json_line(&role))))?;
-        self.0.insert(id, (pilot, Record::default()));
+        self.0.insert(id, (pilot, Record::default(), None));
         Ok(())
     }
 
@@ -95,7 +101,7 @@ impl Guests {
         let saved = fs::read(place.file(id, "guest")).ok().filter(|_| !self.contains(id));
         let order = saved.and_then(|bytes| serde_json::from_slice::<Order>(&bytes).ok());
         let Some((pilot, order)) = order.and_then(|it| Some((it.pilot?, it))) else { return };
-        self.0.insert(id, (pilot, Record::default()));
+        self.0.insert(id, (pilot, Record::default(), None));
         if place.read(id) == Record::default() && self.send(place, pilot, order).is_err() {
             place.settle(id);
         }
@@ -109,7 +115,7 @@ impl Guests {
         is_followed: impl Fn(AttemptId) -> bool,
         replies: &mut Vec<Reply>,
     ) {
-        self.0.retain(|&id, (pilot, seen)| {
+        self.0.retain(|&id, (pilot, seen, killed)| {
             let record = place.read(id);
             replies.extend(record.news(seen).map(|report| Reply::About(id, report)));
             let takes_more = || place.gate(*pilot).is_none() && place.settle(*pilot).is_none();
@@ -119,9 +125,54 @@ impl Guests {
             if last.outcome.is_none() {
                 kill_marked(&place.file(id, "record"));
             }
-            let outcome = Outcome { packed: true, ..last.into_outcome() };
+            let mut outcome = Outcome { packed: true, ..last.into_outcome() };
+            if outcome.verdict == Verdict::Failed
+                && outcome.exit_code.is_some_and(|it| KILLED.contains(&it))
+            {
+                match place.settle(*pilot).map(Record::into_outcome) {
+                    None if now() < *killed.get_or_insert_with(now) + PATIENCE_FOR_PILOT => {
+                        return true;
+                    }
+                    Some(end) if !end.succeeded() => {
+                        outcome = outcome.judged(Verdict::Lost, "its pilot job was stopped")
+                    }
+                    _ => {}
+                }
+            }
             replies.push(Reply::About(id, Report::Ended(outcome)));
             false
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_guest_that_is_killed_just_before_its_pilot_is_lost_and_has_not_failed() {
+        for (status, pilots_end, verdict) in [
+            (143, Verdict::Cancelled, Verdict::Lost),
+            (143, Verdict::Succeeded, Verdict::Failed),
+            (1, Verdict::Cancelled, Verdict::Failed),
+        ] {
+            let folder = tempfile::tempdir().unwrap();
+            let place = Place { root: folder.path().into(), spool: folder.path().into() };
+            fs::create_dir(place.attempts()).unwrap();
+            let (pilot, guest) = (AttemptId(1, 1), AttemptId(1, 2));
+            let failed = Outcome { exit_code: Some(status), ..Outcome::bare(Verdict::Failed) };
+            for (id, outcome) in [(guest, failed), (pilot, Outcome::bare(pilots_end))] {
+                fs::write(place.file(id, "record"), json_line(&Line::Ended(outcome))).unwrap();
+            }
+            let mut replies = Vec::new();
+            Guests([(guest, (pilot, Record::default(), None))].into()).look(
+                &place,
+                |_| true,
+                &mut replies,
+            );
+            assert!(
+                matches!(replies.last(), Some(Reply::About(_, Report::Ended(it))) if it.verdict == verdict)
+            );
+        }
     }
 }
