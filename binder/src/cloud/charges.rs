@@ -6,6 +6,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 
+use ecost_units::stored::check_version;
 use ecost_units::{Error, Result};
 use ecost_workflow::Billing;
 use serde::{Deserialize, Serialize};
@@ -15,12 +16,15 @@ use crate::json::json_line;
 use crate::spool::Place;
 use crate::stamp::optional;
 
+/// Of the lines about one instance, the first of which states it.
+pub(super) const VERSION: u32 = 1;
+
 /// What has become of the instance under the lease of this `name`.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Line {
     /// It is about to be asked for, with a timer that ends it at the age `limit`.
-    Launched { name: String, billing: Billing, at: f64, limit: f64 },
+    Launched { version: u32, name: String, billing: Billing, at: f64, limit: f64 },
     /// Its timer is about to be set to this age.
     Renewed { name: String, limit: f64 },
     /// It was never made.
@@ -68,15 +72,16 @@ pub(super) fn add(place: &Place, line: &Line) -> Result<()> {
 pub(super) fn read(place: &Place) -> Result<BTreeMap<String, Charge>> {
     let path = file(place);
     let bytes = optional(fs::read(&path)).map_err(|error| Error::io("read", &path, &error))?;
-    Ok(parse(&bytes.unwrap_or_default()))
+    parse(&bytes.unwrap_or_default()).map_err(|error| error.in_file(&path))
 }
 
 /// A line that is torn was never acted on, or else would only have lowered the sum.
-fn parse(bytes: &[u8]) -> BTreeMap<String, Charge> {
+fn parse(bytes: &[u8]) -> Result<BTreeMap<String, Charge>> {
     let mut all = BTreeMap::new();
     for line in bytes.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice) {
         match line {
-            Line::Launched { name, billing, at, limit } => {
+            Line::Launched { version, name, billing, at, limit } => {
+                check_version(version.into(), VERSION)?;
                 all.insert(name, Charge { billing, launched: at, limit, ended: None });
             }
             Line::Refused { name } => drop(all.remove(&name)),
@@ -90,7 +95,7 @@ fn parse(bytes: &[u8]) -> BTreeMap<String, Charge> {
             }
         }
     }
-    all
+    Ok(all)
 }
 
 /// The sum so far, if any instance has been launched.
@@ -111,10 +116,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn version_1_opens_and_a_newer_one_is_refused() {
+        let stored = include_str!("../../../tests/samples/charges-v1.jsonl");
+        assert_eq!(parse(stored.as_bytes()).unwrap()["a"].most(1e4), 70.0);
+        assert!(parse(stored.replace("\"version\":1", "\"version\":2").as_bytes()).is_err());
+    }
+
+    #[test]
     fn a_torn_line_never_lowers_the_sum_or_spoils_the_next() {
         let billing = Billing { price: 3600.0, boot: 0.0, step: 1.0, minimum: 0.0 };
-        let launched =
-            |name: &str| Line::Launched { name: name.into(), billing, at: 0.0, limit: 20.0 };
+        let launched = |name: &str| Line::Launched {
+            version: VERSION,
+            name: name.into(),
+            billing,
+            at: 0.0,
+            limit: 20.0,
+        };
         let lines = [
             launched("refused"),
             launched("late to show"),
@@ -127,7 +144,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let place = Place { root: folder.path().into(), spool: folder.path().into() };
         lines.iter().for_each(|line| add(&place, line).unwrap());
-        let sum = |bytes: &[u8]| parse(bytes).values().map(|it| it.most(100.0)).sum::<f64>();
+        let sum =
+            |bytes: &[u8]| parse(bytes).unwrap().values().map(|it| it.most(100.0)).sum::<f64>();
         let (whole, gone) = (
             fs::read(file(&place)).unwrap(),
             json_line(&Line::Gone { name: "left to its timer".into(), at: 90.0 }),

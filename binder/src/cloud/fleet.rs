@@ -131,7 +131,13 @@ impl Fleet {
         drop(meter);
         let kind = Kind::Instance(api.account().clone());
         let (lease, launched) = (session.leases.take(kind, now() + limit + GRACE)?, now());
-        let line = Line::Launched { name: lease.name.clone(), billing, at: launched, limit };
+        let line = Line::Launched {
+            version: charges::VERSION,
+            name: lease.name.clone(),
+            billing,
+            at: launched,
+            limit,
+        };
         charges::add(&session.place, &line).inspect_err(|_| session.leases.forget(&lease.name))?;
         let (rental, state) = (rental.clone(), Mutex::default());
         let instance = Arc::new(Instance { lease, rental, api, session, launched, state });

@@ -30,6 +30,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use ecost_os::atomic::replace;
+use ecost_units::stored::check_version;
 use ecost_units::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -42,12 +43,15 @@ use guardian::Guardian;
 pub(crate) use kind::Kind;
 pub(crate) use placeholder::{Fate, Placeholders};
 
+/// Of a lease's file.
+const VERSION: u32 = 1;
 /// How long a release waits for a host that is out of reach, before it is left for another try.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// One thing that is held, or has been asked for. Times are in seconds since 1970.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Lease {
+    version: u32,
     /// Of lower-case letters, digits and hyphens. No other lease anywhere has it.
     pub name: String,
     pub kind: Kind,
@@ -108,6 +112,8 @@ impl Ledger {
 
     /// Tries a release once, and says whether that is the end of the lease.
     fn release(&self, lease: &Lease) -> Result<bool> {
+        check_version(lease.version.into(), VERSION)
+            .map_err(|it| it.in_file(self.file(&lease.name)))?;
         // A request that lands just after the look must not be missed.
         let (was_in_flight, Self { place, run, .. }) = (lease.is_in_flight(now()), self.clone());
         let released = lease.kind.release(&lease.name, &Home::new(place, run, 0, PATIENCE)?);
@@ -175,6 +181,7 @@ impl Leases {
         state.taken += 1;
         let unique = (&self.ledger, state.taken, now(), std::process::id());
         let lease = Lease {
+            version: VERSION,
             name: format!("ecost-{}-{}", self.ledger.run, &digest(&unique)[..10]),
             kind,
             expires,

@@ -9,7 +9,7 @@ fn ledger(folder: &tempfile::TempDir, session: u32) -> Ledger {
 /// A lease of which the far side knows nothing.
 fn lease(session: u32, unanswered_since: Option<f64>) -> Lease {
     let (name, kind) = (format!("ecost-{session}"), Kind::Reservation(Endpoint::default()));
-    Lease { name, kind, expires: now() + 1e3, session, unanswered_since }
+    Lease { version: VERSION, name, kind, expires: now() + 1e3, session, unanswered_since }
 }
 
 #[test]
@@ -31,4 +31,17 @@ fn a_lease_that_is_not_found_is_kept_while_its_request_may_still_land() {
         assert_eq!(ledger.release(&lease).unwrap(), is_over);
         assert_eq!(Leases::any_in(&ledger.place), !is_over);
     }
+}
+
+#[test]
+fn leases_of_version_1_open_and_a_newer_one_is_left_alone() {
+    let lines = include_str!("../../../tests/samples/leases-v1.jsonl").lines();
+    let stored = Vec::from_iter(lines.map(|line| serde_json::from_str::<Lease>(line).unwrap()));
+    assert_eq!(
+        Vec::from_iter(stored.iter().map(|it| it.kind.flight_seconds())),
+        [120.0, 0.0, 300.0]
+    );
+    let newer = Lease { version: VERSION + 1, ..lease(1, None) };
+    let error = ledger(&tempfile::tempdir().unwrap(), 1).release(&newer).unwrap_err();
+    assert_eq!(error.remedy(), "upgrade ecost");
 }

@@ -41,8 +41,9 @@ impl Observer for Display {
         } else {
             String::new()
         };
+        let lead = if names.is_empty() { "" } else { "; under way: " };
         let line = format!(
-            "{settled}/{total} tasks, ETA {}; under way: {}{more}",
+            "{settled}/{total} tasks, ETA {}{lead}{}{more}",
             Seconds(remaining.ceil()),
             names.join(", ")
         );
