@@ -143,8 +143,6 @@ pub(super) struct WorkflowPlanner {
     origins: Vec<usize>,
     /// The options as the user gave them.
     options: Options,
-    /// The deadlines of the sub-workflows, as the file has them.
-    deadlines: Vec<Option<Seconds>>,
     first_planned: Option<Instant>,
     /// A plan that the user gave. It stands until the run has to be planned again.
     given: Option<Plan>,
@@ -160,7 +158,6 @@ impl WorkflowPlanner {
             origins: origins.collect(),
             groups: loaded.workflow.groups.clone(),
             options: loaded.options.clone(),
-            deadlines: loaded.workflow.groups.iter().map(|group| group.deadline).collect(),
             first_planned: None,
             given,
             stated,
@@ -203,16 +200,6 @@ impl WorkflowPlanner {
         }
     }
 
-    /// Counts the deadlines of sub-workflows from now, since they decide what is rented.
-    fn bring_deadlines_forward(&mut self) {
-        let has_cloud = self.stated.iter().any(|resource| resource.billing().is_some());
-        let Some(since) = self.first_planned.filter(|_| has_cloud) else { return };
-        for (group, stated) in self.loaded.workflow.groups.iter_mut().zip(&self.deadlines) {
-            group.deadline =
-                stated.map(|time| Seconds((time.0 - since.elapsed().as_secs_f64()).max(0.0)));
-        }
-    }
-
     /// Plans quickly, and searches further only as far as the plan's length can repay.
     fn search(&mut self, progress: &Progress) -> Result<Plan> {
         let mut slowdowns = HashMap::new();
@@ -236,7 +223,6 @@ impl WorkflowPlanner {
             slowdowns.insert(stated.name.as_str(), (stated, slowdown));
         }
         let state = self.state(progress);
-        let elapsed = self.first_planned.map_or(0.0, |since| since.elapsed().as_secs_f64());
         for (group, stated) in self.loaded.workflow.groups.iter_mut().zip(&self.groups) {
             let from_now = |time: Seconds| Seconds((time.0 - elapsed).max(0.0));
             (group.arrival, group.deadline) =
@@ -247,9 +233,9 @@ impl WorkflowPlanner {
             (self.loaded.options.effort, self.loaded.options.deadline) = (effort, deadline);
             self.loaded.plan_with(&self.forecaster.costs(&self.loaded, &slowdowns), &state)
         };
-        if let Some(since) = self.first_planned {
+        if self.first_planned.is_some() {
             // A deadline that can no longer be met is no reason to stop.
-            let left = deadline.map(|deadline| (deadline - since.elapsed().as_secs_f64()).max(0.0));
+            let left = deadline.map(|deadline| (deadline - elapsed).max(0.0));
             return plan_at(0.0, left)
                 .or_else(|error| left.map_or(Err(error), |_| plan_at(0.0, None)));
         }
@@ -329,7 +315,6 @@ impl Planner for WorkflowPlanner {
         let spent = progress.rented.spent;
         let left = self.options.max_cost.map(|most| (most - spent).max(0.0));
         self.loaded.options.max_cost = left;
-        self.bring_deadlines_forward();
         let given = self.given.clone().filter(|_| self.first_planned.is_none());
         let plan = (given.map_or_else(|| self.search(progress), Ok))
             .and_then(|plan| {
