@@ -9,7 +9,7 @@ use crate::plan::Auction;
 use crate::problem::{Pool, Run};
 
 /// The share of the effort that goes to the bound, where that is not the solution too.
-const EFFORT_FOR_A_BOUND: f64 = 0.05;
+const EFFORT_FOR_A_BOUND: f64 = 0.1;
 
 pub(super) fn hold<'p>(bids: &Bids<'p>, options: &Options) -> Award<'p> {
     let (viable, mut best) = (bids.viable(), Incumbent::new(bids));

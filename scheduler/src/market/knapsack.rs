@@ -13,9 +13,9 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 /// The entries that the tables of one direction may hold at effort 1, at 16 bytes each.
-const ENTRIES: f64 = 16e6;
+const ENTRIES: f64 = 8e6;
 /// Effort raises that no more than this.
-const MOST_EFFORT: f64 = 8.0;
+const MOST_EFFORT: f64 = 16.0;
 /// A table is never thinned to fewer entries.
 const LEAST_WIDTH: usize = 8;
 /// The share of a bound that rounding may account for.
