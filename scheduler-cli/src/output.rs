@@ -95,6 +95,11 @@ pub(crate) fn count(value: f64) -> String {
     if value.abs() < 1e5 { format!("{value:.0}") } else { format!("{value:.3e}") }
 }
 
+/// The line about a group that has lost its bid.
+pub(crate) fn left_out((group, reason): (&String, &String)) -> String {
+    format!("left out: `{group}`: {reason}")
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -1,6 +1,6 @@
 //! The auction of reservations: the winners, and what each costs the others.
 
-use super::bids::{Bid, Bids};
+use super::bids::{Bid, Bids, NOT_VIABLE};
 use super::knapsack::{self, Job};
 use super::layout::{Incumbent, Layout};
 use super::{Award, exhaustive, greedy};
@@ -31,7 +31,7 @@ pub(super) fn hold<'p>(bids: &Bids<'p>, options: &Options) -> Award<'p> {
         if exact || upper_bound <= value * (1.0 + 1e-11) { value } else { upper_bound };
     let gap = if upper_bound > 0.0 { 1.0 - value / upper_bound } else { 0.0 };
     let reason = |bid: &Bid| match (bid.is_viable, exact) {
-        (false, _) => "it cannot end in time, even alone",
+        (false, _) => NOT_VIABLE,
         (true, true) => "it cannot end in time beside the winners",
         (true, false) => "no way was found for it to end in time beside the winners",
     };

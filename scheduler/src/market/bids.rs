@@ -10,6 +10,9 @@ use super::knapsack::Job;
 use crate::report::latest_in_time;
 use crate::{Policy, Problem, rank};
 
+/// Why a bid that is not viable is left out.
+pub(super) const NOT_VIABLE: &str = "it cannot end in time, even alone";
+
 /// Whether a bid under `policy` covers this task.
 pub(super) fn takes_part(workflow: &Workflow, task: usize, policy: Policy) -> bool {
     workflow.groups.get(workflow.bidder(task)).is_some_and(|group| match policy {

@@ -3,7 +3,7 @@
 use ecost_units::{Error, Result, Seconds, significant};
 
 use super::Award;
-use super::bids::{Bid, Bids};
+use super::bids::{Bid, Bids, NOT_VIABLE};
 use super::layout::Layout;
 
 /// Each turn settles with all that wait, so the time is quadratic in this.
@@ -83,7 +83,7 @@ pub(super) fn serve<'p>(bids: &Bids<'p>) -> Result<Award<'p>> {
     let mut order = bids.viable();
     order.sort_by(|a, b| bids.all[*a].arrival.total_cmp(&bids.all[*b].arrival));
     let (mut layout, mut payments) = (Layout::new(bids), vec![0.0; count]);
-    let mut reasons = vec!["it cannot end in time, even alone".to_owned(); count];
+    let mut reasons = vec![NOT_VIABLE.to_owned(); count];
     let (mut is_dropped, mut served, mut now) = (vec![false; count], Vec::new(), 0.0);
     for (place, &head) in order.iter().enumerate() {
         if layout.admitted[head] {

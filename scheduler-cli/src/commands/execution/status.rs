@@ -31,8 +31,8 @@ pub(super) fn print(run: &Run, json: bool) -> Result<()> {
     if json {
         return output::print(run.to_json().trim_end());
     }
-    for (group, reason) in &run.left_out {
-        output::print(crate::table::printable(&format!("left out: `{group}`: {reason}")))?;
+    for line in run.left_out.iter().map(output::left_out) {
+        output::print(crate::table::printable(&line))?;
     }
     if run.tasks.is_empty() && !run.left_out.is_empty() {
         return output::print(format_args!("\nrun {}: no group was admitted", run.state));

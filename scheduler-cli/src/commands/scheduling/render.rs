@@ -109,7 +109,7 @@ pub(super) fn plan(plan: &Plan, resources: &Resources) -> String {
         ],
     );
     let reason = |group: &GroupOutcome| {
-        Some(printable(&format!("left out: `{}`: {}", group.name, group.reason.as_ref()?)))
+        Some(printable(&crate::output::left_out((&group.name, group.reason.as_ref()?))))
     };
     let reasons = plan.groups.iter().filter_map(reason).collect::<Vec<_>>().join("\n");
     let grid_parts = plan.grid.as_ref().map(|grid| &grid.parts[..]).filter(|parts| parts.len() > 1);

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::path::Path;
 
+use crate::output::left_out;
 use ecost::run::{Failure, Link, critical_path, failures};
 use ecost_profile::redact;
 use ecost_record::{Run, TaskRun, TaskState, Verdict};
@@ -118,10 +119,6 @@ pub(super) fn of_plan(plan: &Plan, file: &str) -> Timeline {
         usage,
         ..Timeline::default()
     }
-}
-
-fn left_out((group, reason): (&String, &String)) -> String {
-    format!("left out: `{group}`: {reason}")
 }
 
 fn placed_row(task: &Placement) -> TaskRow {
